@@ -1,0 +1,107 @@
+/** Longer delays overflow Node's timers, which then fire at once. */
+export const MAX_TIMER_MS = 2 ** 31 - 1;
+
+/** Waits `ms`, or until `signal` aborts. It never rejects, so loops check the signal themselves. */
+export function pause(ms: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    if (signal?.aborted) return resolve();
+    const finish = (): void => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", finish);
+      resolve();
+    };
+    const timer = setTimeout(finish, Math.min(ms, MAX_TIMER_MS));
+    signal?.addEventListener("abort", finish);
+  });
+}
+
+/** Calls `listener` on abort, at once if that has happened. Returns a function that unsubscribes. */
+export function onAbort(signal: AbortSignal | undefined, listener: () => void): () => void {
+  if (signal?.aborted) listener();
+  else signal?.addEventListener("abort", listener, { once: true });
+  return () => signal?.removeEventListener("abort", listener);
+}
+
+export function whenAborted(signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => onAbort(signal, resolve));
+}
+
+export interface Scope {
+  readonly signal: AbortSignal;
+  /** Aborts the scope and lets go of its parent and timer. */
+  close(): void;
+}
+
+/**
+ * A signal that aborts with `parent`, at a deadline, or on `close()`.
+ * `AbortSignal.any` would do, but on Node 20 it leaks through a long-lived parent.
+ */
+export function openScope(parent?: AbortSignal, deadline?: { ms: number; error: () => Error }): Scope {
+  const controller = new AbortController();
+  const unsubscribe = onAbort(parent, () => controller.abort(parent?.reason));
+  const timer = deadline && setTimeout(() => controller.abort(deadline.error()), Math.min(deadline.ms, MAX_TIMER_MS));
+  return {
+    signal: controller.signal,
+    close(): void {
+      unsubscribe();
+      clearTimeout(timer);
+      controller.abort(CLOSED);
+    },
+  };
+}
+
+// Shared, because building an error for every finished scope shows in profiles.
+const CLOSED = new DOMException("The operation has ended", "AbortError");
+
+/** Settles as `work` does, or rejects with the signal's reason if that comes first. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const unsubscribe = onAbort(signal, () => reject(signal?.reason));
+    work.then(resolve, reject).finally(unsubscribe);
+  });
+}
+
+/** Lets a loop sleep until there is news. A ring while it is awake is kept for the next wait. */
+export class Bell {
+  #rung = false;
+  #wake: (() => void) | undefined;
+
+  ring(): void {
+    this.#rung = true;
+    this.#wake?.();
+  }
+
+  /** Resolves true on a ring; false on abort or after `timeoutMs`. One waiter at a time. */
+  async wait(signal?: AbortSignal, timeoutMs: number = MAX_TIMER_MS): Promise<boolean> {
+    if (!this.#rung) {
+      const scope = openScope(signal);
+      this.#wake = scope.close;
+      await pause(timeoutMs, scope.signal);
+      scope.close();
+    }
+    const rung = this.#rung;
+    this.#rung = false;
+    return rung;
+  }
+}
+
+/** Maps with at most `limit` calls in flight, keeping order. After a failure it starts no more. */
+export async function mapConcurrently<T, R>(
+  items: readonly T[],
+  limit: number,
+  work: (item: T) => Promise<R>,
+): Promise<R[]> {
+  const results: R[] = [];
+  const failures: unknown[] = [];
+  const pending = items.entries();
+  const worker = async (): Promise<void> => {
+    for (const [index, item] of pending) {
+      if (failures.length > 0) return;
+      results[index] = await work(item);
+    }
+  };
+  const workers = Array.from({ length: Math.min(limit, items.length) }, worker);
+  await Promise.all(workers.map((running) => running.catch((error: unknown) => failures.push(error))));
+  if (failures.length > 0) throw failures[0];
+  return results;
+}

@@ -1,0 +1,55 @@
+import { randomBytes } from "node:crypto";
+import { createReadStream } from "node:fs";
+import { rename, rm, writeFile } from "node:fs/promises";
+import { codeOf, InvalidInputError, messageOf } from "./errors.js";
+import { formatBytes, MiB, readAtMost } from "./streams.js";
+
+/** The API server refuses objects over 3 MiB, so no real input comes near this. */
+export const MAX_INPUT_BYTES = 8 * MiB;
+
+const READ_FAILURES: Readonly<Record<string, string>> = {
+  ENOENT: "no such file",
+  EACCES: "permission denied",
+  EISDIR: "it is a directory",
+};
+
+/** Reads a text file that a person saved, or standard input for `-`. */
+export async function readText(path: string, maxBytes: number = MAX_INPUT_BYTES): Promise<string> {
+  const name = inputName(path);
+  const bytes = await readAtMost(path === "-" ? process.stdin : createReadStream(path), maxBytes).catch(
+    (cause: unknown) => {
+      const reason = READ_FAILURES[codeOf(cause) ?? ""] ?? messageOf(cause);
+      throw new InvalidInputError(`cannot read ${name}: ${reason}`, { cause });
+    },
+  );
+  if (!bytes) throw new InvalidInputError(`${name} is larger than the limit of ${formatBytes(maxBytes)}`);
+  return decodeText(bytes);
+}
+
+export function inputName(path: string): string {
+  return path === "-" ? "standard input" : path;
+}
+
+/** Decodes UTF-8, UTF-16 with a byte order mark (PowerShell's default) or Windows-1252, with LF line ends. */
+export function decodeText(bytes: Buffer): string {
+  const mark = bytes.toString("hex", 0, 2);
+  const encoding = mark === "fffe" ? "utf-16le" : mark === "feff" ? "utf-16be" : "utf-8";
+  let text: string;
+  try {
+    text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
+  } catch {
+    text = new TextDecoder("windows-1252").decode(bytes);
+  }
+  return text.replace(/\r\n?/g, "\n");
+}
+
+/** Replaces a file in one step, so that no reader and no crash sees half of it. Private unless `mode` says otherwise. */
+export async function writeAtomically(path: string, content: string | Uint8Array, mode = 0o600): Promise<void> {
+  const draft = `${path}.${randomBytes(4).toString("hex")}.tmp`;
+  try {
+    await writeFile(draft, content, { mode });
+    await rename(draft, path);
+  } finally {
+    await rm(draft, { force: true });
+  }
+}

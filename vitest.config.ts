@@ -1,0 +1,20 @@
+import { defineConfig } from "vitest/config";
+
+const onControlPlane = {
+  testTimeout: 90_000,
+  hookTimeout: 180_000,
+  expect: { poll: { timeout: 30_000, interval: 50 } },
+};
+
+export default defineConfig({
+  test: {
+    // Each worker runs a control plane, which keeps a core busy.
+    maxWorkers: 2,
+    projects: [
+      { test: { name: "unit", include: ["src/**/*.test.ts"], isolate: false, testTimeout: 30_000 } },
+      { test: { name: "integration", include: ["test/integration/**/*.test.ts"], ...onControlPlane } },
+      { test: { name: "e2e", include: ["test/e2e/**/*.test.ts"], ...onControlPlane, testTimeout: 300_000 } },
+      { test: { name: "conformance", include: ["test/conformance/**/*.test.ts"], ...onControlPlane } },
+    ],
+  },
+});
