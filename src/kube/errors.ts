@@ -1,0 +1,86 @@
+import { codeOf, messageOf, SlipwayError } from "../support/errors.js";
+import { isRecord } from "../support/json.js";
+
+/** The API server answered with a failure. */
+export class ApiError extends SlipwayError {
+  override name = "ApiError";
+  /** The HTTP status. */
+  readonly status: number;
+  /** Kubernetes' own word for it, such as `AlreadyExists`; empty if it gave none. */
+  readonly reason: string;
+
+  constructor(status: number, reason: string, message: string, hint?: string) {
+    super(message, { hint });
+    this.status = status;
+    this.reason = reason;
+  }
+}
+
+/** The API server could not be reached, or the connection broke. A write may or may not have happened. */
+export class ConnectionError extends SlipwayError {
+  override name = "ConnectionError";
+}
+
+/** The cluster does not serve this kind of object. */
+export class MissingApiError extends ApiError {
+  override name = "MissingApiError";
+
+  constructor(api: string) {
+    super(
+      404,
+      "NotFound",
+      `the cluster does not serve ${api}`,
+      "Ask an administrator to install its CRD and operator.",
+    );
+  }
+}
+
+/** Builds the error for a reply. `body` is a Status object, or text from a proxy on the way. */
+export function apiErrorFrom(status: number, body: unknown): ApiError {
+  const { reason, message } = isRecord(body) ? body : { reason: "", message: String(body).trim().slice(0, 200) };
+  if (status === 401) {
+    return new ApiError(
+      401,
+      "Unauthorized",
+      "the API server refused your credentials",
+      "Log in again, or check the kubeconfig.",
+    );
+  }
+  const text = isRecord(body) && message ? String(message) : `the API server answered ${status} ${message ?? ""}`;
+  return new ApiError(status, String(reason ?? ""), text.trim());
+}
+
+export function connectionErrorFrom(server: string, cause: unknown): ConnectionError {
+  const hint = /CERT|SIGNATURE|TLS|SSL/.test(codeOf(cause) ?? "")
+    ? "Check the certificate authority in the kubeconfig."
+    : "Check that the cluster is running and that the kubeconfig names the right one.";
+  return new ConnectionError(`cannot reach the API server at ${server}: ${messageOf(cause)}`, { hint, cause });
+}
+
+function hasStatus(error: unknown, ...statuses: number[]): boolean {
+  return error instanceof ApiError && statuses.includes(error.status);
+}
+
+export const isNotFound = (error: unknown): boolean => hasStatus(error, 404);
+export const isForbidden = (error: unknown): boolean => hasStatus(error, 403);
+export const isExpired = (error: unknown): boolean => hasStatus(error, 410);
+export const isAlreadyExists = (error: unknown): boolean =>
+  error instanceof ApiError && error.reason === "AlreadyExists";
+/** The object changed since it was read. */
+export const isConflict = (error: unknown): boolean => hasStatus(error, 409) && !isAlreadyExists(error);
+
+/** Whether the same request may succeed later with nothing changed. */
+export function isTransient(error: unknown): boolean {
+  if (error instanceof ApiError) return error.status >= 500 || hasStatus(error, 408, 429) || isConflict(error);
+  return error instanceof ConnectionError;
+}
+
+/** For optional look-ups: undefined if the thing is absent or the caller may not see it. */
+export async function ifVisible<T>(request: Promise<T>): Promise<T | undefined> {
+  try {
+    return await request;
+  } catch (error) {
+    if (hasStatus(error, 403, 404)) return undefined;
+    throw error;
+  }
+}
