@@ -1,0 +1,80 @@
+import { ApiServices, CustomResourceDefinitions } from "../api/crd.js";
+import type { KubeClient } from "../kube/client.js";
+import { servedKinds } from "../kube/discovery.js";
+import type { Kind } from "../kube/kind.js";
+import { type ReflectorTiming, reflect } from "../kube/reflector.js";
+import { Bell } from "../support/async.js";
+import { sameJson } from "../support/json.js";
+import type { Logger } from "./log.js";
+
+// Discovery trails a CRD's change by a moment that nothing announces. So after each change it is asked again at
+// growing intervals, which end in a slow safety net.
+const FIRST_RECHECK_MS = 100;
+const RECHECK_GROWTH = 4;
+const SLOWEST_RECHECK_MS = 10 * 60_000;
+const SLOWEST_RETRY_MS = 15_000;
+
+/** Knows which kinds the cluster serves, as CRDs and aggregated APIs come and go. */
+export class ApiMonitor {
+  readonly #log: Logger;
+  readonly #bells: ReadonlyMap<string, Bell>;
+  readonly #plurals = new Map<string, string[]>();
+  readonly #listeners = new Set<() => void>();
+
+  constructor(kinds: readonly Kind[], log: Logger) {
+    this.#log = log;
+    this.#bells = new Map(kinds.filter(({ group }) => group).map(({ apiVersion }) => [apiVersion, new Bell()]));
+  }
+
+  /** Undefined until discovery has answered. */
+  serves({ group, apiVersion, plural }: Kind): boolean | undefined {
+    return group === "" || this.#plurals.get(apiVersion)?.includes(plural);
+  }
+
+  onChange(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  recheck({ apiVersion }: Kind): void {
+    this.#bells.get(apiVersion)?.ring();
+  }
+
+  /** Runs until the client's signal aborts. */
+  async run(client: KubeClient, timing?: ReflectorTiming): Promise<void> {
+    await Promise.all([
+      ...[CustomResourceDefinitions, ApiServices].map((kind) => this.#followDefinitions(client, kind, timing)),
+      ...[...this.#bells].map(([apiVersion, bell]) => this.#followDiscovery(client, apiVersion, bell)),
+    ]);
+  }
+
+  async #followDefinitions(client: KubeClient, kind: Kind, timing: ReflectorTiming | undefined): Promise<void> {
+    for await (const step of reflect(client, kind, { metadataOnly: true }, timing)) {
+      if (step.type === "FAILED")
+        this.#log.debug({ error: step.error, resource: kind.plural }, "watch failed; retrying");
+      if (step.type === "LISTED") for (const bell of this.#bells.values()) bell.ring();
+      if (!("object" in step) || step.type === "BOOKMARK") continue;
+      // Both kinds are named "<something>.<group>".
+      const group = step.object.metadata.name.replace(/^[^.]*\./, "");
+      for (const [apiVersion, bell] of this.#bells) if (apiVersion.startsWith(`${group}/`)) bell.ring();
+    }
+  }
+
+  async #followDiscovery(client: KubeClient, apiVersion: string, bell: Bell): Promise<void> {
+    let delay = FIRST_RECHECK_MS;
+    while (!client.signal?.aborted) {
+      try {
+        const plurals = (await servedKinds(client, apiVersion)).map(({ plural }) => plural).sort();
+        if (!sameJson(plurals, this.#plurals.get(apiVersion))) {
+          this.#plurals.set(apiVersion, plurals);
+          for (const listener of this.#listeners) listener();
+        }
+      } catch (error) {
+        if (!client.signal?.aborted) this.#log.warn({ error, apiVersion }, "discovery failed; retrying");
+        delay = Math.min(delay, SLOWEST_RETRY_MS);
+      }
+      const changed = await bell.wait(client.signal, delay);
+      delay = changed ? FIRST_RECHECK_MS : Math.min(delay * RECHECK_GROWTH, SLOWEST_RECHECK_MS);
+    }
+  }
+}

@@ -1,0 +1,130 @@
+import { type KubeObject, keyOf, type Stored } from "../../kube/objects.js";
+import { getOrCreate } from "../../support/collections.js";
+import { deepFreeze, sameJson } from "../../support/json.js";
+import type { View } from "./view.js";
+
+type Item = Stored<KubeObject>;
+type Indexer = (object: never) => readonly (string | undefined)[];
+
+/** `before` is undefined for an addition, `after` for a deletion. */
+export type Listener = (before: Item | undefined, after: Item | undefined) => void;
+
+/** The objects of one view, frozen, with their indexes. */
+export class Store {
+  readonly #view: View;
+  readonly #onError: (error: unknown) => void;
+  readonly #items = new Map<string, Item>();
+  readonly #indexes = new Map<Indexer, Map<string, Set<string>>>();
+  readonly #listeners = new Set<Listener>();
+
+  /** `onError` hears of exceptions in a view's `keep` or a listener, which must not stop the watch. */
+  constructor(view: View, onError: (error: unknown) => void) {
+    this.#view = view;
+    this.#onError = onError;
+  }
+
+  get(key: string): Item | undefined {
+    return this.#items.get(key);
+  }
+
+  keys(): string[] {
+    return [...this.#items.keys()];
+  }
+
+  values(): Item[] {
+    return [...this.#items.values()];
+  }
+
+  lookup(indexer: Indexer, value: string): Item[] {
+    const entries = getOrCreate(this.#indexes, indexer, () => {
+      const built = new Map<string, Set<string>>();
+      for (const item of this.#items.values()) this.#reindex(built, indexer, undefined, item);
+      return built;
+    });
+    return [...(entries.get(value) ?? [])].flatMap((key) => this.#items.get(key) ?? []);
+  }
+
+  subscribe(listener: Listener): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  /** Cuts an object from the server down to what this view keeps. */
+  project(object: Item): Item | undefined {
+    const { keep } = this.#view;
+    if (!keep) return deepFreeze(object);
+    const kept = this.#guarded(() => keep(object as never));
+    if (!kept) return undefined;
+    const { name, namespace, uid, resourceVersion, generation, creationTimestamp, deletionTimestamp } = object.metadata;
+    const identity = { name, namespace, uid, resourceVersion, generation, creationTimestamp, deletionTimestamp };
+    const { apiVersion, kind } = this.#view;
+    return deepFreeze({ apiVersion, kind, ...kept, metadata: Object.assign(identity, kept.metadata) });
+  }
+
+  /** Stores a projected object, or removes the key. */
+  set(key: string, item: Item | undefined): void {
+    for (const [before, after] of this.#put(key, item)) this.#notify(before, after);
+  }
+
+  /** Swaps in a fresh list. Listeners hear only of differences, and only once all of it is in. */
+  replace(items: ReadonlyMap<string, Item | undefined>): void {
+    const keys = new Set([...this.#items.keys(), ...items.keys()]);
+    const changes = [...keys].flatMap((key) => this.#put(key, items.get(key)));
+    for (const [before, after] of changes) this.#notify(before, after);
+  }
+
+  #put(key: string, after: Item | undefined): Parameters<Listener>[] {
+    const before = this.#items.get(key);
+    if (before === after || (before && after && sameRevision(before, after))) return [];
+    if (after) this.#items.set(key, after);
+    else this.#items.delete(key);
+    for (const [indexer, entries] of this.#indexes) this.#reindex(entries, indexer, before, after);
+
+    if (!before || !after) return [[before, after]];
+    if (before.metadata.uid !== after.metadata.uid) {
+      return [
+        [before, undefined],
+        [undefined, after],
+      ];
+    }
+    return this.#view.keep && sameJson(unversioned(before), unversioned(after)) ? [] : [[before, after]];
+  }
+
+  #reindex(
+    entries: Map<string, Set<string>>,
+    indexer: Indexer,
+    before: Item | undefined,
+    after: Item | undefined,
+  ): void {
+    const valuesOf = (item: Item): string[] =>
+      this.#guarded(() => indexer(item as never))?.flatMap((value) => value ?? []) ?? [];
+    if (before) {
+      for (const value of valuesOf(before)) {
+        entries.get(value)?.delete(keyOf(before));
+        if (entries.get(value)?.size === 0) entries.delete(value);
+      }
+    }
+    if (after) for (const value of valuesOf(after)) getOrCreate(entries, value, () => new Set()).add(keyOf(after));
+  }
+
+  #notify(before: Item | undefined, after: Item | undefined): void {
+    for (const listener of this.#listeners) this.#guarded(() => listener(before, after));
+  }
+
+  #guarded<T>(work: () => T): T | undefined {
+    try {
+      return work();
+    } catch (error) {
+      this.#onError(error);
+      return undefined;
+    }
+  }
+}
+
+function sameRevision({ metadata: a }: Item, { metadata: b }: Item): boolean {
+  return a.resourceVersion === b.resourceVersion && a.uid === b.uid && a.deletionTimestamp === b.deletionTimestamp;
+}
+
+function unversioned(item: Item): KubeObject {
+  return { ...item, metadata: { ...item.metadata, resourceVersion: undefined } };
+}
