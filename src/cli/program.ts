@@ -1,0 +1,18 @@
+import { Command } from "commander";
+import { packageVersion } from "../support/package.js";
+import { addOperatorCommands } from "./operator.js";
+
+/** Command files declare arguments and print. They load the code that does the work with `import()`, when it runs. */
+export function createProgram(): Command {
+  const program = new Command("slipway")
+    .description("Take an AI workload on Kubernetes or OpenShift from request to running, and back.")
+    .version(packageVersion())
+    .option("--kubeconfig <file>", "kubeconfig to use (default: $KUBECONFIG, then ~/.kube/config)")
+    .option("--context <name>", "kubeconfig context to use")
+    .option("-n, --namespace <name>", "namespace (default: the context's)")
+    .configureHelp({ showGlobalOptions: true })
+    .exitOverride();
+
+  addOperatorCommands(program);
+  return program;
+}

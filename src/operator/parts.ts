@@ -1,0 +1,4 @@
+import type { Part } from "../runtime/part.js";
+
+/** Each part's code is loaded only if it is on. */
+export const PARTS: Readonly<Record<string, { readonly onByDefault: boolean; load(): Promise<{ part: Part }> }>> = {};

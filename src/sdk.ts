@@ -1,0 +1,23 @@
+import { KubeClient } from "./kube/client.js";
+import type { ConnectionOptions } from "./kube/kubeconfig.js";
+
+/** A connection to one cluster, in one namespace. */
+export interface Slipway {
+  readonly namespace: string;
+  /** Closes the connections. Idle ones never keep a process alive, so a script may leave this out. */
+  close(): void;
+}
+
+/**
+ * Reads the kubeconfig. Nothing is sent until the first call.
+ *
+ * @example
+ * const slipway = await connect({ namespace: "demo" });
+ */
+export async function connect(options: ConnectionOptions = {}): Promise<Slipway> {
+  const client = await KubeClient.connect(options);
+  return {
+    namespace: client.namespace,
+    close: () => client.close(),
+  };
+}
