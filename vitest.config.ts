@@ -1,6 +1,8 @@
 import { defineConfig } from "vitest/config";
 
 const onControlPlane = {
+  // A worker keeps its modules, and so its control planes, from file to file.
+  isolate: false,
   testTimeout: 90_000,
   hookTimeout: 180_000,
   expect: { poll: { timeout: 30_000, interval: 50 } },

@@ -1,0 +1,20 @@
+import { join } from "node:path";
+import { Child } from "../process.js";
+
+/** Values by flag name, without dashes. */
+export type Flags = Readonly<Record<string, string | number | boolean>>;
+
+export function toArguments(flags: Flags): string[] {
+  return Object.entries(flags).map(([name, value]) => `--${name}=${value}`);
+}
+
+export function logFileOf(directory: string, name: string): string {
+  return join(directory, "logs", `${name}.log`);
+}
+
+/** Starts one of the Go servers. It inherits nothing, such as a proxy or `ETCD_*` settings, from our environment. */
+export function startServer(name: string, command: string, flags: Flags, directory: string): Child {
+  // Collecting garbage less often saves much of the CPU that a start takes.
+  const env = { GOGC: "300", GOMEMLIMIT: "700MiB" };
+  return new Child({ name, command, args: toArguments(flags), env, logFile: logFileOf(directory, name) });
+}
