@@ -1,0 +1,39 @@
+import { randomUUID } from "node:crypto";
+import type { CustomResourceDefinition } from "../../api/crd.js";
+import { defineKind } from "../../kube/kind.js";
+import type { KubeObject } from "../../kube/objects.js";
+import { looseCrd } from "../crds.js";
+import type { StandIn, StandInEnvironment } from "./stand-in.js";
+
+type Config = KubeObject & { spec: object };
+const ClusterVersions = defineKind<Config>("config.openshift.io/v1", "ClusterVersion", "clusterversions", "Cluster");
+const Infrastructures = defineKind<Config>("config.openshift.io/v1", "Infrastructure", "infrastructures", "Cluster");
+
+export const INFRASTRUCTURE_NAME = "sandbox";
+export const REGION = "us-east-1";
+
+/** Stands in for the objects by which OpenShift describes itself. */
+export class ClusterConfig implements StandIn {
+  readonly clusterId = randomUUID();
+  readonly crds: CustomResourceDefinition[];
+  readonly #environment: StandInEnvironment;
+
+  constructor(environment: StandInEnvironment) {
+    this.#environment = environment;
+    this.crds = environment.platform === "kubernetes" ? [] : [looseCrd(ClusterVersions), looseCrd(Infrastructures)];
+  }
+
+  async start(): Promise<void> {
+    const { platform, plane } = this.#environment;
+    if (platform === "kubernetes") return;
+    await plane.admin.create(ClusterVersions, { metadata: { name: "version" }, spec: { clusterID: this.clusterId } });
+    const spec = { platformSpec: { type: "AWS" } };
+    const infrastructure = await plane.admin.create(Infrastructures, { metadata: { name: "cluster" }, spec });
+    const status = {
+      infrastructureName: INFRASTRUCTURE_NAME,
+      controlPlaneTopology: platform === "hypershift" ? "External" : "HighlyAvailable",
+      platformStatus: { type: "AWS", aws: { region: REGION } },
+    };
+    await plane.admin.patch(Infrastructures, infrastructure, { status }, { subresource: "status" });
+  }
+}

@@ -1,0 +1,91 @@
+// The MachineSet half of the Machine API stand-in.
+import { MACHINE_API_NAMESPACE, type Machine, type MachineSet, MachineSets, Machines } from "../../api/machine-api.js";
+import { controllerReference, isDeleting } from "../../kube/objects.js";
+import { matchesSelector } from "../../kube/selector.js";
+import { defineController, TerminalError } from "../../runtime/index.js";
+import { INFRASTRUCTURE_NAME, REGION } from "./cluster-config.js";
+
+export interface InstanceSize {
+  readonly cpu: number;
+  readonly memoryMb: number;
+  readonly gpus: number;
+}
+
+/** The sizes that AWS publishes. */
+export const INSTANCE_TYPES: Readonly<Record<string, InstanceSize>> = {
+  "m5.large": { cpu: 2, memoryMb: 8192, gpus: 0 },
+  "m5.xlarge": { cpu: 4, memoryMb: 16_384, gpus: 0 },
+  "m5.4xlarge": { cpu: 16, memoryMb: 65_536, gpus: 0 },
+  "g4dn.xlarge": { cpu: 4, memoryMb: 16_384, gpus: 1 },
+  "p4d.24xlarge": { cpu: 96, memoryMb: 1_179_648, gpus: 8 },
+};
+
+export const ZONE = `${REGION}a`;
+const DELETE_ANNOTATIONS = ["machine.openshift.io/delete-machine", "machine.openshift.io/cluster-api-delete-machine"];
+
+/** A set at zero replicas, as OpenShift's installer makes them on AWS. */
+export function awsMachineSet(name: string, instanceType: string, size: InstanceSize): MachineSet {
+  const ofCluster = { "machine.openshift.io/cluster-api-cluster": INFRASTRUCTURE_NAME };
+  const matchLabels = { ...ofCluster, "machine.openshift.io/cluster-api-machineset": name };
+  const value = {
+    apiVersion: "machine.openshift.io/v1beta1",
+    kind: "AWSMachineProviderConfig",
+    instanceType,
+    ami: { id: "ami-00000000000000000" },
+    placement: { region: REGION, availabilityZone: ZONE },
+    credentialsSecret: { name: "aws-cloud-credentials" },
+    userDataSecret: { name: "worker-user-data" },
+  };
+  const annotations = {
+    "machine.openshift.io/vCPU": String(size.cpu),
+    "machine.openshift.io/memoryMb": String(size.memoryMb),
+    "machine.openshift.io/GPU": String(size.gpus),
+  };
+  const labels = { ...matchLabels, "machine.openshift.io/cluster-api-machine-role": "worker" };
+  return {
+    metadata: { name, namespace: MACHINE_API_NAMESPACE, labels: ofCluster, annotations },
+    spec: {
+      replicas: 0,
+      selector: { matchLabels },
+      template: { metadata: { labels }, spec: { providerSpec: { value } } },
+    },
+  };
+}
+
+/** Machines in the order in which a scale-down takes them. Annotated and errored ones rank equally. */
+export function victimOrder<M extends Machine>(machines: readonly M[], policy: string | undefined): M[] {
+  const rank = ({ metadata, status }: M): number => {
+    const marked = DELETE_ANNOTATIONS.some((key) => metadata.annotations?.[key]);
+    if (marked || status?.errorReason || status?.errorMessage) return 0;
+    return status?.nodeRef ? 2 : 1;
+  };
+  const created = ({ metadata }: M): number => Date.parse(metadata.creationTimestamp ?? "");
+  const direction = policy === "Newest" ? -1 : policy === "Oldest" ? 1 : 0;
+  return machines.toSorted(
+    (a, b) =>
+      rank(a) - rank(b) || direction * (created(a) - created(b)) || a.metadata.name.localeCompare(b.metadata.name),
+  );
+}
+
+export const machineSetController = defineController(MachineSets, {
+  name: "machine-sets",
+  owns: [Machines],
+  async reconcile(set, { cache, client, setStatus }) {
+    const { replicas = 1, selector, template, deletePolicy } = set.spec;
+    const { name, namespace, generation } = set.metadata;
+    if (!matchesSelector(selector, template.metadata?.labels)) {
+      throw new TerminalError("`selector` does not match template `labels`");
+    }
+    const machines = cache.ownedBy(set, Machines).filter((machine) => !isDeleting(machine));
+    for (let count = machines.length; count < replicas; count++) {
+      const ownerReferences = [controllerReference(set)];
+      const metadata = { ...template.metadata, name: "", generateName: `${name}-`, namespace, ownerReferences };
+      await client.create(Machines, { metadata, spec: template.spec });
+    }
+    const victims = victimOrder(machines, deletePolicy).slice(0, Math.max(0, machines.length - replicas));
+    for (const victim of victims) await client.delete(Machines, victim);
+    const ready = machines.filter(({ status }) => status?.nodeRef).length;
+    const counts = { replicas: machines.length, readyReplicas: ready, availableReplicas: ready };
+    await setStatus({ ...counts, observedGeneration: generation });
+  },
+});

@@ -1,0 +1,30 @@
+import type { CustomResourceDefinition } from "../../api/crd.js";
+import type { Controller } from "../../runtime/index.js";
+import type { JsonObject } from "../../support/json.js";
+import type { ControlPlane } from "../control-plane/control-plane.js";
+import type { Teardown } from "../teardown.js";
+
+export const PLATFORMS = ["openshift", "hypershift", "kubernetes"] as const;
+export type Platform = (typeof PLATFORMS)[number];
+
+export interface StandInEnvironment {
+  readonly plane: ControlPlane;
+  readonly platform: Platform;
+  /** Path of the `ray` program, if real Ray is to run. */
+  readonly ray: string | undefined;
+  readonly teardown: Teardown;
+  /** Runs every stand-in's keys again, after a control has changed. */
+  resync(): void;
+}
+
+/** Plays something that a real cluster has. Its other public members are the controls that tests use. */
+export interface StandIn {
+  readonly crds?: readonly CustomResourceDefinition[];
+  /** Creates its objects and servers, once the CRDs are served. */
+  start?(): Promise<void>;
+  controllers?(): Controller[];
+  /** Settings that point the operator at it. Asked after `start`. */
+  operatorSettings?(): JsonObject;
+  /** Puts its controls back, for the next suite. */
+  reset?(): void;
+}

@@ -1,0 +1,118 @@
+import { afterAll, beforeAll, expect } from "vitest";
+import { CustomResourceDefinitions } from "../../src/api/crd.js";
+import { Pods } from "../../src/api/pod.js";
+import { Deployments, Jobs } from "../../src/api/workloads.js";
+import { ifVisible } from "../../src/kube/errors.js";
+import { collectionPath, defineKind } from "../../src/kube/kind.js";
+import type { ControlPlane } from "../../src/sandbox/control-plane/control-plane.js";
+import { CRD_FILE_ANNOTATION } from "../../src/sandbox/crds.js";
+import type { OperatorChoice } from "../../src/sandbox/operator.js";
+import type { OperatorProcess } from "../../src/sandbox/operator-process.js";
+import { findProgram } from "../../src/sandbox/programs/find.js";
+import { type Sandbox, type SandboxOptions, startSandbox } from "../../src/sandbox/sandbox.js";
+import type { StandIns } from "../../src/sandbox/stand-ins/index.js";
+import type { StandIn } from "../../src/sandbox/stand-ins/stand-in.js";
+import { pause } from "../../src/support/async.js";
+import type { JsonObject } from "../../src/support/json.js";
+import { type TestCluster, useTenants } from "./cluster.js";
+import { realCrdDirectory } from "./conformance.js";
+import { scratchDirectory } from "./run.js";
+
+export interface UseSandboxOptions extends OperatorChoice, Pick<SandboxOptions, "platform"> {
+  /** Run real Ray in Ray pods. Default false: they are only marked running. */
+  ray?: boolean;
+  /** One for this suite alone: for tests that restart servers or remove CRDs. */
+  dedicated?: boolean;
+}
+
+export interface TestSandbox extends Omit<ControlPlane, "stop">, TestCluster, StandIns {
+  readonly sandbox: Sandbox;
+  /** The main operator process: `stop`, `kill`, `start`, `restart`, `log`, `metrics`. */
+  readonly operator: OperatorProcess;
+  /** Restarts the operator with other parts or settings. */
+  deploy(choice: OperatorChoice): Promise<void>;
+  /** Lays changes over the running operator's settings, and waits until it has taken or refused them. */
+  changeSettings(changes: JsonObject): Promise<void>;
+  addReplica(): Promise<OperatorProcess>;
+}
+
+// A killed operator's successor leads within seconds, yet a loaded machine does not cost the leader its Lease.
+const TEST_SETTINGS = { leaderElection: { leaseDuration: "8s", renewDeadline: "7s", retryPeriod: "1s" } };
+
+// Workers keep their modules from file to file. These end with the worker.
+const shared = new Map<string, Promise<Sandbox>>();
+
+/**
+ * A control plane with stand-ins, and a fresh operator for this suite. Call it at the top of a file or suite, and
+ * read its fields only inside tests and hooks. Remove any cluster-scoped object that a test makes.
+ */
+export function useSandbox(options: UseSandboxOptions = {}): TestSandbox {
+  const { platform = "openshift", ray = false, dedicated } = options;
+  let sandbox: Sandbox;
+  const deploy = ({ parts, settings }: OperatorChoice) =>
+    sandbox.operator.deploy({ parts, settings: { ...TEST_SETTINGS, ...settings } });
+  const handle = {
+    deploy,
+    addReplica: () => sandbox.operator.addReplica(),
+    get operator() {
+      return sandbox.operator.main;
+    },
+    async changeSettings(changes: JsonObject) {
+      const reloads = () => sandbox.operator.main.log().match(/settings (reloaded|are wrong)/g)?.length ?? 0;
+      const before = reloads();
+      await sandbox.operator.writeSettings(changes);
+      while (sandbox.operator.main.running && reloads() === before) await pause(50);
+    },
+  } as TestSandbox;
+
+  beforeAll(async () => {
+    const key = `${platform} ${ray}`;
+    if (!dedicated && !shared.has(key)) shared.set(key, start(platform, ray));
+    sandbox = await (dedicated ? start(platform, ray) : (shared.get(key) as Promise<Sandbox>));
+    Object.assign(handle, sandbox.plane, sandbox.standIns, { sandbox });
+    await deploy(options);
+  });
+  afterAll(async () => {
+    if (dedicated) return sandbox?.stop();
+    for (const standIn of Object.values<StandIn>(sandbox?.standIns ?? {})) standIn.reset?.();
+  });
+  return Object.assign(
+    handle,
+    useTenants(
+      () => sandbox.plane,
+      (namespace) => vacate(sandbox, namespace),
+    ),
+  );
+}
+
+async function start(platform: SandboxOptions["platform"], ray: boolean): Promise<Sandbox> {
+  // A test that asks for Ray fails without it.
+  if (ray) await findProgram("ray");
+  const sandbox = await startSandbox({
+    directory: scratchDirectory(),
+    platform,
+    ray,
+    crds: realCrdDirectory,
+    parts: [],
+  });
+  if (realCrdDirectory) {
+    const installed = await sandbox.plane.admin.list(CustomResourceDefinitions, { metadataOnly: true });
+    const loose = installed.filter(({ metadata }) => !metadata.annotations?.[CRD_FILE_ANNOTATION]);
+    const foreign = loose.map(({ metadata }) => metadata.name).filter((name) => !name.endsWith(".slipway.dev"));
+    expect(foreign, `CRDs that ${realCrdDirectory} does not define`).toEqual([]);
+  }
+  return sandbox;
+}
+
+/** The namespace controller waits five seconds, during which a finished test's workloads would hold room. */
+async function vacate({ plane, crds }: Sandbox, namespace: string): Promise<void> {
+  const custom = crds
+    .filter(({ spec }) => spec.scope === "Namespaced")
+    .map(({ spec: { group, versions, names } }) =>
+      defineKind(`${group}/${versions[0]?.name}`, names.kind, names.plural),
+    );
+  const body = { propagationPolicy: "Background" };
+  for (const kind of [...custom, Deployments, Jobs, Pods]) {
+    await ifVisible(plane.admin.request({ method: "DELETE", path: collectionPath(kind, namespace), body }));
+  }
+}
