@@ -1,6 +1,9 @@
 import { ClusterConfig } from "./cluster-config.js";
 import { Kubelets } from "./kubelets.js";
+import { KubeRay } from "./kuberay/kuberay.js";
 import { MachineCloud } from "./machine-cloud.js";
+import { PodNetwork } from "./pod-network.js";
+import { Router } from "./router/router.js";
 import type { StandInEnvironment } from "./stand-in.js";
 
 /** Every stand-in, in the order in which they start. To add one, add it here and below. */
@@ -8,13 +11,20 @@ export type StandIns = {
   readonly config: ClusterConfig;
   readonly kubelets: Kubelets;
   readonly cloud: MachineCloud;
+  readonly network: PodNetwork;
+  readonly router: Router;
+  readonly kuberay: KubeRay;
 };
 
 export function createStandIns(environment: StandInEnvironment): StandIns {
   const kubelets = new Kubelets(environment);
+  const network = new PodNetwork(environment.plane.admin);
   return {
     config: new ClusterConfig(environment),
     kubelets,
     cloud: new MachineCloud(environment, kubelets),
+    network,
+    router: new Router(environment, network),
+    kuberay: new KubeRay(environment, kubelets, network),
   };
 }

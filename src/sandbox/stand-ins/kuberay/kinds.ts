@@ -1,0 +1,35 @@
+// The stand-in's own reading of KubeRay's API. It shares none with the part that it tests.
+import type { PodTemplate } from "../../../api/pod.js";
+import type { Condition } from "../../../kube/conditions.js";
+import { defineKind } from "../../../kube/kind.js";
+import type { KubeObject, StringMap } from "../../../kube/objects.js";
+
+export interface GroupSpec {
+  template: PodTemplate;
+  rayStartParams?: StringMap;
+}
+
+export interface WorkerGroupSpec extends GroupSpec {
+  groupName: string;
+  replicas?: number;
+  minReplicas?: number;
+  maxReplicas?: number;
+}
+
+export interface RayCluster extends KubeObject {
+  spec: {
+    suspend?: boolean;
+    authOptions?: { mode?: string; secretName?: string };
+    headGroupSpec: GroupSpec & { headService?: { metadata?: { name?: string } } };
+    workerGroupSpecs?: WorkerGroupSpec[];
+  };
+  status?: { conditions?: Condition[]; [field: string]: unknown };
+}
+
+export const RayClusters = defineKind<RayCluster>("ray.io/v1", "RayCluster", "rayclusters");
+
+export const CLUSTER_LABEL = "ray.io/cluster";
+export const NODE_TYPE_LABEL = "ray.io/node-type";
+export const GROUP_LABEL = "ray.io/group";
+export const HEAD_GROUP = "headgroup";
+export const RAY_PORTS = { gcs: 6379, dashboard: 8265, client: 10001 };

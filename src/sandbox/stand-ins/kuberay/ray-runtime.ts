@@ -1,0 +1,160 @@
+import { mkdtempSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { ConfigMaps, Secrets, secretValue } from "../../../api/core.js";
+import type { Container, Pod } from "../../../api/pod.js";
+import type { KubeClient } from "../../../kube/client.js";
+import { controllerOf, keyOf, type Stored, type StringMap } from "../../../kube/objects.js";
+import { parseQuantity } from "../../../kube/quantity.js";
+import type { Context } from "../../../runtime/index.js";
+import { pause, unlessAborted } from "../../../support/async.js";
+import { SlipwayError } from "../../../support/errors.js";
+import { logFileOf } from "../../control-plane/server.js";
+import { removeAfterOurDeath } from "../../process.js";
+import type { PodRuntime } from "../kubelets.js";
+import type { PodNetwork } from "../pod-network.js";
+import type { PodState } from "../pod-status.js";
+import type { StandInEnvironment } from "../stand-in.js";
+import { GROUP_LABEL, NODE_TYPE_LABEL, RAY_PORTS, RayClusters } from "./kinds.js";
+import { groupsOf } from "./objects.js";
+import { type RayNode, startRayNode } from "./ray-node.js";
+
+interface RayPod {
+  readonly pod: Stored<Pod>;
+  readonly stopping: AbortController;
+  state: PodState;
+  node?: RayNode;
+  done?: Promise<void>;
+}
+
+const RESTART_DELAY_MS = 2000;
+
+/** Runs real Ray for each bound Ray pod, and restarts it as a kubelet would. It never runs the pod's own command. */
+export class RayRuntime implements PodRuntime {
+  readonly #environment: StandInEnvironment;
+  readonly #network: PodNetwork;
+  readonly #program: string;
+  readonly #pods = new Map<string, RayPod>();
+  #closed = false;
+
+  constructor(environment: StandInEnvironment, network: PodNetwork, program: string) {
+    this.#environment = environment;
+    this.#network = network;
+    this.#program = program;
+    environment.teardown.add(() => {
+      this.#closed = true;
+      return Promise.all([...this.#pods.keys()].map((key) => this.stop(key)));
+    });
+  }
+
+  async sync(pod: Stored<Pod>, context: Context): Promise<PodState | undefined> {
+    if (controllerOf(pod)?.kind !== RayClusters.kind || this.#closed) return undefined;
+    const known = this.#pods.get(keyOf(pod));
+    if (known) return known.state;
+    const entry: RayPod = { pod, state: "creating", stopping: new AbortController() };
+    this.#pods.set(keyOf(pod), entry);
+    entry.done = this.#keepRunning(entry, context);
+    return entry.state;
+  }
+
+  async stop(podKey: string): Promise<void> {
+    const entry = this.#pods.get(podKey);
+    entry?.stopping.abort();
+    await entry?.done;
+    this.#pods.delete(podKey);
+  }
+
+  async #keepRunning(entry: RayPod, { log, enqueue }: Context): Promise<void> {
+    const { signal } = entry.stopping;
+    const report = (state: PodState): void => {
+      entry.state = state;
+      enqueue(keyOf(entry.pod));
+    };
+    while (!signal.aborted) {
+      await this.#runOnce(entry, report).catch((error: unknown) => {
+        if (!signal.aborted) log.warn({ error }, "Ray does not run");
+      });
+      if (entry.node) report("failed");
+      await pause(RESTART_DELAY_MS, signal);
+    }
+  }
+
+  async #runOnce(entry: RayPod, report: (state: PodState) => void): Promise<void> {
+    const { plane } = this.#environment;
+    const { pod, stopping } = entry;
+    const { signal } = stopping;
+    const { name, namespace, labels } = pod.metadata;
+    const client = plane.admin.with({ signal });
+    const cluster = await client.get(RayClusters, { name: controllerOf(pod)?.name ?? "", namespace });
+    const params = groupsOf(cluster).find((group) => group.name === labels?.[GROUP_LABEL])?.rayStartParams;
+    const [container] = pod.spec.containers;
+    const env = await environmentOf(client, container, namespace);
+    const joins = isHead(pod) ? undefined : await this.#headPort(pod, signal);
+
+    // Not under TMPDIR, which can be too long for a unix socket's path.
+    const directory = mkdtempSync("/tmp/ray-");
+    const cancelRemoval = removeAfterOurDeath(directory);
+    const logFile = logFileOf(plane.directory, `ray.${namespace}.${name}`);
+    const resources = resourcesOf(container, params);
+    const node = await startRayNode({ program: this.#program, directory, logFile, env, resources, joins });
+    entry.node = node;
+    const { dashboard, client: clientPort, gcs } = node.ports;
+    const ports = { [RAY_PORTS.gcs]: gcs, [RAY_PORTS.dashboard]: dashboard, [RAY_PORTS.client]: clientPort };
+    const withdraw = this.#network.publish(pod, joins ? {} : ports);
+    try {
+      report("unready");
+      await node.child.until(node.isReady, signal, 250);
+      report("running");
+      await unlessAborted(node.child.exited, signal);
+    } finally {
+      withdraw();
+      await node.child.kill();
+      await rm(directory, { recursive: true, force: true, maxRetries: 3 });
+      cancelRemoval();
+    }
+  }
+
+  /** Waits for the head, as KubeRay's `wait-gcs-ready` container does. */
+  async #headPort(worker: Pod, signal: AbortSignal): Promise<number> {
+    const isItsHead = ({ pod }: RayPod): boolean => isHead(pod) && controllerOf(pod)?.uid === controllerOf(worker)?.uid;
+    for (;;) {
+      signal.throwIfAborted();
+      const head = [...this.#pods.values()].find(isItsHead);
+      if (head?.state === "running" && head.node) return head.node.ports.gcs;
+      await pause(100, signal);
+    }
+  }
+}
+
+function isHead({ metadata }: Pod): boolean {
+  return metadata.labels?.[NODE_TYPE_LABEL] === "head";
+}
+
+function resourcesOf(container: Container | undefined, params: StringMap = {}): StringMap {
+  const limit = (name: string, otherwise: number): string =>
+    String(Math.ceil(parseQuantity(container?.resources?.limits?.[name] ?? otherwise)));
+  // KubeRay hands this one to a shell, so it comes quoted.
+  const custom = params.resources?.replace(/^(["'])(.*)\1$/s, "$2").replaceAll('\\"', '"');
+  return {
+    "num-cpus": params["num-cpus"] ?? limit("cpu", 1),
+    "num-gpus": params["num-gpus"] ?? limit("nvidia.com/gpu", 0),
+    ...(custom && { resources: custom }),
+  };
+}
+
+/** A container's variables, less those for TLS, whose files an init container would have to write. */
+async function environmentOf(client: KubeClient, container?: Container, namespace?: string): Promise<StringMap> {
+  const env: StringMap = {};
+  for (const { name, value, valueFrom } of container?.env ?? []) {
+    if (/^RAY_(USE_TLS|TLS_)/.test(name)) continue;
+    const reference = valueFrom?.secretKeyRef ?? valueFrom?.configMapKeyRef;
+    const source = { name: reference?.name ?? "", namespace };
+    const found = !reference
+      ? value
+      : valueFrom?.secretKeyRef
+        ? secretValue(await client.find(Secrets, source), reference.key)
+        : (await client.find(ConfigMaps, source))?.data?.[reference.key];
+    if (found !== undefined) env[name] = found;
+    else if (reference && !reference.optional) throw new SlipwayError(`${source.name} has no key ${reference.key}`);
+  }
+  return env;
+}

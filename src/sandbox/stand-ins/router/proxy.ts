@@ -1,0 +1,113 @@
+// The router's data path.
+import { createServer as createHttpServer, type IncomingMessage, request, type ServerResponse } from "node:http";
+import { createServer as createHttpsServer } from "node:https";
+import { connect, createServer, type Socket } from "node:net";
+import { type Duplex, pipeline } from "node:stream";
+import type { KeyPair } from "../../../support/certificates.js";
+import { listen } from "../../../support/server.js";
+import { LOOPBACK } from "../../ports.js";
+import type { Teardown } from "../../teardown.js";
+import type { Backend, PodNetwork } from "../pod-network.js";
+import { recordSize, serverName } from "./server-name.js";
+
+export interface Rule {
+  readonly host: string;
+  readonly path: string;
+  readonly backend: Backend;
+  readonly https: "edge" | "passthrough" | "refuse";
+  readonly http: "allow" | "redirect" | "refuse";
+}
+
+export interface ProxyOptions {
+  readonly certificate: KeyPair;
+  readonly network: PodNetwork;
+  readonly teardown: Teardown;
+  rulesFor(host: string): Rule[];
+}
+
+const ignore = (): void => undefined;
+
+export async function startProxy(options: ProxyOptions): Promise<{ port: number; httpPort: number }> {
+  const { certificate, network, teardown, rulesFor } = options;
+  const portOf = async (rule: Rule | undefined): Promise<number | undefined> =>
+    rule && network.resolve(rule.backend).catch(() => undefined);
+  const ruleOf = ({ headers, url = "/" }: IncomingMessage): Rule | undefined =>
+    rulesFor(headers.host?.replace(/:\d+$/, "").toLowerCase() ?? "")
+      .filter(({ path }) => url.startsWith(path))
+      .sort((a, b) => b.path.length - a.path.length)[0];
+  const isSecure = ({ socket }: IncomingMessage): boolean => "encrypted" in socket;
+  const targetOf = (incoming: IncomingMessage): Promise<number | undefined> => {
+    const rule = ruleOf(incoming);
+    return portOf((isSecure(incoming) ? rule?.https === "edge" : rule?.http === "allow") ? rule : undefined);
+  };
+
+  const onRequest = async (incoming: IncomingMessage, response: ServerResponse): Promise<void> => {
+    const { method, url: path } = incoming;
+    const rule = ruleOf(incoming);
+    if (!isSecure(incoming) && rule?.http === "redirect") {
+      return void response.writeHead(302, { location: `https://${rule.host}:${port}${path}` }).end();
+    }
+    const fail = (): void =>
+      void (response.headersSent ? response.destroy() : response.writeHead(503).end("Application is not available\n"));
+    const target = await targetOf(incoming);
+    if (!target) return fail();
+    const headers = { ...incoming.headers, "x-forwarded-proto": isSecure(incoming) ? "https" : "http" };
+    const outgoing = request({ host: LOOPBACK, port: target, method, path, headers, agent: false }, (reply) => {
+      pipeline(reply, response.writeHead(reply.statusCode ?? 502, reply.headers), ignore);
+    });
+    incoming.pipe(outgoing.on("error", fail));
+    response.on("close", () => outgoing.destroy());
+  };
+  const onUpgrade = async (incoming: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> => {
+    socket.on("error", ignore);
+    const target = await targetOf(incoming);
+    if (!target) return void socket.end("HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\n\r\n");
+    const headers = incoming.rawHeaders.map((text, index) => (index % 2 ? `${text}\r\n` : `${text}: `)).join("");
+    const opening = Buffer.from(`${incoming.method} ${incoming.url} HTTP/1.1\r\n${headers}\r\n`, "latin1");
+    splice(socket, target, Buffer.concat([opening, head]));
+  };
+  const plain = createHttpServer(onRequest).on("upgrade", onUpgrade);
+  const edge = createHttpsServer(certificate, onRequest).on("upgrade", onUpgrade);
+
+  const front = createServer({ noDelay: true }, (socket) =>
+    readHello(socket.on("error", ignore), async (hello) => {
+      const rule = rulesFor(serverName(hello)?.toLowerCase() ?? "").find(({ https }) => https === "passthrough");
+      if (!rule) {
+        socket.unshift(hello);
+        return void edge.emit("connection", socket);
+      }
+      const target = await portOf(rule);
+      if (target) splice(socket, target, hello);
+      else socket.destroy();
+    }),
+  );
+
+  const open = new Set<Socket>();
+  for (const server of [front, plain]) {
+    server.on("connection", (socket: Socket) => open.add(socket.once("close", () => open.delete(socket))));
+    teardown.add(() => server.close());
+  }
+  teardown.add(() => {
+    for (const socket of open) socket.destroy();
+  });
+  const port = await listen(front, { host: LOOPBACK, port: 0 }, "the router");
+  return { port, httpPort: await listen(plain, { host: LOOPBACK, port: 0 }, "the router") };
+}
+
+function readHello(socket: Socket, onHello: (hello: Buffer) => Promise<void>): void {
+  let bytes = Buffer.alloc(0);
+  const onData = (chunk: Buffer): void => {
+    bytes = Buffer.concat([bytes, chunk]);
+    if (bytes.length < (recordSize(bytes) ?? Number.POSITIVE_INFINITY)) return;
+    socket.off("data", onData).pause();
+    void onHello(bytes);
+  };
+  socket.on("data", onData);
+}
+
+function splice(socket: Duplex, port: number, opening: Buffer): void {
+  const upstream = connect({ host: LOOPBACK, port, noDelay: true });
+  upstream.write(opening);
+  pipeline(socket, upstream, ignore);
+  pipeline(upstream, socket, ignore);
+}
