@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import { packageVersion } from "../support/package.js";
 import { addOperatorCommands } from "./operator.js";
+import { addSandboxCommands } from "./sandbox.js";
 
 /** Command files declare arguments and print. They load the code that does the work with `import()`, when it runs. */
 export function createProgram(): Command {
@@ -14,5 +15,6 @@ export function createProgram(): Command {
     .exitOverride();
 
   addOperatorCommands(program);
+  addSandboxCommands(program);
   return program;
 }
