@@ -32,7 +32,7 @@ export function issueCertificate(request: CertificateRequest, authority?: KeyPai
 }
 
 async function createCertificate(request: CertificateRequest, isCa: boolean, issuer?: KeyPair): Promise<KeyPair> {
-  const x509 = await import("@peculiar/x509");
+  const { x509 } = await import("./x509.js");
   x509.cryptoProvider.set(webcrypto);
   const key = await generateKey(request.rsaBits);
   const publicKey = new x509.PublicKey(createPublicKey(key).export({ type: "spki", format: "der" }));
