@@ -67,8 +67,6 @@ export async function startRayNode({
       RAY_TMPDIR: directory,
       PATH: [dirname(await realpath(program)), process.env.PATH].join(delimiter),
       RAY_USAGE_STATS_ENABLED: "0",
-      // Makes every Ray process take loopback for its address, on Linux too.
-      RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER: "0",
       RAY_memory_monitor_refresh_ms: "0",
       DASHBOARD_METRIC_PORT: String(await freePort()),
       AUTOSCALER_METRIC_PORT: String(await freePort()),
