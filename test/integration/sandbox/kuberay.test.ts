@@ -33,6 +33,14 @@ describe("the KubeRay stand-in", () => {
       "127.0.0.1 1",
     ]);
 
+    const jobs = `http://127.0.0.1:${port}/api/jobs/`;
+    const headers = { authorization: `Bearer ${token}` };
+    const entrypoint = `python -c "import ray; assert ray.get(ray.remote(num_gpus=1)(lambda: 7).remote()) == 7"`;
+    await call(jobs, { method: "POST", headers, body: JSON.stringify({ entrypoint, submission_id: "gpu" }) });
+    const job = async () => JSON.parse((await call(`${jobs}gpu`, { headers })).body);
+    await expect.poll(async () => (await job()).end_time, { timeout: 90_000, interval: 500 }).toBeTruthy();
+    expect(await job()).toMatchObject({ status: "SUCCEEDED" });
+
     await box.admin.patch(RayClusters, cluster, { spec: { suspend: true } });
     await expect.poll(status).toMatchObject({ state: "suspended" });
     expect(await box.admin.list(Pods, { namespace })).toEqual([]);

@@ -25,6 +25,16 @@ export interface RayNode {
   isReady(): Promise<boolean>;
 }
 
+// `ray start` swaps a loopback `--node-ip-address` for the machine's outward address and then listens on every
+// interface. The variable that stops this also makes it refuse to start a worker, so a worker is started through this.
+const WORKER_ON_LOOPBACK = `
+from ray._private import ray_constants, services
+ray_constants.ENABLE_RAY_CLUSTER = True
+services.get_node_ip_address = lambda *_, **__: "${LOOPBACK}"
+from ray.scripts.scripts import main
+main()
+`;
+
 export async function startRayNode({
   program,
   directory,
@@ -55,10 +65,11 @@ export async function startRayNode({
     "min-worker-port": 0,
     "max-worker-port": 0,
   });
+  const start = joins ? ["-c", WORKER_ON_LOOPBACK, "start"] : ["start", "--head"];
   const child = new Child({
     name: "ray",
-    command: program,
-    args: ["start", "--block", "--disable-usage-stats", ...(joins ? [] : ["--head"]), ...flags],
+    command: joins ? "python3" : program,
+    args: [...start, "--block", "--disable-usage-stats", ...flags],
     logFile,
     cwd: directory,
     env: {
@@ -67,6 +78,8 @@ export async function startRayNode({
       RAY_TMPDIR: directory,
       PATH: [dirname(await realpath(program)), process.env.PATH].join(delimiter),
       RAY_USAGE_STATS_ENABLED: "0",
+      // Makes every Ray process take loopback for its address, on Linux too.
+      RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER: "0",
       RAY_memory_monitor_refresh_ms: "0",
       DASHBOARD_METRIC_PORT: String(await freePort()),
       AUTOSCALER_METRIC_PORT: String(await freePort()),
