@@ -1,5 +1,22 @@
 // Whatever is exported here keeps working in every later release, so export little.
 export { ApiError, ConnectionError, MissingApiError } from "./kube/errors.js";
 export type { ConnectionOptions } from "./kube/kubeconfig.js";
+export { RayClusterError } from "./ray/client/errors.js";
+export type {
+  RayAccessOptions,
+  RayClusterOptions,
+  RayClusterState,
+  RayClusterStatus,
+  RayDashboard,
+  RayLaunch,
+  RayLocalQueue,
+  RayStage,
+  RayWaitOptions,
+  RayWorkerGroup,
+} from "./ray/client/types.js";
+export type { Ray } from "./ray/client.js";
+export { connectJobs } from "./ray/jobs/client.js";
+export { DashboardError } from "./ray/jobs/errors.js";
+export type { Job, JobStatus, JobSubmission, Jobs } from "./ray/jobs/types.js";
 export { connect, type Slipway } from "./sdk.js";
 export { InvalidInputError, SlipwayError, TimeoutError } from "./support/errors.js";

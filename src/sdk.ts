@@ -1,9 +1,11 @@
 import { KubeClient } from "./kube/client.js";
 import type { ConnectionOptions } from "./kube/kubeconfig.js";
+import { createRay, type Ray } from "./ray/client.js";
 
 /** A connection to one cluster, in one namespace. */
 export interface Slipway {
   readonly namespace: string;
+  readonly ray: Ray;
   /** Closes the connections. Idle ones never keep a process alive, so a script may leave this out. */
   close(): void;
 }
@@ -18,6 +20,7 @@ export async function connect(options: ConnectionOptions = {}): Promise<Slipway>
   const client = await KubeClient.connect(options);
   return {
     namespace: client.namespace,
+    ray: createRay(client),
     close: () => client.close(),
   };
 }

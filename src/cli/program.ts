@@ -1,6 +1,8 @@
 import { Command } from "commander";
 import { packageVersion } from "../support/package.js";
+import { addJobCommands } from "./job.js";
 import { addOperatorCommands } from "./operator.js";
+import { addRayCommands } from "./ray.js";
 import { addSandboxCommands } from "./sandbox.js";
 
 /** Command files declare arguments and print. They load the code that does the work with `import()`, when it runs. */
@@ -14,6 +16,8 @@ export function createProgram(): Command {
     .configureHelp({ showGlobalOptions: true })
     .exitOverride();
 
+  addRayCommands(program);
+  addJobCommands(program);
   addOperatorCommands(program);
   addSandboxCommands(program);
   return program;

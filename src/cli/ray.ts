@@ -1,0 +1,236 @@
+import { type Command, Option } from "commander";
+import type { RayAccessOptions, RayClusterOptions, RayClusterStatus, RayLaunch } from "../ray/client/types.js";
+import type { Ray } from "../ray/client.js";
+import { whenAborted } from "../support/async.js";
+import { formatDuration } from "../support/duration.js";
+import { asCount, asDuration } from "./arguments.js";
+import { connectionOptions, interrupted, withCluster } from "./connection.js";
+import { InterruptedError, UsageError } from "./failure.js";
+import { type Columns, type OutputFormat, outputOption, printData, printList } from "./output.js";
+import {
+  accessOptions,
+  addAccessFlags,
+  addClusterFlags,
+  type ClusterFlags,
+  clusterOptions,
+  connectionWords,
+  suggestion,
+} from "./ray-flags.js";
+import { note, paint, print, printable, shellQuote } from "./terminal.js";
+
+interface WaitFlags extends RayAccessOptions {
+  timeout?: number;
+  dashboardCheck: boolean;
+  output?: OutputFormat;
+}
+
+interface UpFlags extends ClusterFlags, WaitFlags {
+  wait?: boolean;
+  force?: boolean;
+  dryRun?: true | "client" | "server";
+}
+
+export function addRayCommands(program: Command): void {
+  const ray = program.command("ray").description("start, inspect and take down Ray clusters");
+
+  addUpFlags(ray.command("up [name]").description("ask for a cluster")).action(launch);
+  addUpFlags(ray.command("apply [name]").description("ask for a cluster, or change the one of this name"))
+    .option("--force", "take over fields that someone else has set")
+    .action(launch);
+
+  addWaitFlags(ray.command("wait <name>").description("follow a cluster until it is ready")).action(
+    (name: string, flags: WaitFlags, command: Command) => withRay(command, (sdk) => wait(sdk, name, flags, command)),
+  );
+
+  ray
+    .command("status <name>")
+    .description("show a cluster, and what it waits for")
+    .addOption(outputOption())
+    .action(async (name: string, { output }: { output?: OutputFormat }, command: Command) => {
+      const status = await withRay(command, (sdk) => sdk.status(name));
+      const { RayClusterError } = await import("../ray/client/errors.js");
+      if (status.state === "Unknown") throw new RayClusterError(status);
+      await printStatus(status, output);
+    });
+
+  ray
+    .command("list")
+    .description("list clusters")
+    .option("-A, --all-namespaces", "in every namespace")
+    .option("--queued", "only those that wait in a queue")
+    .addOption(outputOption())
+    .action(async (flags: { allNamespaces?: boolean; queued?: boolean; output?: OutputFormat }, command: Command) => {
+      const clusters = await withRay(command, (sdk) => sdk.list(flags));
+      const columns: Columns<RayClusterStatus> = {
+        ...(flags.allNamespaces && { NAMESPACE: ({ namespace }) => namespace }),
+        NAME: ({ name }) => name,
+        STATE: ({ state }) => state,
+        WORKERS: ({ workers }) => `${workers.ready}/${workers.desired}`,
+        VIA: ({ via }) => via,
+        AGE: ({ createdAt }) => ageOf(createdAt),
+        DETAIL: ({ reason, message, dashboardUrl }) => (reason === "Ready" ? dashboardUrl : message),
+      };
+      await printList(clusters, { columns, empty: "No Ray clusters.", format: flags.output });
+    });
+
+  ray
+    .command("down <name>")
+    .description("take a cluster down, and return its machines")
+    .option("--wait", "return once it is gone")
+    .action(async (name: string, flags: { wait?: boolean }, command: Command) => {
+      const existed = await withRay(command, (sdk) => sdk.down(name, flags));
+      note(existed ? `Ray cluster ${name} is ${flags.wait ? "" : "going "}down.` : `There is no Ray cluster ${name}.`);
+    });
+
+  ray
+    .command("dashboard <name>")
+    .description("print the dashboard's URL and token; forwards a port if it is not exposed")
+    .option("--port-forward", "forward a port even if it is exposed")
+    .option("--port <port>", "local port for a port-forward (default: any free one)", asCount)
+    .addOption(outputOption())
+    .action((name: string, flags: RayAccessOptions & { port?: number; output?: OutputFormat }, command: Command) =>
+      withRay(command, async (sdk) => {
+        const { url, token, forwarded, close } = await sdk.dashboard(name, { ...flags, localPort: flags.port });
+        await (flags.output
+          ? printData({ url, token, forwarded }, flags.output)
+          : printFields({ URL: url, Token: token }));
+        if (forwarded) {
+          note("Forwarding until you press Ctrl-C.");
+          const keepAlive = setInterval(() => {}, 60_000);
+          await whenAborted(interrupted());
+          clearInterval(keepAlive);
+        }
+        close();
+      }),
+    );
+
+  ray
+    .command("env <name>")
+    .description("write client certificates, and print the variables for Python's ray.init()")
+    .option("--days <days>", "lifetime of a new certificate (default: 30)", asCount)
+    .option("--force", "issue a new certificate even if the present one is good")
+    .addOption(outputOption())
+    .action(
+      async (name: string, flags: { days?: number; force?: boolean; output?: OutputFormat }, command: Command) => {
+        const variables = await withRay(command, (sdk) => sdk.env(name, flags));
+        if (variables.RAY_ADDRESS?.includes(".svc:"))
+          note("The client endpoint is not exposed: this works only inside the cluster.");
+        if (flags.output) return printData(variables, flags.output);
+        for (const [key, value] of Object.entries(variables)) print(`export ${key}=${shellQuote(value)}`);
+      },
+    );
+}
+
+export function withRay<T>(command: Command, work: (ray: Ray) => Promise<T>): Promise<T> {
+  return withCluster(command, async (client) => work((await import("../ray/client.js")).createRay(client)));
+}
+
+function addWaitFlags(command: Command): Command {
+  return addAccessFlags(command)
+    .option("--timeout <duration>", "give up waiting after this long", asDuration)
+    .option("--no-dashboard-check", "do not wait for the dashboard to answer")
+    .addOption(outputOption());
+}
+
+function addUpFlags(command: Command): Command {
+  addClusterFlags(command)
+    .option(
+      "--idle-timeout <duration>",
+      "take it down when idle this long; 0 for never (default: 1h with machine types)",
+    )
+    .addOption(
+      new Option("--dry-run [where]", "print the object; client needs no cluster").choices(["client", "server"]),
+    )
+    .addOption(new Option("--wait", "follow it until it is ready").conflicts("dryRun"));
+  return addWaitFlags(command);
+}
+
+async function launch(name: string | undefined, flags: UpFlags, command: Command): Promise<void> {
+  const asked = await clusterOptions(flags);
+  const namespace = connectionOptions(command).namespace ?? asked.namespace;
+  const options: RayClusterOptions = { ...asked, name: name ?? asked.name ?? "", namespace };
+  if (!options.name) throw new UsageError("give the cluster's name, as an argument or in the file");
+
+  if (flags.dryRun && flags.dryRun !== "server") {
+    const { renderCluster } = await import("../ray/client/launch.js");
+    return printData(renderCluster(options).manifest, flags.output ?? "yaml");
+  }
+  await withRay(command, async (sdk) => {
+    const mode = { dryRun: flags.dryRun === "server", force: flags.force };
+    const launched = await (command.name() === "apply" ? sdk.apply(options, mode) : sdk.up(options, mode));
+    if (mode.dryRun) return printData(launched.manifest, flags.output ?? "yaml");
+    note(`Ray cluster ${launched.name} is requested in namespace ${launched.namespace}, ${wayOf(launched)}.`);
+    if (launched.idleTimeoutMs) {
+      note(
+        `It is taken down after ${formatDuration(launched.idleTimeoutMs)} with no running job or client (--idle-timeout).`,
+      );
+    }
+    if (options.auth === "none") note("warning: anyone who can reach its dashboard can run code on it.");
+    if (flags.wait) return wait(sdk, launched.name, { ...flags, namespace }, command);
+    if (flags.output) return printData(launched, flags.output);
+    note(`Follow it with: ${suggestion("ray", "wait", launched.name, ...wordsFor(command, namespace))}`);
+  });
+}
+
+export function wayOf({ via, queue, manifest }: RayLaunch): string {
+  const inQueue = queue ? `through Kueue queue ${queue}` : "";
+  if (via !== "appwrapper") return inQueue || `as a plain ${manifest.kind}`;
+  return `in a ${manifest.apiVersion.split("/")[1]} AppWrapper ${inQueue}`.trim();
+}
+
+/** A namespace from a file is not among the flags, but the next command needs it. */
+function wordsFor(command: Command, namespace: string | undefined): string[] {
+  const words = connectionWords(command);
+  return namespace && !words.includes("--namespace") ? [...words, "--namespace", namespace] : words;
+}
+
+async function wait(sdk: Ray, name: string, flags: WaitFlags, command: Command): Promise<void> {
+  const { timeout: timeoutMs, dashboardCheck, namespace } = flags;
+  const startedAt = Date.now();
+  try {
+    for await (const status of sdk.progress(name, { ...accessOptions(flags), timeoutMs, dashboardCheck, namespace })) {
+      const elapsed = paint("dim", formatDuration(Date.now() - startedAt).padStart(6));
+      note(`${elapsed}  ${paint("bold", status.stage.padEnd(9))}  ${printable(status.message)}`);
+      if (status.stage === "ready") await printStatus(status, flags.output);
+    }
+  } catch (error) {
+    if (!interrupted().aborted) throw error;
+    const next = (verb: string): string => suggestion("ray", verb, name, ...wordsFor(command, namespace));
+    const hint = `The cluster goes on starting.\n  Follow it:    ${next("wait")}\n  Take it down: ${next("down")}`;
+    throw new InterruptedError("interrupted", { hint });
+  }
+}
+
+async function printStatus(status: RayClusterStatus, format: OutputFormat | undefined): Promise<void> {
+  if (format) return printData(status, format);
+  const { workers, idleTimeoutMs, idleSince } = status;
+  const sizes = status.groups.map(({ name, replicas, limits }) => {
+    const amounts = Object.entries(limits).map(([resource, amount]) => `${resource} ${amount}`);
+    return `${name}: ${replicas} x ${amounts.join(", ") || "no limits"}`;
+  });
+  printFields({
+    Name: status.name,
+    Namespace: status.namespace,
+    State: status.reason === "Ready" ? status.state : `${status.state} (${status.reason}): ${status.message}`,
+    Via: [status.via, status.queue].filter(Boolean).join(", queue "),
+    Workers: `${workers.ready} of ${workers.desired} ready`,
+    Pods: sizes.join("; "),
+    Dashboard: status.dashboardUrl && `${status.dashboardUrl} (auth: ${status.auth})`,
+    Client: status.clientUrl ?? status.clusterUrl,
+    Idle: idleTimeoutMs
+      ? `down after ${formatDuration(idleTimeoutMs)}${idleSince ? `; idle for ${ageOf(idleSince)}` : ""}`
+      : "",
+    Age: ageOf(status.createdAt),
+  });
+}
+
+/** One line for each field that has a value. */
+export function printFields(fields: Readonly<Record<string, string | number | undefined>>): void {
+  const shown = Object.entries(fields).filter(([, value]) => value !== undefined && value !== "");
+  const width = Math.max(...shown.map(([label]) => label.length)) + 2;
+  for (const [label, value] of shown) print(`${`${label}:`.padEnd(width)} ${printable(String(value))}`);
+}
+
+export function ageOf(time: string | undefined): string | undefined {
+  return time && formatDuration(Date.now() - Date.parse(time));
+}

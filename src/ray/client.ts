@@ -1,0 +1,142 @@
+// The SDK's door. Work that needs a heavy library is loaded when it is first used.
+import { RayClusters } from "../api/ray.js";
+import type { KubeClient } from "../kube/client.js";
+import {
+  type Access,
+  ingressOf,
+  openDashboard,
+  readRayToken,
+  requireHead,
+  withPlatformRoutes,
+} from "./client/access.js";
+import type { CertificateOptions } from "./client/certificates.js";
+import { clusterSources, observe, type Ref } from "./client/observe.js";
+import { clusterProgress } from "./client/progress.js";
+import { clusterRefs, describeCluster, findCluster } from "./client/status.js";
+import { takeDown } from "./client/teardown.js";
+import type {
+  RayAccessOptions,
+  RayCallOptions,
+  RayClusterOptions,
+  RayClusterStatus,
+  RayDashboard,
+  RayLaunch,
+  RayLocalQueue,
+  RayWaitOptions,
+} from "./client/types.js";
+import { dashboardAuthOf, usesTls } from "./conventions.js";
+import { createJobs } from "./jobs/client.js";
+import type { CallOptions, Jobs } from "./jobs/types.js";
+
+// For `explain` and the console, which bring objects of their own.
+export { clusterSources, follow, type Observed, observe } from "./client/observe.js";
+export { clusterRefs, describeCluster } from "./client/status.js";
+
+export interface RayWriteOptions extends CallOptions {
+  /** Let the API server check it, but store nothing. */
+  readonly dryRun?: boolean | undefined;
+}
+
+/** Ray clusters, for a user with rights in one namespace. */
+export interface Ray {
+  /** Asks for a cluster and returns at once. It fails with `ApiError` 409 if there is one of this name. */
+  up(cluster: RayClusterOptions, options?: RayWriteOptions): Promise<RayLaunch>;
+  /** Like `up`, but changes the cluster if it exists. `force` takes over fields that someone else has set. */
+  apply(cluster: RayClusterOptions, options?: RayWriteOptions & { readonly force?: boolean }): Promise<RayLaunch>;
+  /** The state is `Unknown` if there is no such cluster. */
+  status(name: string, options?: RayCallOptions): Promise<RayClusterStatus>;
+  list(
+    options?: RayCallOptions & { readonly queued?: boolean; readonly allNamespaces?: boolean },
+  ): Promise<RayClusterStatus[]>;
+  /**
+   * Yields the status at each new stage or reason, and ends after the stage `ready`.
+   * It throws `RayClusterError` if the cluster fails or goes, and `TimeoutError` after `timeoutMs`.
+   *
+   * @example
+   * for await (const { stage, message } of slipway.ray.progress("demo")) console.log(stage, message);
+   */
+  progress(name: string, options?: RayWaitOptions): AsyncIterable<RayClusterStatus>;
+  /** The last status of `progress`. */
+  waitReady(name: string, options?: RayWaitOptions): Promise<RayClusterStatus>;
+  /** Deletes the cluster, its wrapper and its local certificates. False if there was none. */
+  down(name: string, options?: RayCallOptions & { readonly wait?: boolean }): Promise<boolean>;
+  dashboard(name: string, options?: RayAccessOptions): Promise<RayDashboard>;
+  /** A client for the cluster's Jobs API, through its Route or Ingress, or else a port-forward. */
+  jobs(name: string, options?: RayAccessOptions): Promise<Jobs>;
+  /** Writes a client certificate if one is needed, and returns the variables for Python's `ray.init()`. */
+  env(name: string, options?: RayCallOptions & CertificateOptions): Promise<Record<string, string>>;
+  /** The namespace's Kueue queues; none if there is no Kueue or the caller may not list them. */
+  localQueues(options?: RayCallOptions): Promise<RayLocalQueue[]>;
+}
+
+export function createRay(connection: KubeClient): Ray {
+  const clientFor = (options?: CallOptions): KubeClient => connection.with({ signal: options?.signal });
+  const refOf = (name: string, options?: RayCallOptions): Ref => {
+    return { name, namespace: options?.namespace ?? connection.namespace };
+  };
+  const access = async (name: string, options: RayAccessOptions = {}): Promise<Access> => {
+    const { cluster, observed } = await requireHead(clientFor(options), refOf(name, options));
+    return openDashboard(clientFor(options), cluster, observed, options);
+  };
+
+  const ray: Ray = {
+    async up(cluster, options): Promise<RayLaunch> {
+      const { launchCluster } = await import("./client/launch.js");
+      return launchCluster(clientFor(options), cluster, { dryRun: options?.dryRun });
+    },
+    async apply(cluster, options): Promise<RayLaunch> {
+      const { launchCluster } = await import("./client/launch.js");
+      return launchCluster(clientFor(options), cluster, { ...options, update: true });
+    },
+    async status(name, options): Promise<RayClusterStatus> {
+      const [client, ref] = [clientFor(options), refOf(name, options)];
+      const observed = await observe(client, clusterSources(ref));
+      const cluster = findCluster(observed, ref);
+      const whole = cluster ? await withPlatformRoutes(client, cluster, observed) : observed;
+      return describeCluster(whole, ref, ingressOf(client));
+    },
+    async list(options = {}): Promise<RayClusterStatus[]> {
+      const namespace = options.allNamespaces ? undefined : (options.namespace ?? connection.namespace);
+      const observed = await observe(clientFor(options), clusterSources({ namespace }));
+      const all = clusterRefs(observed).map((ref) => describeCluster(observed, ref, ingressOf(connection)));
+      return options.queued ? all.filter(({ state }) => state === "Queued" || state === "Queueing") : all;
+    },
+    progress: (name, options = {}) => clusterProgress(clientFor(options), refOf(name, options), options),
+    async waitReady(name, options): Promise<RayClusterStatus> {
+      let last: RayClusterStatus | undefined;
+      for await (const status of ray.progress(name, options)) last = status;
+      return last as RayClusterStatus;
+    },
+    async down(name, options): Promise<boolean> {
+      const ref = refOf(name, options);
+      const { clusters, wrappers } = clusterSources(ref);
+      const waitOn = options?.wait ? { clusters, wrappers } : undefined;
+      const existed = await takeDown(clientFor(options), RayClusters, ref, waitOn);
+      await (await import("./client/certificates.js")).removeCertificates(ref);
+      return existed;
+    },
+    async dashboard(name, options): Promise<RayDashboard> {
+      const { http, token, forwarded } = await access(name, options);
+      return { url: http.url, token, forwarded, close: () => http.close() };
+    },
+    jobs: async (name, options) => createJobs((await access(name, options)).http, connection.signal),
+    async env(name, options = {}): Promise<Record<string, string>> {
+      const [client, ref] = [clientFor(options), refOf(name, options)];
+      const { cluster, observed } = await requireHead(client, ref);
+      const { clientUrl, clusterUrl = "" } = describeCluster(observed, ref, ingressOf(client));
+      const { clientCertificate } = await import("./client/certificates.js");
+      const hasToken = dashboardAuthOf(cluster) === "token";
+      return {
+        RAY_ADDRESS: clientUrl ?? clusterUrl,
+        ...(usesTls(cluster) && (await clientCertificate(client, cluster, options))),
+        ...(hasToken && { RAY_AUTH_MODE: "token", RAY_AUTH_TOKEN: await readRayToken(client, cluster) }),
+      };
+    },
+    async localQueues(options): Promise<RayLocalQueue[]> {
+      const { readQueues } = await import("./client/way.js");
+      const queues = await readQueues(clientFor(options), options?.namespace ?? connection.namespace);
+      return typeof queues === "string" ? [] : [...queues];
+    },
+  };
+  return ray;
+}

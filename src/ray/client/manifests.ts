@@ -1,0 +1,143 @@
+// Pure: from options and a way to run, to the object that is written.
+import { AppWrappers, AppWrappersV1beta2, AUTO_MACHINE_TYPES, MACHINE_TYPES_LABEL } from "../../api/appwrapper.js";
+import { QUEUE_NAME_LABEL } from "../../api/kueue.js";
+import { RAY_CLUSTER_LABEL, type RayClusterSpec, RayClusters } from "../../api/ray.js";
+import { type Kind, manifest } from "../../kube/kind.js";
+import { isLabelValue } from "../../kube/names.js";
+import type { KubeObject, Manifest, ObjectMeta } from "../../kube/objects.js";
+import { formatDuration } from "../../support/duration.js";
+import { InvalidInputError } from "../../support/errors.js";
+import { DEFAULT_IDLE_TIMEOUT_MS, idleTimeoutOf } from "../conventions.js";
+import { clusterMarks, clusterSpec, type Placement } from "./cluster-spec.js";
+import { CLUSTER_SIZES, checkName, podGroups, type Sizes } from "./shape.js";
+import type { RayClusterOptions, RayLaunch, RayVia } from "./types.js";
+
+/** How a workload will start. */
+export interface Way {
+  readonly wrapper?: "v1beta1" | "v1beta2" | undefined;
+  readonly queue?: string | undefined;
+  /** The value of `dispatchPriority`'s class. */
+  readonly priority?: number | undefined;
+}
+
+/** What to write, and what to tell the caller of it. */
+export interface Plan {
+  readonly kind: Kind;
+  readonly object: Manifest;
+  readonly launch: RayLaunch;
+}
+
+export const MAX_CLUSTER_NAME = 53;
+const INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type";
+const PRIORITY_CLASS_LABEL = "kueue.x-k8s.io/priority-class";
+
+export function planCluster(asked: RayClusterOptions, namespace: string | undefined, way: Way): Plan {
+  const { name } = asked;
+  checkName(name, MAX_CLUSTER_NAME);
+  const buysMachines = asked.machineTypes && way.wrapper === "v1beta1";
+  const idleTimeout = asked.idleTimeout ?? (buysMachines ? formatDuration(DEFAULT_IDLE_TIMEOUT_MS) : undefined);
+  const options = { ...asked, idleTimeout };
+  const { labels, annotations } = clusterMarks(options);
+  const metadata = { name, namespace, labels: { ...labels, [RAY_CLUSTER_LABEL]: name }, annotations };
+  const cluster = { metadata, spec: placedSpec(options, CLUSTER_SIZES, way) };
+  const plan = planWorkload(RayClusters, cluster, cluster.spec, options, way);
+  return { ...plan, launch: { ...plan.launch, idleTimeoutMs: idleTimeoutOf(cluster) } };
+}
+
+/** A cluster's spec, with its pods tied to the machine types that were asked for. */
+export function placedSpec(options: RayClusterOptions, sizes: Sizes, way: Way): RayClusterSpec {
+  const groups = podGroups(options, sizes);
+  const types = machineTypesOf(options, groups.length);
+  const placements = groups.map((_, index): Placement => {
+    if (!types || types === AUTO_MACHINE_TYPES) return {};
+    if (way.wrapper !== "v1beta1") return { nodeSelector: { [INSTANCE_TYPE_LABEL]: types[index] ?? "" } };
+    // InstaScale's convention, which the dispatcher points at the machines that were bought.
+    const matchExpressions = [{ key: options.name, operator: "In", values: [options.name] }];
+    const required = { nodeSelectorTerms: [{ matchExpressions }] };
+    return { affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: required } } };
+  });
+  return clusterSpec(options, groups, placements);
+}
+
+/** Queues or wraps a RayCluster or RayJob, whose pods `spec` describes. */
+export function planWorkload<T extends KubeObject>(
+  kind: Kind<T>,
+  object: T,
+  spec: RayClusterSpec,
+  options: RayClusterOptions,
+  way: Way,
+): Plan {
+  checkWay(options, way);
+  const { name, namespace } = object.metadata;
+  const queueLabels = {
+    ...(way.queue && { [QUEUE_NAME_LABEL]: way.queue }),
+    ...(options.priorityClass && { [PRIORITY_CLASS_LABEL]: options.priorityClass }),
+  };
+  const via: RayVia = way.wrapper ? "appwrapper" : way.queue ? "kueue" : "plain";
+  const plan = <O extends KubeObject>(outer: Kind<O>, content: O): Plan => {
+    const written = manifest(outer, content);
+    const launch = { name, namespace: namespace ?? "", via, queue: way.queue, manifest: written };
+    return { kind: outer, object: written, launch };
+  };
+  if (!way.wrapper) {
+    const labels = { ...object.metadata.labels, ...queueLabels };
+    return plan(kind, { ...object, metadata: { ...object.metadata, labels } });
+  }
+
+  const template = manifest(kind, object);
+  const metadata: ObjectMeta = { name, namespace, labels: { ...options.labels, ...queueLabels } };
+  if (way.wrapper === "v1beta2") return plan(AppWrappersV1beta2, { metadata, spec: { components: [{ template }] } });
+
+  const groups = [{ ...spec.headGroupSpec, replicas: 1 }, ...(spec.workerGroupSpecs ?? [])];
+  const custompodresources = groups.map(({ replicas = 1, template: pod }) => {
+    const { requests = {}, limits } = pod.spec.containers[0]?.resources ?? {};
+    return { replicas, requests, limits };
+  });
+  const types = machineTypesOf(options, groups.length);
+  return plan(AppWrappers, {
+    metadata: { ...metadata, labels: { ...metadata.labels, ...(types && { [MACHINE_TYPES_LABEL]: joined(types) }) } },
+    spec: {
+      priority: way.priority,
+      resources: { GenericItems: [{ replicas: 1, custompodresources, generictemplate: template }] },
+    },
+  });
+}
+
+function checkWay(options: RayClusterOptions, { wrapper, queue }: Way): void {
+  if (options.enableAutoscaling && (wrapper || queue)) {
+    const holder = queue ? `queue ${queue}` : "an AppWrapper";
+    throw new InvalidInputError(`enableAutoscaling: ${holder} admits a cluster of one fixed size`, {
+      hint: "Give a fixed number of workers, or start it outside any queue with --via plain.",
+    });
+  }
+  if (options.priorityClass && !queue) throw new InvalidInputError("priorityClass needs a Kueue queue");
+  if (options.dispatchPriority && wrapper !== "v1beta1") {
+    throw new InvalidInputError("dispatchPriority needs a v1beta1 AppWrapper; with Kueue, use priorityClass");
+  }
+  if (isAuto(options) && wrapper !== "v1beta1" && !queue) {
+    throw new InvalidInputError("machineTypes: auto needs a v1beta1 AppWrapper or a Kueue queue");
+  }
+}
+
+function isAuto({ machineTypes }: RayClusterOptions): boolean {
+  return String(machineTypes) === AUTO_MACHINE_TYPES;
+}
+
+/** One type for each group of pods. */
+function machineTypesOf(options: RayClusterOptions, groups: number): string[] | "auto" | undefined {
+  if (isAuto(options)) return AUTO_MACHINE_TYPES;
+  if (!options.machineTypes) return undefined;
+  const types = [...options.machineTypes];
+  if (types.includes(AUTO_MACHINE_TYPES)) throw new InvalidInputError("machineTypes: auto must stand alone");
+  if (types.length === 1) return Array.from({ length: groups }, () => types).flat();
+  if (types.length === groups) return types;
+  throw new InvalidInputError(
+    `machineTypes: give 1 type for all pods, or ${groups} (the head's, then each worker group's), not ${types.length}`,
+  );
+}
+
+function joined(types: readonly string[] | "auto"): string {
+  const value = [types].flat().join("_");
+  if (isLabelValue(value)) return value;
+  throw new InvalidInputError(`machineTypes: "${value}" does not fit in the 63 characters of a label; try auto`);
+}

@@ -1,0 +1,182 @@
+// Reads the objects that bear on Ray clusters. All but the clusters themselves may be hidden from the caller.
+import { AppWrappers, AppWrappersV1beta2 } from "../../api/appwrapper.js";
+import { type CoreEvent, CoreEvents } from "../../api/core.js";
+import { type HttpRoute, HttpRoutes } from "../../api/gateway.js";
+import { KUEUE_VERSIONS, type Workload } from "../../api/kueue.js";
+import { type Ingress, Ingresses } from "../../api/networking.js";
+import { type Pod, Pods } from "../../api/pod.js";
+import { RAY_CLUSTER_LABEL, type RayCluster, RayClusters, type RayJob, RayJobs } from "../../api/ray.js";
+import { type Route, Routes } from "../../api/route.js";
+import type { KubeClient } from "../../kube/client.js";
+import { ifVisible, isForbidden, isTransient } from "../../kube/errors.js";
+import type { Kind } from "../../kube/kind.js";
+import type { KubeObject, Stored } from "../../kube/objects.js";
+import type { ListOptions } from "../../kube/options.js";
+import { byName, withLabels } from "../../kube/selector.js";
+import { snapshots } from "../../kube/wait.js";
+import { Bell, openScope, pause } from "../../support/async.js";
+import { type Wrapper, wrappedObjects } from "../wrapped.js";
+
+/** Any superset of what concerns a cluster will do: readers pick by namespace, name and owner. */
+export interface Observed {
+  readonly clusters?: readonly RayCluster[];
+  readonly rayJobs?: readonly RayJob[];
+  readonly wrappers?: readonly Wrapper[];
+  readonly workloads?: readonly Workload[];
+  readonly pods?: readonly Pod[];
+  readonly routes?: readonly Route[];
+  readonly ingresses?: readonly Ingress[];
+  readonly httpRoutes?: readonly HttpRoute[];
+  readonly events?: readonly CoreEvent[];
+}
+
+export interface Ref {
+  readonly name: string;
+  readonly namespace: string;
+}
+
+/** A cluster or job, and the wrapper that holds it. Either may be absent. */
+export interface Held<T extends KubeObject = KubeObject> {
+  readonly live: Stored<T> | undefined;
+  readonly wrapper: Stored<Wrapper> | undefined;
+}
+
+/** One collection, in the first of `kinds` that the caller can list. */
+interface Source {
+  readonly kinds: readonly Kind[];
+  readonly options: ListOptions;
+  readonly required?: boolean;
+}
+
+export type Sources = Partial<Record<keyof Observed, Source>>;
+
+const POLL_MS = 2000;
+
+function queueSources(namespace: string | undefined): Sources {
+  return {
+    wrappers: { kinds: [AppWrappers, AppWrappersV1beta2], options: { namespace } },
+    workloads: { kinds: KUEUE_VERSIONS.map(({ Workloads }) => Workloads), options: { namespace } },
+  };
+}
+
+/** A cluster and the ways to reach it. */
+export function accessSources({ name, namespace }: Partial<Ref>): Sources {
+  return {
+    clusters: { kinds: [RayClusters], options: { namespace, fieldSelector: name && byName(name) }, required: true },
+    routes: { kinds: [Routes], options: { namespace } },
+    ingresses: { kinds: [Ingresses], options: { namespace } },
+    httpRoutes: { kinds: [HttpRoutes], options: { namespace } },
+  };
+}
+
+/** Without a name, every cluster; without a namespace, everywhere. */
+export function clusterSources(ref: Partial<Ref>): Sources {
+  const { name, namespace } = ref;
+  const labelSelector = name ? withLabels({ [RAY_CLUSTER_LABEL]: name }) : RAY_CLUSTER_LABEL;
+  const fieldSelector = "type=Warning,involvedObject.kind=RayCluster";
+  return {
+    ...accessSources(ref),
+    ...queueSources(namespace),
+    pods: { kinds: [Pods], options: { namespace, labelSelector } },
+    events: { kinds: [CoreEvents], options: { namespace, fieldSelector } },
+  };
+}
+
+export function rayJobSources({ name, namespace }: Partial<Ref>): Sources {
+  return {
+    ...queueSources(namespace),
+    rayJobs: { kinds: [RayJobs], options: { namespace, fieldSelector: name && byName(name) }, required: true },
+  };
+}
+
+export async function observe(client: KubeClient, sources: Sources): Promise<Observed> {
+  const entries = Object.entries(sources).map(async ([key, source]) => [key, (await read(client, source))?.items]);
+  return Object.fromEntries(await Promise.all(entries));
+}
+
+/** Yields what is there now, after each change, and whenever `bell` rings. It ends only by a throw. */
+export async function* follow(parent: KubeClient, sources: Sources, bell = new Bell()): AsyncGenerator<Observed> {
+  const { signal, close } = openScope(parent.signal);
+  const client = parent.with({ signal });
+  const latest: Record<string, KubeObject[]> = {};
+  const failures: unknown[] = [];
+  try {
+    const starts = Object.entries(sources).map(async ([key, source]) => {
+      const first = await read(client, source);
+      if (!first) return;
+      latest[key] = first.items;
+      const update = (items: KubeObject[]): void => {
+        latest[key] = items;
+        bell.ring();
+      };
+      keepCurrent(client, first.kind, source.options, update).catch((error: unknown) => {
+        failures.push(error);
+        bell.ring();
+      });
+    });
+    await Promise.all(starts);
+    for (; ; await bell.wait(signal)) {
+      signal.throwIfAborted();
+      if (failures.length > 0) throw failures[0];
+      yield { ...latest };
+    }
+  } finally {
+    close();
+  }
+}
+
+export async function findHeld<T extends KubeObject>(client: KubeClient, kind: Kind<T>, ref: Ref): Promise<Held<T>> {
+  const [live, { wrappers }] = await Promise.all([
+    client.find(kind, ref),
+    observe(client, { wrappers: queueSources(ref.namespace).wrappers }),
+  ]);
+  return { live, wrapper: wrapperOf(wrappers, kind, ref, live) as Stored<Wrapper> | undefined };
+}
+
+/** The wrapper that made `live`, or else the one that will make an object of this name. */
+export function wrapperOf(
+  wrappers: readonly Wrapper[] | undefined,
+  kind: Kind,
+  { name, namespace }: Ref,
+  live: KubeObject | undefined,
+): Wrapper | undefined {
+  return wrappers?.find(
+    (wrapper) =>
+      wrapper.metadata.namespace === namespace &&
+      wrappedObjects(wrapper, kind).some(({ metadata }) => metadata.name === name) &&
+      (!live || isOwnedBy(live, wrapper)),
+  );
+}
+
+export function isOwnedBy(object: KubeObject, owner: KubeObject): boolean {
+  return object.metadata.ownerReferences?.some(({ uid }) => uid === owner.metadata.uid) ?? false;
+}
+
+async function read(client: KubeClient, source: Source): Promise<{ kind: Kind; items: KubeObject[] } | undefined> {
+  for (const kind of source.kinds) {
+    const listing = client.list(kind, source.options);
+    const items = await (source.required ? listing : ifVisible(listing));
+    if (items) return { kind, items };
+  }
+  return undefined;
+}
+
+/** Watches where the caller may, and polls where they may only list. */
+async function keepCurrent(
+  client: KubeClient,
+  kind: Kind,
+  options: ListOptions,
+  update: (items: KubeObject[]) => void,
+): Promise<void> {
+  try {
+    for await (const items of snapshots(client, kind, options)) update(items);
+  } catch (error) {
+    if (!isForbidden(error) && !isTransient(error)) throw error;
+  }
+  for (;;) {
+    await pause(POLL_MS, client.signal);
+    await client.list(kind, options).then(update, (error: unknown) => {
+      if (!isTransient(error)) throw error;
+    });
+  }
+}

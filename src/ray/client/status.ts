@@ -1,0 +1,169 @@
+// Pure: what the observed objects say of a cluster. Status, lists and waits all come from here.
+import type { IngressExtension } from "../../api/ingress-extension.js";
+import { QUEUE_NAME_LABEL } from "../../api/kueue.js";
+import type { Pod, PodTemplate } from "../../api/pod.js";
+import { RAY_CLUSTER_LABEL, RAY_PORTS, type RayCluster, RayClusters } from "../../api/ray.js";
+import { findCondition, isConditionTrue } from "../../kube/conditions.js";
+import { isDeleting, keyOf } from "../../kube/objects.js";
+import { sum } from "../../support/collections.js";
+import { annotationOf, dashboardAuthOf, idleTimeoutOf, PREPARED_BY_SLIPWAY } from "../conventions.js";
+import { wrappedObjects } from "../wrapped.js";
+import { admissionVerdict, type Verdict } from "./admission.js";
+import { endpointOf, serviceHost } from "./endpoints.js";
+import { type Observed, type Ref, wrapperOf } from "./observe.js";
+import type { RayClusterStatus, RayGroupStatus } from "./types.js";
+
+const ORDINARY_WAITS = ["ContainerCreating", "PodInitializing"];
+
+export function findCluster({ clusters }: Observed, ref: Ref): RayCluster | undefined {
+  return clusters?.find(({ metadata }) => metadata.name === ref.name && metadata.namespace === ref.namespace);
+}
+
+/** Every cluster, with those that a wrapper has yet to make. */
+export function clusterRefs({ clusters = [], wrappers = [] }: Observed): Ref[] {
+  const all = [...clusters, ...wrappers.flatMap((wrapper) => wrappedObjects(wrapper, RayClusters))];
+  const refs = new Map(
+    all.map(({ metadata: { name, namespace = "" } }) => [keyOf({ name, namespace }), { name, namespace }]),
+  );
+  return [...refs].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, ref]) => ref);
+}
+
+export function describeCluster(observed: Observed, ref: Ref, ingress?: IngressExtension): RayClusterStatus {
+  const { name, namespace } = ref;
+  const live = findCluster(observed, ref);
+  const wrapper = wrapperOf(observed.wrappers, RayClusters, ref, live);
+  const holder = wrapper ?? live;
+  if (!holder) {
+    const verdict = { state: "Unknown", stage: "queue", reason: "NotFound", message: "it does not exist" } as const;
+    return { name, namespace, ...verdict, workers: { ready: 0, desired: 0 }, groups: [] };
+  }
+  const declared = live ?? (wrapper && wrappedObjects(wrapper, RayClusters).find((it) => it.metadata.name === name));
+  // No schema has checked what a wrapper holds.
+  const cluster = Array.isArray(declared?.spec?.headGroupSpec?.template?.spec?.containers) ? declared : undefined;
+  const groups = cluster ? groupsOf(cluster) : [];
+  const workers = { ready: live?.status?.readyWorkerReplicas ?? 0, desired: desiredWorkers(live, groups) };
+  const queue = holder.metadata.labels?.[QUEUE_NAME_LABEL];
+  const verdict: Verdict = [holder, live].some((object) => object && isDeleting(object))
+    ? { state: "Stopping", stage: "pods", reason: "Deleting", message: "it is being taken down" }
+    : (admissionVerdict(live, wrapper, observed.workloads) ?? runningVerdict(live, workers, observed));
+  return {
+    name,
+    namespace,
+    ...verdict,
+    via: wrapper ? "appwrapper" : queue ? "kueue" : "plain",
+    queue,
+    workers,
+    groups,
+    auth: cluster && (live || annotationOf(cluster, "auth") !== "oauth" ? dashboardAuthOf(cluster) : "oauth"),
+    ...(live && urlsOf(live, observed, ingress)),
+    idleTimeoutMs: cluster && idleTimeoutOf(cluster),
+    idleSince: live && annotationOf(live, "idleSince"),
+    createdAt: holder.metadata.creationTimestamp,
+  };
+}
+
+/** `state` stays `ready` after the head has died, so it counts only where KubeRay writes no conditions. */
+export function isHeadReady({ status }: RayCluster): boolean {
+  return status?.conditions?.length ? isConditionTrue(status.conditions, "HeadPodReady") : status?.state === "ready";
+}
+
+function groupsOf({ spec }: RayCluster): RayGroupStatus[] {
+  const group = (name: string, replicas: number, template: PodTemplate | undefined): RayGroupStatus => {
+    const { requests = {}, limits = {} } = template?.spec?.containers?.[0]?.resources ?? {};
+    return { name, replicas, requests, limits };
+  };
+  const workers = Array.isArray(spec.workerGroupSpecs) ? spec.workerGroupSpecs : [];
+  return [
+    group("head", 1, spec.headGroupSpec.template),
+    ...workers.map((it) => group(it.groupName, it.replicas ?? it.minReplicas ?? 0, it.template)),
+  ];
+}
+
+/** Right after a resize, KubeRay's own count is still the old one. */
+function desiredWorkers(live: RayCluster | undefined, groups: readonly RayGroupStatus[]): number {
+  const { desiredWorkerReplicas, observedGeneration } = live?.status ?? {};
+  const isCurrent = observedGeneration === undefined || observedGeneration === live?.metadata.generation;
+  return (isCurrent ? desiredWorkerReplicas : undefined) ?? sum(groups.slice(1).map(({ replicas }) => replicas));
+}
+
+function urlsOf(cluster: RayCluster, observed: Observed, ingress?: IngressExtension): Partial<RayClusterStatus> {
+  const host = serviceHost(cluster);
+  return {
+    dashboardUrl: endpointOf(cluster, "dashboard", observed, ingress)?.url ?? `http://${host}:${RAY_PORTS.dashboard}`,
+    clientUrl: endpointOf(cluster, "client", observed, ingress)?.url,
+    clusterUrl: `ray://${host}:${RAY_PORTS.client}`,
+  };
+}
+
+function runningVerdict(
+  cluster: RayCluster | undefined,
+  workers: RayClusterStatus["workers"],
+  observed: Observed,
+): Verdict {
+  const starting = (reason: string, message: string): Verdict => ({
+    state: "Starting",
+    stage: "pods",
+    reason,
+    message,
+  });
+  if (!cluster) return starting("Dispatched", "the AppWrapper is dispatched, and its RayCluster comes next");
+  const { status, spec, metadata } = cluster;
+  if (spec.suspend) return { state: "Suspended", stage: "pods", reason: "Suspended", message: "spec.suspend is set" };
+
+  const failure = isConditionTrue(status?.conditions, "ReplicaFailure")
+    ? findCondition(status?.conditions, "ReplicaFailure")
+    : undefined;
+  if (failure || status?.state === "failed") {
+    const message = failure?.message || status?.reason || "KubeRay reports a failure";
+    return { state: "Failed", stage: "pods", reason: failure?.reason ?? "Failed", message };
+  }
+  if (isHeadReady(cluster) && workers.ready >= workers.desired) return accessVerdict(cluster, observed);
+
+  const client = endpointOf(cluster, "client", observed);
+  if (!isHeadReady(cluster) && client && !client.url && !client.refusal) {
+    return starting("RoutePending", `the head's certificate needs a host, and no router has admitted ${client.object}`);
+  }
+  const trouble = observed.pods
+    ?.filter((pod) => pod.metadata.namespace === metadata.namespace && !isDeleting(pod))
+    .filter((pod) => pod.metadata.labels?.[RAY_CLUSTER_LABEL] === metadata.name)
+    .map(troubleOf)
+    .find(Boolean);
+  if (trouble) return starting(trouble.reason, trouble.message);
+  if (!status?.conditions?.length && !status?.state) {
+    // KubeRay answers a spec that it refuses with an Event alone.
+    const refusal = observed.events?.findLast(
+      ({ involvedObject, reason }) => involvedObject.uid === metadata.uid && reason?.startsWith("InvalidRayCluster"),
+    );
+    if (refusal) return { ...starting(refusal.reason ?? "", refusal.message ?? ""), state: "Failed" };
+    return starting("AwaitingKubeRay", "KubeRay has not reported on the cluster yet");
+  }
+  const head = isHeadReady(cluster) ? "the head is ready" : "the head is starting";
+  return starting("PodsStarting", `${head}; ${workers.ready} of ${workers.desired} workers are ready`);
+}
+
+function troubleOf({ metadata, status }: Pod): Pick<Verdict, "reason" | "message"> | undefined {
+  const scheduled = findCondition(status?.conditions, "PodScheduled");
+  const waiting = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])]
+    .map(({ state }) => state?.waiting)
+    .find((state) => state?.reason && !ORDINARY_WAITS.includes(state.reason));
+  const { reason, message } = (scheduled?.status === "False" ? scheduled : waiting) ?? {};
+  return reason ? { reason, message: `pod ${metadata.name}: ${message || reason}` } : undefined;
+}
+
+function accessVerdict(cluster: RayCluster, observed: Observed): Verdict {
+  const ready = (reason: string, message: string): Verdict => ({ state: "Ready", stage: "ready", reason, message });
+  const pending = (reason: string, message: string): Verdict => ({ state: "Ready", stage: "route", reason, message });
+  const dashboard = endpointOf(cluster, "dashboard", observed);
+  const refused = [dashboard, endpointOf(cluster, "client", observed)].find((endpoint) => endpoint?.refusal);
+  if (refused)
+    return ready("RouteRefused", `the cluster is ready, but ${refused.object} was refused: ${refused.refusal}`);
+  if (dashboard?.url) return ready("Ready", "the cluster is ready");
+  if (dashboard) return pending("RoutePending", `no router has admitted ${dashboard.object} yet`);
+
+  const exposure = annotationOf(cluster, "exposure");
+  if (exposure === undefined && annotationOf(cluster, "preparedBy") === PREPARED_BY_SLIPWAY) {
+    return pending("AwaitingOperator", "the Slipway operator has not exposed the dashboard yet");
+  }
+  const why = /^None: (.*)/s.exec(exposure ?? "")?.[1];
+  return ready("NotExposed", `the cluster is ready; its dashboard is reached by port-forward${why ? ` (${why})` : ""}`);
+}

@@ -1,0 +1,221 @@
+// The public types of `slipway.ray`. Option names are CodeFlare's, in camelCase.
+import type { CallOptions, DashboardTrust, JobStatus, JobSubmission } from "../jobs/types.js";
+
+type Strings = Readonly<Record<string, string>>;
+/** A piece of a pod spec, as Kubernetes spells it. */
+type KubernetesObject = Readonly<Record<string, unknown>>;
+/** Cores, or a quantity such as `500m`. */
+type Cpu = number | string;
+/** Gigabytes (`G`), or a quantity such as `8Gi`. */
+type Memory = number | string;
+
+export interface RayWorkerOptions {
+  /** Default 1. */
+  readonly numWorkers?: number;
+  /** With `enableAutoscaling`, both are required. */
+  readonly minWorkers?: number;
+  readonly maxWorkers?: number;
+  /** Default 1. */
+  readonly workerCpuRequests?: Cpu;
+  /** Default 1. */
+  readonly workerCpuLimits?: Cpu;
+  /** Default 3. */
+  readonly workerMemoryRequests?: Memory;
+  /** Default 6. */
+  readonly workerMemoryLimits?: Memory;
+  /** `nvidia.com/gpu` for each worker. */
+  readonly workerGpus?: number;
+  readonly workerExtendedResourceRequests?: Readonly<Record<string, number>>;
+  readonly workerTolerations?: readonly KubernetesObject[];
+}
+
+/** What a group leaves out, it takes from the cluster's own worker options. */
+export interface RayWorkerGroup extends RayWorkerOptions {
+  readonly name: string;
+}
+
+export interface RayIngressOptions {
+  readonly ingressName: string;
+  /** 8265 for the dashboard, or 10001 for the Ray client. */
+  readonly port: number;
+  readonly host?: string;
+  readonly path?: string;
+  readonly pathType?: "Prefix" | "Exact" | "ImplementationSpecific";
+  readonly annotations?: Strings;
+  readonly ingressClassName?: string;
+}
+
+/** How a cluster is started: at once, when Kueue admits it, or when its AppWrapper is dispatched. */
+export type RayVia = "plain" | "kueue" | "appwrapper";
+
+export interface RayClusterOptions extends RayWorkerOptions {
+  /** A DNS-1035 label of at most 53 characters. */
+  readonly name: string;
+  /** Default: the connection's. */
+  readonly namespace?: string;
+  /** Default: `rayproject/ray:2.55.1`, or its `-gpu` form when NVIDIA GPUs are asked for. */
+  readonly image?: string;
+  /** Default: read from the image's tag. */
+  readonly rayVersion?: string;
+  /** Default 1. */
+  readonly headCpuRequests?: Cpu;
+  /** Default 2. */
+  readonly headCpuLimits?: Cpu;
+  /** Default 5. */
+  readonly headMemoryRequests?: Memory;
+  /** Default 8. */
+  readonly headMemoryLimits?: Memory;
+  readonly headGpus?: number;
+  readonly headExtendedResourceRequests?: Readonly<Record<string, number>>;
+  readonly headTolerations?: readonly KubernetesObject[];
+  readonly workerGroups?: readonly RayWorkerGroup[];
+  /** Ray's name for each extended resource, beyond the accelerators that are built in. */
+  readonly extendedResourceMapping?: Strings;
+  readonly overwriteDefaultResourceMapping?: boolean;
+  readonly envs?: Strings;
+  readonly imagePullSecrets?: readonly string[];
+  readonly volumes?: readonly KubernetesObject[];
+  readonly volumeMounts?: readonly KubernetesObject[];
+  readonly labels?: Strings;
+  readonly annotations?: Strings;
+  /** Default: the default LocalQueue, else an AppWrapper where a dispatcher serves it, else `plain`. */
+  readonly via?: RayVia;
+  readonly localQueue?: string;
+  /** A Kueue WorkloadPriorityClass. */
+  readonly priorityClass?: string;
+  /** A PriorityClass for the pods, whose value also orders a v1beta1 AppWrapper. */
+  readonly dispatchPriority?: string;
+  /** One instance type for all pods, or the head's and then each worker group's, or `auto`. */
+  readonly machineTypes?: readonly string[] | "auto";
+  /** A duration such as `30m`, or `0` for never. Default: `1h` on machines that were bought for it, else never. */
+  readonly idleTimeout?: string;
+  /** Default `token`. With `none`, anyone who can reach the dashboard can run code. */
+  readonly auth?: "token" | "oauth" | "none";
+  /** Whether Ray clients outside the cluster may connect, with mutual TLS. Default: the operator's setting. */
+  readonly localInteractive?: boolean;
+  readonly ingressDomain?: string;
+  readonly ingressOptions?: { readonly ingresses: readonly RayIngressOptions[] };
+  readonly enableAutoscaling?: boolean;
+  readonly enableGcsFt?: boolean;
+  readonly redisAddress?: string;
+  readonly redisPasswordSecret?: { readonly name: string; readonly key: string };
+  readonly externalStorageNamespace?: string;
+  readonly enableUsageStats?: boolean;
+}
+
+/** What was written, and how it will start. */
+export interface RayLaunch {
+  readonly name: string;
+  readonly namespace: string;
+  readonly via: RayVia;
+  readonly queue?: string | undefined;
+  /** Undefined: it is never taken down for being idle. */
+  readonly idleTimeoutMs?: number | undefined;
+  /** The RayCluster or RayJob, or the AppWrapper that holds it. */
+  readonly manifest: { readonly apiVersion: string; readonly kind: string; readonly metadata: { name: string } };
+}
+
+/** `Unknown`: there is no such cluster. */
+export type RayClusterState =
+  "Unknown" | "Queueing" | "Queued" | "Suspended" | "Starting" | "Ready" | "Stopping" | "Failed";
+
+/** What a cluster waits for, in order. Only a wait tries the dashboard, so only a wait reports that stage. */
+export type RayStage = "queue" | "machines" | "pods" | "route" | "dashboard" | "ready";
+
+export interface RayGroupStatus {
+  readonly name: string;
+  readonly replicas: number;
+  /** For each pod. */
+  readonly requests: Readonly<Record<string, string | number>>;
+  readonly limits: Readonly<Record<string, string | number>>;
+}
+
+export interface RayClusterStatus {
+  readonly name: string;
+  readonly namespace: string;
+  readonly state: RayClusterState;
+  readonly stage: RayStage;
+  /** A code for the cause, such as `ImagePullBackOff`. */
+  readonly reason: string;
+  readonly message: string;
+  readonly via?: RayVia | undefined;
+  readonly queue?: string | undefined;
+  readonly workers: { readonly ready: number; readonly desired: number };
+  /** The head, then each worker group. */
+  readonly groups: readonly RayGroupStatus[];
+  readonly auth?: "token" | "oauth" | "kubernetes" | "none" | undefined;
+  /** From outside the cluster if it is exposed, else the Service's own URL. */
+  readonly dashboardUrl?: string | undefined;
+  /** `ray://…` from outside the cluster, if that is exposed. */
+  readonly clientUrl?: string | undefined;
+  /** `ray://…` from inside the cluster. */
+  readonly clusterUrl?: string | undefined;
+  readonly idleTimeoutMs?: number | undefined;
+  /** ISO 8601. */
+  readonly idleSince?: string | undefined;
+  readonly createdAt?: string | undefined;
+}
+
+export interface RayCallOptions extends CallOptions {
+  /** Default: the connection's. */
+  readonly namespace?: string | undefined;
+}
+
+export interface RayAccessOptions extends RayCallOptions, DashboardTrust {
+  /** Go through the API server even if the dashboard is exposed. */
+  readonly portForward?: boolean | undefined;
+  /** The port on 127.0.0.1 for a port-forward. Default: any free one. */
+  readonly localPort?: number | undefined;
+}
+
+export interface RayWaitOptions extends RayAccessOptions {
+  /** Default: no limit. */
+  readonly timeoutMs?: number | undefined;
+  /** Whether the dashboard must answer too. Default true. */
+  readonly dashboardCheck?: boolean | undefined;
+}
+
+export interface RayDashboard {
+  readonly url: string;
+  /** Ray's own token, if the cluster has one. Never a Kubernetes token. */
+  readonly token?: string | undefined;
+  /** True if `url` is a port-forward, which lasts until `close`. */
+  readonly forwarded: boolean;
+  close(): void;
+}
+
+export interface RayLocalQueue {
+  readonly name: string;
+  readonly isDefault: boolean;
+  readonly clusterQueue?: string | undefined;
+  readonly flavors: readonly string[];
+}
+
+export interface RayJobOptions
+  extends Pick<JobSubmission, "entrypoint" | "workingDir" | "excludes" | "pip" | "env" | "runtimeEnv"> {
+  /** A DNS-1035 label of at most 47 characters. */
+  readonly name: string;
+  readonly namespace?: string | undefined;
+  /** Run on this cluster. Give this or `cluster`. */
+  readonly clusterName?: string | undefined;
+  /** Run on a cluster that lives as long as the job. */
+  readonly cluster?: Omit<RayClusterOptions, "name" | "namespace" | "idleTimeout"> | undefined;
+  readonly activeDeadlineSeconds?: number | undefined;
+  /** How long the job's own cluster outlives it. Default 0. */
+  readonly ttlSecondsAfterFinished?: number | undefined;
+}
+
+export interface RayJobStatus {
+  readonly name: string;
+  readonly namespace: string;
+  /** `Queued`, or KubeRay's own word: `Initializing`, `Running`, `Suspended`, `Complete`, `Failed` and others. */
+  readonly state: string;
+  readonly ended: boolean;
+  /** Ray's verdict. The job has succeeded only if this is `SUCCEEDED`. */
+  readonly jobStatus?: JobStatus | undefined;
+  readonly message: string;
+  readonly clusterName?: string | undefined;
+  /** For the Jobs API of that cluster. */
+  readonly jobId?: string | undefined;
+  readonly createdAt?: string | undefined;
+}

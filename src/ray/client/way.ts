@@ -1,0 +1,106 @@
+import { AppWrappers, AppWrappersV1beta2 } from "../../api/appwrapper.js";
+import { DEFAULT_QUEUE_ANNOTATION, KUEUE_VERSIONS, QUEUE_NAME_LABEL } from "../../api/kueue.js";
+import { callerMay } from "../../api/rbac.js";
+import type { KubeClient } from "../../kube/client.js";
+import { firstServed } from "../../kube/discovery.js";
+import { ifVisible, isForbidden, MissingApiError } from "../../kube/errors.js";
+import { defineKind } from "../../kube/kind.js";
+import type { KubeObject } from "../../kube/objects.js";
+import { InvalidInputError } from "../../support/errors.js";
+import { valueAt } from "../../support/json.js";
+import { didYouMean } from "../../support/nearest.js";
+import type { Way } from "./manifests.js";
+import type { RayClusterOptions, RayLocalQueue } from "./types.js";
+
+/** What a namespace offers. */
+export interface Offer {
+  /** `hidden`: Kueue is there, but the caller may not list its queues. */
+  readonly queues: readonly RayLocalQueue[] | "hidden" | "absent";
+  readonly wrapper: Way["wrapper"];
+  readonly mayWrap: boolean;
+}
+
+const PriorityClasses = defineKind<KubeObject & { value: number }>(
+  "scheduling.k8s.io/v1",
+  "PriorityClass",
+  "priorityclasses",
+  "Cluster",
+);
+
+/** Unless told: the default queue, else a wrapper that a dispatcher serves, else a plain cluster. */
+export function chooseWay(options: RayClusterOptions, { queues, wrapper, mayWrap }: Offer): Way {
+  const { via } = options;
+  const named = options.localQueue || options.labels?.[QUEUE_NAME_LABEL];
+  if (named) checkQueue(named, queues);
+  const queue = named || (typeof queues === "string" ? undefined : queues.find(({ isDefault }) => isDefault)?.name);
+
+  if (via === "plain") {
+    if (named) throw new InvalidInputError("localQueue: a plain cluster waits in no queue");
+    return {};
+  }
+  if (via === "appwrapper") {
+    if (!wrapper) throw new MissingApiError("appwrappers.workload.codeflare.dev");
+    if (wrapper === "v1beta2") return { wrapper, queue };
+    if (named) throw new InvalidInputError("localQueue: this cluster's AppWrappers (v1beta1) do not go through Kueue");
+    return { wrapper };
+  }
+  if (queue) return { queue };
+  if (via === "kueue") throw new InvalidInputError("localQueue: this namespace has no default queue, so name one");
+  const needsWrapper = options.machineTypes || options.dispatchPriority;
+  return wrapper === "v1beta1" && (needsWrapper || (mayWrap && !options.enableAutoscaling)) ? { wrapper } : {};
+}
+
+/** The way that the options alone imply, for rendering without a cluster. */
+export function impliedWay(options: RayClusterOptions): Way {
+  const wrapper = options.localQueue ? "v1beta2" : "v1beta1";
+  return chooseWay(options, { queues: "hidden", wrapper, mayWrap: false });
+}
+
+export async function discoverWay(client: KubeClient, namespace: string, options: RayClusterOptions): Promise<Way> {
+  const [queues, served, mayWrap] = await Promise.all([
+    readQueues(client, namespace),
+    firstServed(client, [AppWrappers, AppWrappersV1beta2]),
+    callerMay(client, { verb: "create", group: AppWrappers.group, resource: AppWrappers.plural, namespace }),
+  ]);
+  const way = chooseWay(options, {
+    queues,
+    wrapper: served && (served === AppWrappers ? "v1beta1" : "v1beta2"),
+    mayWrap,
+  });
+  const name = options.dispatchPriority;
+  if (!name) return way;
+  const classes = await ifVisible(client.list(PriorityClasses));
+  const found = classes?.find(({ metadata }) => metadata.name === name);
+  if (classes && !found) throw new InvalidInputError(`dispatchPriority: there is no PriorityClass "${name}"`);
+  return { ...way, priority: found?.value };
+}
+
+export async function readQueues(client: KubeClient, namespace: string): Promise<Offer["queues"]> {
+  const kind = await firstServed(
+    client,
+    KUEUE_VERSIONS.map(({ LocalQueues }) => LocalQueues),
+  );
+  if (!kind) return "absent";
+  try {
+    return (await client.list(kind, { namespace })).map(({ metadata, spec, status }) => {
+      const flavors = ["flavors", "flavorsReservation"].flatMap((field) => valueAt(status, [field]) ?? []);
+      return {
+        name: metadata.name,
+        isDefault: metadata.annotations?.[DEFAULT_QUEUE_ANNOTATION]?.toLowerCase() === "true",
+        clusterQueue: spec?.clusterQueue,
+        flavors: [...new Set(flavors.map((flavor) => String(valueAt(flavor, ["name"]))))],
+      };
+    });
+  } catch (error) {
+    if (isForbidden(error)) return "hidden";
+    throw error;
+  }
+}
+
+function checkQueue(name: string, queues: Offer["queues"]): void {
+  if (queues === "hidden") return;
+  if (queues === "absent") throw new InvalidInputError(`localQueue: the cluster has no Kueue, so no queue "${name}"`);
+  const names = queues.map((queue) => queue.name);
+  if (names.includes(name)) return;
+  throw new InvalidInputError(`localQueue: this namespace has no LocalQueue "${name}".${didYouMean(name, names)}`);
+}

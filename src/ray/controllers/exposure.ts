@@ -1,0 +1,209 @@
+// Pure: the Routes, Ingresses or HTTPRoute that a cluster should have.
+import type { HttpRoute } from "../../api/gateway.js";
+import type { Ingress } from "../../api/networking.js";
+import { headServiceName, RAY_PORTS, type RayCluster } from "../../api/ray.js";
+import type { Route } from "../../api/route.js";
+import { fitName, isDnsSubdomain } from "../../kube/names.js";
+import type { ObjectMeta, StringMap } from "../../kube/objects.js";
+import { InvalidInputError } from "../../support/errors.js";
+import { tryParseJson } from "../../support/json.js";
+import { parseInput } from "../../support/schema.js";
+import type { RayIngressOptions } from "../client/types.js";
+import {
+  ANNOTATIONS,
+  annotationOf,
+  CHILD_LABEL,
+  childNames,
+  dashboardAuthOf,
+  type ExposureKind,
+  HTTP_ROUTE_LABELS,
+  usesTls,
+} from "../conventions.js";
+import { ingressList } from "../ingress-options.js";
+import type { RaySettings } from "./settings.js";
+
+/** Which optional APIs the cluster serves. */
+export interface Platform {
+  readonly routes: boolean;
+  readonly httpRoutes: boolean;
+}
+
+/** At most one of the lists has anything in it. */
+export interface Exposure {
+  readonly routes: Route[];
+  readonly ingresses: Ingress[];
+  readonly httpRoutes: HttpRoute[];
+  /** How the dashboard is exposed, or why it is not. */
+  readonly dashboard: ExposureKind | { readonly reason: string; readonly message: string };
+}
+
+const NOTHING = { routes: [], ingresses: [], httpRoutes: [] };
+const NGINX = "nginx.ingress.kubernetes.io";
+
+export function childMetadata({ metadata }: RayCluster, name: string): ObjectMeta {
+  return { name, namespace: metadata.namespace, labels: { [CHILD_LABEL]: metadata.name } };
+}
+
+export function planExposure(cluster: RayCluster, settings: RaySettings, platform: Platform): Exposure {
+  const prepared = annotationOf(cluster, "preparedBy") !== undefined;
+  const auth = dashboardAuthOf(cluster);
+  // A proxy or a certificate step that no webhook put there comes with a Route of its own.
+  const dashboard = auth === "none" ? annotationOf(cluster, "auth") === "none" : auth !== "oauth" || prepared;
+  const client = prepared && usesTls(cluster) === true && annotationOf(cluster, "clientAccess") !== "false";
+  const closed = {
+    reason: "DashboardUnprotected",
+    message: `it has no token auth; set spec.authOptions.mode to token, or the annotation ${ANNOTATIONS.auth} to none`,
+  };
+  try {
+    const exposure = exposeWith({ cluster, settings, dashboard, client }, platform);
+    return dashboard ? exposure : { ...exposure, dashboard: closed };
+  } catch (error) {
+    if (!(error instanceof InvalidInputError)) throw error;
+    return { ...NOTHING, dashboard: { reason: "IngressNotAllowed", message: error.message } };
+  }
+}
+
+interface Wanted {
+  readonly cluster: RayCluster;
+  readonly settings: RaySettings;
+  readonly dashboard: boolean;
+  readonly client: boolean;
+}
+
+function exposeWith(wanted: Wanted, platform: Platform): Exposure {
+  const { cluster, settings } = wanted;
+  // The proxy's login redirects to a Route, so it can have nothing else.
+  if (dashboardAuthOf(cluster) !== "oauth") {
+    const { domain, custom } = tenantIngresses(cluster, settings);
+    if (custom) return asIngresses(wanted, custom, domain);
+    if (settings.gateway && platform.httpRoutes) {
+      return {
+        ...NOTHING,
+        httpRoutes: wanted.dashboard ? [httpRouteFor(cluster, settings)] : [],
+        dashboard: "HTTPRoute",
+      };
+    }
+    if (!platform.routes && domain) return asIngresses(wanted, standardIngresses(cluster), domain);
+  }
+  if (platform.routes) return { ...NOTHING, routes: routesFor(wanted), dashboard: "Route" };
+  const message = "the cluster has no Routes, and the operator has no ingressDomain or gateway";
+  return { ...NOTHING, dashboard: { reason: "NoIngressDomain", message } };
+}
+
+/** OpenShift's host is `<route>-<namespace>.<domain>`, and its first label must fit in 63 characters. */
+export function routeName(cluster: RayCluster, port: "dashboard" | "client"): string {
+  const room = 63 - 1 - (cluster.metadata.namespace ?? "").length;
+  return fitName(childNames(cluster)[port], Math.max(room, 4));
+}
+
+function routesFor({ cluster, dashboard, client }: Wanted): Route[] {
+  const route = (
+    port: "dashboard" | "client",
+    service: string,
+    targetPort: string,
+    tls: Route["spec"]["tls"],
+  ): Route => ({
+    metadata: childMetadata(cluster, routeName(cluster, port)),
+    spec: { to: { kind: "Service", name: service }, port: { targetPort }, tls },
+  });
+  const head = headServiceName(cluster);
+  const insecureEdgeTerminationPolicy = "Redirect";
+  const toDashboard =
+    dashboardAuthOf(cluster) === "oauth"
+      ? route("dashboard", childNames(cluster).oauthService, "oauth-proxy", {
+          termination: "reencrypt",
+          insecureEdgeTerminationPolicy,
+        })
+      : route("dashboard", head, "dashboard", { termination: "edge", insecureEdgeTerminationPolicy });
+  return [
+    ...(dashboard ? [toDashboard] : []),
+    ...(client ? [route("client", head, "client", { termination: "passthrough" })] : []),
+  ];
+}
+
+function standardIngresses(cluster: RayCluster): RayIngressOptions[] {
+  return (["dashboard", "client"] as const).map((port) => ({
+    ingressName: childNames(cluster)[port],
+    port: RAY_PORTS[port],
+  }));
+}
+
+function hostUnder(domain: string, name: string, { metadata }: RayCluster): string {
+  return `${fitName(`${name.replaceAll(".", "-")}-${metadata.namespace}`)}.${domain}`;
+}
+
+function asIngresses(wanted: Wanted, list: readonly RayIngressOptions[], domain: string | undefined): Exposure {
+  const { cluster, settings } = wanted;
+  const allowed = list.filter(({ port }) => (port === RAY_PORTS.client ? wanted.client : wanted.dashboard));
+  const ingresses = allowed.map(({ ingressName, port, path = "/", pathType, ...options }): Ingress => {
+    const host = options.host ?? (domain && hostUnder(domain, ingressName, cluster));
+    if (!host) throw new InvalidInputError(`Ingress ${ingressName} needs a host, because there is no ingress domain`);
+    const isClient = port === RAY_PORTS.client;
+    const tuning: StringMap = isClient
+      ? { [`${NGINX}/ssl-passthrough`]: "true" }
+      : { [`${NGINX}/proxy-body-size`]: "100m" };
+    const backend = { service: { name: headServiceName(cluster), port: { number: port } } };
+    return {
+      metadata: { ...childMetadata(cluster, ingressName), annotations: { ...tuning, ...options.annotations } },
+      spec: {
+        ingressClassName: options.ingressClassName ?? settings.ingressClassName ?? (isClient ? "nginx" : undefined),
+        tls: settings.ingressTls && !isClient ? [{ hosts: [host] }] : undefined,
+        rules: [{ host, http: { paths: [{ path, pathType: pathType ?? "Prefix", backend }] } }],
+      },
+    };
+  });
+  const none = { reason: "NoDashboardIngress", message: `no Ingress was asked for on port ${RAY_PORTS.dashboard}` };
+  return { ...NOTHING, ingresses, dashboard: list.some(({ port }) => port === RAY_PORTS.dashboard) ? "Ingress" : none };
+}
+
+function httpRouteFor(cluster: RayCluster, { gateway, ingressDomain = "" }: RaySettings): HttpRoute {
+  const { hostname, ...parent } = gateway ?? { name: "" };
+  const { name, namespace = "" } = cluster.metadata;
+  const metadata = childMetadata(cluster, childNames(cluster).dashboard);
+  const labels = { ...metadata.labels, [HTTP_ROUTE_LABELS.name]: name, [HTTP_ROUTE_LABELS.namespace]: namespace };
+  const stripPrefix = {
+    type: "URLRewrite",
+    urlRewrite: { path: { type: "ReplacePrefixMatch", replacePrefixMatch: "/" } },
+  };
+  return {
+    metadata: { ...metadata, labels },
+    spec: {
+      parentRefs: [parent],
+      hostnames: [hostname ?? hostUnder(ingressDomain, metadata.name, cluster)],
+      rules: [
+        {
+          matches: [{ path: { type: "PathPrefix", value: hostname ? `/ray/${namespace}/${name}` : "/" } }],
+          filters: hostname ? [stripPrefix] : undefined,
+          backendRefs: [{ name: headServiceName(cluster), port: RAY_PORTS.dashboard }],
+        },
+      ],
+    },
+  };
+}
+
+/** What the cluster's owner asked for. The operator would write it with its own rights, so the admin must allow it. */
+export function tenantIngresses(
+  cluster: RayCluster,
+  { allowed, ingressDomain }: RaySettings,
+): { domain: string | undefined; custom: RayIngressOptions[] | undefined } {
+  const check = (what: string, value: string | undefined, list: keyof typeof allowed, isAllowed: boolean): void => {
+    if (value === undefined || isAllowed) return;
+    throw new InvalidInputError(`${what} "${value}" is not allowed by the operator's setting ray.allowed.${list}`);
+  };
+  const inDomains = (name = ""): boolean =>
+    isDnsSubdomain(name) && allowed.domains.some((domain) => name === domain || name.endsWith(`.${domain}`));
+
+  const domain = annotationOf(cluster, "ingressDomain");
+  check("the ingress domain", domain, "domains", domain === ingressDomain || inDomains(domain));
+  const text = annotationOf(cluster, "ingresses");
+  const custom =
+    text === undefined ? undefined : parseInput(ingressList, tryParseJson(text) ?? text, ANNOTATIONS.ingresses);
+  for (const { host, ingressClassName: name, annotations = {} } of custom ?? []) {
+    check("the host", host, "domains", inDomains(host));
+    check("the ingress class", name, "ingressClasses", allowed.ingressClasses.includes(name ?? ""));
+    for (const key of Object.keys(annotations)) {
+      check("the annotation", key, "ingressAnnotations", allowed.ingressAnnotations.includes(key));
+    }
+  }
+  return { domain: domain ?? ingressDomain, custom };
+}

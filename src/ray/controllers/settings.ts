@@ -1,0 +1,34 @@
+import * as z from "zod";
+import { isDnsLabel, isDnsSubdomain } from "../../kube/names.js";
+import { looseBoolean, section } from "../../support/schema.js";
+
+const dnsName = z.string().trim().refine(isDnsSubdomain, "is not a DNS name");
+
+export const raySettings = section({
+  /** Act on every RayCluster, not only on those with our label. */
+  manageAll: looseBoolean().default(false),
+  ingressDomain: dnsName.optional(),
+  ingressClassName: dnsName.optional(),
+  /** Serve dashboards' Ingresses over HTTPS, with the ingress controller's default certificate. */
+  ingressTls: looseBoolean().default(true),
+  gateway: z
+    .strictObject({ name: dnsName, namespace: dnsName, sectionName: dnsName.optional(), hostname: dnsName.optional() })
+    .optional(),
+  /** What tenants may ask for in their own Ingresses. */
+  allowed: section({
+    domains: z.array(dnsName).default([]),
+    ingressClasses: z.array(dnsName).default([]),
+    ingressAnnotations: z.array(z.string()).default([]),
+  }),
+  mTLSEnabled: looseBoolean().default(true),
+  rayDashboardOAuthEnabled: looseBoolean().default(false),
+  oauthProxyImage: z.string().min(1).default("registry.redhat.io/openshift4/ose-oauth-proxy:latest"),
+  networkPolicies: looseBoolean().default(true),
+  /** Namespaces that may reach a dashboard's port, besides the cluster's own. */
+  ingressNamespaces: z.array(z.string().refine(isDnsLabel, "is not a namespace name")).optional(),
+}).refine(
+  ({ gateway, ingressDomain }) => !gateway || gateway.hostname || ingressDomain,
+  "gateway needs ingressDomain, or a hostname of its own",
+);
+
+export type RaySettings = z.output<typeof raySettings>;

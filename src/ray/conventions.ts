@@ -1,0 +1,107 @@
+// What the SDK and the operator agree on. All of it is stored in clusters, so none of it may change.
+import { createHash } from "node:crypto";
+import { podTemplatesOf, type RayCluster } from "../api/ray.js";
+import { fitName } from "../kube/names.js";
+import { parseDuration } from "../support/duration.js";
+
+/** Label, `"true"` on the RayClusters that the operator may act on. */
+export const MANAGED_LABEL = "slipway.dev/managed";
+/** Label on what the operator makes for a cluster: the cluster's name. */
+export const CHILD_LABEL = "ray.openshift.ai/cluster-name";
+/** Labels on a dashboard's HTTPRoute. */
+export const HTTP_ROUTE_LABELS = { name: "ray.io/cluster-name", namespace: "ray.io/cluster-namespace" } as const;
+
+export const ANNOTATIONS = {
+  /** Set at creation by whichever operator's webhook prepared the pods. With it, children's names carry a hash. */
+  preparedBy: "ray.openshift.ai/version",
+  /** `oauth` asks for the OAuth proxy, and `none` allows an open dashboard. */
+  auth: "slipway.dev/dashboard-auth",
+  /** `true` asks for mutual TLS and the client endpoint, and `false` keeps that endpoint inside. */
+  clientAccess: "slipway.dev/client-access",
+  ingressDomain: "slipway.dev/ingress-domain",
+  /** A JSON list of `RayIngressOptions`. */
+  ingresses: "slipway.dev/ingresses",
+  /** A duration; `0` is never. */
+  idleTimeout: "slipway.dev/idle-timeout",
+  /** Written by the operator: when it first found the cluster idle. */
+  idleSince: "slipway.dev/idle-since",
+  /** Written by the operator: an `ExposureKind`, or `None: ` and the reason. */
+  exposure: "slipway.dev/exposure",
+} as const;
+
+/** The value of `ANNOTATIONS.preparedBy` that our webhook sets. */
+export const PREPARED_BY_SLIPWAY = "slipway";
+
+export type ExposureKind = "Route" | "Ingress" | "HTTPRoute";
+
+export const CERT_CONTAINER = "create-cert";
+export const OAUTH_CONTAINER = "oauth-proxy";
+export const OAUTH_PORT = 8443;
+
+export const DEFAULT_IDLE_TIMEOUT_MS = 60 * 60_000;
+/** The node selector key that ties pods to machines bought for them. */
+const MACHINE_OWNER_LABEL = "slipway.dev/owner";
+
+export function annotationOf({ metadata }: RayCluster, key: keyof typeof ANNOTATIONS): string | undefined {
+  return metadata.annotations?.[ANNOTATIONS[key]];
+}
+
+export type ChildNames = Readonly<
+  Record<
+    | "dashboard"
+    | "client"
+    | "caSecret"
+    | "tlsHosts"
+    | "oauthService"
+    | "oauthAccount"
+    | "oauthCookie"
+    | "oauthTls"
+    | "headPolicy"
+    | "workersPolicy",
+    string
+  >
+>;
+
+/** The names that the CodeFlare operator gives, so that its objects are adopted and its SDK finds ours. */
+export function childNames(cluster: RayCluster): ChildNames {
+  const { name } = cluster.metadata;
+  const hashed = annotationOf(cluster, "preparedBy") !== undefined;
+  const child = (suffix: string): string => {
+    const base = `${name}-${suffix}`;
+    const hash = createHash("sha256").update(`codeflare-raycluster-controller${base}`).digest("hex").slice(0, 8);
+    return hashed ? `${base}-${hash}` : base;
+  };
+  return {
+    dashboard: `ray-dashboard-${name}`,
+    client: `rayclient-${name}`,
+    caSecret: hashed ? child("ca-secret") : `ca-secret-${name}`,
+    tlsHosts: `${name}-tls-hosts`,
+    oauthService: fitName(child("oauth")),
+    oauthAccount: child("oauth-proxy"),
+    oauthCookie: child("oauth-config"),
+    oauthTls: child("proxy-tls-secret"),
+    headPolicy: child("head"),
+    workersPolicy: child("workers"),
+  };
+}
+
+/** What really guards the dashboard, going by the spec and not by what was asked for. */
+export function dashboardAuthOf({ spec }: RayCluster): "token" | "oauth" | "kubernetes" | "none" {
+  if (spec.headGroupSpec.template.spec.containers.some(({ name }) => name === OAUTH_CONTAINER)) return "oauth";
+  if (spec.authOptions?.mode !== "token") return "none";
+  return spec.authOptions.enableK8sTokenAuth ? "kubernetes" : "token";
+}
+
+/** The head's `RAY_USE_TLS`: undefined if it is not set. */
+export function usesTls({ spec }: RayCluster): boolean | undefined {
+  const variable = spec.headGroupSpec.template.spec.containers[0]?.env?.findLast(({ name }) => name === "RAY_USE_TLS");
+  return variable && /^(1|true)$/i.test(variable.value ?? "");
+}
+
+/** Milliseconds, or undefined for never. A value that does not parse is never, too. */
+export function idleTimeoutOf(cluster: RayCluster): number | undefined {
+  const asked = annotationOf(cluster, "idleTimeout");
+  if (asked !== undefined) return Math.max(0, parseDuration(asked) ?? 0) || undefined;
+  const onBoughtMachines = podTemplatesOf(cluster.spec).some(({ spec }) => spec.nodeSelector?.[MACHINE_OWNER_LABEL]);
+  return onBoughtMachines && cluster.metadata.labels?.[MANAGED_LABEL] === "true" ? DEFAULT_IDLE_TIMEOUT_MS : undefined;
+}

@@ -1,0 +1,151 @@
+// Not `fetch`: it always sends Sec-Fetch-Mode, and Ray refuses writes that look like a browser's.
+import { lookup } from "node:dns";
+import http, { type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
+import https from "node:https";
+import { getProxyForUrl } from "proxy-from-env";
+import { InvalidInputError, messageOf } from "../../support/errors.js";
+import { readText } from "../../support/files.js";
+import { tryParseJson } from "../../support/json.js";
+import { formatBytes, MiB, readAtMost } from "../../support/streams.js";
+import { DashboardError, isUntrusted } from "./errors.js";
+import type { DashboardTrust } from "./types.js";
+
+export interface DashboardAddress extends DashboardTrust {
+  readonly url: string;
+  /** Asked before each call, because a Kubernetes token may be renewed. */
+  readonly token?: (() => Promise<string | undefined>) | undefined;
+  /** PEM, trusted unless `caFile` is given. */
+  readonly ca?: string | undefined;
+  /** Connect to this address instead of resolving the URL's host. */
+  readonly connectTo?: string | undefined;
+  /** Never go through `$HTTPS_PROXY`. */
+  readonly direct?: boolean;
+  readonly onClose?: (() => void) | undefined;
+}
+
+export interface Call {
+  readonly method: "GET" | "POST" | "PUT" | "DELETE";
+  readonly path: string;
+  readonly body?: Uint8Array | object;
+  /** Leave the token out. */
+  readonly anonymous?: boolean;
+  readonly silenceMs?: number;
+  readonly signal?: AbortSignal | undefined;
+  readonly maxReplyBytes?: number;
+}
+
+const SILENCE_MS = 60_000;
+const MAX_REPLY_BYTES = 500 * MiB;
+
+/** HTTP to one Ray dashboard. Redirects are never followed, so a token goes nowhere else. */
+export class DashboardHttp {
+  readonly url: string;
+  readonly agent: http.Agent;
+  readonly #address: DashboardAddress;
+
+  private constructor(address: DashboardAddress, agent: http.Agent) {
+    this.url = address.url.replace(/\/+$/, "");
+    this.agent = agent;
+    this.#address = address;
+  }
+
+  static async open(address: DashboardAddress): Promise<DashboardHttp> {
+    const url = URL.canParse(address.url) ? new URL(address.url) : undefined;
+    if (!url || !/^https?:$/.test(url.protocol) || url.username || url.search || url.hash) {
+      throw new InvalidInputError("the dashboard's address must be a plain URL such as https://ray.example.com");
+    }
+    return new DashboardHttp(address, await agentFor(url, address));
+  }
+
+  async headers(): Promise<OutgoingHttpHeaders> {
+    const token = (await this.#address.token?.())?.trim();
+    if (token && /[^!-~]/.test(token)) throw new InvalidInputError("the dashboard's token is not one line of ASCII");
+    return { "user-agent": "slipway", ...(token && { authorization: `Bearer ${token}` }) };
+  }
+
+  /** Throws only if no reply came. */
+  async exchange(call: Call): Promise<{ status: number; text: string }> {
+    const { method, path, body, signal, silenceMs = SILENCE_MS, maxReplyBytes = MAX_REPLY_BYTES } = call;
+    const isJson = body !== undefined && !(body instanceof Uint8Array);
+    const headers = {
+      ...(!call.anonymous && (await this.headers())),
+      ...(isJson && { "content-type": "application/json" }),
+    };
+    const request = (this.url.startsWith("https:") ? https : http).request(this.url + path, {
+      method,
+      headers,
+      signal,
+      agent: this.agent,
+      timeout: silenceMs,
+    });
+    try {
+      const response = await new Promise<IncomingMessage>((resolve, reject) => {
+        request.on("timeout", () => request.destroy(new Error("it did not answer in time")));
+        request.on("response", resolve).on("error", reject);
+        request.end(isJson ? JSON.stringify(body) : body);
+      });
+      const reply = await readAtMost(response, maxReplyBytes);
+      if (!reply) throw new Error(`its reply is larger than ${formatBytes(maxReplyBytes)}`);
+      return { status: response.statusCode ?? 0, text: reply.toString() };
+    } catch (cause) {
+      signal?.throwIfAborted();
+      throw this.unreachable(cause);
+    }
+  }
+
+  async text(call: Call): Promise<string> {
+    const { status, text } = await this.exchange(call);
+    if (status >= 300) throw this.refusal(status, text);
+    return text;
+  }
+
+  async json<T>(call: Call): Promise<T> {
+    const parsed = tryParseJson(await this.text(call));
+    if (typeof parsed === "object" && parsed !== null) return parsed as T;
+    const hint = "Check that this is the address of a Ray dashboard.";
+    throw new DashboardError(`${this.url} did not answer with JSON`, { status: 200, hint });
+  }
+
+  refusal(status: number, text: string): DashboardError {
+    if ([302, 401, 403].includes(status)) {
+      const hint = "With --address, put the token in RAY_AUTH_TOKEN. `slipway ray dashboard NAME` prints it.";
+      return new DashboardError(`the Ray dashboard at ${this.url} wants a valid token (${status})`, { status, hint });
+    }
+    // Ray answers with a Python traceback, whose last line is the reason, and a router with a page.
+    const reason = /^\s*</.test(text) ? "" : (text.trim().split("\n").at(-1) ?? "").slice(0, 500);
+    return new DashboardError(`the Ray dashboard answered ${status}${reason && `: ${reason}`}`, { status });
+  }
+
+  unreachable(cause: unknown): DashboardError {
+    const hint = isUntrusted(cause)
+      ? "Name the CA of the cluster's ingress with --ca-file or NODE_EXTRA_CA_CERTS, or use --port-forward."
+      : undefined;
+    return new DashboardError(`cannot reach the Ray dashboard at ${this.url}: ${messageOf(cause)}`, { hint, cause });
+  }
+
+  close(): void {
+    this.agent.destroy();
+    this.#address.onClose?.();
+  }
+}
+
+async function agentFor(url: URL, address: DashboardAddress): Promise<http.Agent> {
+  const caFile = address.caFile ?? (address.ca ? undefined : process.env.CF_SDK_CA_CERT_PATH);
+  const tls = { ca: caFile ? await readText(caFile) : address.ca, rejectUnauthorized: !address.insecureSkipTlsVerify };
+  const isLocal = /^(127\.[\d.]+|\[::1\]|(.+\.)?localhost)$/.test(url.hostname);
+  const proxy = !address.direct && !address.connectTo && !isLocal && getProxyForUrl(url.href);
+  const secure = url.protocol === "https:";
+  if (proxy) {
+    const { HttpProxyAgent, HttpsProxyAgent } = await import("hpagent");
+    return new (secure ? HttpsProxyAgent : HttpProxyAgent)({ ...tls, proxy, keepAlive: true });
+  }
+  // Browsers and curl resolve *.localhost by themselves, but the system's resolver may not.
+  const target = address.connectTo ?? (url.hostname.endsWith(".localhost") ? "127.0.0.1" : undefined);
+  return new (secure ? https : http).Agent({
+    ...tls,
+    keepAlive: true,
+    // Shorter than any router's idle limit, so that a write never meets a connection that is being closed.
+    timeout: 4000,
+    lookup: (host, options, done) => lookup(target ?? host, options, done),
+  });
+}
