@@ -36,7 +36,7 @@ export async function forwardPort(
     sockets.add(socket);
     socket.on("error", () => socket.destroy()).on("close", () => sockets.delete(socket));
     openTunnel(client, pod, port).then(
-      (tunnel) => splice(socket, tunnel),
+      (tunnel) => (socket.destroyed ? tunnel.terminate() : splice(socket, tunnel)),
       () => socket.destroy(),
     );
   });
@@ -74,7 +74,6 @@ async function openTunnel(client: KubeClient, pod: ObjectRef, port: number): Pro
 }
 
 function splice(socket: Socket, tunnel: WebSocket): void {
-  if (socket.destroyed) return tunnel.terminate();
   const greeted = new Set<number | undefined>();
   tunnel.on("message", (message: Buffer) => {
     const channel = message[0];
