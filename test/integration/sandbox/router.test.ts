@@ -5,8 +5,10 @@ import { describe, expect, it, onTestFinished } from "vitest";
 import { WebSocket, WebSocketServer } from "ws";
 import { Services } from "../../../src/api/core.js";
 import { Pods } from "../../../src/api/pod.js";
+import { allow, RoleBindings, Roles } from "../../../src/api/rbac.js";
 import { admittedHosts, Routes } from "../../../src/api/route.js";
 import { call } from "../../../src/sandbox/http.js";
+import { Ingresses } from "../../../src/sandbox/stand-ins/router/ingresses.js";
 import { issueCertificate } from "../../../src/support/certificates.js";
 import { listen, shutDown } from "../../../src/support/server.js";
 import { useSandbox } from "../../support/index.js";
@@ -60,5 +62,34 @@ describe("the router stand-in", () => {
     expect(await verdictOn("a".repeat(60), first)).toMatchObject({ status: "False", reason: "InvalidHost" });
     expect(await verdictOn("one", first, host)).toMatchObject({ status: "True" });
     expect(await verdictOn("two", second, host)).toMatchObject({ status: "False", reason: "HostAlreadyClaimed" });
+  });
+
+  it("lets an ordinary user make a Route, but not choose its host", async () => {
+    const { namespace, client, user } = await box.tenant();
+    const metadata = { name: "routes", namespace };
+    const roleRef = { apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "routes" };
+    await box.admin.create(Roles, { metadata, rules: [allow(["create"], Routes)] });
+    await box.admin.create(RoleBindings, { metadata, roleRef, subjects: [{ kind: "User", name: user }] });
+    const create = (host?) => client.create(Routes, { metadata, spec: { to, host } }, { dryRun: true }).catch(String);
+    await expect.poll(() => create()).toMatchObject({ kind: "Route" });
+    await expect.poll(() => create("mine.localhost")).toContain("permission to set the host");
+  });
+});
+
+describe("the router stand-in on plain Kubernetes", () => {
+  const box = useSandbox({ parts: [], platform: "kubernetes" });
+
+  it("serves an Ingress", async () => {
+    const metadata = { name: "web", namespace: (await box.tenant()).namespace, labels: { app: "web" } };
+    const server = createServer((_request, response) => response.end("served"));
+    const pod = await box.admin.create(Pods, { metadata, spec: { containers: [{ name: "web", image: "none" }] } });
+    box.network.publish(pod, { 80: await listen(server, { host: "127.0.0.1", port: 0 }, "a backend") });
+    onTestFinished(() => shutDown(server));
+    await box.admin.create(Services, { metadata, spec: { selector: metadata.labels, ports: [{ port: 80 }] } });
+    const host = "web.apps.sandbox.localhost";
+    const paths = [{ path: "/", pathType: "Prefix", backend: { service: { name: "web", port: { number: 80 } } } }];
+    await box.admin.create(Ingresses, { metadata, spec: { rules: [{ host, http: { paths } }] } });
+    const url = `http://127.0.0.1:${box.router.address.httpPort}/`;
+    await expect.poll(() => call(url, { headers: { host } })).toEqual({ status: 200, body: "served" });
   });
 });

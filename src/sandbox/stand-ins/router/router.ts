@@ -2,8 +2,10 @@ import type { CustomResourceDefinition } from "../../../api/crd.js";
 import { INGRESS_EXTENSION, type IngressExtension } from "../../../api/ingress-extension.js";
 import { Routes } from "../../../api/route.js";
 import { mergeConditions } from "../../../kube/conditions.js";
+import { PARTS } from "../../../operator/parts.js";
 import { type Context, type Controller, defineLoop, writeStatus } from "../../../runtime/index.js";
 import { createAuthority, issueCertificate } from "../../../support/certificates.js";
+import type { JsonObject } from "../../../support/json.js";
 import { CREDENTIAL_LIFETIME_MS } from "../../control-plane/pki.js";
 import { looseCrd } from "../../crds.js";
 import { LOOPBACK } from "../../ports.js";
@@ -58,6 +60,11 @@ export class Router implements StandIn {
     const trust = { "certificate-authority-data": btoa(authority.cert) };
     await plane.addExtension(INGRESS_EXTENSION, { address: LOOPBACK, ...ports, ...trust } satisfies IngressExtension);
     if (this.crds.length > 0) await guardCustomHosts(plane.admin);
+  }
+
+  operatorSettings(): JsonObject {
+    // OpenShift generates hosts. An Ingress must name its own.
+    return this.crds.length === 0 && "ray" in PARTS ? { ray: { ingressDomain: INGRESS_DOMAIN } } : {};
   }
 
   controllers(): Controller[] {
