@@ -3,6 +3,7 @@ import type { RequestOptions } from "node:https";
 import { getProxyForUrl } from "proxy-from-env";
 import { messageOf, SlipwayError } from "../support/errors.js";
 import { readText } from "../support/files.js";
+import { isLoopback } from "../support/http.js";
 import { digest } from "../support/json.js";
 import type { Connection } from "./kubeconfig.js";
 
@@ -43,6 +44,11 @@ export class Credentials {
     this.#access = undefined;
   }
 
+  /** Call when a connection went silent. Its idle neighbours are likely dead too, and each would cost a timeout. */
+  dropIdleConnections(): void {
+    for (const socket of Object.values(this.#pool?.agent.freeSockets ?? {}).flat()) socket?.destroy();
+  }
+
   close(): void {
     this.#pool?.agent.destroy();
   }
@@ -71,10 +77,10 @@ async function authenticate({ server, cluster, user }: Connection): Promise<Requ
   const { KubeConfig } = await import("@kubernetes/client-node/dist/config.js");
   // The library knows neither `tokenFile` nor the proxy variables, both of which kubectl honours.
   const token = user.tokenFile ? (await readText(String(user.tokenFile))).trim() : user.token;
-  const isLoopback = /^(localhost|127\.[\d.]+|\[::1\])$/.test(new URL(server).hostname);
-  const proxy = cluster["proxy-url"] ?? (isLoopback ? undefined : getProxyForUrl(server) || undefined);
+  const isLocal = isLoopback(new URL(server));
+  const proxy = cluster["proxy-url"] ?? (isLocal ? undefined : getProxyForUrl(server) || undefined);
   // It also refuses plain HTTP, as `kubectl proxy` serves, unless verification is off.
-  const plain = server.startsWith("http:") && isLoopback ? { "insecure-skip-tls-verify": true } : {};
+  const plain = server.startsWith("http:") && isLocal ? { "insecure-skip-tls-verify": true } : {};
 
   const config = new KubeConfig();
   config.loadFromString(

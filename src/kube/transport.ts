@@ -75,6 +75,10 @@ export class Transport {
     return { url, ...(await this.#credentials.current()) };
   }
 
+  dropIdleConnections(): void {
+    this.#credentials.dropIdleConnections();
+  }
+
   close(): void {
     this.#credentials.close();
   }
@@ -120,6 +124,7 @@ export class Transport {
       request.signal?.throwIfAborted();
       if (cause instanceof SlipwayError) throw cause;
       if (/CERT|SIGNATURE/.test(codeOf(cause) ?? "")) this.#credentials.invalidate();
+      if (scope.signal.aborted) this.dropIdleConnections();
       // A write that was cut off may have happened, so only a read is sent again.
       const resend = request.method === "GET" && codeOf(cause) === "ECONNRESET" && !scope.signal.aborted;
       const error = connectionErrorFrom(this.connection.server, scope.signal.reason ?? cause);
