@@ -1,0 +1,58 @@
+// What is known of an Account's key, and when its next checks are due. All of it is read from the Account.
+import type { Account } from "../../api/nim.js";
+import { findCondition } from "../../kube/conditions.js";
+import { parseDuration } from "../../support/duration.js";
+import { digest } from "../../support/json.js";
+
+/** On the Account: NVIDIA's last word and a salted digest of the key it was about. The upstream status has no room for it. */
+export const KEY_RECORD_ANNOTATION = "slipway.dev/nim-key";
+
+export type KeyState = "valid" | "rejected" | "unproven";
+
+const DEFAULT_RATE_MS = 24 * 3_600_000;
+/** Status times count whole seconds. */
+const FASTEST_RATE_MS = 1000;
+const MAX_SPREAD_MS = 3_600_000;
+
+export function keyRecord(account: Account, key: string, state: KeyState): string {
+  return `${state}:${digest([account.metadata.uid, key])}`;
+}
+
+/** `pulledKey` is the key in the Account's pull Secret. For an adopted Account it is the only record there is. */
+export function keyStateOf(account: Account, key: string, pulledKey: string | undefined): KeyState {
+  const record = account.metadata.annotations?.[KEY_RECORD_ANNOTATION];
+  const status = findCondition(account.status?.conditions, "APIKeyValidation")?.status;
+  // The record and the status are two writes. Where they disagree, neither counts.
+  if (status === "False" && record === keyRecord(account, key, "rejected")) return "rejected";
+  const vouchedFor = record === undefined ? pulledKey === key : record === keyRecord(account, key, "valid");
+  return status === "True" && vouchedFor ? "valid" : "unproven";
+}
+
+export function refreshRate(text: string | undefined): number {
+  const ms = parseDuration(text ?? "") ?? 0;
+  return ms > 0 ? Math.max(ms, FASTEST_RATE_MS) : DEFAULT_RATE_MS;
+}
+
+export function validationDueAt(account: Account, state: KeyState): number {
+  const { lastSuccessfulValidation, lastAccountCheck } = account.status ?? {};
+  if (state === "unproven") return 0;
+  return dueAt(
+    account,
+    state === "valid" ? lastSuccessfulValidation : lastAccountCheck,
+    account.spec?.validationRefreshRate,
+  );
+}
+
+export function refreshDueAt(account: Account): number {
+  const { lastSuccessfulValidation = "", lastSuccessfulConfigRefresh = "" } = account.status ?? {};
+  // Every validation is followed by a refresh, even if the process dies between the two.
+  if (Date.parse(lastSuccessfulConfigRefresh) < Date.parse(lastSuccessfulValidation)) return 0;
+  return dueAt(account, lastSuccessfulConfigRefresh, account.spec?.nimConfigRefreshRate);
+}
+
+// Each Account is late by its own share of a twentieth of the rate, so that those made together drift apart.
+function dueAt(account: Account, last: string | undefined, rateText: string | undefined): number {
+  const rate = refreshRate(rateText);
+  const share = Number.parseInt(digest(account.metadata.uid ?? "", 4), 16) / 0xffff;
+  return Date.parse(last ?? "") + rate + share * Math.min(rate / 20, MAX_SPREAD_MS) || 0;
+}

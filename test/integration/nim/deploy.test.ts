@@ -1,0 +1,103 @@
+import { describe, expect, it } from "vitest";
+import { PersistentVolumeClaims, Secrets, secretValue } from "../../../src/api/core.js";
+import { InferenceServices, ServingRuntimes } from "../../../src/api/kserve.js";
+import { connect } from "../../../src/index.js";
+import { parseDocuments } from "../../../src/support/documents.js";
+import { useSandbox } from "../../support/sandbox.js";
+import { MODELS, NIM, nimTenant } from "./fixtures.js";
+
+const sandbox = useSandbox(NIM);
+const [LLAMA] = MODELS;
+
+async function withAccount(context) {
+  const t = await nimTenant(sandbox, context);
+  await t.setUp();
+  return { ...t, nim: (await connect(t)).nim };
+}
+
+const names = async (kind, { namespace }) =>
+  (await sandbox.admin.list(kind, { namespace })).filter(({ metadata }) => !metadata.deletionTimestamp).map(({ metadata }) => metadata.name);
+
+describe.concurrent("a user with one namespace", () => {
+  it("searches, deploys, waits and undeploys from the command line", async (context) => {
+    const t = await withAccount(context);
+    expect((await t.cli(["nim", "models", "META", "8b"])).stdout).toMatch(/^NAME .*\nllama-3.1-8b-instruct +1.2.2 .*\n$/);
+
+    const deployed = await t.cli(["nim", "deploy", LLAMA, "--gpus", "2", "--env", "A=b=c", "--toleration", "gpu:NoSchedule", "--wait"]);
+    const name = "llama-3-1-8b-instruct";
+    expect(deployed).toMatchObject({ code: 0, stdout: `http://${name}-predictor.${t.namespace}.svc.cluster.local\n` });
+    const { spec } = await sandbox.admin.get(ServingRuntimes, t.ref(name));
+    const [container] = spec.containers;
+    expect(container).toMatchObject({ image: "nvcr.io/nim/meta/llama-3.1-8b-instruct:1.2.2", startupProbe: { failureThreshold: 180 } });
+    expect(container.env).toContainEqual({ name: "NGC_API_KEY", valueFrom: { secretKeyRef: expect.objectContaining({ name: "key", key: "api_key" }) } });
+    expect(spec.imagePullSecrets).toEqual([{ name: "nim-pull" }]);
+    expect(container.volumeMounts.map((mount) => mount.name)).toEqual(spec.volumes.map((volume) => volume.name));
+    expect((await sandbox.admin.get(InferenceServices, t.ref(name))).spec.predictor).toMatchObject({
+      tolerations: [{ key: "gpu", operator: "Exists", effect: "NoSchedule" }],
+      model: { runtime: name, env: [{ name: "A", value: "b=c" }], resources: { limits: { "nvidia.com/gpu": "2" } } },
+    });
+
+    expect((await t.cli(["nim", "undeploy", name])).stdout).toBe(
+      `InferenceService/${name} deleted\nPersistentVolumeClaim/nim-pvc-${name} deleted\nServingRuntime/${name} deleted\n`,
+    );
+    expect([await t.nim.undeploy(name), await names(Secrets, t)]).toEqual([[], ["key", "nim-pull"]]);
+  });
+
+  it("is told the nearest real model or tag, and nothing is made", async (context) => {
+    const t = await withAccount(context);
+    await expect(t.nim.deploy({ model: "lama-3.1-8b" })).rejects.toThrow(`Nearest: ${LLAMA}`);
+    await expect(t.nim.deploy({ model: LLAMA, tag: "1.2.9" })).rejects.toThrow("Nearest: 1.2.2");
+    await expect(t.nim.deploy({ model: LLAMA, storageSize: "50GB" })).rejects.toThrow("storageSize");
+    await expect(t.nim.deploy({ model: LLAMA, storageClass: "Not A Name" })).rejects.toThrow("storageClassName");
+    expect([await names(PersistentVolumeClaims, t), await names(ServingRuntimes, t)]).toEqual([[], []]);
+  });
+
+  it("is stopped early by an Account that is not ready", async (context) => {
+    const t = await nimTenant(sandbox, context);
+    await t.create();
+    await expect.poll(t.statuses).toMatchObject({ AccountStatus: "False" });
+    expect(await t.cli(["nim", "deploy", LLAMA])).toMatchObject({ code: 1, stderr: expect.stringContaining("is not ready: The Secret") });
+  });
+
+  it("learns why a model does not start, and can keep its cache", async (context) => {
+    const t = await withAccount(context);
+    sandbox.serving.failing.set("oom", "CUDA out of memory");
+    await t.nim.deploy({ model: LLAMA, name: "oom" });
+    await expect(t.nim.waitUntilReady("oom")).rejects.toThrow("oom failed to start: CUDA out of memory");
+    await expect(t.nim.deploy({ model: LLAMA, name: "oom" })).rejects.toThrow("already exists");
+    await t.nim.undeploy("oom", { keepCache: true });
+    const again = await t.nim.deploy({ model: LLAMA, name: "oom" });
+    expect(again.objects.map(({ kind }) => kind)).toEqual(["ServingRuntime", "InferenceService"]);
+  });
+
+  it("gets a trimmed copy of a key that was saved with a line end", async (context) => {
+    const t = await withAccount(context);
+    await t.putKey(`${t.key}\n`);
+    await t.nim.deploy({ model: LLAMA });
+    expect(secretValue(await sandbox.admin.get(Secrets, t.ref("nvidia-nim-secrets")), "NGC_API_KEY")).toBe(t.key);
+  });
+
+  it("checks the key in a Secret", async (context) => {
+    const t = await withAccount(context);
+    const { url, caFile } = sandbox.ngc;
+    const result = await t.cli(["nim", "check", "--secret", "key", "--api-url", url, "--registry-url", url, "--auth-url", url, "--ca-file", caFile]);
+    expect(result).toMatchObject({ code: 0, stdout: expect.stringContaining("3 of 3 models") });
+  });
+});
+
+it("copies Secrets into another namespace, hides them in a dry run, and removes only what nothing else uses", async (context) => {
+  const [t, project] = await Promise.all([withAccount(context), sandbox.tenant(context)]);
+  const account = `${t.namespace}/nim`;
+  const dry = await sandbox.cli(["-n", project.namespace, "nim", "deploy", LLAMA, "--account", account, "--dry-run"]);
+  expect(parseDocuments(dry.stdout, "output").slice(0, 2).map(({ data }) => data)).toEqual([{ NGC_API_KEY: "(hidden)" }, { ".dockerconfigjson": "(hidden)" }]);
+  expect(await names(Secrets, project)).toEqual([]);
+
+  const { namespace } = project;
+  const spec = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } };
+  await sandbox.admin.create(PersistentVolumeClaims, { metadata: { name: "mine", namespace }, spec });
+  const { nim } = await connect({ kubeconfig: sandbox.adminKubeconfig, namespace });
+  for (const name of ["a", "b"]) await nim.deploy({ model: LLAMA, account, name, claim: "mine", subPath: name });
+  expect(await nim.undeploy("a")).toEqual(["InferenceService/a", "ServingRuntime/a"]);
+  expect(await nim.undeploy("b")).toEqual(["InferenceService/b", "Secret/ngc-secret", "Secret/nvidia-nim-secrets", "ServingRuntime/b"]);
+  expect(await names(PersistentVolumeClaims, project)).toEqual(["mine"]);
+});
