@@ -1,6 +1,15 @@
 // Whatever is exported here keeps working in every later release, so export little.
 export { ApiError, ConnectionError, MissingApiError } from "./kube/errors.js";
 export type { ConnectionOptions } from "./kube/kubeconfig.js";
+export {
+  checkNimKey,
+  type Nim,
+  type NimCheckOptions,
+  type NimCheckResult,
+  type NimDeployment,
+  type NimDeployOptions,
+  type NimModel,
+} from "./nim/client.js";
 export { RayClusterError } from "./ray/client/errors.js";
 export type {
   RayAccessOptions,

@@ -1,11 +1,13 @@
 import { KubeClient } from "./kube/client.js";
 import type { ConnectionOptions } from "./kube/kubeconfig.js";
+import { createNim, type Nim } from "./nim/client.js";
 import { createRay, type Ray } from "./ray/client.js";
 
 /** A connection to one cluster, in one namespace. */
 export interface Slipway {
   readonly namespace: string;
   readonly ray: Ray;
+  readonly nim: Nim;
   /** Closes the connections. Idle ones never keep a process alive, so a script may leave this out. */
   close(): void;
 }
@@ -21,6 +23,7 @@ export async function connect(options: ConnectionOptions = {}): Promise<Slipway>
   return {
     namespace: client.namespace,
     ray: createRay(client),
+    nim: createNim(client),
     close: () => client.close(),
   };
 }

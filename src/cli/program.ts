@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import { packageVersion } from "../support/package.js";
 import { addJobCommands } from "./job.js";
+import { addNimCommands } from "./nim.js";
 import { addOperatorCommands } from "./operator.js";
 import { addRayCommands } from "./ray.js";
 import { addSandboxCommands } from "./sandbox.js";
@@ -18,6 +19,7 @@ export function createProgram(): Command {
 
   addRayCommands(program);
   addJobCommands(program);
+  addNimCommands(program);
   addOperatorCommands(program);
   addSandboxCommands(program);
   return program;

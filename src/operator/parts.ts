@@ -3,4 +3,5 @@ import type { Part } from "../runtime/part.js";
 /** Each part's code is loaded only if it is on. */
 export const PARTS: Readonly<Record<string, { readonly onByDefault: boolean; load(): Promise<{ part: Part }> }>> = {
   ray: { onByDefault: true, load: () => import("../ray/part.js") },
+  nim: { onByDefault: true, load: () => import("../nim/part.js") },
 };

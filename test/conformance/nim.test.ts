@@ -29,9 +29,18 @@ it("reads NGC's recorded replies, and deploys what KServe's schemas accept", asy
   ]);
 
   const [runtime] = (await sandbox.admin.get(Templates, t.ref("nim-template"))).objects;
-  await sandbox.admin.create(ServingRuntimes, { ...runtime, metadata: { ...runtime.metadata, namespace: t.namespace } }, { dryRun: true });
+  await sandbox.admin.create(
+    ServingRuntimes,
+    { ...runtime, metadata: { ...runtime.metadata, namespace: t.namespace } },
+    { dryRun: true },
+  );
   const { nim } = await connect(t);
-  const { name, image } = await nim.deploy({ model: "llama-3.1-8b-instruct", env: { A: "b" }, nodeSelector: { a: "b" }, subPath: "x" });
+  const { name, image } = await nim.deploy({
+    model: "llama-3.1-8b-instruct",
+    env: { A: "b" },
+    nodeSelector: { a: "b" },
+    subPath: "x",
+  });
   expect([name, image]).toEqual(["llama-3-1-8b-instruct", "nvcr.io/nim/meta/llama-3.1-8b-instruct:1.2.2"]);
   expect((await nim.waitUntilReady(name)).url).toContain(name);
 });

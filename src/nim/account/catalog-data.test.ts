@@ -3,7 +3,10 @@ import { parseCatalogPage } from "../ngc/catalog.js";
 import { ModelDeniedError, NgcUnavailableError } from "../ngc/errors.js";
 import { assembleCatalog, parseModelList } from "./catalog-data.js";
 
-const fetched = (name, shortDescription = "") => ({ entry: { name }, value: { name, namespace: "nim/t", shortDescription } });
+const fetched = (name, shortDescription = "") => ({
+  entry: { name },
+  value: { name, namespace: "nim/t", shortDescription },
+});
 const denied = (name) => ({ entry: { name }, error: new ModelDeniedError("451") });
 const down = (name) => ({ entry: { name }, error: new NgcUnavailableError("503") });
 
@@ -28,11 +31,24 @@ it("reads a model list saved on Windows", () => {
 });
 
 it("skips catalog entries that are malformed or would leave their URL", () => {
-  const entry = (resourceId, attributes = [{ key: "latestTag", value: "1" }]) => ({ name: "m", resourceId, attributes });
-  const resources = [entry("nim/t/m"), entry("nim/m"), entry("nim/../m"), entry("nim/t/m?x"), entry("nim/t/untagged", []), null];
+  const entry = (resourceId, attributes = [{ key: "latestTag", value: "1" }]) => ({
+    name: "m",
+    resourceId,
+    attributes,
+  });
+  const resources = [
+    entry("nim/t/m"),
+    entry("nim/m"),
+    entry("nim/../m"),
+    entry("nim/t/m?x"),
+    entry("nim/t/untagged", []),
+    null,
+  ];
   const results = [
     { groupValue: "_scored", resources: [entry("nim/t/scored")] },
     { groupValue: "CONTAINER", resources },
   ];
-  expect(parseCatalogPage({ resultPageTotal: 1, results }).entries).toEqual([{ name: "m", resourceId: "nim/t/m", latestTag: "1" }]);
+  expect(parseCatalogPage({ resultPageTotal: 1, results }).entries).toEqual([
+    { name: "m", resourceId: "nim/t/m", latestTag: "1" },
+  ]);
 });

@@ -2,6 +2,8 @@ import { ClusterConfig } from "./cluster-config.js";
 import { Kubelets } from "./kubelets.js";
 import { KubeRay } from "./kuberay/kuberay.js";
 import { MachineCloud } from "./machine-cloud.js";
+import { ModelServing } from "./model-serving.js";
+import { Ngc } from "./ngc.js";
 import { PodNetwork } from "./pod-network.js";
 import { Router } from "./router/router.js";
 import type { StandInEnvironment } from "./stand-in.js";
@@ -14,6 +16,8 @@ export type StandIns = {
   readonly network: PodNetwork;
   readonly router: Router;
   readonly kuberay: KubeRay;
+  readonly ngc: Ngc;
+  readonly serving: ModelServing;
 };
 
 export function createStandIns(environment: StandInEnvironment): StandIns {
@@ -26,5 +30,7 @@ export function createStandIns(environment: StandInEnvironment): StandIns {
     network,
     router: new Router(environment, network),
     kuberay: new KubeRay(environment, kubelets, network),
+    ngc: new Ngc(environment),
+    serving: new ModelServing(environment),
   };
 }

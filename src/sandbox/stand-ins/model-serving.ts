@@ -39,12 +39,17 @@ export class ModelServing implements StandIn {
           const { runtime = "", modelFormat } = spec.predictor.model ?? {};
           const formats = cache.get(ServingRuntimes, { name: runtime, namespace })?.spec.supportedModelFormats;
           const supported = formats?.some((format) => format.name === modelFormat?.name);
-          const message = supported ? this.failing.get(name) : "Specified runtime does not support specified framework/version";
+          const message = supported
+            ? this.failing.get(name)
+            : "Specified runtime does not support specified framework/version";
           const conditions = [{ type: "Ready", status: message ? "False" : "True" }];
-          if (!message) return setStatus({ conditions, url: `http://${name}-predictor.${namespace}.svc.cluster.local` });
+          if (!message)
+            return setStatus({ conditions, url: `http://${name}-predictor.${namespace}.svc.cluster.local` });
           const transitionStatus = supported ? "BlockedByFailedLoad" : "InvalidSpec";
           // The runtime may be a moment behind in the cache, and InvalidSpec would end a client's wait.
-          await setStatus(formats ? { conditions, modelStatus: { transitionStatus, lastFailureInfo: { message } } } : { conditions });
+          await setStatus(
+            formats ? { conditions, modelStatus: { transitionStatus, lastFailureInfo: { message } } } : { conditions },
+          );
         },
       }),
     ];

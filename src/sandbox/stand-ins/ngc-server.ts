@@ -101,18 +101,23 @@ export class NgcServer {
       return token?.scope === scope ? known(token.key) : undefined;
     };
     const personal = bearer.startsWith("nvapi-") ? known(bearer) : undefined;
-    const find = (id: string): NgcModel | undefined => this.models.find(({ namespace, name }) => `${namespace}/${name}` === id);
+    const find = (id: string): NgcModel | undefined =>
+      this.models.find(({ namespace, name }) => `${namespace}/${name}` === id);
     const guarded = (call: NgcCall, found: (key: string) => unknown): [NgcCall, NgcReply] => {
       const content = call.key && found(call.key);
       return [call, call.key ? { status: content ? 200 : 404, body: content } : { status: 401 }];
     };
     const line = `${method} ${pathname}`;
 
-    if (line === "GET /v2/search/catalog/resources/CONTAINER") return [{ name: "catalog" }, this.#page(searchParams.get("q"))];
+    if (line === "GET /v2/search/catalog/resources/CONTAINER")
+      return [{ name: "catalog" }, this.#page(searchParams.get("q"))];
     if (line === "POST /v3/keys/get-caller-info") {
       const isForm = headers["content-type"] === "application/x-www-form-urlencoded";
       const key = isForm && new URLSearchParams(body).get("credentials") === bearer ? personal : undefined;
-      return guarded({ name: "key check", key }, () => ({ type: "PERSONAL_KEY", user: { email: "holder@example.test" } }));
+      return guarded({ name: "key check", key }, () => ({
+        type: "PERSONAL_KEY",
+        user: { email: "holder@example.test" },
+      }));
     }
     if (line === "GET /proxy_auth") {
       const key = scheme === "Basic" ? known(/^\$oauthtoken:(.*)/.exec(atob(credential))?.[1]) : undefined;
@@ -120,17 +125,23 @@ export class NgcServer {
       return guarded({ name: "registry token", key, model: find(scope)?.name }, (holder) => this.#issue(holder, scope));
     }
     if (line === "GET /token" && searchParams.get("service") === "ngc") {
-      return guarded({ name: "NGC token", key: scheme === "ApiKey" ? known(credential) : undefined }, (holder) => this.#issue(holder, "ngc"));
+      return guarded({ name: "NGC token", key: scheme === "ApiKey" ? known(credential) : undefined }, (holder) =>
+        this.#issue(holder, "ngc"),
+      );
     }
     const [, repository, tag] = /^GET \/v2\/(.+)\/manifests\/(.+)$/.exec(line) ?? [];
     if (repository) {
       const model = find(repository);
       const servable = model?.latestTag === tag && headers.accept?.includes("application/vnd.oci.image.index.v1+json");
-      return guarded({ name: "manifest", key: viaToken(repository), model: model?.name }, () => (servable ? { schemaVersion: 2 } : undefined));
+      return guarded({ name: "manifest", key: viaToken(repository), model: model?.name }, () =>
+        servable ? { schemaVersion: 2 } : undefined,
+      );
     }
     const [, org, team, image] = /^GET \/v2\/org\/(.+)\/team\/(.+)\/repos\/(.+)$/.exec(line) ?? [];
     if (!image) return [{ name: "unknown" }, { status: 404 }];
-    return guarded({ name: "model info", key: personal ?? viaToken("ngc"), model: image }, () => find(`${org}/${team}/${image}`));
+    return guarded({ name: "model info", key: personal ?? viaToken("ngc"), model: image }, () =>
+      find(`${org}/${team}/${image}`),
+    );
   }
 
   #issue(key: string, scope: string): JsonObject {
@@ -152,6 +163,9 @@ export class NgcServer {
       { groupValue: "_scored", resources: entries.slice(0, 1) },
       { groupValue: "CONTAINER", resources: entries.slice(Number(search.page) * size).slice(0, size) },
     ];
-    return { status: 200, body: { resultTotal: entries.length, resultPageTotal: Math.ceil(entries.length / size), results } };
+    return {
+      status: 200,
+      body: { resultTotal: entries.length, resultPageTotal: Math.ceil(entries.length / size), results },
+    };
   }
 }

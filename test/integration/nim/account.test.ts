@@ -24,9 +24,15 @@ describe.concurrent("an Account", () => {
       ["Secret", "nim-pull", [controllerReference(account)]],
       ["Template", "nim-template", [controllerReference(account)]],
     ]);
-    expect(account.status).toMatchObject({ nimConfig: t.ref("nim-cm"), nimPullSecret: t.ref("nim-pull"), runtimeTemplate: t.ref("nim-template") });
+    expect(account.status).toMatchObject({
+      nimConfig: t.ref("nim-cm"),
+      nimPullSecret: t.ref("nim-pull"),
+      runtimeTemplate: t.ref("nim-template"),
+    });
     expect(account.status.conditions[0]).toMatchObject({ reason: "AccountSuccessful", observedGeneration: 1 });
-    expect(outputs[2].objects).toMatchObject([{ kind: "ServingRuntime", spec: { imagePullSecrets: [{ name: "ngc-secret" }] } }]);
+    expect(outputs[2].objects).toMatchObject([
+      { kind: "ServingRuntime", spec: { imagePullSecrets: [{ name: "ngc-secret" }] } },
+    ]);
     expect([await t.models(), await t.pulledKey()]).toEqual([MODELS, t.key]);
     expect(t.calls().map(({ name }) => name)).toEqual(["key check", "model info", "model info", "model info"]);
 
@@ -57,26 +63,35 @@ describe.concurrent("an Account", () => {
     expect(t.calls("key check")).toHaveLength(2);
   });
 
-  it.for([{ status: 503 }, { status: 200, body: "<html>" }])("keeps everything while NGC answers %j", async (reply, context) => {
-    const t = await nimTenant(sandbox, context);
-    await t.setUp({ validationRefreshRate: "1s" });
-    const [before, account] = [await t.outputs(), await t.account()];
-    let failures = 0;
-    const recover = t.override(() => ++failures && reply);
-    await expect.poll(() => failures).toBeGreaterThan(5);
-    expect(await t.outputs()).toEqual(before);
-    expect((await t.account()).status.conditions).toEqual(account.status.conditions);
-    await expect.poll(() => sandbox.admin.list(CoreEvents, t)).toContainEqual(expect.objectContaining({ type: "Warning", reason: "NvidiaUnavailable" }));
+  it.for([{ status: 503 }, { status: 200, body: "<html>" }])(
+    "keeps everything while NGC answers %j",
+    async (reply, context) => {
+      const t = await nimTenant(sandbox, context);
+      await t.setUp({ validationRefreshRate: "1s" });
+      const [before, account] = [await t.outputs(), await t.account()];
+      let failures = 0;
+      const recover = t.override(() => ++failures && reply);
+      await expect.poll(() => failures).toBeGreaterThan(5);
+      expect(await t.outputs()).toEqual(before);
+      expect((await t.account()).status.conditions).toEqual(account.status.conditions);
+      await expect
+        .poll(() => sandbox.admin.list(CoreEvents, t))
+        .toContainEqual(expect.objectContaining({ type: "Warning", reason: "NvidiaUnavailable" }));
 
-    const stale = (await t.account()).status.lastSuccessfulValidation;
-    recover();
-    await expect.poll(async () => (await t.account()).status.lastSuccessfulValidation).not.toBe(stale);
-  });
+      const stale = (await t.account()).status.lastSuccessfulValidation;
+      recover();
+      await expect.poll(async () => (await t.account()).status.lastSuccessfulValidation).not.toBe(stale);
+    },
+  );
 
   it("waits as long as Retry-After says", async (context) => {
     const t = await nimTenant(sandbox, context);
     const times = [];
-    t.override(({ name }) => (name === "key check" && times.push(Date.now()) === 1 ? { status: 429, headers: { "retry-after": "2" } } : undefined));
+    t.override(({ name }) =>
+      name === "key check" && times.push(Date.now()) === 1
+        ? { status: 429, headers: { "retry-after": "2" } }
+        : undefined,
+    );
     await t.setUp();
     expect(times[1] - times[0]).toBeGreaterThanOrEqual(2000);
   });
@@ -117,7 +132,9 @@ describe.concurrent("an Account", () => {
     await expect.poll(Date.now).toBeGreaterThan(before + 1000);
 
     await t.force();
-    await expect.poll(async () => (await sandbox.admin.get(Secrets, t.ref("key"))).metadata.annotations).toBeUndefined();
+    await expect
+      .poll(async () => (await sandbox.admin.get(Secrets, t.ref("key"))).metadata.annotations)
+      .toBeUndefined();
     await expect.poll(checked).toBeGreaterThan(before);
     await expect.poll(() => t.calls("model info")).toHaveLength(12);
     expect(t.calls("key check")).toHaveLength(4);
@@ -129,7 +146,10 @@ describe.concurrent("an Account", () => {
     const [validations, refreshes] = [new Set(), new Set()];
     const distinct = async () => {
       const { status } = await t.account();
-      return Math.min(validations.add(status.lastSuccessfulValidation).size, refreshes.add(status.lastSuccessfulConfigRefresh).size);
+      return Math.min(
+        validations.add(status.lastSuccessfulValidation).size,
+        refreshes.add(status.lastSuccessfulConfigRefresh).size,
+      );
     };
     await expect.poll(distinct, { interval: 300 }).toBeGreaterThanOrEqual(3);
   });
@@ -148,7 +168,10 @@ describe.concurrent("an Account", () => {
     ]) {
       await breakIt();
       await expect.poll(() => t.message("ConfigMapUpdate")).toContain(message);
-      expect([await t.statuses(), await t.models()]).toEqual([conditions("False", "True", "False", "True", "True"), [MODELS[2]]]);
+      expect([await t.statuses(), await t.models()]).toEqual([
+        conditions("False", "True", "False", "True", "True"),
+        [MODELS[2]],
+      ]);
     }
   });
 
@@ -170,13 +193,18 @@ describe.concurrent("an Account", () => {
     await admin.patch(Templates, t.ref("nim-template"), { metadata: { labels: { mine: "yes" } }, objects: [] });
     await expect.poll(t.models).toEqual(MODELS);
     await expect.poll(t.pulledKey).toBe(t.key);
-    await expect.poll(() => admin.get(Templates, t.ref("nim-template"))).toMatchObject({ metadata: { labels: { mine: "yes" } }, objects: [{}] });
+    await expect
+      .poll(() => admin.get(Templates, t.ref("nim-template")))
+      .toMatchObject({ metadata: { labels: { mine: "yes" } }, objects: [{}] });
     expect(t.calls("key check")).toHaveLength(1);
   });
 
   it("blames only the step whose name is taken, and leaves that object alone", async (context) => {
     const t = await nimTenant(sandbox, context);
-    const foreign = await sandbox.admin.create(Secrets, { metadata: t.ref("nim-pull"), data: secretData({ theirs: "x" }) });
+    const foreign = await sandbox.admin.create(Secrets, {
+      metadata: t.ref("nim-pull"),
+      data: secretData({ theirs: "x" }),
+    });
     await t.putKey();
     await t.create();
     await expect.poll(t.statuses).toEqual(conditions("False", "True", "True", "True", "False"));
@@ -193,7 +221,9 @@ describe.concurrent("an Account", () => {
 
   it("may not name what its author cannot read", async (context) => {
     const [t, victim] = await Promise.all([nimTenant(sandbox, context), nimTenant(sandbox, context)]);
-    await expect(t.create({ apiKeySecret: victim.ref("key") })).rejects.toThrow(/spec.apiKeySecret: .* may not read the Secret/);
+    await expect(t.create({ apiKeySecret: victim.ref("key") })).rejects.toThrow(
+      /spec.apiKeySecret: .* may not read the Secret/,
+    );
     await t.create();
     for (const spec of [{ apiKeySecret: victim.ref("key") }, { modelListConfig: victim.ref("list") }]) {
       await expect(t.client.patch(Accounts, t.ref("nim"), { spec })).rejects.toThrow("may not read");
@@ -209,9 +239,13 @@ describe("the controller", () => {
     const state = async () => [await t.account(), await t.outputs(), t.calls()];
     const before = await state();
     await sandbox.operator.restart();
-    await expect.poll(() => sandbox.operator.metrics()).toMatch(/reconcile_total\{controller="nim-account",result="requeue_after"\} [1-9]/);
+    await expect
+      .poll(() => sandbox.operator.metrics())
+      .toMatch(/reconcile_total\{controller="nim-account",result="requeue_after"\} [1-9]/);
     expect(await state()).toEqual(before);
-    expect(await sandbox.operator.metrics()).toContain(`namespace="${t.namespace}",account="nim",condition="APIKeyValidation",status="True"} 1`);
+    expect(await sandbox.operator.metrics()).toContain(
+      `namespace="${t.namespace}",account="nim",condition="APIKeyValidation",status="True"} 1`,
+    );
   });
 
   it("adopts what the upstream controller left, in place, and picks the older of two", async (context) => {
@@ -222,7 +256,11 @@ describe("the controller", () => {
     const spec = { apiKeySecret: t.ref("key") };
     const account = await admin.create(Accounts, { metadata: t.ref("nim"), spec });
     await admin.create(Accounts, { metadata: t.ref("slipped-in"), spec });
-    const metadata = (name) => ({ ...t.ref(name), labels: { "opendatahub.io/managed": "true" }, ownerReferences: [controllerReference(account)] });
+    const metadata = (name) => ({
+      ...t.ref(name),
+      labels: { "opendatahub.io/managed": "true" },
+      ownerReferences: [controllerReference(account)],
+    });
     const upstream = admin.with({ fieldManager: "nim-account-controller" });
     const old = [
       await upstream.apply(ConfigMaps, { metadata: metadata("nvidia-nim-data"), data: { retired: "{}" } }),
@@ -230,17 +268,35 @@ describe("the controller", () => {
       await upstream.apply(Templates, { metadata: metadata("nvidia-nim-serving-template"), objects: [] }),
     ];
     const [nimConfig, nimPullSecret, runtimeTemplate] = old.map((object) => t.ref(object.metadata.name));
-    const valid = { type: "APIKeyValidation", status: "True", reason: "ApiKeyValidated", message: "", lastTransitionTime: timestamp() };
-    const status = { nimConfig, nimPullSecret, runtimeTemplate, lastSuccessfulValidation: timestamp(), conditions: [valid] };
+    const valid = {
+      type: "APIKeyValidation",
+      status: "True",
+      reason: "ApiKeyValidated",
+      message: "",
+      lastTransitionTime: timestamp(),
+    };
+    const status = {
+      nimConfig,
+      nimPullSecret,
+      runtimeTemplate,
+      lastSuccessfulValidation: timestamp(),
+      conditions: [valid],
+    };
     await admin.patch(Accounts, account, { status }, { subresource: "status" });
 
     await sandbox.deploy(NIM);
     await t.ready();
-    expect([uids(await t.outputs()), await t.models("nvidia-nim-data"), t.calls("key check")]).toEqual([uids(old), MODELS, []]);
-    await expect.poll(async () => (await admin.get(Accounts, t.ref("slipped-in"))).status?.conditions[0]).toMatchObject({
-      status: "False",
-      message: expect.stringContaining("nim is older"),
-    });
+    expect([uids(await t.outputs()), await t.models("nvidia-nim-data"), t.calls("key check")]).toEqual([
+      uids(old),
+      MODELS,
+      [],
+    ]);
+    await expect
+      .poll(async () => (await admin.get(Accounts, t.ref("slipped-in"))).status?.conditions[0])
+      .toMatchObject({
+        status: "False",
+        message: expect.stringContaining("nim is older"),
+      });
   });
 
   it("gives many Accounts one catalog fetch and a bounded number of requests at once", async (context) => {
@@ -255,7 +311,10 @@ describe("the controller", () => {
   });
 
   it("stores 300 models whose replies are 6 KB each", async (context) => {
-    Object.assign(sandbox.ngc, { pageSize: 100, models: Array.from({ length: 300 }, (_, i) => ngcModel("team", `model-${i}`)) });
+    Object.assign(sandbox.ngc, {
+      pageSize: 100,
+      models: Array.from({ length: 300 }, (_, i) => ngcModel("team", `model-${i}`)),
+    });
     await sandbox.operator.restart();
     const t = await nimTenant(sandbox, context);
     await t.setUp();
@@ -263,7 +322,9 @@ describe("the controller", () => {
   });
 
   it("has put no key, token or personal data in a log, Event or status", async () => {
-    const told = JSON.stringify([await sandbox.admin.list(CoreEvents), await sandbox.admin.list(Accounts)]) + sandbox.operator.log();
+    const told =
+      JSON.stringify([await sandbox.admin.list(CoreEvents), await sandbox.admin.list(Accounts)]) +
+      sandbox.operator.log();
     expect(told).toContain("controller started");
     expect(told).not.toMatch(/(nvapi|legacy)-secret|stand-in-token|holder@/);
   });

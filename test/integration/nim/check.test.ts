@@ -13,24 +13,56 @@ const caFile = join(scratchDirectory(), "ca.crt");
 await writeFile(caFile, ngc.ca);
 const urls = { apiUrl: ngc.url, registryUrl: ngc.url, authUrl: ngc.url };
 const cli = (args, options) =>
-  runCli(["nim", "check", "--api-url", ngc.url, "--registry-url", ngc.url, "--auth-url", ngc.url, "--ca-file", caFile, ...args], options);
-const check = async (options) => (await checkNimKey({ ...urls, caFile, ...options })).map(({ result, message }) => `${result}: ${message}`);
+  runCli(
+    [
+      "nim",
+      "check",
+      "--api-url",
+      ngc.url,
+      "--registry-url",
+      ngc.url,
+      "--auth-url",
+      ngc.url,
+      "--ca-file",
+      caFile,
+      ...args,
+    ],
+    options,
+  );
+const check = async (options) =>
+  (await checkNimKey({ ...urls, caFile, ...options })).map(({ result, message }) => `${result}: ${message}`);
 
 it("passes a good key from standard input, with no cluster", async () => {
-  const { code, stdout } = await cli(["--key-stdin", "--validate-all", "-o", "json"], { input: "\uFEFFnvapi-sandbox\r\n" });
-  expect(JSON.parse(stdout).map(({ check, result }) => `${check} ${result}`)).toEqual(["catalog passed", "validation passed", "models passed", "manifests passed"]);
+  const { code, stdout } = await cli(["--key-stdin", "--validate-all", "-o", "json"], {
+    input: "\uFEFFnvapi-sandbox\r\n",
+  });
+  expect(JSON.parse(stdout).map(({ check, result }) => `${check} ${result}`)).toEqual([
+    "catalog passed",
+    "validation passed",
+    "models passed",
+    "manifests passed",
+  ]);
   expect(code).toBe(0);
 });
 
 it.each(["nvapi-wrong", "legacy-wrong"])("fails %s without printing it", async (key) => {
-  ngc.overrides.add(({ name }) => (name === "catalog" ? undefined : { status: 401, body: { detail: `bad key ${key}` } }));
+  ngc.overrides.add(({ name }) =>
+    name === "catalog" ? undefined : { status: 401, body: { detail: `bad key ${key}` } },
+  );
   const { code, stdout, stderr } = await cli(["--debug"], { env: { NGC_API_KEY: key } });
-  expect([code, stdout, stderr]).toEqual([1, expect.stringContaining("the key was rejected"), expect.stringContaining(`401 ${ngc.url}`)]);
+  expect([code, stdout, stderr]).toEqual([
+    1,
+    expect.stringContaining("the key was rejected"),
+    expect.stringContaining(`401 ${ngc.url}`),
+  ]);
   expect(stdout + stderr).not.toContain(key);
 });
 
 it("asks for a key", async () => {
-  expect(await cli([], { env: { NGC_API_KEY: "" } })).toMatchObject({ code: 2, stderr: expect.stringContaining("Set NGC_API_KEY") });
+  expect(await cli([], { env: { NGC_API_KEY: "" } })).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("Set NGC_API_KEY"),
+  });
 });
 
 it.each([
@@ -43,7 +75,9 @@ it.each([
 });
 
 it("narrows to a model, or names the nearest", async () => {
-  expect((await check({ key: "nvapi-sandbox", model: "phi-3-mini-4k-instruct" }))[2]).toBe("passed: 1 of 1 models can be read");
+  expect((await check({ key: "nvapi-sandbox", model: "phi-3-mini-4k-instruct" }))[2]).toBe(
+    "passed: 1 of 1 models can be read",
+  );
   expect((await check({ key: "nvapi-sandbox", model: "phi-3" }))[0]).toContain("Nearest: phi-3-mini-4k-instruct");
 });
 

@@ -16,20 +16,41 @@ async function withAccount(context) {
 }
 
 const names = async (kind, { namespace }) =>
-  (await sandbox.admin.list(kind, { namespace })).filter(({ metadata }) => !metadata.deletionTimestamp).map(({ metadata }) => metadata.name);
+  (await sandbox.admin.list(kind, { namespace }))
+    .filter(({ metadata }) => !metadata.deletionTimestamp)
+    .map(({ metadata }) => metadata.name);
 
 describe.concurrent("a user with one namespace", () => {
   it("searches, deploys, waits and undeploys from the command line", async (context) => {
     const t = await withAccount(context);
-    expect((await t.cli(["nim", "models", "META", "8b"])).stdout).toMatch(/^NAME .*\nllama-3.1-8b-instruct +1.2.2 .*\n$/);
+    expect((await t.cli(["nim", "models", "META", "8b"])).stdout).toMatch(
+      /^NAME .*\nllama-3.1-8b-instruct +1.2.2 .*\n$/,
+    );
 
-    const deployed = await t.cli(["nim", "deploy", LLAMA, "--gpus", "2", "--env", "A=b=c", "--toleration", "gpu:NoSchedule", "--wait"]);
+    const deployed = await t.cli([
+      "nim",
+      "deploy",
+      LLAMA,
+      "--gpus",
+      "2",
+      "--env",
+      "A=b=c",
+      "--toleration",
+      "gpu:NoSchedule",
+      "--wait",
+    ]);
     const name = "llama-3-1-8b-instruct";
     expect(deployed).toMatchObject({ code: 0, stdout: `http://${name}-predictor.${t.namespace}.svc.cluster.local\n` });
     const { spec } = await sandbox.admin.get(ServingRuntimes, t.ref(name));
     const [container] = spec.containers;
-    expect(container).toMatchObject({ image: "nvcr.io/nim/meta/llama-3.1-8b-instruct:1.2.2", startupProbe: { failureThreshold: 180 } });
-    expect(container.env).toContainEqual({ name: "NGC_API_KEY", valueFrom: { secretKeyRef: expect.objectContaining({ name: "key", key: "api_key" }) } });
+    expect(container).toMatchObject({
+      image: "nvcr.io/nim/meta/llama-3.1-8b-instruct:1.2.2",
+      startupProbe: { failureThreshold: 180 },
+    });
+    expect(container.env).toContainEqual({
+      name: "NGC_API_KEY",
+      valueFrom: { secretKeyRef: expect.objectContaining({ name: "key", key: "api_key" }) },
+    });
     expect(spec.imagePullSecrets).toEqual([{ name: "nim-pull" }]);
     expect(container.volumeMounts.map((mount) => mount.name)).toEqual(spec.volumes.map((volume) => volume.name));
     expect((await sandbox.admin.get(InferenceServices, t.ref(name))).spec.predictor).toMatchObject({
@@ -56,7 +77,10 @@ describe.concurrent("a user with one namespace", () => {
     const t = await nimTenant(sandbox, context);
     await t.create();
     await expect.poll(t.statuses).toMatchObject({ AccountStatus: "False" });
-    expect(await t.cli(["nim", "deploy", LLAMA])).toMatchObject({ code: 1, stderr: expect.stringContaining("is not ready: The Secret") });
+    expect(await t.cli(["nim", "deploy", LLAMA])).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("is not ready: The Secret"),
+    });
   });
 
   it("learns why a model does not start, and can keep its cache", async (context) => {
@@ -80,7 +104,20 @@ describe.concurrent("a user with one namespace", () => {
   it("checks the key in a Secret", async (context) => {
     const t = await withAccount(context);
     const { url, caFile } = sandbox.ngc;
-    const result = await t.cli(["nim", "check", "--secret", "key", "--api-url", url, "--registry-url", url, "--auth-url", url, "--ca-file", caFile]);
+    const result = await t.cli([
+      "nim",
+      "check",
+      "--secret",
+      "key",
+      "--api-url",
+      url,
+      "--registry-url",
+      url,
+      "--auth-url",
+      url,
+      "--ca-file",
+      caFile,
+    ]);
     expect(result).toMatchObject({ code: 0, stdout: expect.stringContaining("3 of 3 models") });
   });
 });
@@ -89,7 +126,11 @@ it("copies Secrets into another namespace, hides them in a dry run, and removes 
   const [t, project] = await Promise.all([withAccount(context), sandbox.tenant(context)]);
   const account = `${t.namespace}/nim`;
   const dry = await sandbox.cli(["-n", project.namespace, "nim", "deploy", LLAMA, "--account", account, "--dry-run"]);
-  expect(parseDocuments(dry.stdout, "output").slice(0, 2).map(({ data }) => data)).toEqual([{ NGC_API_KEY: "(hidden)" }, { ".dockerconfigjson": "(hidden)" }]);
+  expect(
+    parseDocuments(dry.stdout, "output")
+      .slice(0, 2)
+      .map(({ data }) => data),
+  ).toEqual([{ NGC_API_KEY: "(hidden)" }, { ".dockerconfigjson": "(hidden)" }]);
   expect(await names(Secrets, project)).toEqual([]);
 
   const { namespace } = project;
@@ -98,6 +139,11 @@ it("copies Secrets into another namespace, hides them in a dry run, and removes 
   const { nim } = await connect({ kubeconfig: sandbox.adminKubeconfig, namespace });
   for (const name of ["a", "b"]) await nim.deploy({ model: LLAMA, account, name, claim: "mine", subPath: name });
   expect(await nim.undeploy("a")).toEqual(["InferenceService/a", "ServingRuntime/a"]);
-  expect(await nim.undeploy("b")).toEqual(["InferenceService/b", "Secret/ngc-secret", "Secret/nvidia-nim-secrets", "ServingRuntime/b"]);
+  expect(await nim.undeploy("b")).toEqual([
+    "InferenceService/b",
+    "Secret/ngc-secret",
+    "Secret/nvidia-nim-secrets",
+    "ServingRuntime/b",
+  ]);
   expect(await names(PersistentVolumeClaims, project)).toEqual(["mine"]);
 });

@@ -17,7 +17,8 @@ export async function nimTenant(sandbox: TestSandbox, context, { legacy = false 
   ngc.keys.add(key);
   const ref = (name) => ({ name, namespace });
   const account = () => admin.get(Accounts, ref("nim"));
-  const statuses = async () => Object.fromEntries(((await account()).status?.conditions ?? []).map((c) => [c.type, c.status]));
+  const statuses = async () =>
+    Object.fromEntries(((await account()).status?.conditions ?? []).map((c) => [c.type, c.status]));
   const putKey = (value = key) => admin.apply(Secrets, { metadata: ref("key"), data: secretData({ api_key: value }) });
   const create = (spec = {}, name = "nim") =>
     tenant.client.create(Accounts, { metadata: ref(name), spec: { apiKeySecret: { name: "key" }, ...spec } });
@@ -39,7 +40,10 @@ export async function nimTenant(sandbox: TestSandbox, context, { legacy = false 
     models: async (name = "nim-cm") => Object.keys((await admin.find(ConfigMaps, ref(name)))?.data ?? {}).sort(),
     pulledKey: async () => keyInPullSecret(await admin.find(Secrets, ref("nim-pull"))),
     calls: (name) => ngc.calls.filter((call) => call.key === key && (!name || call.name === name)),
-    force: () => admin.patch(Secrets, ref("key"), { metadata: { annotations: { "runtimes.opendatahub.io/nim-force-validation": "" } } }),
+    force: () =>
+      admin.patch(Secrets, ref("key"), {
+        metadata: { annotations: { "runtimes.opendatahub.io/nim-force-validation": "" } },
+      }),
     /** Answers this tenant's calls in NGC's place. Returns the undo. */
     override(answer) {
       const override = (call) => (call.key?.endsWith(namespace) ? answer(call) : undefined);

@@ -12,7 +12,11 @@ import { conditions, NIM, nimTenant } from "./fixtures.js";
 
 const sandbox = useSandbox({ ...NIM, platform: "kubernetes" });
 const runtimeOf = async (t) => (await sandbox.admin.get(ConfigMaps, t.ref("nim-runtime"))).data["servingruntime.yaml"];
-const catalog = (namespace) => sandbox.admin.create(ConfigMaps, { metadata: { name: "nim-cm", namespace }, data: { m: JSON.stringify(ngcModel("t", "m")) } });
+const catalog = (namespace) =>
+  sandbox.admin.create(ConfigMaps, {
+    metadata: { name: "nim-cm", namespace },
+    data: { m: JSON.stringify(ngcModel("t", "m")) },
+  });
 
 it("keeps the runtime in a ConfigMap where there are no Templates, and deploys from it", async (context) => {
   const t = await nimTenant(sandbox, context);
@@ -31,8 +35,18 @@ it("follows Open Data Hub into air-gapped mode and back", async (context) => {
   const crds = [looseCrd(Clusters), looseCrd(Initializations)];
   await sandbox.installCrds(crds);
   context.onTestFinished(() => Promise.all(crds.map((crd) => sandbox.admin.delete(CustomResourceDefinitions, crd))));
-  const airGap = (airGapped) => sandbox.admin.apply(Clusters, { metadata: { name: "odh" }, spec: { components: { kserve: { nim: { airGapped } } } } });
-  await Promise.all([sandbox.admin.create(Initializations, { metadata: { name: "odh" }, spec: { applicationsNamespace: applications.namespace } }), airGap(true)]);
+  const airGap = (airGapped) =>
+    sandbox.admin.apply(Clusters, {
+      metadata: { name: "odh" },
+      spec: { components: { kserve: { nim: { airGapped } } } },
+    });
+  await Promise.all([
+    sandbox.admin.create(Initializations, {
+      metadata: { name: "odh" },
+      spec: { applicationsNamespace: applications.namespace },
+    }),
+    airGap(true),
+  ]);
 
   await expect.poll(async () => (await t.account()).status.nimConfig.namespace).toBe(shared.metadata.namespace);
   expect(await runtimeOf(t)).not.toMatch(/NGC_API_KEY|imagePullSecrets/);

@@ -36,7 +36,9 @@ describe.each([[["operator"]], [["nim", "models"]]])("slipway %s", (args) => {
     ["an untrusted server", () => kubeconfigWith({ "certificate-authority-data": undefined }), "certificate"],
     ["a wrong token", () => kubeconfigWith({}, { token: "wrong" }), "refused your credentials"],
     ["no rights", async () => (await plane.user("nobody")).kubeconfig, "forbidden"],
-  ])("with %s", async ([, kubeconfig, message]) => expectRefusal(await runCli(args, { kubeconfig: await kubeconfig() }), message));
+  ])("with %s", async ([, kubeconfig, message]) =>
+    expectRefusal(await runCli(args, { kubeconfig: await kubeconfig() }), message),
+  );
 });
 
 it("names a missing CRD", async () => {
@@ -54,14 +56,20 @@ it.for([
   expectRefusal(await plane.cli(["operator", "--config", await saved(settings)]), message);
 });
 
-it.for([[["operator", "--nope"]], [["opertor"]], [["nim", "deploy", "m", "--gpus", "two"]]])("exits 2 for %s", async ([args]) => {
-  expectRefusal(await runCli(args), /unknown|invalid/, 2);
-});
+it.for([[["operator", "--nope"]], [["opertor"]], [["nim", "deploy", "m", "--gpus", "two"]]])(
+  "exits 2 for %s",
+  async ([args]) => {
+    expectRefusal(await runCli(args), /unknown|invalid/, 2);
+  },
+);
 
 it("says which port is taken", async () => {
   const squatter = createServer();
   const port = await listen(squatter, { host: "127.0.0.1", port: 0 }, "test");
   onTestFinished(() => shutDown(squatter));
   const config = await saved({ logLevel: "silent", probeAddress: "127.0.0.1:0", metricsAddress: `127.0.0.1:${port}` });
-  expectRefusal(await plane.cli(["operator", "--config", config]), `cannot serve metrics on 127.0.0.1:${port}: the port is in use`);
+  expectRefusal(
+    await plane.cli(["operator", "--config", config]),
+    `cannot serve metrics on 127.0.0.1:${port}: the port is in use`,
+  );
 });
