@@ -15,6 +15,7 @@ const WITHDRAWN = conditions("False", "Unknown", "Unknown", "Unknown", "Unknown"
 
 describe.concurrent("an Account", () => {
   it("turns a personal key into three owned outputs, and takes them along when it goes", async (context) => {
+    const { expect } = context;
     const t = await nimTenant(sandbox, context);
     await t.setUp();
     const account = await t.account();
@@ -42,6 +43,7 @@ describe.concurrent("an Account", () => {
   });
 
   it("accepts a legacy key that can pull any model, and skips a denied one", async (context) => {
+    const { expect } = context;
     const t = await nimTenant(sandbox, context, { legacy: true });
     t.override(({ name, model }) => (name !== "registry token" && model === MODELS[0] ? { status: 451 } : undefined));
     await t.setUp();
@@ -50,6 +52,7 @@ describe.concurrent("an Account", () => {
   });
 
   it("loses its outputs when NVIDIA rejects the key, and does not ask again", async (context) => {
+    const { expect } = context;
     const t = await nimTenant(sandbox, context);
     await t.setUp();
     t.override(() => ({ status: 401 }));
@@ -66,6 +69,7 @@ describe.concurrent("an Account", () => {
   it.for([{ status: 503 }, { status: 200, body: "<html>" }])(
     "keeps everything while NGC answers %j",
     async (reply, context) => {
+      const { expect } = context;
       const t = await nimTenant(sandbox, context);
       await t.setUp({ validationRefreshRate: "1s" });
       const [before, account] = [await t.outputs(), await t.account()];
@@ -85,6 +89,7 @@ describe.concurrent("an Account", () => {
   );
 
   it("waits as long as Retry-After says", async (context) => {
+    const { expect } = context;
     const t = await nimTenant(sandbox, context);
     const times = [];
     t.override(({ name }) =>
@@ -97,6 +102,7 @@ describe.concurrent("an Account", () => {
   });
 
   it("waits for its Secret, and withdraws when that goes", async (context) => {
+    const { expect } = context;
     const t = await nimTenant(sandbox, context);
     await t.create();
     await expect.poll(t.statuses).toEqual(WITHDRAWN);
@@ -109,6 +115,7 @@ describe.concurrent("an Account", () => {
   });
 
   it("checks a changed key before it enters the pull Secret", async (context) => {
+    const { expect } = context;
     const t = await nimTenant(sandbox, context);
     await t.setUp();
     const next = `nvapi-secret-next-${t.namespace}`;
@@ -123,6 +130,7 @@ describe.concurrent("an Account", () => {
   });
 
   it("checks once when forced, for every Account that shares the Secret", async (context) => {
+    const { expect } = context;
     const [t, other] = await Promise.all([nimTenant(sandbox, context), nimTenant(sandbox, context)]);
     await t.setUp();
     await sandbox.admin.create(Accounts, { metadata: other.ref("nim"), spec: { apiKeySecret: t.ref("key") } });
@@ -141,6 +149,7 @@ describe.concurrent("an Account", () => {
   });
 
   it("keeps advancing both timestamps at short rates", async (context) => {
+    const { expect } = context;
     const t = await nimTenant(sandbox, context);
     await t.setUp({ validationRefreshRate: "2s", nimConfigRefreshRate: "2s" });
     const [validations, refreshes] = [new Set(), new Set()];
@@ -155,6 +164,7 @@ describe.concurrent("an Account", () => {
   });
 
   it("follows its model list, and keeps the old catalog when the list is broken", async (context) => {
+    const { expect } = context;
     const t = await nimTenant(sandbox, context);
     const list = (models) => sandbox.admin.apply(ConfigMaps, { metadata: t.ref("list"), data: { models } });
     await list("[]");
@@ -176,6 +186,7 @@ describe.concurrent("an Account", () => {
   });
 
   it("keeps a model's old entry when only that one fails", async (context) => {
+    const { expect } = context;
     const t = await nimTenant(sandbox, context);
     await t.setUp();
     t.override(({ model }) => model && { [MODELS[0]]: { status: 500 }, [MODELS[1]]: { status: 402 } }[model]);
@@ -185,6 +196,7 @@ describe.concurrent("an Account", () => {
   });
 
   it("restores outputs that are edited or deleted, and keeps users' labels", async (context) => {
+    const { expect } = context;
     const t = await nimTenant(sandbox, context);
     await t.setUp();
     const { admin } = sandbox;
@@ -200,6 +212,7 @@ describe.concurrent("an Account", () => {
   });
 
   it("blames only the step whose name is taken, and leaves that object alone", async (context) => {
+    const { expect } = context;
     const t = await nimTenant(sandbox, context);
     const foreign = await sandbox.admin.create(Secrets, {
       metadata: t.ref("nim-pull"),
@@ -214,12 +227,14 @@ describe.concurrent("an Account", () => {
   });
 
   it("may be the only one of its namespace", async (context) => {
+    const { expect } = context;
     const t = await nimTenant(sandbox, context);
     await t.create();
     await expect(t.create({}, "second")).rejects.toThrow("already has the Account nim");
   });
 
   it("may not name what its author cannot read", async (context) => {
+    const { expect } = context;
     const [t, victim] = await Promise.all([nimTenant(sandbox, context), nimTenant(sandbox, context)]);
     await expect(t.create({ apiKeySecret: victim.ref("key") })).rejects.toThrow(
       /spec.apiKeySecret: .* may not read the Secret/,
@@ -233,6 +248,7 @@ describe.concurrent("an Account", () => {
 
 describe("the controller", () => {
   it("calls nobody and writes nothing after a restart", async (context) => {
+    const { expect } = context;
     const t = await nimTenant(sandbox, context);
     await t.setUp();
     await expect.poll(async () => (await t.account()).metadata.annotations).toBeDefined();
@@ -249,6 +265,7 @@ describe("the controller", () => {
   });
 
   it("adopts what the upstream controller left, in place, and picks the older of two", async (context) => {
+    const { expect } = context;
     const t = await nimTenant(sandbox, context);
     const { admin } = sandbox;
     await sandbox.deploy({ parts: [] });
@@ -300,6 +317,7 @@ describe("the controller", () => {
   });
 
   it("gives many Accounts one catalog fetch and a bounded number of requests at once", async (context) => {
+    const { expect } = context;
     const { ngc } = sandbox;
     const tenants = await Promise.all(Array.from({ length: 12 }, () => nimTenant(sandbox, context)));
     await sandbox.operator.restart();
@@ -311,6 +329,7 @@ describe("the controller", () => {
   });
 
   it("stores 300 models whose replies are 6 KB each", async (context) => {
+    const { expect } = context;
     Object.assign(sandbox.ngc, {
       pageSize: 100,
       models: Array.from({ length: 300 }, (_, i) => ngcModel("team", `model-${i}`)),

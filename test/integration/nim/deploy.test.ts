@@ -1,4 +1,4 @@
-import { describe, expect, it } from "vitest";
+import { describe, it } from "vitest";
 import { PersistentVolumeClaims, Secrets, secretValue } from "../../../src/api/core.js";
 import { InferenceServices, ServingRuntimes } from "../../../src/api/kserve.js";
 import { connect } from "../../../src/index.js";
@@ -22,6 +22,7 @@ const names = async (kind, { namespace }) =>
 
 describe.concurrent("a user with one namespace", () => {
   it("searches, deploys, waits and undeploys from the command line", async (context) => {
+    const { expect } = context;
     const t = await withAccount(context);
     expect((await t.cli(["nim", "models", "META", "8b"])).stdout).toMatch(
       /^NAME .*\nllama-3.1-8b-instruct +1.2.2 .*\n$/,
@@ -65,6 +66,7 @@ describe.concurrent("a user with one namespace", () => {
   });
 
   it("is told the nearest real model or tag, and nothing is made", async (context) => {
+    const { expect } = context;
     const t = await withAccount(context);
     await expect(t.nim.deploy({ model: "lama-3.1-8b" })).rejects.toThrow(`Nearest: ${LLAMA}`);
     await expect(t.nim.deploy({ model: LLAMA, tag: "1.2.9" })).rejects.toThrow("Nearest: 1.2.2");
@@ -74,6 +76,7 @@ describe.concurrent("a user with one namespace", () => {
   });
 
   it("is stopped early by an Account that is not ready", async (context) => {
+    const { expect } = context;
     const t = await nimTenant(sandbox, context);
     await t.create();
     await expect.poll(t.statuses).toMatchObject({ AccountStatus: "False" });
@@ -84,6 +87,7 @@ describe.concurrent("a user with one namespace", () => {
   });
 
   it("learns why a model does not start, and can keep its cache", async (context) => {
+    const { expect } = context;
     const t = await withAccount(context);
     sandbox.serving.failing.set("oom", "CUDA out of memory");
     await t.nim.deploy({ model: LLAMA, name: "oom" });
@@ -95,6 +99,7 @@ describe.concurrent("a user with one namespace", () => {
   });
 
   it("gets a trimmed copy of a key that was saved with a line end", async (context) => {
+    const { expect } = context;
     const t = await withAccount(context);
     await t.putKey(`${t.key}\n`);
     await t.nim.deploy({ model: LLAMA });
@@ -102,6 +107,7 @@ describe.concurrent("a user with one namespace", () => {
   });
 
   it("checks the key in a Secret", async (context) => {
+    const { expect } = context;
     const t = await withAccount(context);
     const { url, caFile } = sandbox.ngc;
     const result = await t.cli([
@@ -123,6 +129,7 @@ describe.concurrent("a user with one namespace", () => {
 });
 
 it("copies Secrets into another namespace, hides them in a dry run, and removes only what nothing else uses", async (context) => {
+  const { expect } = context;
   const [t, project] = await Promise.all([withAccount(context), sandbox.tenant(context)]);
   const account = `${t.namespace}/nim`;
   const dry = await sandbox.cli(["-n", project.namespace, "nim", "deploy", LLAMA, "--account", account, "--dry-run"]);

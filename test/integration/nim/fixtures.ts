@@ -1,4 +1,3 @@
-import { expect } from "vitest";
 import { ConfigMaps, Secrets, secretData } from "../../../src/api/core.js";
 import { Accounts } from "../../../src/api/nim.js";
 import { Templates } from "../../../src/api/template.js";
@@ -22,7 +21,7 @@ export async function nimTenant(sandbox: TestSandbox, context, { legacy = false 
   const putKey = (value = key) => admin.apply(Secrets, { metadata: ref("key"), data: secretData({ api_key: value }) });
   const create = (spec = {}, name = "nim") =>
     tenant.client.create(Accounts, { metadata: ref(name), spec: { apiKeySecret: { name: "key" }, ...spec } });
-  const ready = () => expect.poll(statuses).toEqual(conditions("True", "True", "True", "True", "True"));
+  const ready = () => context.expect.poll(statuses).toEqual(conditions("True", "True", "True", "True", "True"));
   const outputs = async () => {
     const kinds = [ConfigMaps, Secrets, ...(sandbox.sandbox.platform === "kubernetes" ? [] : [Templates])];
     const labelSelector = "opendatahub.io/managed=true";
