@@ -61,6 +61,7 @@ export const PROGRAMS = {
   "kube-scheduler": { package: servers },
   kubectl: { package: kubernetes("kubernetes-client", ["kubectl"]), versionArgs: ["version", "--client"] },
   ray: { package: { name: "ray-default", version: "2.54.0", usable: ["2.52", "2.60"], alongside: ["python=3.11"] } },
+  kustomize: { package: { name: "kustomize", version: "5.8.1", usable: ["5.0", "5.8"] }, versionArgs: ["version"] },
 } satisfies Record<string, Program>;
 
 export type ProgramName = keyof typeof PROGRAMS;
