@@ -1,0 +1,98 @@
+// Why a workload waits or ended. Programs match on these codes, so once released a code and its meaning never change.
+import type { AppWrapperCondition, AppWrapperStatus } from "./appwrapper.js";
+
+/** The wrapper lacks nodes, so new machines could help. */
+export const LACKS_ROOM = [
+  /** The nodes that it may use have too little of a resource. */
+  "InsufficientResources",
+  /** They have enough in all, but in pieces smaller than a pod. */
+  "ResourcesScattered",
+  /** There is room, behind a taint. */
+  "UntoleratedTaint",
+  /** No usable node meets its selector or affinity. */
+  "NoMatchingNode",
+  "WaitingForMachines",
+] as const;
+
+export type RoomReason = (typeof LACKS_ROOM)[number];
+
+export type QueueReason =
+  | RoomReason
+  // Pending
+  | "QuotaExceeded"
+  | "AccessCheckMissing"
+  | "DiscoveryFailed"
+  | "Requeued"
+  // Running
+  | "CreatingItems"
+  | "ItemsCreated"
+  // Final
+  | "Completed"
+  | "InvalidWrapper"
+  | "ItemRefused"
+  | "DeadlineExceeded"
+  | "RequeuesSpent"
+  | "MachinesFailed";
+
+/** The `reason` of a grant and of its summary. */
+export type GrantReason =
+  // Nothing is bought yet
+  | "NoBackend"
+  | "BackendError"
+  | "MachineLimit"
+  | "GpuLimit"
+  | "BehindOthers"
+  | "ReleasingAll"
+  // Refused before anything is bought
+  | "InvalidRequest"
+  | "UnknownMachineType"
+  | "MachineTooSmall"
+  | "MachineTainted"
+  | "AboveLimit"
+  // Held
+  | "Booting"
+  | "MachinesReady"
+  | "SetBusy"
+  | "ReplicasChanged"
+  // Given back
+  | "MachineFailed"
+  | "ProvisioningTimeout"
+  | "NeverStarted"
+  | "HeldTooLong"
+  | "NotNeeded"
+  | "ReleaseOverdue";
+
+/** A v1beta1 condition whose `reason` is a `QueueReason`. MCAD's own reasons are too coarse to act on. */
+export const CAUSE_CONDITION = "Cause";
+/** A v1beta1 condition whose `reason` is a `Placement`. A wrapper that MCAD dispatched has none. */
+export const PLACEMENT_CONDITION = "Placement";
+
+/** Where a dispatched wrapper's pods go: to free room, to its own machines, or to nodes that an autoscaler will add. */
+export type Placement = "Cluster" | "Machines" | "Autoscaler";
+
+export interface Cause {
+  readonly reason: QueueReason;
+  readonly message: string;
+}
+
+interface HasStatus {
+  readonly status?: AppWrapperStatus | undefined;
+}
+
+export function wrapperCondition({ status }: HasStatus, type: string): AppWrapperCondition | undefined {
+  return status?.conditions?.find((condition) => condition.type === type);
+}
+
+/** Why the wrapper is in its state, and since when. Undefined until the dispatcher has seen it. */
+export function causeOf(wrapper: HasStatus): (Cause & { readonly since: string | undefined }) | undefined {
+  const { reason, message = "", lastTransitionMicroTime: since } = wrapperCondition(wrapper, CAUSE_CONDITION) ?? {};
+  return reason ? { reason: reason as QueueReason, message, since } : undefined;
+}
+
+export function placementOf(wrapper: HasStatus): Placement | undefined {
+  return wrapperCondition(wrapper, PLACEMENT_CONDITION)?.reason as Placement | undefined;
+}
+
+export function lacksRoom(reason: string | undefined): boolean {
+  return LACKS_ROOM.some((code) => code === reason);
+}

@@ -1,0 +1,63 @@
+// Places a gang pod by pod. Sums over the cluster would count tainted nodes and scattered GPUs.
+import type { Cause } from "../api/reasons.js";
+import { type Amounts, addTo } from "./amounts.js";
+import { bySize, type PodGroup } from "./demand.js";
+import { type NodeRoom, podsThatFit } from "./node-fit.js";
+import { explainShortfall } from "./shortfall.js";
+
+/** Room taken on one node. */
+export interface Seat {
+  readonly room: NodeRoom;
+  readonly requests: Amounts;
+  readonly count: number;
+}
+
+export type GangFit = { readonly seats: readonly Seat[] } | { readonly shortfall: Cause };
+
+/** Takes room from `rooms` for every pod, or for none and says why. */
+export function placeGang(groups: readonly PodGroup[], rooms: readonly NodeRoom[], owner: string): GangFit {
+  const largestFirst = [...groups].sort((a, b) => bySize(b, a));
+  const first = placeInOrder(largestFirst, rooms, owner);
+  if (!first.stuck) return { seats: first.seats };
+  const shortfall = explainShortfall(first.stuck.group, first.stuck.missing, rooms, owner);
+  vacate(first.seats);
+
+  // A larger group may have taken the only nodes that the stuck one can use.
+  const { group } = first.stuck;
+  if (group === largestFirst[0]) return { shortfall };
+  const second = placeInOrder([group, ...largestFirst.filter((other) => other !== group)], rooms, owner);
+  if (!second.stuck) return { seats: second.seats };
+  vacate(second.seats);
+  return { shortfall };
+}
+
+/** Takes room for as many pods as fit, for a gang that is already on its way. */
+export function placeWhatFits(groups: readonly PodGroup[], rooms: readonly NodeRoom[], owner: string): Seat[] {
+  return [...groups].sort((a, b) => bySize(b, a)).flatMap((group) => placeInOrder([group], rooms, owner).seats);
+}
+
+/** Gives the room back. */
+export function vacate(seats: readonly Seat[]): void {
+  for (const { room, requests, count } of seats) addTo(room.free, requests, count);
+}
+
+function placeInOrder(
+  groups: readonly PodGroup[],
+  rooms: readonly NodeRoom[],
+  owner: string,
+): { seats: Seat[]; stuck?: { group: PodGroup; missing: number } } {
+  const seats: Seat[] = [];
+  for (const group of groups) {
+    let missing = group.count;
+    for (const room of rooms) {
+      if (missing === 0) break;
+      const count = Math.min(missing, podsThatFit(group, room, owner));
+      if (count === 0) continue;
+      addTo(room.free, group.requests, -count);
+      seats.push({ room, requests: group.requests, count });
+      missing -= count;
+    }
+    if (missing > 0) return { seats, stuck: { group, missing } };
+  }
+  return { seats };
+}

@@ -1,0 +1,66 @@
+import { type AppWrapper, AppWrappers } from "../api/appwrapper.js";
+import { type ResourceAttributes, userMay } from "../api/rbac.js";
+import type { Kind } from "../kube/kind.js";
+import type { Manifest } from "../kube/objects.js";
+import { groupOf } from "../placement/templates.js";
+import { admit, defineWebhook, deny, type Webhook } from "../runtime/index.js";
+import { sameJson, valueAt } from "../support/json.js";
+import { KindResolver, objectsOf, titleOf } from "./allow-list.js";
+import type { QueueSettings } from "./settings.js";
+
+export const ACCESS_CHECK_NAME = "appwrappers.queue.slipway.dev";
+
+/** Admits a wrapper only from someone who could create each of its items themselves. */
+export function accessCheck(settings: () => QueueSettings): Webhook {
+  const kinds = new KindResolver();
+  return defineWebhook<AppWrapper>(AppWrappers, {
+    type: "validating",
+    name: ACCESS_CHECK_NAME,
+    path: "/validate/appwrappers",
+    operations: ["CREATE", "UPDATE"],
+    coversOwnNamespace: true,
+    // Other updates, such as the removal of a finalizer, must work while the operator is down.
+    matchConditions: [
+      {
+        name: "items-change",
+        expression: "request.operation == 'CREATE' || object.spec.resources != oldObject.spec.resources",
+      },
+    ],
+    async review({ object: wrapper, oldObject, namespace, userInfo }, { client }) {
+      if (oldObject && sameJson(oldObject.spec.resources, wrapper.spec.resources)) return admit();
+      if (oldObject?.status?.canrun) {
+        return deny("spec.resources cannot change while the AppWrapper is dispatched; delete it and create it again");
+      }
+      const reviewed = new Set<string>();
+      for (const object of objectsOf(wrapper)) {
+        const kind = await kinds.permitted(client, object, { namespace, allowedKinds: settings().allowedKinds });
+        for (const right of rightsFor(object, kind)) {
+          const name = [right.resource, right.subresource].filter(Boolean).join("/");
+          if (reviewed.has(`${right.group} ${name}`)) continue;
+          reviewed.add(`${right.group} ${name}`);
+          if (await userMay(client, userInfo, { ...right, namespace })) continue;
+          const unknown = kind ? "" : ` (the cluster does not serve ${object.kind} in ${object.apiVersion})`;
+          return deny(
+            `${userInfo.username} may not create ${name} in ${namespace}, so may not wrap ${titleOf(object)}${unknown}`,
+          );
+        }
+      }
+      return admit();
+    },
+  });
+}
+
+function rightsFor(object: Manifest, kind: Kind | undefined): ResourceAttributes[] {
+  const create = { verb: "create", group: groupOf(object), resource: kind?.plural ?? "*" };
+  // OpenShift asks a further right of whoever chooses a Route's host or certificate.
+  const chosen = [
+    ["host"],
+    ["tls", "certificate"],
+    ["tls", "key"],
+    ["tls", "caCertificate"],
+    ["tls", "destinationCACertificate"],
+    ["tls", "externalCertificate"],
+  ];
+  const custom = create.group === "route.openshift.io" && chosen.some((path) => valueAt(object, ["spec", ...path]));
+  return custom ? [create, { ...create, subresource: "custom-host" }] : [create];
+}

@@ -1,0 +1,47 @@
+import { AppWrappers } from "../api/appwrapper.js";
+import { Nodes } from "../api/core.js";
+import { MachineGrants } from "../api/machine-grant.js";
+import { LimitRanges, ResourceQuotas } from "../api/quota.js";
+import { allow, MANAGE, READ, SubjectAccessReviews } from "../api/rbac.js";
+import type { Part } from "../runtime/index.js";
+import { accessCheck } from "./access-check.js";
+import { KindResolver, parseResource } from "./allow-list.js";
+import { WATCHED_KINDS } from "./completion.js";
+import { appWrapperCrd } from "./crd.js";
+import { decideController } from "./decide.js";
+import { Decisions } from "./decisions.js";
+import { reportController } from "./report.js";
+import { runController } from "./run.js";
+import { type QueueSettings, queueSettings } from "./settings.js";
+
+export const part: Part<QueueSettings> = {
+  name: "queue",
+  settings: queueSettings,
+  install({ settings }) {
+    const wrapped = settings().allowedKinds.map(parseResource);
+    const routes = wrapped.filter(({ group }) => group === "route.openshift.io");
+    return {
+      crds: [appWrapperCrd],
+      rules: [
+        ...[AppWrappers, MachineGrants, Nodes, ResourceQuotas, LimitRanges].map((kind) => allow(READ, kind)),
+        ...WATCHED_KINDS.map((kind) => allow(["list", "watch"], kind)),
+        allow(["patch"], AppWrappers, { subresource: "status" }),
+        allow(["update"], AppWrappers, { subresource: "finalizers" }),
+        allow(["create"], SubjectAccessReviews),
+        ...wrapped.map((kind) => allow(["create", "get", "delete"], kind)),
+        ...routes.map((kind) => allow(["create"], kind, { subresource: "custom-host" })),
+      ],
+      userRules: [allow([...MANAGE, "update"], AppWrappers)],
+      viewerRules: [allow(READ, AppWrappers)],
+    };
+  },
+  controllers({ settings }) {
+    const [decisions, kinds] = [new Decisions(), new KindResolver()];
+    return [
+      decideController(settings, decisions, kinds),
+      runController(settings, decisions, kinds),
+      reportController(settings, decisions),
+    ];
+  },
+  webhooks: ({ settings }) => [accessCheck(settings)],
+};

@@ -1,0 +1,104 @@
+import { type AppWrapper, hasFinished, WRAPPER_LABEL } from "../api/appwrapper.js";
+import { isEnding, MachineGrants } from "../api/machine-grant.js";
+import { type Cause, causeOf, placementOf } from "../api/reasons.js";
+import { keyOf } from "../kube/objects.js";
+import { podCount, wrapperGroups } from "../placement/demand.js";
+import {
+  type Controller,
+  defineController,
+  type ObjectContext,
+  type Result,
+  requeueAt,
+  watch,
+} from "../runtime/index.js";
+import { messageOf } from "../support/errors.js";
+import type { KindResolver } from "./allow-list.js";
+import { ItemViews, observeCompletion } from "./completion.js";
+import type { Decisions } from "./decisions.js";
+import { createItems, deleteItems, ItemRefusedError } from "./items.js";
+import { deadlineOf, planProgress } from "./progress.js";
+import type { QueueSettings } from "./settings.js";
+import { considered, dispatched, STEPS, stopped, withCause } from "./status.js";
+import { grantOf, PodView, Predecessors, podsOf, runningMcad, type Wrapper, Wrappers } from "./views.js";
+
+/** How soon to look again at an object that is in the way but on its way out. Its kind may not be watched. */
+const IN_THE_WAY_MS = 500;
+const CREATED: Cause = { reason: "ItemsCreated", message: "The wrapped objects exist." };
+
+type Run = ObjectContext<AppWrapper> & { readonly kinds: KindResolver; readonly settings: QueueSettings };
+
+/** Starts the wrappers that the dispatcher has chosen, and follows them to their end. */
+export function runController(settings: () => QueueSettings, decisions: Decisions, kinds: KindResolver): Controller {
+  return defineController(Wrappers, {
+    name: "appwrapper",
+    concurrency: 16,
+    backoff: { firstMs: 5, maxMs: 60_000 },
+    optional: [MachineGrants, ...ItemViews],
+    background: decisions.writer("dispatch"),
+    watches: [
+      watch(PodView, ({ member }) => [member?.wrapper]),
+      watch(MachineGrants, ({ spec }) => [spec.owner]),
+      watch(Predecessors, (_, cache) => cache.list(Wrappers).map(keyOf)),
+      ...ItemViews.map((items) =>
+        watch(items, ({ metadata: { labels, namespace } }) => [{ name: labels?.[WRAPPER_LABEL] ?? "", namespace }]),
+      ),
+    ],
+    async reconcile(wrapper, context) {
+      const run: Run = { ...context, kinds, settings: settings() };
+      if (hasFinished(wrapper) || runningMcad(context.cache, run.settings.predecessorNamespaces)) return;
+      if (wrapper.status?.canrun) return follow(wrapper, run);
+      const decision = decisions.get(wrapper);
+      if (decision?.action !== "dispatch") return;
+      // The decision is stored before it is acted on, so a crash cannot give the same room away twice.
+      const now = Date.now();
+      const status = dispatched(considered(wrapper, decision, now), decision.placement, now);
+      await context.setStatus(status);
+      context.metrics.counter({ name: "slipway_queue_dispatches_total", help: "AppWrappers dispatched." }).inc();
+      return follow({ ...wrapper, status }, run);
+    },
+  });
+}
+
+async function follow(dispatchedWrapper: Wrapper, run: Run): Promise<Result> {
+  const { cache, settings } = run;
+  let wrapper = dispatchedWrapper;
+  const grant = grantOf(cache, wrapper);
+  const onMachines = placementOf(wrapper) === "Machines";
+  const stranded = onMachines && (!grant || isEnding(grant));
+
+  if (causeOf(wrapper)?.reason === "CreatingItems" && !stranded && Date.now() < deadlineOf(wrapper)) {
+    const options = { grant: onMachines ? grant?.spec : undefined, allowedKinds: settings.allowedKinds };
+    try {
+      if (!(await createItems(run, wrapper, options))) return requeueAt(Date.now() + IN_THE_WAY_MS);
+    } catch (error) {
+      if (error instanceof ItemRefusedError) return refuse(wrapper, error, run);
+      throw error;
+    }
+    // From here on a missing item stays missing: a Job that its TTL removed must not run again.
+    wrapper = { ...wrapper, status: withCause(wrapper.status ?? {}, CREATED, Date.now()) };
+  }
+
+  const { finished, polled } = await observeCompletion(run, wrapper);
+  const now = Date.now();
+  const { status, removeItems, dueAt } = planProgress({
+    wrapper,
+    pods: podsOf(cache, wrapper),
+    size: placementOf(wrapper) === "Autoscaler" ? podCount(wrapperGroups(wrapper)) : 0,
+    itemsFinished: finished,
+    grant,
+    autoscalerTimeoutMs: settings.autoscalerTimeout,
+    now,
+  });
+  if (removeItems) await deleteItems(run, wrapper);
+  await run.setStatus(status);
+  const cause = causeOf({ status });
+  if (removeItems && cause) run.events.warning(wrapper, cause.reason, cause.message);
+  return requeueAt(dueAt, polled && status.canrun ? now + settings.backoffTime : undefined);
+}
+
+async function refuse(wrapper: Wrapper, error: ItemRefusedError, run: Run): Promise<void> {
+  const cause: Cause = { reason: "ItemRefused", message: messageOf(error) };
+  await deleteItems(run, wrapper);
+  await run.setStatus(stopped(wrapper.status ?? {}, { state: "Failed", step: STEPS.failed, cause }, Date.now()));
+  run.events.warning(wrapper, cause.reason, cause.message);
+}

@@ -1,0 +1,22 @@
+import * as z from "zod";
+import { PREDECESSOR_NAMESPACES } from "../api/predecessors.js";
+import { duration, looseBoolean, section } from "../support/schema.js";
+import { DEFAULT_ALLOWED_KINDS, isAlwaysRefused, parseResource } from "./allow-list.js";
+
+const allowedKind = z
+  .string()
+  .regex(/^[a-z0-9]+(\.[a-z0-9-]+)*$/, "is not a resource name such as jobs.batch or services")
+  .refine((name) => !isAlwaysRefused(parseResource(name).group), "can never be wrapped");
+
+const interval = duration().refine((ms) => ms >= 100, "must be at least 100ms");
+
+export const queueSettings = section({
+  allowedKinds: z.array(allowedKind).default([...DEFAULT_ALLOWED_KINDS]),
+  backoffTime: interval.prefault("20s"),
+  dynamicPriority: looseBoolean().default(false),
+  externalAutoscaler: looseBoolean().default(false),
+  autoscalerTimeout: interval.prefault("15m"),
+  predecessorNamespaces: z.array(z.string()).default([...PREDECESSOR_NAMESPACES]),
+});
+
+export type QueueSettings = z.output<typeof queueSettings>;

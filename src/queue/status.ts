@@ -1,0 +1,126 @@
+// A wrapper's status, in the form that readers of MCAD's expect. Every function here is pure.
+import type { AppWrapper, AppWrapperCondition, AppWrapperState, AppWrapperStatus } from "../api/appwrapper.js";
+import { CAUSE_CONDITION, type Cause, PLACEMENT_CONDITION, type Placement } from "../api/reasons.js";
+import { microTimestamp } from "../kube/time.js";
+import { type Amounts, gpusIn, UNIT } from "../placement/amounts.js";
+
+const MAX_INT32 = 2 ** 31 - 1;
+const MAX_MESSAGE_LENGTH = 4096;
+
+/** MCAD's conditions. The trailing dots are part of the reasons. */
+export const STEPS = {
+  init: { type: "Init" },
+  queueing: { type: "Queueing", reason: "AwaitingHeadOfLine" },
+  headOfLine: { type: "HeadOfLine", reason: "FrontOfQueue." },
+  backoff: { type: "Backoff", reason: "AppWrapperNotRunnable." },
+  preempted: { type: "Backoff", reason: "PreemptionTriggered" },
+  dispatched: { type: "Dispatched", reason: "AppWrapperRunnable" },
+  running: { type: "Running", reason: "PodsRunning" },
+  tooFewPods: { type: "PreemptCandidate", reason: "MinPodsNotRunning" },
+  unschedulable: { type: "PreemptCandidate", reason: "PodsFailedScheduling" },
+  pastDeadline: { type: "PreemptCandidate", reason: "DispatchDeadlineExceeded" },
+  holding: { type: "RunningHoldCompletion", reason: "SomeItemsCompleted" },
+  completed: { type: "Completed", reason: "PodsCompleted" },
+  failed: { type: "Failed", reason: "ItemCreationFailure." },
+} as const;
+
+export interface Step {
+  readonly type: string;
+  readonly reason?: string;
+}
+
+/** Makes `step` the latest entry of the history, which keeps one entry for each type and reason. */
+export function withStep(status: AppWrapperStatus, step: Step, now: number, text?: string): AppWrapperStatus {
+  const conditions = status.conditions ?? [];
+  const isSame = ({ type, reason }: AppWrapperCondition): boolean => type === step.type && reason === step.reason;
+  const last = conditions.at(-1);
+  const entry = stamped({ ...step, status: "True", message: text }, last && isSame(last) ? last : undefined, now);
+  return { ...status, queuejobstate: step.type, conditions: [...conditions.filter((old) => !isSame(old)), entry] };
+}
+
+export function withCause(status: AppWrapperStatus, { reason, message }: Cause, now: number): AppWrapperStatus {
+  const marked = withMark(status, { type: CAUSE_CONDITION, status: "True", reason, message }, now);
+  return { ...marked, message: message.slice(0, MAX_MESSAGE_LENGTH) };
+}
+
+export function withPlacement(status: AppWrapperStatus, placement: Placement, now: number): AppWrapperStatus {
+  return withMark(status, { type: PLACEMENT_CONDITION, status: "True", reason: placement }, now);
+}
+
+// Slipway's own conditions go in front: readers take the last one for the state.
+function withMark(status: AppWrapperStatus, mark: AppWrapperCondition, now: number): AppWrapperStatus {
+  const conditions = status.conditions ?? [];
+  const before = conditions.find(({ type }) => type === mark.type);
+  const entry = stamped(mark, before?.reason === mark.reason ? before : undefined, now);
+  return {
+    ...status,
+    conditions: before ? conditions.map((old) => (old === before ? entry : old)) : [entry, ...conditions],
+  };
+}
+
+function stamped(
+  entry: AppWrapperCondition,
+  before: AppWrapperCondition | undefined,
+  now: number,
+): AppWrapperCondition {
+  const message = entry.message?.slice(0, MAX_MESSAGE_LENGTH);
+  if (before && before.message === message) return before;
+  const time = microTimestamp(now);
+  return {
+    ...entry,
+    message,
+    lastUpdateMicroTime: time,
+    lastTransitionMicroTime: before?.lastTransitionMicroTime ?? time,
+  };
+}
+
+/** The status of a wrapper that has had its turn in the queue. */
+export function considered(
+  { status = {} }: AppWrapper,
+  { priority, total }: { priority: number; total: Amounts },
+  now: number,
+): AppWrapperStatus {
+  const steps = status.conditions?.length ? [] : [STEPS.init, STEPS.queueing, STEPS.headOfLine];
+  const int32 = (amount: number): number => Math.min(MAX_INT32, Math.ceil(amount));
+  return {
+    ...steps.reduce((history: AppWrapperStatus, step) => withStep(history, step, now), status),
+    controllerfirsttimestamp: status.controllerfirsttimestamp ?? microTimestamp(now),
+    systempriority: priority,
+    totalcpu: int32(total.cpu ?? 0),
+    totalmemory: int32((total.memory ?? 0) / UNIT),
+    totalgpu: int32(gpusIn(total)),
+  };
+}
+
+export function dispatched(status: AppWrapperStatus, placement: Placement, now: number): AppWrapperStatus {
+  const cause: Cause = { reason: "CreatingItems", message: "Creating the wrapped objects." };
+  return {
+    ...withStep(withPlacement(withCause(status, cause, now), placement, now), STEPS.dispatched, now),
+    state: "Running",
+    canrun: true,
+    controllerfirstdispatchtimestamp: status.controllerfirstdispatchtimestamp ?? microTimestamp(now),
+  };
+}
+
+/** The status of a wrapper that has no items. `canrun` is written even when false: the CodeFlare SDK needs the key. */
+export function stopped(
+  status: AppWrapperStatus,
+  { state, step, cause }: { state: AppWrapperState; step: Step; cause: Cause },
+  now: number,
+): AppWrapperStatus {
+  const conditions = status.conditions?.filter(({ type }) => type !== PLACEMENT_CONDITION);
+  return {
+    ...withStep(withCause({ ...status, conditions }, cause, now), step, now, cause.message),
+    state,
+    canrun: false,
+    pending: undefined,
+    running: undefined,
+    pendingpodconditions: undefined,
+  };
+}
+
+/** When the wrapper was last dispatched, in epoch milliseconds. */
+export function dispatchedAt({ status, metadata }: AppWrapper): number {
+  const entry = status?.conditions?.find(({ type }) => type === STEPS.dispatched.type);
+  return Date.parse(entry?.lastTransitionMicroTime ?? metadata.creationTimestamp ?? "");
+}

@@ -1,0 +1,97 @@
+// What the queue keeps of the cluster. It caches every Node and pod, so these hold as little as they can.
+import { ValidatingWebhookConfigurations, webhookConfigurationName } from "../api/admission.js";
+import { type AppWrapper, AppWrappers, WRAPPER_LABEL } from "../api/appwrapper.js";
+import { Nodes } from "../api/core.js";
+import { grantName, type MachineGrant, MachineGrants } from "../api/machine-grant.js";
+import { hasEnded, type Pod, Pods } from "../api/pod.js";
+import { asPredecessor, firstIn } from "../api/predecessors.js";
+import { Deployments } from "../api/workloads.js";
+import type { Condition } from "../kube/conditions.js";
+import { type KubeObject, keyOf, type Stored } from "../kube/objects.js";
+import type { Amounts } from "../placement/amounts.js";
+import { nodeFacts } from "../placement/node-fit.js";
+import { podResources } from "../placement/pod-request.js";
+import { type CacheReader, index, type View, view } from "../runtime/index.js";
+import { getOrCreate } from "../support/collections.js";
+import { ACCESS_CHECK_NAME } from "./access-check.js";
+import { DISPATCH_LABEL, dispatchId } from "./items.js";
+
+export type Wrapper = Stored<AppWrapper>;
+
+export const Wrappers: View<AppWrapper> = view(AppWrappers, {
+  pageSize: 100,
+  keep: ({ metadata, spec, status }) => ({ metadata: { labels: metadata.labels }, spec, status }),
+});
+
+export const NodeView = view(Nodes, { pageSize: 200, keep: nodeFacts });
+
+export interface PodFacts {
+  readonly node: string | undefined;
+  readonly requests: Amounts;
+  readonly ended: boolean;
+  /** Only for a pod of a wrapper. */
+  readonly member?: {
+    readonly wrapper: string;
+    readonly dispatch: string | undefined;
+    readonly phase: string;
+    readonly unschedulable: Condition | undefined;
+  };
+}
+
+export const PodView = view(Pods, { pageSize: 200, keep: podFacts });
+export const podsByNode = index(PodView, ({ node, ended }) => [ended ? undefined : node]);
+const podsByWrapper = index(PodView, ({ member }) => [member?.wrapper]);
+
+export const AccessChecks = view(ValidatingWebhookConfigurations, {
+  fields: [{ path: "metadata.name", is: webhookConfigurationName("queue") }],
+  keep: ({ webhooks }) =>
+    webhooks?.some(({ name, failurePolicy }) => name === ACCESS_CHECK_NAME && failurePolicy === "Fail")
+      ? {}
+      : undefined,
+});
+
+export const Predecessors = view(Deployments, { pageSize: 100, keep: asPredecessor });
+
+/** The Deployment of an MCAD that still runs. */
+export function runningMcad(cache: CacheReader, namespaces: readonly string[]): string | undefined {
+  return firstIn(
+    namespaces,
+    cache.list(Predecessors).filter(({ dispatches }) => dispatches),
+  );
+}
+
+export function grantOf(cache: CacheReader, wrapper: Wrapper): Stored<MachineGrant> | undefined {
+  return cache.get(MachineGrants, grantName(wrapper.metadata.uid));
+}
+
+/** The pods of the current dispatch, and not those left over from an earlier one or an earlier wrapper of this name. */
+export function podsOf(cache: CacheReader, wrapper: Wrapper): Array<PodFacts & KubeObject> {
+  const pods = cache.lookup(podsByWrapper, keyOf(wrapper));
+  const current = pods.length > 0 ? dispatchId(wrapper) : undefined;
+  return pods.filter(({ member }) => (member?.dispatch ?? current) === current);
+}
+
+function podFacts(pod: Pod): PodFacts | undefined {
+  const { labels, namespace } = pod.metadata;
+  const name = labels?.[WRAPPER_LABEL];
+  const ended = hasEnded(pod);
+  if (!name && (ended || !pod.spec.nodeName)) return undefined;
+  const facts = { node: pod.spec.nodeName, requests: shared(podResources(pod.spec).requests), ended };
+  if (!name) return facts;
+  const member = {
+    wrapper: keyOf({ name, namespace }),
+    dispatch: labels[DISPATCH_LABEL],
+    phase: pod.status?.phase ?? "Pending",
+    unschedulable: pod.status?.conditions?.find(({ type, status }) => type === "PodScheduled" && status === "False"),
+  };
+  return { ...facts, member };
+}
+
+const MAX_SHARED = 4096;
+const sharedRequests = new Map<string, Amounts>();
+
+/** Most pods ask for the same as many others, and can share one object. */
+function shared(requests: Amounts): Amounts {
+  if (sharedRequests.size > MAX_SHARED) sharedRequests.clear();
+  return getOrCreate(sharedRequests, JSON.stringify(requests), () => requests);
+}
