@@ -3,7 +3,7 @@ import { MachineGrants } from "../api/machine-grant.js";
 import { LimitRanges, ResourceQuotas } from "../api/quota.js";
 import { causeOf } from "../api/reasons.js";
 import { isDeleting, keyOf } from "../kube/objects.js";
-import { type CacheReader, type Context, type Controller, watch } from "../runtime/index.js";
+import { type CacheReader, type Context, type Controller, type Result, watch } from "../runtime/index.js";
 import { whenAborted } from "../support/async.js";
 import { groupBy } from "../support/collections.js";
 import type { KindResolver } from "./allow-list.js";
@@ -56,7 +56,7 @@ export function decideController(settings: () => QueueSettings, decisions: Decis
       await whenAborted(context.signal);
       stopSampling();
     },
-    async reconcile(_key, context) {
+    async reconcile(_key, context): Promise<Result> {
       const mcad = runningMcad(context.cache, settings().predecessorNamespaces);
       if (mcad && mcad !== passiveFor) context.log.warn({ deployment: mcad }, "MCAD runs, so the queue stays passive");
       passiveFor = mcad;

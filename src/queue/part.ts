@@ -3,7 +3,7 @@ import { Nodes } from "../api/core.js";
 import { MachineGrants } from "../api/machine-grant.js";
 import { LimitRanges, ResourceQuotas } from "../api/quota.js";
 import { allow, MANAGE, READ, SubjectAccessReviews } from "../api/rbac.js";
-import type { Part } from "../runtime/index.js";
+import type { Controller, Installation, Part } from "../runtime/index.js";
 import { accessCheck } from "./access-check.js";
 import { KindResolver, parseResource } from "./allow-list.js";
 import { WATCHED_KINDS } from "./completion.js";
@@ -17,7 +17,7 @@ import { type QueueSettings, queueSettings } from "./settings.js";
 export const part: Part<QueueSettings> = {
   name: "queue",
   settings: queueSettings,
-  install({ settings }) {
+  install({ settings }): Installation {
     const wrapped = settings().allowedKinds.map(parseResource);
     const routes = wrapped.filter(({ group }) => group === "route.openshift.io");
     return {
@@ -35,7 +35,7 @@ export const part: Part<QueueSettings> = {
       viewerRules: [allow(READ, AppWrappers)],
     };
   },
-  controllers({ settings }) {
+  controllers({ settings }): Controller[] {
     const [decisions, kinds] = [new Decisions(), new KindResolver()];
     return [
       decideController(settings, decisions, kinds),

@@ -1,0 +1,53 @@
+// InstaScale's configuration, which keeps its meaning.
+import { type ConfigMap, ConfigMaps, Secrets } from "../api/core.js";
+import { type Context, view } from "../runtime/index.js";
+
+export const INSTASCALE_NAMESPACE = "instascale-system";
+export const INSTASCALE_FINALIZER = "instascale.codeflare.dev/finalizer";
+export const CONFIG_NAME = "instascale-config";
+export const SECRET_NAME = "instascale-ocm-secret";
+
+export const InstaScaleConfigs = view(ConfigMaps, {
+  namespace: INSTASCALE_NAMESPACE,
+  fields: [{ path: "metadata.name", is: CONFIG_NAME }],
+});
+export const OcmSecrets = view(Secrets, { fields: [{ path: "metadata.name", is: SECRET_NAME }] });
+
+export interface InstaScaleConfig {
+  readonly strategy: "duplicate" | "reuse";
+  /** The most machines for one wrapper. */
+  readonly maxScaleout: number;
+}
+
+const DEFAULTS: InstaScaleConfig = { strategy: "reuse", maxScaleout: 3 };
+
+/** A wrong value is named in `problems`, and keeps the value that it had in `before`. */
+export function parseConfig(
+  { data = {} }: ConfigMap,
+  before: InstaScaleConfig = DEFAULTS,
+): { config: InstaScaleConfig; problems: string[] } {
+  const problems: string[] = [];
+  const strategy = data.machineSetsStrategy?.trim().toLowerCase() || DEFAULTS.strategy;
+  const max = data.maxScaleoutAllowed?.trim() || String(DEFAULTS.maxScaleout);
+  const isStrategy = strategy === "reuse" || strategy === "duplicate";
+  const isCount = /^\d{1,9}$/.test(max);
+  if (!isStrategy) problems.push(`machineSetsStrategy: "${strategy}" is neither reuse nor duplicate`);
+  if (!isCount) problems.push(`maxScaleoutAllowed: "${max}" is not a whole number`);
+  const config = { strategy: isStrategy ? strategy : before.strategy, maxScaleout: isCount ? Number(max) : before.maxScaleout } as const;
+  return { config, problems };
+}
+
+/** Returns a reader of the ConfigMap that reports each wrong version once. */
+export function configReader(): (context: Context) => InstaScaleConfig | undefined {
+  let last: { version: string; config: InstaScaleConfig } | undefined;
+  return ({ cache, events }) => {
+    const [map] = cache.list(InstaScaleConfigs);
+    if (!map) last = undefined;
+    else if (map.metadata.resourceVersion !== last?.version) {
+      const { config, problems } = parseConfig(map, last?.config);
+      if (problems.length > 0) events.warning(map, "InvalidSetting", problems.join("; "));
+      last = { version: map.metadata.resourceVersion, config };
+    }
+    return last?.config;
+  };
+}
