@@ -1,10 +1,21 @@
 // Creates and ends grants. It is one loop over all owners, because the limits are shared.
-import { GRANT_ANNOTATION, type GrantSummary, grantSummary } from "../api/grant-summary.js";
+
 import { AppWrappers } from "../api/appwrapper.js";
+import { GRANT_ANNOTATION, type GrantSummary, grantSummary } from "../api/grant-summary.js";
 import { KUEUE_VERSIONS } from "../api/kueue.js";
-import { currentStatus, grantName, isEnding, isHolding, MACHINES_FINALIZER, type MachineGrant, MachineGrants, OWNER_LABEL } from "../api/machine-grant.js";
+import {
+  currentStatus,
+  grantName,
+  isEnding,
+  isHolding,
+  MACHINES_FINALIZER,
+  type MachineGrant,
+  MachineGrants,
+  OWNER_LABEL,
+} from "../api/machine-grant.js";
 import { Pods } from "../api/pod.js";
 import { ifVisible, isConflict, isNotFound, MissingApiError } from "../kube/errors.js";
+import type { Kind } from "../kube/kind.js";
 import { isDeleting, keyOf, type Stored } from "../kube/objects.js";
 import { timestamp } from "../kube/time.js";
 import { byRank } from "../placement/order.js";
@@ -73,14 +84,19 @@ export class BrokerPass {
     if (unsure && (await this.#hasStartedPod(owner))) change = { started: true };
     this.#wakeAt(dueAt);
     if (!change) return;
-    await client.patch(MachineGrants, grant, { metadata: { resourceVersion: grant.metadata.resourceVersion }, spec: change });
+    await client.patch(MachineGrants, grant, {
+      metadata: { resourceVersion: grant.metadata.resourceVersion },
+      spec: change,
+    });
     const { release } = change;
     if (release?.final || release?.retryAt) events.warning(owner.object, release.reason, release.message);
   }
 
   async #hasStartedPod({ ref }: Owner): Promise<boolean> {
     const pods = await this.#context.client.list(Pods, { namespace: ref.namespace });
-    return pods.some(({ spec, status }) => spec.nodeSelector?.[OWNER_LABEL] === ref.uid && (status?.phase ?? "Pending") !== "Pending");
+    return pods.some(
+      ({ spec, status }) => spec.nodeSelector?.[OWNER_LABEL] === ref.uid && (status?.phase ?? "Pending") !== "Pending",
+    );
   }
 
   /** Ends a grant whose owner is gone, or has been stripped of all that made it one. The cache alone proves neither. */
@@ -88,7 +104,8 @@ export class BrokerPass {
     const { client } = this.#context;
     const { owner } = grant.spec;
     if (isDeleting(grant)) return;
-    const kinds = owner.kind === AppWrappers.kind ? [AppWrappers] : KUEUE_VERSIONS.map(({ Workloads }) => Workloads);
+    const kinds: Kind[] =
+      owner.kind === AppWrappers.kind ? [AppWrappers] : KUEUE_VERSIONS.map(({ Workloads }) => Workloads);
     for (const kind of this.#settings.releaseAll ? [] : kinds) {
       const live = await client.find(kind, owner).catch((error: unknown) => {
         if (!(error instanceof MissingApiError)) throw error;
@@ -100,7 +117,8 @@ export class BrokerPass {
 
   async #adopt(owner: Owner): Promise<void> {
     if (!owner.instaScaleLabels || this.#grantOf(owner)) return;
-    if (!(await this.#buyer.adopt(owner, owner.instaScaleLabels))) await this.#dropFinalizers(owner, [INSTASCALE_FINALIZER]);
+    if (!(await this.#buyer.adopt(owner, owner.instaScaleLabels)))
+      await this.#dropFinalizers(owner, [INSTASCALE_FINALIZER]);
   }
 
   async #buy(owner: Owner): Promise<void> {
@@ -125,7 +143,11 @@ export class BrokerPass {
 
     if (!sameJson(shown && before, summary)) {
       if (!grant && this.#summaries++ >= MAX_SUMMARIES) this.#wakeAt(0);
-      else await this.#annotate(owner, summary && { ...summary, since: (shown?.phase === summary.phase && shown.since) || timestamp() });
+      else
+        await this.#annotate(
+          owner,
+          summary && { ...summary, since: (shown?.phase === summary.phase && shown.since) || timestamp() },
+        );
     }
     if (grant && isEnding(grant) && (currentStatus(grant)?.releaseAccepted || !isHolding(grant))) {
       if (isDeleting(grant)) await this.#dropFinalizers(owner, [MACHINES_FINALIZER, INSTASCALE_FINALIZER]);
@@ -157,7 +179,10 @@ export class BrokerPass {
       if (owner) this.#failed.add(owner);
       this.#wakeAt(Date.now() + RETRY_MS);
       const level = isConflict(error) || isNotFound(error) ? "debug" : "error";
-      this.#context.log[level]({ error, owner: owner && keyOf(owner.ref) }, "cannot settle an owner's machines; retrying");
+      this.#context.log[level](
+        { error, owner: owner && keyOf(owner.ref) },
+        "cannot settle an owner's machines; retrying",
+      );
     }
   }
 

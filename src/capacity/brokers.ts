@@ -1,7 +1,14 @@
 import { CAPACITY_CONTROLLER_NAME, type KueueKinds, KueueV1beta1, KueueV1beta2 } from "../api/kueue.js";
 import { grantName, MACHINES_FINALIZER, MachineGrants } from "../api/machine-grant.js";
 import { firstIn } from "../api/predecessors.js";
-import { type Context, type Controller, defineController, defineLoop, hasFinalizer, type Result } from "../runtime/index.js";
+import {
+  type Context,
+  type Controller,
+  defineController,
+  defineLoop,
+  hasFinalizer,
+  type Result,
+} from "../runtime/index.js";
 import type { Backends } from "./backends/registry.js";
 import { BrokerPass } from "./broker.js";
 import { Buyer } from "./buyer.js";

@@ -1,6 +1,13 @@
 // Writes new grants, one at a time and in queue order.
 import type { GrantSummary } from "../api/grant-summary.js";
-import { type GrantPool, type GrantSpec, grantName, MACHINES_FINALIZER, type MachineGrant, MachineGrants } from "../api/machine-grant.js";
+import {
+  type GrantPool,
+  type GrantSpec,
+  grantName,
+  MACHINES_FINALIZER,
+  type MachineGrant,
+  MachineGrants,
+} from "../api/machine-grant.js";
 import { isLabelKey } from "../kube/names.js";
 import type { Stored } from "../kube/objects.js";
 import { timestamp } from "../kube/time.js";
@@ -36,7 +43,12 @@ export class Buyer {
   #budget: Budget | undefined;
   #verified = false;
 
-  constructor(context: Context, backends: Backends, settings: CapacitySettings, instaScale: InstaScaleConfig | undefined) {
+  constructor(
+    context: Context,
+    backends: Backends,
+    settings: CapacitySettings,
+    instaScale: InstaScaleConfig | undefined,
+  ) {
     this.#context = context;
     this.#backends = backends;
     this.#settings = settings;
@@ -54,7 +66,8 @@ export class Buyer {
       purchases = shop(owner.needs(market.types), market.offers, previous?.spec.avoid);
     } catch (error) {
       if (error instanceof Refusal) return { phase: "Failed", reason: error.reason, message: error.message };
-      if (market && error instanceof InvalidInputError) return { phase: "Failed", reason: "InvalidRequest", message: error.message };
+      if (market && error instanceof InvalidInputError)
+        return { phase: "Failed", reason: "InvalidRequest", message: error.message };
       return waiting({ reason: "BackendError", message: messageOf(error) });
     }
     if (purchases.length === 0) return undefined;
@@ -112,7 +125,10 @@ export class Buyer {
     const wanted = sum(purchases.map(({ count }) => count));
     const max = ref.kind === "AppWrapper" ? this.#instaScale?.maxScaleout : undefined;
     if (max === undefined || wanted <= max) return undefined;
-    return { reason: "AboveLimit", message: `It needs ${counted(wanted, "machine")}, and maxScaleoutAllowed is ${max}.` };
+    return {
+      reason: "AboveLimit",
+      message: `It needs ${counted(wanted, "machine")}, and maxScaleoutAllowed is ${max}.`,
+    };
   }
 
   async #take({ ref }: Owner, purchases: readonly Purchase[]): Promise<Denial | undefined> {

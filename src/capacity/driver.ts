@@ -1,11 +1,33 @@
 // Drives each grant through its backend, from the grant alone.
 import { Nodes } from "../api/core.js";
-import { currentStatus, type GrantPool, type GrantSpec, type GrantStatus, grantName, isHolding, MACHINES_FINALIZER, type MachineGrant, MachineGrants, OWNER_LABEL } from "../api/machine-grant.js";
+import {
+  currentStatus,
+  type GrantPool,
+  type GrantSpec,
+  type GrantStatus,
+  grantName,
+  isHolding,
+  MACHINES_FINALIZER,
+  type MachineGrant,
+  MachineGrants,
+  OWNER_LABEL,
+} from "../api/machine-grant.js";
 import { isConflict } from "../kube/errors.js";
 import { refOf, type Stored } from "../kube/objects.js";
 import { timestamp } from "../kube/time.js";
 import { counted } from "../placement/shortfall.js";
-import { type CacheReader, type Context, type Controller, defineController, index, type ObjectContext, type Result, requeueAfter, requeueAt, watch } from "../runtime/index.js";
+import {
+  type CacheReader,
+  type Context,
+  type Controller,
+  defineController,
+  index,
+  type ObjectContext,
+  type Result,
+  requeueAfter,
+  requeueAt,
+  watch,
+} from "../runtime/index.js";
 import { MAX_TIMER_MS } from "../support/async.js";
 import { sum } from "../support/collections.js";
 import { formatDuration } from "../support/duration.js";
@@ -22,7 +44,10 @@ type Grant = Stored<MachineGrant>;
 type Step = ObjectContext<MachineGrant>;
 
 const grantsBySet = index(MachineGrants, ({ spec }) => spec.pools.map(({ name }) => name));
-const grantsByNode = index(MachineGrants, ({ status }) => status?.pools.flatMap(({ machines }) => machines.map(({ node }) => node)) ?? []);
+const grantsByNode = index(
+  MachineGrants,
+  ({ status }) => status?.pools.flatMap(({ machines }) => machines.map(({ node }) => node)) ?? [],
+);
 
 export function driverController(settings: () => CapacitySettings, backends: Backends): Controller {
   const backendOf = async (grant: Grant, context: Context): Promise<Backend> => {
@@ -74,11 +99,17 @@ async function acquire(grant: Grant, backend: Backend, context: Step): Promise<R
     const state = await backend.acquire(spec, pool, { replace: readyAt !== undefined });
     const joined = await Promise.all(state.machines.map(({ node }) => enlist(node, spec, pool, context)));
     states.push(state);
-    pools.push({ id: pool.id, ready: Math.min(pool.count, joined.filter(Boolean).length), machines: [...state.machines], failure: state.failure });
+    pools.push({
+      id: pool.id,
+      ready: Math.min(pool.count, joined.filter(Boolean).length),
+      machines: [...state.machines],
+      failure: state.failure,
+    });
   }
   const [ready, wanted] = [sum(pools.map((pool) => pool.ready)), sum(spec.pools.map(({ count }) => count))];
   // InstaScale may have labelled fewer Machines than it claims.
-  const complete = ready === wanted || (spec.adopted && pools.every((pool) => pool.ready > 0 && pool.ready === pool.machines.length));
+  const complete =
+    ready === wanted || (spec.adopted && pools.every((pool) => pool.ready > 0 && pool.ready === pool.machines.length));
   const note = states.find((state) => state.note)?.note;
   await context.setStatus({
     attempt: spec.attempt,
@@ -93,7 +124,12 @@ async function acquire(grant: Grant, backend: Backend, context: Step): Promise<R
 }
 
 /** Marks a Node as the owner's, and says whether it counts: GPUs can appear minutes after it is Ready. */
-async function enlist(name: string | undefined, spec: GrantSpec, pool: GrantPool, { cache, client }: Context): Promise<boolean> {
+async function enlist(
+  name: string | undefined,
+  spec: GrantSpec,
+  pool: GrantPool,
+  { cache, client }: Context,
+): Promise<boolean> {
   const node = name ? cache.get(NodeView, name) : undefined;
   const present = node?.metadata.labels ?? {};
   if (!node || (present[OWNER_LABEL] ?? spec.owner.uid) !== spec.owner.uid) return false;
@@ -109,10 +145,17 @@ async function enlist(name: string | undefined, spec: GrantSpec, pool: GrantPool
   return counts;
 }
 
-async function release(grant: Grant, backend: Backend, timeoutMs: number, { setStatus, events }: Step): Promise<Result> {
+async function release(
+  grant: Grant,
+  backend: Backend,
+  timeoutMs: number,
+  { setStatus, events }: Step,
+): Promise<Result> {
   const { spec, metadata } = grant;
   // One pool that cannot be released must not keep the others running.
-  const outcomes = await Promise.allSettled(spec.pools.map(async (pool) => ({ id: pool.id, ...(await backend.release(spec, pool)) })));
+  const outcomes = await Promise.allSettled(
+    spec.pools.map(async (pool) => ({ id: pool.id, ...(await backend.release(spec, pool)) })),
+  );
   const states = outcomes.map((outcome) => {
     if (outcome.status === "rejected") throw outcome.reason;
     return outcome.value;
@@ -121,11 +164,14 @@ async function release(grant: Grant, backend: Backend, timeoutMs: number, { setS
   const overdueAt = Date.parse(spec.release?.at ?? metadata.deletionTimestamp ?? "") + timeoutMs;
   const left = states.flatMap(({ machines }) => machines.map(({ name }) => name)).join(", ");
   const note = states.find((state) => state.note)?.note;
-  const overdue = !gone && Date.now() >= overdueAt && {
-    reason: "ReleaseOverdue",
-    message: `Not gone after ${formatDuration(timeoutMs)}: ${left || spec.pools.map(({ name }) => name).join(", ")}. ${note?.message ?? "A pod may be blocking a drain."}`,
-  };
-  const { reason, message } = overdue || note || spec.release || { reason: "NotNeeded", message: "The workload no longer needs its machines." };
+  const overdue = !gone &&
+    Date.now() >= overdueAt && {
+      reason: "ReleaseOverdue",
+      message: `Not gone after ${formatDuration(timeoutMs)}: ${left || spec.pools.map(({ name }) => name).join(", ")}. ${note?.message ?? "A pod may be blocking a drain."}`,
+    };
+  const { reason, message } = overdue ||
+    note ||
+    spec.release || { reason: "NotNeeded", message: "The workload no longer needs its machines." };
   if (overdue && grant.status?.reason !== reason) events.warning(grant, reason, message);
   await setStatus({
     attempt: spec.attempt,
@@ -136,5 +182,7 @@ async function release(grant: Grant, backend: Backend, timeoutMs: number, { setS
     pools: states.map(({ id, machines }) => ({ id, ready: 0, machines: [...machines] })),
   });
   if (gone) return undefined;
-  return requeueAfter(Math.min(overdue ? MAX_TIMER_MS : overdueAt - Date.now(), ...states.flatMap(({ pollMs }) => pollMs ?? [])));
+  return requeueAfter(
+    Math.min(overdue ? MAX_TIMER_MS : overdueAt - Date.now(), ...states.flatMap(({ pollMs }) => pollMs ?? [])),
+  );
 }

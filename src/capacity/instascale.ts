@@ -33,7 +33,10 @@ export function parseConfig(
   const isCount = /^\d{1,9}$/.test(max);
   if (!isStrategy) problems.push(`machineSetsStrategy: "${strategy}" is neither reuse nor duplicate`);
   if (!isCount) problems.push(`maxScaleoutAllowed: "${max}" is not a whole number`);
-  const config = { strategy: isStrategy ? strategy : before.strategy, maxScaleout: isCount ? Number(max) : before.maxScaleout } as const;
+  const config = {
+    strategy: isStrategy ? strategy : before.strategy,
+    maxScaleout: isCount ? Number(max) : before.maxScaleout,
+  } as const;
   return { config, problems };
 }
 

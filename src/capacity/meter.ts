@@ -1,4 +1,4 @@
-import { isHolding, MachineGrants, OWNER_LABEL, POOL_LABEL, currentStatus } from "../api/machine-grant.js";
+import { currentStatus, isHolding, MachineGrants, OWNER_LABEL, POOL_LABEL } from "../api/machine-grant.js";
 import { isDeleting } from "../kube/objects.js";
 import { type CacheReader, type Context, type Controller, defineLoop } from "../runtime/index.js";
 import { whenAborted } from "../support/async.js";
@@ -19,9 +19,12 @@ export function meterController(): Controller {
     const now = performance.now();
     for (const { labels, count } of held) metrics.counter(SECONDS).inc(labels, (count * (now - since)) / 1000);
     since = now;
-    held = cache.list(MachineGrants).filter(isHolding).flatMap(({ spec }) =>
-      spec.pools.map(({ type, count }) => ({ labels: { namespace: spec.owner.namespace, type }, count })),
-    );
+    held = cache
+      .list(MachineGrants)
+      .filter(isHolding)
+      .flatMap(({ spec }) =>
+        spec.pools.map(({ type, count }) => ({ labels: { namespace: spec.owner.namespace, type }, count })),
+      );
   };
   const sample = (context: Context): void => {
     const { cache, metrics } = context;
@@ -29,7 +32,9 @@ export function meterController(): Controller {
     metrics.gauge(HELD).reset();
     for (const { labels, count } of held) metrics.gauge(HELD).inc(labels, count);
     metrics.gauge(UNOWNED).set(unownedMachines(cache));
-    metrics.gauge(OVERDUE).set(cache.list(MachineGrants).filter((grant) => currentStatus(grant)?.reason === "ReleaseOverdue").length);
+    metrics
+      .gauge(OVERDUE)
+      .set(cache.list(MachineGrants).filter((grant) => currentStatus(grant)?.reason === "ReleaseOverdue").length);
   };
   return defineLoop({
     name: "machine-meter",
@@ -46,7 +51,12 @@ export function meterController(): Controller {
 }
 
 function unownedMachines(cache: CacheReader): number {
-  const granted = new Set(cache.list(MachineGrants).filter(isHolding).flatMap(({ spec }) => spec.pools.map(({ id }) => id)));
+  const granted = new Set(
+    cache
+      .list(MachineGrants)
+      .filter(isHolding)
+      .flatMap(({ spec }) => spec.pools.map(({ id }) => id)),
+  );
   const nodes = groupBy(cache.lookup(grantedNodes, "granted"), ({ metadata }) => metadata.labels?.[POOL_LABEL] ?? "");
   const counts = new Map([...nodes].map(([id, members]) => [id, members.length]));
   for (const set of [...cache.list(MachineSetView), ...cache.list(MachineDeploymentView)]) {

@@ -1,6 +1,13 @@
 // When a grant must end, and what its owner is told. Pure.
 import type { GrantSummary } from "../api/grant-summary.js";
-import { currentStatus, type GrantRelease, type GrantSpec, isEnding, isHolding, type MachineGrant } from "../api/machine-grant.js";
+import {
+  currentStatus,
+  type GrantRelease,
+  type GrantSpec,
+  isEnding,
+  isHolding,
+  type MachineGrant,
+} from "../api/machine-grant.js";
 import type { GrantReason } from "../api/reasons.js";
 import { timestamp } from "../kube/time.js";
 import { backoffDelay } from "../support/backoff.js";
@@ -21,14 +28,20 @@ type Timing = Pick<CapacitySettings, "retries" | "retryDelay" | "idleTimeout" | 
 const MAX_RETRY_DELAY_MS = 3_600_000;
 
 /** Reviews a grant that has not been ended yet. */
-export function review(owner: Pick<Owner, "stage" | "started" | "demand">, grant: MachineGrant, timing: Timing, now: number): Review {
+export function review(
+  owner: Pick<Owner, "stage" | "started" | "demand">,
+  grant: MachineGrant,
+  timing: Timing,
+  now: number,
+): Review {
   const { spec } = grant;
   const status = currentStatus(grant);
   const end = (reason: GrantReason, message: string, more?: Partial<GrantRelease>): Review => ({
     change: { release: { reason, message, at: timestamp(now), ...more } },
   });
   if (owner.stage === "content") return end("NotNeeded", "The workload no longer waits for machines.");
-  if (owner.stage !== "using" && owner.demand !== spec.demand) return end("NotNeeded", "The workload now asks for other machines.");
+  if (owner.stage !== "using" && owner.demand !== spec.demand)
+    return end("NotNeeded", "The workload now asks for other machines.");
 
   // Times are stored in whole seconds, rounded down.
   const after = (time: string, ms: number): number => Date.parse(time) + 1000 + ms;
@@ -42,20 +55,31 @@ export function review(owner: Pick<Owner, "stage" | "started" | "demand">, grant
     const deadline = after(spec.deadline, 0);
     const failed = status?.pools.filter(({ failure }) => failure) ?? [];
     if (failed.length === 0 && now < deadline) return { dueAt: Math.min(deadline, heldUntil) };
-    const culprits = spec.pools.filter(({ id, count }) =>
-      failed.length > 0 ? failed.some((pool) => pool.id === id) : (status?.pools.find((pool) => pool.id === id)?.ready ?? 0) < count,
-    ).map(offerKey);
+    const culprits = spec.pools
+      .filter(({ id, count }) =>
+        failed.length > 0
+          ? failed.some((pool) => pool.id === id)
+          : (status?.pools.find((pool) => pool.id === id)?.ready ?? 0) < count,
+      )
+      .map(offerKey);
     const failures = spec.failures + 1;
     const final = failures > timing.retries;
     const delay = backoffDelay({ firstMs: timing.retryDelay, maxMs: MAX_RETRY_DELAY_MS }, failures);
     const waited = formatDuration(Date.parse(spec.deadline) - Date.parse(spec.grantedAt));
-    const what = failed[0]?.failure ?? `The machines did not all join within ${waited}. ${status?.message ?? ""}`.trim();
+    const what =
+      failed[0]?.failure ?? `The machines did not all join within ${waited}. ${status?.message ?? ""}`.trim();
     const { change } = end(
       failed.length > 0 ? "MachineFailed" : "ProvisioningTimeout",
       `${what.replace(/\.$/, "")}. ${final ? "No attempts are left." : `The next attempt follows in ${formatDuration(delay)}.`}`,
       final ? { final } : { retryAt: timestamp(now + delay + 999) },
     );
-    return { change: { ...change, failures, avoid: [...(spec.avoid ?? []).filter((key) => !culprits.includes(key)), ...culprits] } };
+    return {
+      change: {
+        ...change,
+        failures,
+        avoid: [...(spec.avoid ?? []).filter((key) => !culprits.includes(key)), ...culprits],
+      },
+    };
   }
 
   if (owner.started && !spec.started) return { change: { started: true } };
@@ -74,7 +98,11 @@ export function summarize(grant: MachineGrant): GrantSummary {
   const facts = {
     attempt,
     heldSince: isHolding(grant) ? grantedAt : undefined,
-    machines: pools.map(({ id, type, count }) => ({ type, count, ready: status?.pools.find((pool) => pool.id === id)?.ready ?? 0 })),
+    machines: pools.map(({ id, type, count }) => ({
+      type,
+      count,
+      ready: status?.pools.find((pool) => pool.id === id)?.ready ?? 0,
+    })),
     podGroups: pools.flatMap(({ podGroups }) => podGroups).sort((a, b) => a - b),
   };
   if (!isEnding(grant)) {
@@ -82,7 +110,8 @@ export function summarize(grant: MachineGrant): GrantSummary {
     return { phase: status?.phase === "Ready" ? "Ready" : "Provisioning", reason, message, ...facts };
   }
   const held = status?.phase === "Releasing" && status.reason !== (release?.reason ?? "NotNeeded") ? status : undefined;
-  const { reason = "NotNeeded", message = "The workload no longer needs its machines." } = (release?.final ? release : (held ?? release)) ?? {};
+  const { reason = "NotNeeded", message = "The workload no longer needs its machines." } =
+    (release?.final ? release : (held ?? release)) ?? {};
   const phase = release?.final ? "Failed" : isHolding(grant) ? "Releasing" : release?.retryAt ? "Waiting" : "Released";
   return { phase, reason, message, ...facts };
 }

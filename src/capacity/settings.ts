@@ -6,7 +6,10 @@ import { duration, looseBoolean, looseCount, looseString, section } from "../sup
 
 const limits = { maxMachines: looseCount().optional(), maxGpus: looseCount().optional() };
 const positive = duration().refine((ms) => ms > 0, "must be above 0");
-const quantity = looseString().refine((text) => (tryParseQuantity(text) ?? 0) > 0, "is not a quantity such as 4 or 16Gi");
+const quantity = looseString().refine(
+  (text) => (tryParseQuantity(text) ?? 0) > 0,
+  "is not a quantity such as 4 or 16Gi",
+);
 const url = z.string().refine(isPrivateChannel, "is not an https URL");
 
 export const capacitySettings = section({
@@ -16,7 +19,9 @@ export const capacitySettings = section({
   maxMachines: looseCount().default(10),
   perNamespace: section(limits),
   namespaces: z.record(z.string(), section(limits)).default({}),
-  machineTypes: z.record(z.string(), section({ cpu: quantity, memory: quantity, gpus: looseCount().default(0) })).default({}),
+  machineTypes: z
+    .record(z.string(), section({ cpu: quantity, memory: quantity, gpus: looseCount().default(0) }))
+    .default({}),
   provisioningTimeout: positive.prefault("15m"),
   retries: looseCount().default(3),
   retryDelay: positive.prefault("1m"),

@@ -1,7 +1,15 @@
 // Turns what an owner needs into pools of machines. Pure.
 import type { GrantReason } from "../api/reasons.js";
 import { parseMilli } from "../kube/quantity.js";
-import { type Amounts, ceiling, extendedResources, formatAmount, gpusIn, timesWithin, UNIT } from "../placement/amounts.js";
+import {
+  type Amounts,
+  ceiling,
+  extendedResources,
+  formatAmount,
+  gpusIn,
+  timesWithin,
+  UNIT,
+} from "../placement/amounts.js";
 import { type PodGroup, podCount } from "../placement/demand.js";
 import { formatTaint, untolerated } from "../placement/node-fit.js";
 import { groupBy, sum } from "../support/collections.js";
@@ -57,7 +65,9 @@ export function splitTypes(label: string, known: ReadonlySet<string>): string[] 
 export function withSizes(offers: readonly Offer[], sizes: CapacitySettings["machineTypes"]): Offer[] {
   return offers.map((offer) => {
     const given = Object.hasOwn(sizes, offer.type) ? sizes[offer.type] : undefined;
-    return given ? { ...offer, size: { cpu: parseMilli(given.cpu), memory: parseMilli(given.memory), gpus: given.gpus } } : offer;
+    return given
+      ? { ...offer, size: { cpu: parseMilli(given.cpu), memory: parseMilli(given.memory), gpus: given.gpus } }
+      : offer;
   });
 }
 
@@ -69,7 +79,8 @@ export function offerKey({ type, source }: Pick<Offer, "type" | "source">): stri
 export function shop(needs: readonly Need[], offers: readonly Offer[], avoid: readonly string[] = []): Purchase[] {
   const chosen = groupBy(
     needs.filter(({ group }) => group.count > 0),
-    (need) => candidates(need, offers).toSorted((a, b) => avoid.indexOf(offerKey(a)) - avoid.indexOf(offerKey(b)))[0] as Offer,
+    (need) =>
+      candidates(need, offers).toSorted((a, b) => avoid.indexOf(offerKey(a)) - avoid.indexOf(offerKey(b)))[0] as Offer,
   );
   return [...chosen].flatMap(([offer, together]) => {
     // The scheduler may mix the pods of a pool in any way, so each counts as the largest. Separate pools can be cheaper.
@@ -83,11 +94,19 @@ function candidates({ group, type }: Need, offers: readonly Offer[]): Offer[] {
   const named = type === undefined ? offers : offers.filter((offer) => offer.type === type);
   if (named.length === 0) {
     const hint = didYouMean(type ?? "", new Set(offers.map((offer) => offer.type)));
-    throw new Refusal("UnknownMachineType", `The cluster offers no machine type${type === undefined ? "" : ` "${type}"`}.${hint}`);
+    throw new Refusal(
+      "UnknownMachineType",
+      `The cluster offers no machine type${type === undefined ? "" : ` "${type}"`}.${hint}`,
+    );
   }
-  const fitting = named.filter(({ size }) => (type === undefined ? perMachine(group.requests, size) > 0 : !lackOf(group, size)));
+  const fitting = named.filter(({ size }) =>
+    type === undefined ? perMachine(group.requests, size) > 0 : !lackOf(group, size),
+  );
   if (fitting.length === 0) {
-    const lack = type === undefined ? `no machine type of known size holds ${describe(group.requests)}` : `${type} ${lackOf(group, named[0]?.size)}`;
+    const lack =
+      type === undefined
+        ? `no machine type of known size holds ${describe(group.requests)}`
+        : `${type} ${lackOf(group, named[0]?.size)}`;
     throw new Refusal("MachineTooSmall", `A pod of ${group.name} could never run: ${lack}.`);
   }
   const usable = fitting.filter(({ taints }) => !untolerated(taints, group.tolerations));
@@ -129,9 +148,12 @@ function perMachine(requests: Amounts, size: Size | undefined): number {
 
 function lackOf({ requests }: PodGroup, size: Size | undefined): string | undefined {
   if (!size) return undefined;
-  if (gpusIn(requests) > (size.gpus ?? Number.POSITIVE_INFINITY)) return `has ${size.gpus} of the ${gpusIn(requests)} GPUs that it wants`;
+  if (gpusIn(requests) > (size.gpus ?? Number.POSITIVE_INFINITY))
+    return `has ${size.gpus} of the ${gpusIn(requests)} GPUs that it wants`;
   const short = (["cpu", "memory"] as const).find((name) => (requests[name] ?? 0) > size[name]);
-  return short && `has ${formatAmount(size[short])} of the ${formatAmount(requests[short] ?? 0)} ${short} that it wants`;
+  return (
+    short && `has ${formatAmount(size[short])} of the ${formatAmount(requests[short] ?? 0)} ${short} that it wants`
+  );
 }
 
 function compareSizes(a: Size | undefined, b: Size | undefined): number {
@@ -140,5 +162,9 @@ function compareSizes(a: Size | undefined, b: Size | undefined): number {
 }
 
 function describe({ pods: _slot, ...requests }: Amounts): string {
-  return Object.entries(requests).map(([name, amount]) => `${formatAmount(amount)} ${name}`).join(", ") || "a pod";
+  return (
+    Object.entries(requests)
+      .map(([name, amount]) => `${formatAmount(amount)} ${name}`)
+      .join(", ") || "a pod"
+  );
 }

@@ -1,7 +1,12 @@
 // OpenShift's Machine API and Cluster API work alike: a set keeps a number of Machines. These are their differences.
-import { type ClusterMachine, ClusterMachines, INSTANCE_TYPE_LABEL, MachineDeployments } from "../../api/cluster-api.js";
+import {
+  type ClusterMachine,
+  ClusterMachines,
+  INSTANCE_TYPE_LABEL,
+  MachineDeployments,
+} from "../../api/cluster-api.js";
 import type { Taint } from "../../api/core.js";
-import { type Machine, type MachineSpec, MachineSets, Machines } from "../../api/machine-api.js";
+import { type Machine, MachineSets, type MachineSpec, Machines } from "../../api/machine-api.js";
 import { findCondition } from "../../kube/conditions.js";
 import type { Kind } from "../../kube/kind.js";
 import { controllerOf, type KubeObject, type StringMap } from "../../kube/objects.js";

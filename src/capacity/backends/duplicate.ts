@@ -39,7 +39,12 @@ export function cloneOf(dialect: Dialect, source: ScalableSet, grant: GrantSpec,
   };
 }
 
-export async function acquireCopy(access: SetAccess, grant: GrantSpec, pool: GrantPool, replace: boolean): Promise<PoolState> {
+export async function acquireCopy(
+  access: SetAccess,
+  grant: GrantSpec,
+  pool: GrantPool,
+  replace: boolean,
+): Promise<PoolState> {
   const { client, dialect } = access;
   const failed = (failure: string): PoolState => ({ machines: [], failure });
   const set = await client.find(dialect.sets, setRef(pool));

@@ -50,7 +50,14 @@ export class OcmClient {
     for (let tries = 1; ; tries++) {
       const headers = { authorization: `Bearer ${await this.#token()}`, "content-type": "application/json" };
       signal.throwIfAborted();
-      const reply = await this.#http.send({ ...LIMITS, url, method, headers, signal, body: body && JSON.stringify(body) });
+      const reply = await this.#http.send({
+        ...LIMITS,
+        url,
+        method,
+        headers,
+        signal,
+        body: body && JSON.stringify(body),
+      });
       const { status } = reply;
       if (status >= 200 && status < 300) return jsonOf(reply) as T;
       if (status === 401 && !renewed) {
@@ -62,7 +69,10 @@ export class OcmClient {
       const repeatable = status === 429 || status === 503 || (status >= 500 && method === "GET");
       const delay = retryAfterMs(reply.headers["retry-after"]) ?? backoffDelay(RETRY, tries);
       if (!repeatable || tries >= MAX_TRIES || delay > RETRY.maxMs) {
-        throw new OcmError(status, `OCM answered ${status}: ${String(jsonOf(reply).reason ?? "no reason given").slice(0, 500)}`);
+        throw new OcmError(
+          status,
+          `OCM answered ${status}: ${String(jsonOf(reply).reason ?? "no reason given").slice(0, 500)}`,
+        );
       }
       await pause(delay, signal);
     }
@@ -80,7 +90,9 @@ export class OcmClient {
     const all: T[] = [];
     for (let page = 1; page <= MAX_PAGES; page++) {
       const query = `page=${page}&size=${PAGE_SIZE}${search ? `&search=${encodeURIComponent(search)}` : ""}`;
-      const { items = [], total } = await this.call<{ items?: T[]; total?: number }>("GET", `${path}?${query}`, { signal });
+      const { items = [], total } = await this.call<{ items?: T[]; total?: number }>("GET", `${path}?${query}`, {
+        signal,
+      });
       all.push(...items);
       if (items.length === 0 || (total === undefined ? items.length < PAGE_SIZE : all.length >= total)) return all;
     }
@@ -103,7 +115,9 @@ export class OcmClient {
     const form: Record<string, string> = clientId
       ? { grant_type: "client_credentials", client_id: clientId, scope: "openid" }
       : { grant_type: "refresh_token", client_id: "cloud-services", refresh_token: this.#refreshToken ?? "" };
-    const basic = clientId && { authorization: `Basic ${Buffer.from(`${clientId}:${clientSecret}`).toString("base64")}` };
+    const basic = clientId && {
+      authorization: `Basic ${Buffer.from(`${clientId}:${clientSecret}`).toString("base64")}`,
+    };
     const reply = await this.#http.send({
       ...LIMITS,
       url: new URL(tokenUrl),

@@ -60,13 +60,16 @@ export function ocmBackend({ ocm, identity, signal, nodesWith, remember }: OcmBa
 
   const loadOffers = async (): Promise<Offer[]> => {
     const { cloud_provider: provider, nodes } = await ocm.call<OcmCluster>("GET", cluster, { signal });
-    const places = hosted ? (await ocm.list<OcmPool>(pools, signal)).flatMap(({ subnet }) => subnet ?? []) : nodes?.availability_zones;
+    const places = hosted
+      ? (await ocm.list<OcmPool>(pools, signal)).flatMap(({ subnet }) => subnet ?? [])
+      : nodes?.availability_zones;
     const sources = places?.length ? [...new Set(places)].sort() : [""];
     return (await ocm.list<MachineType>("/machine_types", signal))
       .filter((type) => !provider?.id || type.cloud_provider?.id === provider.id)
       .flatMap(({ id: type, cpu, memory, category }) => {
         const gpus = category === "accelerated_computing" ? undefined : 0;
-        const size = cpu?.value && memory?.value ? { cpu: cpu.value * UNIT, memory: memory.value * UNIT, gpus } : undefined;
+        const size =
+          cpu?.value && memory?.value ? { cpu: cpu.value * UNIT, memory: memory.value * UNIT, gpus } : undefined;
         return sources.map((source) => ({ type, source, size, taints: [] }));
       });
   };
@@ -100,12 +103,18 @@ export function ocmBackend({ ocm, identity, signal, nodesWith, remember }: OcmBa
           if (!found) throw error;
         }
       }
-      if (!belongsTo(found, grant)) return { machines: [], failure: `the OCM pool ${pool.name} belongs to someone else` };
-      if (found.replicas !== pool.count) await ocm.call("PATCH", pathOf(pool), { body: { replicas: pool.count }, signal });
+      if (!belongsTo(found, grant))
+        return { machines: [], failure: `the OCM pool ${pool.name} belongs to someone else` };
+      if (found.replicas !== pool.count)
+        await ocm.call("PATCH", pathOf(pool), { body: { replicas: pool.count }, signal });
       const machines = machinesOf(grant, pool, found);
       if (machines.length >= pool.count) return { machines };
       const message = found.status?.message;
-      return { machines, note: message ? { reason: "Booting", message } : undefined, pollMs: hosted ? BOOT_POLL_MS : undefined };
+      return {
+        machines,
+        note: message ? { reason: "Booting", message } : undefined,
+        pollMs: hosted ? BOOT_POLL_MS : undefined,
+      };
     },
 
     async release(grant, pool): Promise<ReleaseState> {

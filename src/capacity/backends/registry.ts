@@ -71,7 +71,9 @@ export class Backends {
       const client = kubeconfig ? (await this.#management(kubeconfig)).with({ signal }) : local;
       const sets = async (): Promise<Array<Stored<ScalableSet>>> => {
         const all = kubeconfig
-          ? await this.#remember(`sets ${kubeconfig} ${namespace}`, () => client.list(MachineDeployments, { namespace }))
+          ? await this.#remember(`sets ${kubeconfig} ${namespace}`, () =>
+              client.list(MachineDeployments, { namespace }),
+            )
           : cache.list(MachineDeploymentView, namespace);
         return all.filter(({ spec }) => spec.clusterName === (clusterName ?? spec.clusterName));
       };
@@ -129,7 +131,8 @@ export class Backends {
       throw new SlipwayError(`OCM needs the Secret ${SECRET_NAME}, with the key token, or client_id and client_secret`);
     }
     const account = { url, tokenUrl, token, clientId: clientSecret && clientId, clientSecret };
-    if (this.#ocm?.account !== digest(account)) this.#ocm = { account: digest(account), client: new OcmClient(account) };
+    if (this.#ocm?.account !== digest(account))
+      this.#ocm = { account: digest(account), client: new OcmClient(account) };
     return this.#ocm.client;
   }
 

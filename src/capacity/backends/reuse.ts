@@ -7,7 +7,17 @@ import { controllerOf, isDeleting } from "../../kube/objects.js";
 import { formatFieldSelector } from "../../kube/selector.js";
 import { nameLabelKeys } from "../../placement/pinning.js";
 import type { PoolState, ReleaseState } from "./backend.js";
-import { type AnyMachine, bootTaint, isLive, machinesOf, poolLabels, type SetAccess, setRef, stateOf, tend } from "./sets.js";
+import {
+  type AnyMachine,
+  bootTaint,
+  isLive,
+  machinesOf,
+  poolLabels,
+  type SetAccess,
+  setRef,
+  stateOf,
+  tend,
+} from "./sets.js";
 import { SharedSet } from "./shared-set.js";
 
 /** Label on a set that InstaScale grew: by how many Machines. */
@@ -15,7 +25,12 @@ export function instaScaleCountLabel({ name, namespace }: GrantSpec["owner"]): s
   return `instascale.codeflare.dev-${name}-${namespace}`;
 }
 
-export async function acquireShare(access: SetAccess, grant: GrantSpec, pool: GrantPool, replace: boolean): Promise<PoolState> {
+export async function acquireShare(
+  access: SetAccess,
+  grant: GrantSpec,
+  pool: GrantPool,
+  replace: boolean,
+): Promise<PoolState> {
   const shared = await SharedSet.read(access, pool);
   if (!shared || isDeleting(shared.set)) return { machines: [], failure: `${pool.source} no longer exists` };
   if (grant.adopted) await takeOver(access, shared, grant, pool);
@@ -37,7 +52,11 @@ export async function releaseShare(access: SetAccess, grant: GrantSpec, pool: Gr
   const shared = await SharedSet.read(access, pool);
   if (shared && grant.adopted) await takeOver(access, shared, grant, pool);
   const hold = shared?.ledger.holds[pool.id];
-  const report = (progress: ReleaseState["progress"], machines: AnyMachine[], note?: PoolState["note"]): ReleaseState => {
+  const report = (
+    progress: ReleaseState["progress"],
+    machines: AnyMachine[],
+    note?: PoolState["note"],
+  ): ReleaseState => {
     return { machines: stateOf(access, machines).machines, progress, note };
   };
   if (!shared || isDeleting(shared.set)) {
@@ -87,7 +106,12 @@ function obstacleToLowering({ dialect }: SetAccess, shared: SharedSet, pool: Gra
 }
 
 /** Labels the new Machines that are the pool's due. Returns why one of them cannot be had, if so. */
-async function claim(access: SetAccess, shared: SharedSet, grant: GrantSpec, pool: GrantPool): Promise<string | undefined> {
+async function claim(
+  access: SetAccess,
+  shared: SharedSet,
+  grant: GrantSpec,
+  pool: GrantPool,
+): Promise<string | undefined> {
   // During a scale-down or a rollout, a new Machine may be the set's own.
   if (shared.shrunk || shared.machines.filter(isLive).length > shared.replicas) return undefined;
   await shared.refillBaseline();
@@ -99,31 +123,50 @@ async function claim(access: SetAccess, shared: SharedSet, grant: GrantSpec, poo
       continue;
     }
     const labels = poolLabels(grant, pool);
-    const spec = access.dialect.marked((machine as { spec?: object }).spec, labels, grant.adopted ? [] : [bootTaint(grant)]);
+    const spec = access.dialect.marked(
+      (machine as { spec?: object }).spec,
+      labels,
+      grant.adopted ? [] : [bootTaint(grant)],
+    );
     await shared.patchMachine(machine, { labels, spec });
   }
   return taken;
 }
 
-async function runsOthersPods({ local, dialect }: SetAccess, machine: AnyMachine, { owner }: GrantSpec): Promise<boolean> {
+async function runsOthersPods(
+  { local, dialect }: SetAccess,
+  machine: AnyMachine,
+  { owner }: GrantSpec,
+): Promise<boolean> {
   const { node } = dialect.progressOf(machine);
   if (!node) return false;
   const pods = await local.list(Pods, { fieldSelector: formatFieldSelector([{ path: "spec.nodeName", is: node }]) });
   return pods.some((pod) => {
     const { namespace = "" } = pod.metadata;
-    const isPlatform = /^(kube|openshift)-/.test(namespace) || ["DaemonSet", "Node"].includes(controllerOf(pod)?.kind ?? "");
+    const isPlatform =
+      /^(kube|openshift)-/.test(namespace) || ["DaemonSet", "Node"].includes(controllerOf(pod)?.kind ?? "");
     return !isPlatform && !hasEnded(pod) && namespace !== owner.namespace;
   });
 }
 
 /** Turns InstaScale's label into a hold. It also labelled Machines that were there before, and those stay the set's. */
-async function takeOver({ local, dialect }: SetAccess, shared: SharedSet, grant: GrantSpec, pool: GrantPool): Promise<void> {
+async function takeOver(
+  { local, dialect }: SetAccess,
+  shared: SharedSet,
+  grant: GrantSpec,
+  pool: GrantPool,
+): Promise<void> {
   const dropLabel = instaScaleCountLabel(grant.owner);
   if (shared.ledger.holds[pool.id] || !shared.set.metadata.labels?.[dropLabel]) return;
   const bought: AnyMachine[] = [];
-  for (const machine of shared.unclaimed.filter(({ metadata }) => metadata.creationTimestamp >= grant.owner.createdAt)) {
+  for (const machine of shared.unclaimed.filter(
+    ({ metadata }) => metadata.creationTimestamp >= grant.owner.createdAt,
+  )) {
     const { node } = dialect.progressOf(machine);
-    const labels = { ...machine.metadata.labels, ...(node && (await local.find(Nodes, { name: node }))?.metadata.labels) };
+    const labels = {
+      ...machine.metadata.labels,
+      ...(node && (await local.find(Nodes, { name: node }))?.metadata.labels),
+    };
     const labelled = nameLabelKeys(grant.owner).some((key) => labels[key] === key);
     if (labelled) bought.unshift(machine);
     else if (!node) bought.push(machine);

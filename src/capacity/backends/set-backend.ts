@@ -48,7 +48,9 @@ export function offersOf(dialect: Dialect, sets: readonly ScalableSet[]): Offer[
       const { labels = {}, annotations = {} } = set.metadata;
       const type = dialect.typeOf(set);
       if (!type || isDeleting(set) || labels[OWNER_LABEL] || labels[INSTASCALE_CLONE_LABEL]) return [];
-      const autoscaled = Object.keys(annotations).some((key) => key.endsWith("cluster-api-autoscaler-node-group-max-size"));
+      const autoscaled = Object.keys(annotations).some((key) =>
+        key.endsWith("cluster-api-autoscaler-node-group-max-size"),
+      );
       const managed = autoscaled || "topology.cluster.x-k8s.io/owned" in labels;
       return { type, source: keyOf(set), size: sizeOf(set), taints: dialect.taintsOf(set), managed };
     })
@@ -69,8 +71,10 @@ function leftoverIn(dialect: Dialect, set: Stored<ScalableSet>, owner: GrantSpec
   const { name, labels = {}, creationTimestamp } = set.metadata;
   const found = { name, source: keyOf(set), type: dialect.typeOf(set) ?? "unknown" };
   // "a-b" in "c" has the same label as "a" in "b-c". A copy that is older than the wrapper is the other one's.
-  const isCopy = labels[INSTASCALE_CLONE_LABEL] === `${owner.name}-${owner.namespace}` && creationTimestamp >= owner.createdAt;
-  if (isCopy && !labels[OWNER_LABEL] && !isDeleting(set)) return { ...found, strategy: "duplicate", count: set.spec.replicas ?? 1 };
+  const isCopy =
+    labels[INSTASCALE_CLONE_LABEL] === `${owner.name}-${owner.namespace}` && creationTimestamp >= owner.createdAt;
+  if (isCopy && !labels[OWNER_LABEL] && !isDeleting(set))
+    return { ...found, strategy: "duplicate", count: set.spec.replicas ?? 1 };
   const count = Number(labels[instaScaleCountLabel(owner)]);
   return Number.isInteger(count) && count > 0 ? { ...found, strategy: "reuse", count } : undefined;
 }

@@ -35,7 +35,11 @@ export function setRef({ source, name }: GrantPool): ObjectRef {
 }
 
 /** The Machines of a set, which may be gone itself. */
-export async function machinesOf({ client, dialect }: SetAccess, ref: ObjectRef, set?: ScalableSet): Promise<AnyMachine[]> {
+export async function machinesOf(
+  { client, dialect }: SetAccess,
+  ref: ObjectRef,
+  set?: ScalableSet,
+): Promise<AnyMachine[]> {
   const labelSelector = formatSelector(set?.spec.selector ?? { matchLabels: { [dialect.memberLabel]: ref.name } });
   const machines = await client.list(dialect.machines, { namespace: ref.namespace, labelSelector });
   return machines.filter((machine) => (dialect.setOf(machine) ?? ref.name) === ref.name);
@@ -63,7 +67,8 @@ export async function tend(access: SetAccess, machines: readonly AnyMachine[], r
   if (!replace || !state.failure) return state;
   for (const machine of live.filter((one) => access.dialect.progressOf(one).failure)) {
     const age = Date.now() - Date.parse(machine.metadata.creationTimestamp);
-    if (age >= REPLACE_AFTER_MS || access.dialect.progressOf(machine).node) await access.client.delete(access.dialect.machines, machine);
+    if (age >= REPLACE_AFTER_MS || access.dialect.progressOf(machine).node)
+      await access.client.delete(access.dialect.machines, machine);
   }
   return { machines: state.machines, note: { reason: "Booting", message: state.failure }, pollMs: REPLACE_AFTER_MS };
 }

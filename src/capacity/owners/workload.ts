@@ -1,6 +1,6 @@
 // A Kueue Workload that waits for Slipway's admission check.
 import type { GrantSummary } from "../../api/grant-summary.js";
-import { type AdmissionCheckState, type KueueKinds, type ResourceFlavor, type Workload } from "../../api/kueue.js";
+import type { AdmissionCheckState, KueueKinds, ResourceFlavor, Workload } from "../../api/kueue.js";
 import { isEnding, isReady, type MachineGrant } from "../../api/machine-grant.js";
 import { findCondition, isConditionTrue } from "../../kube/conditions.js";
 import { isDeleting, keyOf, type Stored } from "../../kube/objects.js";
@@ -45,7 +45,10 @@ export function workloadOwner(
       if (!current || !sameJson(current.status, status)) return;
       const entries = answered(current, facts.checks, answerFor(current, latest, summary, Date.now()));
       if (sameJson(entries, status?.admissionChecks)) return;
-      const patch = { metadata: { resourceVersion: current.metadata.resourceVersion }, status: { admissionChecks: entries } };
+      const patch = {
+        metadata: { resourceVersion: current.metadata.resourceVersion },
+        status: { admissionChecks: entries },
+      };
       await client.patch(kinds.Workloads, current, patch, { subresource: "status" });
     },
   };
@@ -53,7 +56,9 @@ export function workloadOwner(
 
 function holdsQuota({ spec, status, metadata }: Workload): boolean {
   const is = (type: string): boolean => isConditionTrue(status?.conditions, type);
-  return is("QuotaReserved") && !is("Evicted") && !is("Finished") && spec.active !== false && !metadata.deletionTimestamp;
+  return (
+    is("QuotaReserved") && !is("Evicted") && !is("Finished") && spec.active !== false && !metadata.deletionTimestamp
+  );
 }
 
 /** The attempt failed during this very reservation, so Kueue has yet to hear of it. */
@@ -79,7 +84,9 @@ export function workloadNeeds({ spec, status }: Workload, { flavor }: KueueFacts
     const flavors = Object.values(assigned?.flavors ?? {}).flatMap((one) => flavor(one)?.spec ?? []);
     const field = `spec.podSets[${index}].template`;
     const group = groupFrom({ name: `pod set ${name}`, count: assigned?.count ?? count, template, field });
-    const type = [group.nodeSelector, ...flavors.map(({ nodeLabels }) => nodeLabels)].map((labels) => labels?.[INSTANCE_TYPE]).find(Boolean);
+    const type = [group.nodeSelector, ...flavors.map(({ nodeLabels }) => nodeLabels)]
+      .map((labels) => labels?.[INSTANCE_TYPE])
+      .find(Boolean);
     const tolerations = [...group.tolerations, ...flavors.flatMap((one) => one.tolerations ?? [])];
     return { index, type, pack: true, group: { ...group, tolerations } };
   });
@@ -108,13 +115,18 @@ export function answerFor(
     return { state: "Ready", message: "All machines have joined.", podSetUpdates };
   }
   // It was admitted before the check was added to its queue, or has no pods.
-  const needless = isConditionTrue(workload.status?.conditions, "Admitted") || workload.spec.podSets.every(({ count }) => count === 0);
+  const needless =
+    isConditionTrue(workload.status?.conditions, "Admitted") || workload.spec.podSets.every(({ count }) => count === 0);
   if (needless && (!grant || isEnding(grant))) return { state: "Ready", message: "It needs no machines." };
   return { state: "Pending", message };
 }
 
 /** The Workload's entries, with `answer` in those that are Slipway's and still open. */
-function answered({ status }: Workload, checks: ReadonlySet<string>, answer: Answer | undefined): AdmissionCheckState[] | undefined {
+function answered(
+  { status }: Workload,
+  checks: ReadonlySet<string>,
+  answer: Answer | undefined,
+): AdmissionCheckState[] | undefined {
   return status?.admissionChecks?.map((entry) => {
     if (!answer || !checks.has(entry.name) || entry.state === "Retry" || entry.state === "Rejected") return entry;
     let next = answer;

@@ -1,4 +1,10 @@
-import { type AppWrapper, AppWrappers, AUTO_MACHINE_TYPES, hasFinished, MACHINE_TYPES_LABEL } from "../../api/appwrapper.js";
+import {
+  type AppWrapper,
+  AppWrappers,
+  AUTO_MACHINE_TYPES,
+  hasFinished,
+  MACHINE_TYPES_LABEL,
+} from "../../api/appwrapper.js";
 import { GRANT_ANNOTATION } from "../../api/grant-summary.js";
 import { causeOf, lacksRoom, placementOf } from "../../api/reasons.js";
 import { isDeleting, type Stored } from "../../kube/objects.js";
@@ -16,7 +22,11 @@ export const Wrappers: View<AppWrapper> = view(AppWrappers, {
   keep: ({ metadata: { labels, annotations, finalizers }, spec, status }) => {
     if (!labels?.[MACHINE_TYPES_LABEL] && !finalizers?.length) return undefined;
     const summary = annotations?.[GRANT_ANNOTATION];
-    return { metadata: { labels, finalizers, annotations: summary ? { [GRANT_ANNOTATION]: summary } : undefined }, spec, status };
+    return {
+      metadata: { labels, finalizers, annotations: summary ? { [GRANT_ANNOTATION]: summary } : undefined },
+      spec,
+      status,
+    };
   },
 });
 
@@ -36,7 +46,8 @@ export function wrapperOwner(wrapper: Stored<AppWrapper>): Owner {
     ref,
     rank: reportedRank(wrapper),
     stage: stageOf(wrapper),
-    started: status.canrun === true && (!placementOf(wrapper) || (status.running ?? 0) + (status.Succeeded ?? 0) >= required),
+    started:
+      status.canrun === true && (!placementOf(wrapper) || (status.running ?? 0) + (status.Succeeded ?? 0) >= required),
     demand: demandDigest(wrapper),
     instaScaleLabels: hasFinalizer(wrapper, INSTASCALE_FINALIZER) ? instaScaleLabels : undefined,
     needs: (types) => wrapperNeeds(wrapper, types),
