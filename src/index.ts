@@ -1,4 +1,6 @@
 // Whatever is exported here keeps working in every later release, so export little.
+
+export type { HeldMachines, MachinesClient } from "./capacity/client.js";
 export { ApiError, ConnectionError, MissingApiError } from "./kube/errors.js";
 export type { ConnectionOptions } from "./kube/kubeconfig.js";
 export {
@@ -10,6 +12,7 @@ export {
   type NimDeployOptions,
   type NimModel,
 } from "./nim/client.js";
+export type { QueueClient, QueueEntry } from "./queue/client.js";
 export { RayClusterError } from "./ray/client/errors.js";
 export type {
   RayAccessOptions,

@@ -1,6 +1,8 @@
+import { type MachinesClient, machinesClient } from "./capacity/client.js";
 import { KubeClient } from "./kube/client.js";
 import type { ConnectionOptions } from "./kube/kubeconfig.js";
 import { createNim, type Nim } from "./nim/client.js";
+import { type QueueClient, queueClient } from "./queue/client.js";
 import { createRay, type Ray } from "./ray/client.js";
 
 /** A connection to one cluster, in one namespace. */
@@ -8,6 +10,8 @@ export interface Slipway {
   readonly namespace: string;
   readonly ray: Ray;
   readonly nim: Nim;
+  readonly queue: QueueClient;
+  readonly machines: MachinesClient;
   /** Closes the connections. Idle ones never keep a process alive, so a script may leave this out. */
   close(): void;
 }
@@ -24,6 +28,8 @@ export async function connect(options: ConnectionOptions = {}): Promise<Slipway>
     namespace: client.namespace,
     ray: createRay(client),
     nim: createNim(client),
+    queue: queueClient(client),
+    machines: machinesClient(client),
     close: () => client.close(),
   };
 }

@@ -26,8 +26,9 @@ import { CATALOG_MS, CATALOG_RETRY_MS } from "./backends/registry.js";
 import type { Buyer } from "./buyer.js";
 import { INSTASCALE_FINALIZER } from "./instascale.js";
 import type { Owner } from "./owners/owner.js";
-import { review, summarize } from "./review.js";
+import { review } from "./review.js";
 import type { CapacitySettings } from "./settings.js";
+import { summarize } from "./summary.js";
 
 type Grant = Stored<MachineGrant>;
 

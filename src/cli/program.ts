@@ -1,8 +1,10 @@
 import { Command } from "commander";
 import { packageVersion } from "../support/package.js";
 import { addJobCommands } from "./job.js";
+import { addMachinesCommands } from "./machines.js";
 import { addNimCommands } from "./nim.js";
 import { addOperatorCommands } from "./operator.js";
+import { addQueueCommands } from "./queue.js";
 import { addRayCommands } from "./ray.js";
 import { addSandboxCommands } from "./sandbox.js";
 
@@ -20,6 +22,8 @@ export function createProgram(): Command {
   addRayCommands(program);
   addJobCommands(program);
   addNimCommands(program);
+  addQueueCommands(program);
+  addMachinesCommands(program);
   addOperatorCommands(program);
   addSandboxCommands(program);
   return program;

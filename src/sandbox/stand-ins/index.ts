@@ -1,9 +1,12 @@
+import { ClusterApi } from "./cluster-api.js";
 import { ClusterConfig } from "./cluster-config.js";
 import { Kubelets } from "./kubelets.js";
 import { KubeRay } from "./kuberay/kuberay.js";
+import { Kueue } from "./kueue.js";
 import { MachineCloud } from "./machine-cloud.js";
 import { ModelServing } from "./model-serving.js";
 import { Ngc } from "./ngc.js";
+import { Ocm } from "./ocm/ocm.js";
 import { PodNetwork } from "./pod-network.js";
 import { Router } from "./router/router.js";
 import type { StandInEnvironment } from "./stand-in.js";
@@ -13,6 +16,9 @@ export type StandIns = {
   readonly config: ClusterConfig;
   readonly kubelets: Kubelets;
   readonly cloud: MachineCloud;
+  readonly clusterApi: ClusterApi;
+  readonly ocm: Ocm;
+  readonly kueue: Kueue;
   readonly network: PodNetwork;
   readonly router: Router;
   readonly kuberay: KubeRay;
@@ -21,12 +27,16 @@ export type StandIns = {
 };
 
 export function createStandIns(environment: StandInEnvironment): StandIns {
+  const config = new ClusterConfig(environment);
   const kubelets = new Kubelets(environment);
   const network = new PodNetwork(environment.plane.admin);
   return {
-    config: new ClusterConfig(environment),
+    config,
     kubelets,
     cloud: new MachineCloud(environment, kubelets),
+    clusterApi: new ClusterApi(environment, kubelets),
+    ocm: new Ocm(environment, kubelets, config.clusterId),
+    kueue: new Kueue(environment),
     network,
     router: new Router(environment, network),
     kuberay: new KubeRay(environment, kubelets, network),

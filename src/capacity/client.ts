@@ -1,0 +1,70 @@
+import { AppWrappers } from "../api/appwrapper.js";
+import { type GrantPhase, type GrantSummary, grantSummary } from "../api/grant-summary.js";
+import { KUEUE_VERSIONS } from "../api/kueue.js";
+import { MachineGrants } from "../api/machine-grant.js";
+import type { KubeClient } from "../kube/client.js";
+import { firstServed } from "../kube/discovery.js";
+import { isForbidden } from "../kube/errors.js";
+import type { Kind } from "../kube/kind.js";
+import { summarize } from "./summary.js";
+
+/** The machines of one type that one workload holds. */
+export interface HeldMachines {
+  readonly owner: { readonly kind: string; readonly namespace: string; readonly name: string };
+  readonly type: string;
+  readonly count: number;
+  readonly ready: number;
+  readonly phase: GrantPhase;
+  /** A stable code. */
+  readonly reason: string;
+  readonly message: string;
+  /** When they were asked for. */
+  readonly heldSince: string;
+}
+
+export interface MachinesClient {
+  /** Longest held first. A caller who may not read the ledger gets what the workloads themselves say. */
+  list(options?: { readonly allNamespaces?: boolean }): Promise<HeldMachines[]>;
+}
+
+type Holding = { owner: HeldMachines["owner"]; summary: GrantSummary | undefined };
+
+export function machinesClient(client: KubeClient): MachinesClient {
+  return {
+    async list({ allNamespaces } = {}): Promise<HeldMachines[]> {
+      const namespace = allNamespaces ? undefined : client.namespace;
+      const holdings = await fromLedger(client, namespace).catch((error: unknown) => {
+        if (isForbidden(error)) return fromOwners(client, namespace);
+        throw error;
+      });
+      return holdings.flatMap(rowsOf).sort((a, b) => a.heldSince.localeCompare(b.heldSince));
+    },
+  };
+}
+
+async function fromLedger(client: KubeClient, only: string | undefined): Promise<Holding[]> {
+  return (await client.list(MachineGrants)).flatMap((grant) => {
+    const { kind, namespace, name } = grant.spec.owner;
+    return (only ?? namespace) === namespace ? { owner: { kind, namespace, name }, summary: summarize(grant) } : [];
+  });
+}
+
+async function fromOwners(client: KubeClient, namespace: string | undefined): Promise<Holding[]> {
+  const versions: Kind[][] = [[AppWrappers], KUEUE_VERSIONS.map(({ Workloads }) => Workloads)];
+  const lists = await Promise.all(
+    versions.map(async (candidates) => {
+      const kind = await firstServed(client, candidates);
+      return kind ? client.list(kind, { namespace, metadataOnly: true }) : [];
+    }),
+  );
+  return lists.flat().map((object) => ({
+    owner: { kind: object.kind, namespace: object.metadata.namespace ?? "", name: object.metadata.name },
+    summary: grantSummary(object),
+  }));
+}
+
+function rowsOf({ owner, summary }: Holding): HeldMachines[] {
+  if (typeof summary?.heldSince !== "string") return [];
+  const { phase, reason, message, heldSince, machines = [] } = summary;
+  return machines.map(({ type, count, ready }) => ({ owner, type, count, ready, phase, reason, message, heldSince }));
+}

@@ -1,0 +1,202 @@
+import { describe, it } from "vitest";
+import { AppWrappers } from "../../../src/api/appwrapper.js";
+import { Pods } from "../../../src/api/pod.js";
+import { ResourceQuotas } from "../../../src/api/quota.js";
+import { Deployments, Jobs } from "../../../src/api/workloads.js";
+import { useSandbox } from "../../support/index.js";
+import { deployment, GPU, job, privateNodes, wrapper, wrapperUser } from "../../support/wrappers.js";
+
+describe.concurrent("the dispatcher", () => {
+  const box = useSandbox({ parts: ["queue"] });
+  const setUp = async (context) => ({
+    expect: context.expect,
+    user: await wrapperUser(box, context),
+    nodes: privateNodes(box, context),
+  });
+
+  it("creates owned, labelled items, and counts pods per namespace", async (context) => {
+    const { expect, user } = await setUp(context);
+    const other = await wrapperUser(box, context);
+    const { metadata } = await user.submit(wrapper("web", [deployment("site", { pods: 2 })]));
+    await other.submit(wrapper("web", [deployment("site")]));
+    await expect
+      .poll(() => user.status("web"))
+      .toMatchObject({ state: "Running", canrun: true, queuejobstate: "Running", running: 2, totalcpu: 20 });
+    await expect.poll(() => other.status("web")).toMatchObject({ running: 1 });
+    const item = await box.admin.get(Deployments, user.ref("site"));
+    const labels = { "appwrapper.mcad.ibm.com": "web", resourceName: "site" };
+    expect(item.metadata).toMatchObject({ labels, ownerReferences: [{ uid: metadata.uid, controller: true }] });
+    expect(item.spec.template.metadata.labels).toMatchObject(labels);
+    expect(item.spec.selector).toEqual({ matchLabels: { app: "site" } });
+    await user.remove("web");
+    await expect.poll(() => box.admin.find(Deployments, item)).toBeUndefined();
+  });
+
+  it("waits with the figures, lets a small one pass, and goes when a node joins", async (context) => {
+    const { expect, user, nodes } = await setUp(context);
+    await nodes.add({ cpu: 2.5 });
+    await user.submit(wrapper("big", [job("big", { requests: { cpu: 3 }, pod: nodes.pod })], { priority: 9 }));
+    await expect.poll(() => user.cause("big")).toMatchObject({ reason: "InsufficientResources" });
+    const status = await user.status("big");
+    expect(status).toMatchObject({ state: "Pending", canrun: false, queuejobstate: "Backoff" });
+    expect(status.conditions.at(-1).message).toMatch(
+      /^Insufficient resources to dispatch AppWrapper\. .* 3 cpu, and 2 is free/,
+    );
+    await user.submit(wrapper("small", [job("small", { pod: nodes.pod })]));
+    await expect.poll(() => user.state("small")).toBe("Running");
+    expect(await box.admin.find(Jobs, user.ref("big"))).toBeUndefined();
+    expect((await user.cli(["queue", "list"])).stdout).toMatch(
+      /\n1 +big +Pending +9 +\d+\w+ +InsufficientResources +No place.*\n- +small +Running/,
+    );
+    await nodes.add();
+    await expect.poll(() => user.status("big")).toMatchObject({ running: 1 });
+  });
+
+  it("counts neither scattered GPUs nor room behind a taint", async (context) => {
+    const { expect, user, nodes } = await setUp(context);
+    await Promise.all([nodes.add({ gpus: 1 }), nodes.add({ gpus: 1 })]);
+    await nodes.add({ cpu: 16, taints: [{ key: "big", effect: "NoSchedule" }] });
+    const tolerant = { ...nodes.pod, tolerations: [{ operator: "Exists" }] };
+    await user.submit(wrapper("pair", [job("pair", { requests: { [GPU]: 2 }, pod: nodes.pod })]));
+    await user.submit(wrapper("strict", [job("strict", { requests: { cpu: 6 }, pod: nodes.pod })]));
+    await user.submit(wrapper("tolerant", [job("tolerant", { requests: { cpu: 6 }, pod: tolerant })]));
+    await expect.poll(() => user.state("tolerant")).toBe("Running");
+    await expect.poll(() => user.cause("strict")).toMatchObject({ reason: "UntoleratedTaint" });
+    await expect.poll(() => user.state("pair")).toBe("Pending");
+  });
+
+  it("gives room for one to the highest priority, and then to exactly one more", async (context) => {
+    const { expect, user, nodes } = await setUp(context);
+    const names = ["a", "b", "urgent"];
+    const states = () => Promise.all(names.map(user.state));
+    const submit = (name) =>
+      user.submit(
+        wrapper(name, [job(name, { requests: { cpu: 3 }, pod: nodes.pod })], { priority: name === "urgent" ? 9 : 1 }),
+      );
+    for (const name of names) await submit(name);
+    await expect.poll(states).toEqual(["Pending", "Pending", "Pending"]);
+    await nodes.add();
+    await expect.poll(() => user.status("urgent")).toMatchObject({ running: 1 });
+    expect(await states()).toEqual(["Pending", "Pending", "Running"]);
+    await user.remove("urgent");
+    await expect.poll(() => user.status("a")).toMatchObject({ running: 1 });
+    expect(await user.state("b")).toBe("Pending");
+  });
+
+  it("keeps room for dispatched pods that do not exist yet", async (context) => {
+    const { expect, user, nodes } = await setUp(context);
+    await nodes.add();
+    const suspended = (name) => {
+      const item = job(name, { requests: { cpu: 3 }, pod: nodes.pod });
+      return wrapper(name, [{ ...item, spec: { ...item.spec, suspend: true } }]);
+    };
+    await Promise.all([user.submit(suspended("a")), user.submit(suspended("b"))]);
+    await expect
+      .poll(async () => [await user.state("a"), await user.state("b")].sort())
+      .toEqual(["Pending", "Running"]);
+  });
+
+  it("waits for a ResourceQuota that cannot hold the whole gang", async (context) => {
+    const { expect, user } = await setUp(context);
+    const quota = await box.admin.create(ResourceQuotas, { metadata: user.ref("team"), spec: { hard: { pods: "2" } } });
+    await expect.poll(async () => (await box.admin.get(ResourceQuotas, quota)).status?.used).toBeDefined();
+    await user.submit(wrapper("trio", [job("trio", { pods: 3 })]));
+    await expect
+      .poll(() => user.cause("trio"))
+      .toMatchObject({ reason: "QuotaExceeded", message: expect.stringContaining("team") });
+    await box.admin.delete(ResourceQuotas, quota);
+    await expect.poll(() => user.state("trio")).toBe("Running");
+  });
+
+  it("completes with its Job, and holds while a Deployment runs", async (context) => {
+    const { expect, user } = await setUp(context);
+    const finishing = (name) => ({ generictemplate: job(name), completionstatus: "failed, Complete" });
+    await user.submit(wrapper("alone", [finishing("one")]));
+    await user.submit(wrapper("held", [finishing("two"), deployment("side")]));
+    await expect.poll(() => user.status("held")).toMatchObject({ state: "Running", running: 2 });
+    for (const resourceName of ["one", "two"])
+      box.kubelets.setPods({ namespace: user.namespace, labels: { resourceName } }, "succeeded");
+    await expect.poll(() => user.status("alone")).toMatchObject({ state: "Completed", canrun: false, Succeeded: 1 });
+    await expect.poll(() => user.state("held")).toBe("RunningHoldCompletion");
+    await box.admin.delete(Deployments, user.ref("side"));
+    await expect.poll(() => user.state("held")).toBe("Completed");
+    expect(await box.admin.find(Jobs, user.ref("one"))).toBeDefined();
+  });
+
+  it("requeues pods that never start, then gives up", async (context) => {
+    const { expect, user } = await setUp(context);
+    const schedulingSpec = { minAvailable: 2, requeuing: { timeInSeconds: 1, maxNumRequeuings: 1 } };
+    await user.submit(
+      wrapper("stuck", [job("stuck", { pods: 2, pod: { schedulerName: "absent" } })], { schedulingSpec }),
+    );
+    await expect
+      .poll(() => user.status("stuck"))
+      .toMatchObject({ state: "Deleted", numberOfRequeueings: 1, requeueingTimeInSeconds: 2 });
+    await expect.poll(() => box.admin.list(Pods, { namespace: user.namespace })).toEqual([]);
+  });
+
+  it("fails at its deadline and removes the items", async (context) => {
+    const { expect, user } = await setUp(context);
+    await user.submit(wrapper("slow", [job("slow")], { schedulingSpec: { dispatchDuration: { limit: 2 } } }));
+    await expect.poll(() => user.cause("slow")).toMatchObject({ reason: "DeadlineExceeded" });
+    expect(await user.state("slow")).toBe("Failed");
+    expect(await box.admin.find(Jobs, user.ref("slow"))).toBeUndefined();
+  });
+
+  it.for([
+    [
+      "an invalid second item",
+      "w",
+      [job("first"), job("second", { pod: { restartPolicy: "Always" } })],
+      "ItemRefused",
+      /Job second.*restartPolicy/,
+    ],
+    [
+      "a wrong quantity",
+      "w",
+      [job("first", { requests: { cpu: "lots" } })],
+      "InvalidWrapper",
+      /GenericItems\[0\].*limits\.cpu: "lots"/,
+    ],
+    ["a name too long for a label", "w".repeat(64), [job("first")], "InvalidWrapper", /63 characters/],
+  ])("fails on %s, leaving nothing", async ([, name, items, reason, message], context) => {
+    const { expect, user } = await setUp(context);
+    await user.submit(wrapper(name, items));
+    await expect.poll(() => user.state(name)).toBe("Failed");
+    expect(await user.cause(name)).toMatchObject({ reason, message: expect.stringMatching(message) });
+    expect(await box.admin.list(Jobs, { namespace: user.namespace })).toEqual([]);
+  });
+
+  it("leaves a foreign object of the same name alone", async (context) => {
+    const { expect, user } = await setUp(context);
+    const foreign = await box.admin.create(Jobs, { ...job("taken"), metadata: user.ref("taken") });
+    await user.submit(wrapper("w", [job("taken")]));
+    await expect.poll(() => user.state("w")).toBe("Failed");
+    await user.remove("w");
+    const { uid, ownerReferences, deletionTimestamp } = (await box.admin.get(Jobs, foreign)).metadata;
+    expect([uid, ownerReferences, deletionTimestamp]).toEqual([foreign.metadata.uid, undefined, undefined]);
+  });
+
+  it("refuses items that their author could not create, on create and on edit", async (context) => {
+    const { expect } = context;
+    const { client, namespace } = await box.tenant(context);
+    const metadata = { name: "w", namespace };
+    const { spec } = wrapper("w", [job("j")]);
+    await expect(client.create(AppWrappers, { metadata, spec })).rejects.toThrow(/may not create jobs/);
+    const empty = await client.create(AppWrappers, { metadata, spec: wrapper("w", []).spec });
+    await expect(client.patch(AppWrappers, empty, { spec })).rejects.toThrow(/may not create jobs|cannot change while/);
+  });
+
+  it.for([
+    [{ ...job("j"), metadata: { name: "j", namespace: "kube-system" } }, /names the namespace kube-system/],
+    [{ apiVersion: "rbac.authorization.k8s.io/v1", kind: "RoleBinding", metadata: { name: "r" } }, /never can/],
+    [{ apiVersion: AppWrappers.apiVersion, kind: "AppWrapper", metadata: { name: "n" } }, /never can/],
+    [{ apiVersion: "v1", kind: "Namespace", metadata: { name: "n" } }, /cluster-scoped/],
+    [{ apiVersion: "v1", kind: "Pod", metadata: { name: "p" } }, /allowedKinds/],
+  ])("refuses even an admin the item $0.kind", async ([item, message], { expect }) => {
+    const { spec } = wrapper("w", [item]);
+    await expect(box.admin.create(AppWrappers, { metadata: { name: "w", namespace: "demo" }, spec })).rejects.toThrow(
+      message,
+    );
+  });
+});
