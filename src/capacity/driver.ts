@@ -6,6 +6,7 @@ import {
   type GrantSpec,
   type GrantStatus,
   grantName,
+  isEnding,
   isHolding,
   MACHINES_FINALIZER,
   type MachineGrant,
@@ -28,7 +29,7 @@ import {
   requeueAt,
   watch,
 } from "../runtime/index.js";
-import { MAX_TIMER_MS } from "../support/async.js";
+import { MAX_TIMER_MS, mapConcurrently } from "../support/async.js";
 import { sum } from "../support/collections.js";
 import { formatDuration } from "../support/duration.js";
 import { messageOf } from "../support/errors.js";
@@ -83,9 +84,12 @@ export function driverController(settings: () => CapacitySettings, backends: Bac
       grant.spec.release ? giveBack(grant, context) : acquire(grant, await backendOf(grant, context), context),
     async onError(grant, error, { setStatus }) {
       const status = currentStatus(grant) ?? { attempt: grant.spec.attempt, phase: "Provisioning", pools: [] };
-      await setStatus({ ...status, reason: "BackendError", message: messageOf(error) }).catch((second: unknown) => {
-        if (!isConflict(second)) throw second;
-      });
+      const phase = isEnding(grant) && isHolding(grant) ? "Releasing" : status.phase;
+      await setStatus({ ...status, phase, reason: "BackendError", message: messageOf(error) }).catch(
+        (second: unknown) => {
+          if (!isConflict(second)) throw second;
+        },
+      );
     },
   });
 }
@@ -97,7 +101,7 @@ async function acquire(grant: Grant, backend: Backend, context: Step): Promise<R
   const pools: GrantStatus["pools"] = [];
   for (const pool of spec.pools) {
     const state = await backend.acquire(spec, pool, { replace: readyAt !== undefined });
-    const joined = await Promise.all(state.machines.map(({ node }) => enlist(node, spec, pool, context)));
+    const joined = await mapConcurrently(state.machines, 8, ({ node }) => enlist(node, spec, pool, context));
     states.push(state);
     pools.push({
       id: pool.id,

@@ -1,0 +1,186 @@
+// Random histories against every backend. SLIPWAY_MODEL_SEED replays one, and SLIPWAY_MODEL_STEPS makes them longer.
+import fc from "fast-check";
+import { afterAll, beforeAll, expect, it } from "vitest";
+import { AppWrappers, hasFinished } from "../../../src/api/appwrapper.js";
+import { isHolding, MachineGrants } from "../../../src/api/machine-grant.js";
+import { part } from "../../../src/capacity/part.js";
+import { KubeClient } from "../../../src/kube/client.js";
+import { resolveKind } from "../../../src/kube/discovery.js";
+import { accessObjects } from "../../../src/operator/install/access.js";
+import { parseSettings } from "../../../src/operator/settings.js";
+import { pause } from "../../../src/support/async.js";
+import { useSandbox } from "../../support/index.js";
+import { GPU, job, wrapper, wrapperUser } from "../../support/wrappers.js";
+import { BACKENDS } from "./backends.js";
+import { startEngine } from "./engine.js";
+
+const SEED = Number(process.env.SLIPWAY_MODEL_SEED ?? 1);
+const STEPS = Number(process.env.SLIPWAY_MODEL_STEPS ?? 12);
+const LIMIT = 4;
+const namespace = "slipway-system";
+
+const step = fc.record({
+  action: fc.constantFrom("create", "create", "create", "delete", "complete", "stockOut", "lose", "scale"),
+  pick: fc.nat(99),
+  /** Also the pace: some steps land in the middle of what the last one set off. */
+  thenMs: fc.constantFrom(0, 30, 100, 300),
+});
+
+const box = useSandbox({ parts: ["queue"] });
+let operator: KubeClient;
+
+// Capacity runs in this process, where it can be cut off at any write, under the account and rules that it ships with.
+beforeAll(async () => {
+  const objects = accessObjects(await parseSettings({ parts: ["capacity"] }));
+  for (const object of objects.filter(({ metadata }) => metadata.name === "slipway-capacity")) {
+    await box.admin.apply(await resolveKind(box.admin, object), object);
+  }
+  const kubeconfig = await box.writeKubeconfig("model", { serviceAccount: { name: "slipway", namespace } });
+  operator = await KubeClient.connect({ kubeconfig });
+});
+afterAll(() => operator.close());
+
+/** Capacity, which dies after a random few writes and starts again with nothing in memory. */
+function crashingCapacity(settings, seed) {
+  const lives = fc.sample(fc.integer({ min: 1, max: 14 }), { seed, numRuns: 1000 });
+  const state = { crashes: 0, crashing: true, engine: undefined };
+  const start = () => {
+    let writesLeft = lives[state.crashes % lives.length];
+    let dead = false;
+    const engine = startEngine(operator, part.controllers({ namespace, settings: () => settings }), () => {
+      if (!dead && state.crashing && writesLeft-- === 0) {
+        dead = true;
+        state.crashes++;
+        // Writes already sent may land, as they would within a Lease's duration.
+        void engine.stop(1000).then(start);
+      }
+      if (dead) throw new Error("crashed");
+    });
+    state.engine = engine;
+  };
+  start();
+  return state;
+}
+
+it.for(BACKENDS.map((backend, index) => ({ ...backend, seed: SEED * 100 + index })))(
+  "never passes the limit, takes another's machine or leaves one behind: $name",
+  { timeout: 90_000 + STEPS * 1000 },
+  async (backend, context) => {
+    await backend.connect?.(box);
+    const [stock, user] = [await backend.stock(box), await wrapperUser(box, context)];
+    const timing = { maxMachines: LIMIT, provisioningTimeout: "2s", retryDelay: "1ms", retries: 1000 };
+    const settings = part.settings.parse({
+      ...(box.ocm.operatorSettings().capacity as object),
+      ...backend.settings,
+      ...timing,
+    });
+    await stock.scale(1);
+    await expect.poll(stock.machines).toHaveLength(1);
+    const capacity = crashingCapacity(settings, backend.seed);
+    context.onTestFinished(async () => {
+      capacity.crashing = false;
+      await capacity.engine.stop(0);
+      await stock.remove();
+      await box.ocm.disconnect();
+    });
+
+    // The model: how many machines are the admin's, and which machines nothing may take.
+    let admins = 1;
+    const first = (await stock.machines())[0].name;
+    const lost = new Set<string>();
+    const inUse = new Map<string, string>();
+    const ending = new Set<string>();
+    const check = async () => {
+      const grants = (await box.admin.list(MachineGrants))
+        .filter(isHolding)
+        .filter(({ spec }) => spec.owner.namespace === user.namespace);
+      expect(
+        grants.flatMap(({ spec }) => spec.pools).reduce((total, { count }) => total + count, 0),
+      ).toBeLessThanOrEqual(LIMIT);
+      const ordered = await stock.ordered();
+      expect(ordered - admins).toBeGreaterThanOrEqual(0);
+      expect(ordered - admins).toBeLessThanOrEqual(LIMIT);
+      const running = (await box.admin.list(AppWrappers, { namespace: user.namespace })).filter(
+        ({ status }) => status?.canrun,
+      );
+      const machines = await stock.machines();
+      const names = machines.map(({ name }) => name);
+      expect(names).toContain(first);
+      for (const [name, owner] of inUse) if (!lost.has(name) && !ending.has(owner)) expect(names).toContain(name);
+      for (const { name, owner } of machines)
+        if (running.some(({ metadata }) => metadata.uid === owner)) inUse.set(name, owner);
+    };
+
+    const live = [];
+    let made = 0;
+    const take = (pick) => {
+      const [one] = live.splice(pick % Math.max(1, live.length), 1);
+      if (one) ending.add(one.metadata.uid);
+      return one?.metadata.name;
+    };
+    const create = async (pick) => {
+      const name = `w${made++}`;
+      const terms = [{ matchExpressions: [{ key: name, operator: "In", values: [name] }] }];
+      const pod = {
+        affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: terms } } },
+      };
+      const item = {
+        generictemplate: job(name, { pods: 1 + (pick % 2), pod, requests: { [GPU]: 1 } }),
+        completionstatus: "Complete",
+      };
+      live.push(await user.submit(wrapper(name, [item], { types: stock.type })));
+      return name;
+    };
+    const actions = {
+      create,
+      async delete(pick) {
+        const name = take(pick);
+        if (name) await user.remove(name);
+      },
+      async complete(pick) {
+        const resourceName = take(pick);
+        if (resourceName) box.kubelets.setPods({ namespace: user.namespace, labels: { resourceName } }, "succeeded");
+      },
+      stockOut: async (pick) => stock.setSoldOut(pick % 3 === 0),
+      async lose(pick) {
+        const granted = (await stock.machines()).filter(({ owner }) => owner);
+        const name = granted[pick % Math.max(1, granted.length)]?.name;
+        if (name && lost.add(name)) await stock.lose(name);
+      },
+      async scale() {
+        if (admins < 3) await stock.scale(1).then(() => admins++);
+      },
+    };
+
+    // A history starts with machines in use, so that there is something to lose.
+    const opening = await create(1);
+    await expect.poll(() => user.status(opening)).toMatchObject({ canrun: true });
+    for (const { action, pick, thenMs } of fc.sample(step, { seed: backend.seed, numRuns: STEPS })) {
+      await actions[action](pick);
+      await pause(thenMs);
+      await check();
+    }
+
+    stock.setSoldOut(false);
+    // A failed Machine of the admin's holds up every release from a reused set, until they remove it.
+    for (const { name } of await stock.failed()) await stock.lose(name);
+    for (const one of await box.admin.list(AppWrappers, { namespace: user.namespace })) {
+      if (!hasFinished(one)) await user.remove(one.metadata.name);
+    }
+    const leftBehind = async () => ({
+      grants: (await box.admin.list(MachineGrants))
+        .filter(({ spec }) => spec.owner.namespace === user.namespace)
+        .map(({ status }) => status),
+      finalizers: (await box.admin.list(AppWrappers, { namespace: user.namespace })).flatMap(
+        ({ metadata }) => metadata.finalizers ?? [],
+      ),
+      ordered: await stock.ordered(),
+      owners: (await stock.machines()).map(({ owner }) => owner),
+    });
+    await expect
+      .poll(leftBehind)
+      .toEqual({ grants: [], finalizers: [], ordered: admins, owners: Array(admins).fill(undefined) });
+    expect((await stock.machines()).map(({ name }) => name)).toContain(first);
+    expect(capacity.crashes).toBeGreaterThan(0);
+  },
+);
