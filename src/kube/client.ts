@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { openScope } from "../support/async.js";
 import { SlipwayError } from "../support/errors.js";
 import { ApiError, connectionErrorFrom, isNotFound, MissingApiError } from "./errors.js";
@@ -33,6 +34,8 @@ export class KubeClient {
     this.transport = transport;
     this.#defaults = defaults;
     this.#observers = observers;
+    // Every request in flight listens to it, and Node warns of a leak from the eleventh.
+    if (defaults.signal) setMaxListeners(0, defaults.signal);
   }
 
   static async connect(options?: ConnectionOptions, hooks?: TransportHooks): Promise<KubeClient> {
