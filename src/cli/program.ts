@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import { packageVersion } from "../support/package.js";
+import { addDemoCommand } from "./demo.js";
 import { addJobCommands } from "./job.js";
 import { addMachinesCommands } from "./machines.js";
 import { addNimCommands } from "./nim.js";
@@ -26,5 +27,6 @@ export function createProgram(): Command {
   addMachinesCommands(program);
   addOperatorCommands(program);
   addSandboxCommands(program);
+  addDemoCommand(program);
   return program;
 }

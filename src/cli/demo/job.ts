@@ -1,0 +1,106 @@
+// The main job. The user's side of it is the public SDK and nothing else; the admin only looks on.
+import { Nodes } from "../../api/core.js";
+import { MachineSets, Machines } from "../../api/machine-api.js";
+import { MachineGrants, OWNER_LABEL } from "../../api/machine-grant.js";
+import { Pods } from "../../api/pod.js";
+import type { Slipway } from "../../index.js";
+import type { KubeClient } from "../../kube/client.js";
+import type { Kind } from "../../kube/kind.js";
+import { waitForList } from "../../kube/wait.js";
+import type { RayAvailability } from "../../sandbox/sandbox.js";
+import { SlipwayError } from "../../support/errors.js";
+import { packagePath } from "../../support/package.js";
+import type { Narrator } from "./narrator.js";
+
+export interface Stage {
+  readonly user: Slipway;
+  readonly admin: KubeClient;
+  readonly ray: RayAvailability;
+  readonly say: Narrator;
+  readonly signal: AbortSignal;
+}
+
+const CLUSTER = "demo";
+const STEP_LIMIT_MS = 5 * 60_000;
+const GRANTED = { labelSelector: OWNER_LABEL };
+
+export async function runMainJob(stage: Stage): Promise<void> {
+  await startCluster(stage);
+  await runJob(stage);
+  await returnMachines(stage);
+}
+
+async function startCluster({ user, admin, ray, say, signal }: Stage): Promise<void> {
+  say.step(`1. A user with rights in namespace ${user.namespace} alone asks for Ray with two GPU workers`);
+  const nodes = await admin.list(Nodes);
+  const withGpus = nodes.filter(({ status }) => Number(status?.allocatable?.["nvidia.com/gpu"]) > 0);
+  say.detail(`Nodes: ${nodes.length}. With a GPU: ${withGpus.length}.`);
+  const request = { name: CLUSTER, numWorkers: 2, workerGpus: 1, machineTypes: ["m5.xlarge", "g4dn.xlarge"] };
+  const { manifest } = await user.ray.up(request, { signal });
+  say.detail(`Created ${manifest.kind}/${manifest.metadata.name}`);
+
+  say.step("2. The AppWrapper waits, and says why");
+  let dispatched = false;
+  const progress = user.ray.progress(CLUSTER, { signal, timeoutMs: STEP_LIMIT_MS, dashboardCheck: ray.available });
+  for await (const { stage, message, dashboardUrl } of progress) {
+    if (!dispatched && stage !== "queue" && stage !== "machines") {
+      dispatched = true;
+      say.step("3. The operator has recorded a MachineGrant, and its Nodes have joined");
+      for (const line of await purchases(admin)) say.detail(line);
+      say.step("4. The wrapper is dispatched, and kube-scheduler binds its pods");
+    }
+    if (stage !== "ready") {
+      say.detail(message);
+      continue;
+    }
+    for (const { metadata, spec } of await admin.list(Pods, { namespace: user.namespace })) {
+      say.detail(`Pod/${metadata.name} runs on ${spec.nodeName}`);
+    }
+    say.step("5. The dashboard has a Route, with no domain asked for and no admin right used");
+    say.detail(dashboardUrl ?? "");
+  }
+}
+
+async function runJob({ user, ray, say, signal }: Stage): Promise<void> {
+  if (!ray.available) {
+    say.step("6. SKIPPED: the job needs Ray, which could not be had");
+    return say.detail([ray.reason, ray.hint].join("\n").trim());
+  }
+  say.step("6. Real Ray runs examples/gpu-tasks, uploaded through that Route with the cluster's token");
+  const jobs = await user.ray.jobs(CLUSTER, { signal });
+  try {
+    const id = await jobs.submit(
+      { entrypoint: "python main.py", workingDir: packagePath("examples", "gpu-tasks") },
+      { signal },
+    );
+    for await (const text of jobs.tail(id, { signal })) process.stdout.write(text);
+    const { status, message } = await jobs.wait(id, { signal, timeoutMs: STEP_LIMIT_MS });
+    if (status !== "SUCCEEDED") throw new SlipwayError(`the job ended as ${status}: ${message}`);
+    say.detail(`Job ${id} ${status}`);
+  } finally {
+    jobs.close();
+  }
+}
+
+async function returnMachines({ user, admin, say, signal }: Stage): Promise<void> {
+  say.step("7. The cluster is taken down, and its machines go back");
+  await user.ray.down(CLUSTER, { signal, wait: true });
+  for (const kind of [MachineSets, Machines, Nodes, MachineGrants] as Kind[]) {
+    const options = {
+      ...(kind !== MachineGrants && GRANTED),
+      what: `the ${kind.plural} to go`,
+      timeoutMs: STEP_LIMIT_MS,
+    };
+    await waitForList(admin, kind, (items) => items.length === 0, options);
+  }
+  say.detail("No MachineSet, Machine, Node or MachineGrant of it is left.");
+}
+
+async function purchases(admin: KubeClient): Promise<string[]> {
+  const lists = await Promise.all([
+    admin.list(MachineGrants),
+    admin.list(MachineSets, GRANTED),
+    admin.list(Nodes, GRANTED),
+  ]);
+  return lists.flat().map(({ kind, metadata }) => `${kind}/${metadata.name}`);
+}
