@@ -96,6 +96,8 @@ export interface PodSpec {
   serviceAccountName?: string;
   priorityClassName?: string;
   schedulerName?: string;
+  hostNetwork?: boolean;
+  dnsPolicy?: string;
   imagePullSecrets?: Array<{ name: string }>;
   readinessGates?: Array<{ conditionType: string }>;
   securityContext?: JsonObject;

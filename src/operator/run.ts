@@ -67,6 +67,9 @@ export async function runOperator(options: OperatorOptions, stop: AbortSignal): 
       },
       stop,
     );
+  } catch (error) {
+    // Told to stop before it had started.
+    if (error !== stop.reason) throw error;
   } finally {
     client.close();
   }

@@ -28,7 +28,7 @@ const address = looseString().transform((text, context): ListenAddress => {
   return z.NEVER;
 });
 
-const coreShape = {
+export const coreShape = {
   parts: partList.prefault(partNames.filter((name) => PARTS[name]?.onByDefault)),
   namespace: z.string().refine(isDnsLabel, "is not a namespace name").optional(),
   logLevel: z.enum(LOG_LEVELS).default("info"),

@@ -60,6 +60,11 @@ export const PROGRAMS = {
   "kube-controller-manager": { package: servers },
   "kube-scheduler": { package: servers },
   kubectl: { package: kubernetes("kubernetes-client", ["kubectl"]), versionArgs: ["version", "--client"] },
+  kubelet: { package: kubernetes("kubernetes-node", ["kubelet"]) },
+  helm: {
+    package: { name: "kubernetes-helm", version: "4.2", usable: ["3.14", "4.9"] },
+    versionArgs: ["version", "--short"],
+  },
   ray: { package: { name: "ray-default", version: "2.54.0", usable: ["2.52", "2.60"], alongside: ["python=3.11"] } },
   kustomize: { package: { name: "kustomize", version: "5.8.1", usable: ["5.0", "5.8"] }, versionArgs: ["version"] },
 } satisfies Record<string, Program>;

@@ -1,0 +1,93 @@
+// The parts of the Helm chart that come from the source. `npm run generate` writes them, and a test fails on drift.
+import * as z from "zod";
+import type { PolicyRule } from "../../api/rbac.js";
+import type { Manifest } from "../../kube/objects.js";
+import type { Part } from "../../runtime/part.js";
+import { isRecord, type JsonObject, valueAt } from "../../support/json.js";
+import { instancesOf } from "../instance.js";
+import { PARTS } from "../parts.js";
+import { coreShape, parseSettings, type Settings } from "../settings.js";
+import { accessObjects, installedCrds } from "./access.js";
+import { labelled } from "./manifests.js";
+import { accountObjects, userRole } from "./rbac.js";
+import { RESERVED_SETTINGS, valuesSchema } from "./values.js";
+
+/** The templates put the release's namespace in its place. */
+const NAMESPACE = "release-namespace";
+/** The one list that changes rights. templates/access.yaml expands it. */
+const KIND_LIST = "allowedKinds";
+
+/** The generated files, by their path in the chart. */
+export async function generateChartFiles(): Promise<Record<string, unknown>> {
+  const all = await parseSettings({ namespace: NAMESPACE, parts: Object.keys(PARTS) });
+  const accounts = instancesOf(all).map((instance) => [instance.name, accountObjects(instance).map(labelled)]);
+  const files: Record<string, unknown> = {
+    "values.schema.json": valuesJsonSchema(all.parts),
+    "generated/shared.json": { userRole: labelled(userRole()), accounts: Object.fromEntries(accounts) },
+  };
+  for (const part of all.parts) files[`generated/${part.name}.json`] = await describePart(part);
+  return files;
+}
+
+async function describePart(part: Part): Promise<JsonObject> {
+  const defaults = await parseSettings({ namespace: NAMESPACE, parts: [part.name] });
+  const own = defaults.ofPart[part.name] as JsonObject;
+  const withOwn = (changed: JsonObject): Settings => ({ ...defaults, ofPart: { [part.name]: changed } });
+
+  // Helm cannot run our code, so it gets the outcome of each way to set the switches that this code looks at.
+  const read = new Set<string>();
+  accessObjects(withOwn(new Proxy(own, { get: (target, key: string) => read.add(key) && target[key] })));
+  const switches = [...read].filter((key) => key !== KIND_LIST).sort();
+  const other = switches.find((key) => typeof own[key] !== "boolean");
+  if (other) throw new TypeError(`${part.name}.${other} changes the install, but the chart can follow only booleans`);
+
+  const objectsWith = (changes: JsonObject): Manifest[] =>
+    partObjects(withOwn({ ...own, [KIND_LIST]: [], ...changes }));
+  const subsets = switches.reduce<string[][]>((sets, key) => sets.flatMap((set) => [set, [...set, key]]), [[]]);
+  const variants = subsets.map((on) => [
+    on.map((key) => `+${key}`).join(""),
+    objectsWith(Object.fromEntries(switches.map((key) => [key, on.includes(key)]))),
+  ]);
+  const probeRule = objectsWith({ [KIND_LIST]: ["probes"] })
+    .flatMap((object) => (valueAt(object, ["rules"]) ?? []) as PolicyRule[])
+    .find(({ resources }) => resources?.includes("probes"));
+  return {
+    instance: instancesOf(defaults)[0]?.name,
+    switches: Object.fromEntries(switches.map((key) => [key, own[key]])),
+    ...(read.has(KIND_LIST) && { wrappedKinds: own[KIND_LIST], wrappedVerbs: probeRule?.verbs }),
+    variants: Object.fromEntries(variants),
+    crds: installedCrds(defaults).map(labelled),
+  };
+}
+
+function partObjects(settings: Settings): Manifest[] {
+  const idOf = ({ kind, metadata }: Manifest): string => `${kind}/${metadata.name}`;
+  const shared = [userRole(), ...instancesOf(settings).flatMap(accountObjects)].map(idOf);
+  return accessObjects(settings)
+    .filter((object) => !shared.includes(idOf(object)))
+    .map(labelled);
+}
+
+function valuesJsonSchema(parts: readonly Part[]): JsonObject {
+  const toJson = (schema: z.ZodType): JsonObject =>
+    z.toJSONSchema(schema, { target: "draft-7", unrepresentable: "any" });
+  const reserved: readonly string[] = RESERVED_SETTINGS;
+  const blocks = [
+    ...Object.entries(coreShape).filter(([key]) => !reserved.includes(key)),
+    ...parts.map(({ name, settings }) => [name, settings] as const),
+  ];
+  const settings = keysOf(toJson(z.strictObject(Object.fromEntries(blocks))));
+  const webhook = valueAt(settings, ["properties", "webhook", "properties"]) as JsonObject;
+  delete webhook.address;
+  delete webhook.url;
+
+  const values = toJson(valuesSchema);
+  return { ...values, properties: { ...(values.properties as JsonObject), settings } };
+}
+
+/** Only which keys exist. Values are left to the operator, which also takes "3" for 3. */
+function keysOf(schema: unknown): JsonObject {
+  if (!isRecord(schema) || !isRecord(schema.properties) || schema.additionalProperties !== false) return {};
+  const properties = Object.entries(schema.properties).map(([key, field]) => [key, keysOf(field)]);
+  return { type: "object", additionalProperties: false, properties: Object.fromEntries(properties) };
+}

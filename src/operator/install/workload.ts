@@ -1,0 +1,129 @@
+// charts/slipway/templates/workload.yaml says the same for Helm, and a test holds the two together.
+import { ConfigMaps, Services } from "../../api/core.js";
+import type { EnvVar, PodSpec } from "../../api/pod.js";
+import { Deployments } from "../../api/workloads.js";
+import { defineKind, manifest } from "../../kube/kind.js";
+import type { KubeObject, Manifest } from "../../kube/objects.js";
+import { toYaml } from "../../support/documents.js";
+import type { Instance } from "../instance.js";
+import type { Values } from "./values.js";
+
+const DisruptionBudgets = defineKind<KubeObject & { spec: object }>(
+  "policy/v1",
+  "PodDisruptionBudget",
+  "poddisruptionbudgets",
+);
+
+export const PART_OF = { "app.kubernetes.io/part-of": "slipway" } as const;
+
+export function settingsObject(namespace: string, { settings }: Values): Manifest {
+  return manifest(ConfigMaps, {
+    metadata: { name: "slipway-settings", namespace },
+    data: { "settings.yaml": toYaml(settings) },
+  });
+}
+
+/** The Deployment of an instance, with its Service and disruption budget. */
+export function workloadObjects(instance: Instance, values: Values): Manifest[] {
+  const { name, namespace } = instance;
+  const matchLabels = { "app.kubernetes.io/name": name };
+  const metadata = { name, namespace, labels: matchLabels };
+  const template = {
+    metadata: { labels: { ...matchLabels, ...PART_OF } },
+    spec: podSpec(instance, values, matchLabels),
+  };
+  const ports = [
+    { name: "webhooks", port: 443, targetPort: "webhooks" },
+    { name: "metrics", port: 8080, targetPort: "metrics" },
+  ];
+  const budget = { maxUnavailable: 1, unhealthyPodEvictionPolicy: "AlwaysAllow", selector: { matchLabels } };
+  // With the node's ports, a new pod may have to wait for an old one to go.
+  const rollingUpdate = { maxSurge: 1, maxUnavailable: values.hostNetwork ? 1 : 0 };
+  return [
+    manifest(Services, { metadata, spec: { selector: matchLabels, ports } }),
+    manifest(Deployments, {
+      metadata,
+      spec: { replicas: values.replicas, selector: { matchLabels }, strategy: { rollingUpdate }, template },
+    }),
+    ...(values.replicas > 1 ? [manifest(DisruptionBudgets, { metadata, spec: budget })] : []),
+  ];
+}
+
+function podSpec({ name, parts }: Instance, values: Values, matchLabels: object): PodSpec {
+  const { trustedCa, hostNetwork } = values;
+  const apart = {
+    weight: 100,
+    podAffinityTerm: { topologyKey: "kubernetes.io/hostname", labelSelector: { matchLabels } },
+  };
+  const mounts = [
+    {
+      mountPath: "/etc/slipway",
+      readOnly: true,
+      volume: { name: "settings", configMap: { name: "slipway-settings" } },
+    },
+    { mountPath: "/tmp", readOnly: false, volume: { name: "scratch", emptyDir: { sizeLimit: "2Gi" } } },
+    ...(trustedCa.configMap
+      ? [
+          {
+            mountPath: "/etc/slipway-ca",
+            readOnly: true,
+            volume: { name: "trusted-ca", configMap: { name: trustedCa.configMap } },
+          },
+        ]
+      : []),
+  ];
+  return {
+    serviceAccountName: name,
+    // No uid is named: the image has one, and OpenShift's restricted SCC assigns its own.
+    securityContext: { runAsNonRoot: true, seccompProfile: { type: "RuntimeDefault" } },
+    terminationGracePeriodSeconds: 40,
+    affinity: { podAntiAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [apart] } },
+    nodeSelector: values.nodeSelector,
+    tolerations: values.tolerations,
+    priorityClassName: values.priorityClassName,
+    imagePullSecrets: values.imagePullSecrets.map((secret) => ({ name: secret })),
+    ...(hostNetwork && { hostNetwork, dnsPolicy: "ClusterFirstWithHostNet" }),
+    containers: [
+      {
+        name: "operator",
+        image: values.image,
+        args: [
+          "operator",
+          "--config=/etc/slipway/settings.yaml",
+          `--parts=${parts.map(({ part }) => part.name).sort()}`,
+        ],
+        env: environment(values),
+        ports: [
+          { name: "metrics", containerPort: 8080 },
+          { name: "probes", containerPort: 8081 },
+          { name: "webhooks", containerPort: 9443 },
+        ],
+        startupProbe: { httpGet: { path: "/healthz", port: "probes" }, periodSeconds: 1, failureThreshold: 120 },
+        livenessProbe: { httpGet: { path: "/healthz", port: "probes" }, periodSeconds: 20, timeoutSeconds: 5 },
+        readinessProbe: { httpGet: { path: "/readyz", port: "probes" }, periodSeconds: 5, timeoutSeconds: 5 },
+        // Webhook calls keep coming until the API servers hear that the pod has left the Service.
+        lifecycle: { preStop: { sleep: { seconds: 5 } } },
+        resources: values.resources,
+        securityContext: {
+          allowPrivilegeEscalation: false,
+          readOnlyRootFilesystem: true,
+          capabilities: { drop: ["ALL"] },
+        },
+        volumeMounts: mounts.map(({ volume, mountPath, readOnly }) => ({ name: volume.name, mountPath, readOnly })),
+      },
+    ],
+    volumes: mounts.map(({ volume }) => volume),
+  };
+}
+
+function environment({ image, proxy, trustedCa }: Values): EnvVar[] {
+  const inCluster = ["$(KUBERNETES_SERVICE_HOST)", ".svc", ".cluster.local"];
+  const variables = {
+    SLIPWAY_IMAGE: image,
+    HTTPS_PROXY: proxy.httpsProxy,
+    HTTP_PROXY: proxy.httpProxy,
+    NO_PROXY: (proxy.httpsProxy || proxy.httpProxy) && [...inCluster, proxy.noProxy].filter(Boolean).join(),
+    NODE_EXTRA_CA_CERTS: trustedCa.configMap && `/etc/slipway-ca/${trustedCa.key}`,
+  };
+  return Object.entries(variables).flatMap(([name, value]) => (value ? [{ name, value }] : []));
+}

@@ -1,0 +1,86 @@
+import { expect, it } from "vitest";
+import { PARTS } from "../../../src/operator/parts.js";
+import { parseDocuments } from "../../../src/support/documents.js";
+import { CHART, helm, valuesFile } from "../../support/helm.js";
+import { runCli } from "../../support/index.js";
+
+const image = "registry.test/slipway:1";
+const only = (...on) => Object.fromEntries(Object.keys(PARTS).map((name) => [name, on.includes(name)]));
+const template = (values) =>
+  helm(["template", "slipway", CHART, "-n", "123", "--kube-version", "1.34.0", "-f", valuesFile(values)]);
+
+/** Objects by name, without what cannot matter: the order of rules, the layout of YAML, and Helm's own annotation. */
+function normalised(text) {
+  const objects = parseDocuments(text, "output").filter(({ kind }) => kind !== "Namespace");
+  for (const object of objects) {
+    object.rules &&= object.rules
+      .map(({ apiGroups, resources, resourceNames, verbs }) =>
+        JSON.stringify([apiGroups, resources, resourceNames, verbs]),
+      )
+      .sort();
+    if (object.data?.["settings.yaml"]) object.data = parseDocuments(object.data["settings.yaml"], "settings");
+    const { "helm.sh/resource-policy": _keep, ...annotations } = object.metadata.annotations ?? {};
+    object.metadata.annotations = annotations;
+  }
+  return Object.fromEntries(objects.map((object) => [`${object.kind}/${object.metadata.name}`, object]));
+}
+
+it.each([
+  ["the defaults", {}],
+  ["every part", { parts: only(...Object.keys(PARTS)) }],
+  ["one part on the host's network", { parts: only("nim"), replicas: 1, hostNetwork: true }],
+  [
+    "every other value",
+    {
+      settings: {
+        logLevel: "debug",
+        queue: { allowedKinds: ["pods", "routes.route.openshift.io"] },
+        ray: { rayDashboardOAuthEnabled: true },
+      },
+      imagePullSecrets: ["a", "b"],
+      resources: { limits: { cpu: "2" } },
+      nodeSelector: { role: "infra" },
+      tolerations: [{ operator: "Exists" }],
+      priorityClassName: "high",
+      proxy: { httpsProxy: "http://proxy.test:3128", noProxy: ".corp.test" },
+      trustedCa: { configMap: "ca" },
+      monitoring: { enabled: true, labels: { release: "prometheus" } },
+      skipCrds: ["appwrappers.workload.codeflare.dev"],
+    },
+  ],
+])("the chart and slipway manifests agree on %s", async (_name, given) => {
+  const values = { image, ...given };
+  const manifests = (...flags) => runCli(["manifests", "-n", "123", "--values", valuesFile(values), ...flags]);
+  const [chart, rest, crds] = await Promise.all([template(values), manifests(), manifests("--crds")]);
+  expect(rest.stderr).toBe("");
+  expect(normalised(chart)).toEqual(normalised(`${rest.stdout}---\n${crds.stdout}`));
+});
+
+it.each([
+  [{}, "image: is required"],
+  [{ image, replicsa: 3 }, "replicsa"],
+  [{ image, settings: { nim: { airGaped: true } } }, "airGaped"],
+  [{ image, settings: { probeAddress: ":1" } }, "probeAddress"],
+  [{ image, parts: only() }, "at least one"],
+])("both refuse %j", async (values, message) => {
+  await expect(template(values)).rejects.toThrow(message);
+  expect(await runCli(["manifests", "--values", valuesFile(values)])).toMatchObject({
+    code: 1,
+    stdout: "",
+    stderr: expect.stringContaining(message),
+  });
+});
+
+it("never gives the main account a way to more rights", async () => {
+  const objects = parseDocuments(await template({ image, parts: only(...Object.keys(PARTS)) }), "output");
+  const bound = objects
+    .filter(({ subjects }) => subjects?.some(({ name }) => name === "slipway"))
+    .map(({ roleRef }) => roleRef.name);
+  const rules = objects.filter(({ metadata }) => bound.includes(metadata.name)).flatMap((object) => object.rules ?? []);
+  expect(rules.length).toBeGreaterThan(20);
+  expect(
+    rules.filter(({ verbs, resources }) =>
+      [...verbs, ...(resources ?? [])].some((word) => ["*", "escalate", "bind", "impersonate"].includes(word)),
+    ),
+  ).toEqual([]);
+});
