@@ -16,6 +16,16 @@ export default defineConfig({
       { test: { name: "unit", include: ["src/**/*.test.ts"], isolate: false, testTimeout: 30_000 } },
       { test: { name: "integration", include: ["test/integration/**/*.test.ts"], ...onControlPlane } },
       { test: { name: "e2e", include: ["test/e2e/**/*.test.ts"], ...onControlPlane, testTimeout: 300_000 } },
+      {
+        test: {
+          name: "node",
+          include: ["test/node/*.test.ts"],
+          ...onControlPlane,
+          testTimeout: 300_000,
+          fileParallelism: false,
+        },
+      },
+      { test: { name: "package", include: ["test/package/*.test.ts"], ...onControlPlane, testTimeout: 600_000 } },
       { test: { name: "conformance", include: ["test/conformance/**/*.test.ts"], ...onControlPlane } },
     ],
   },

@@ -1,8 +1,7 @@
-// Bundles the CLI and the SDK into dist/. With --types, also writes the SDK's declarations.
-import { execFileSync } from "node:child_process";
-import { rmSync } from "node:fs";
-import { createRequire } from "node:module";
+// Bundles the CLI and the SDK into dist/. With --package, also writes the SDK's types and the libraries' licences.
+import { rmSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
+import { bundledLicenses } from "./licenses.mjs";
 
 // The kubeconfig loader imports every generated API class for methods we never call. They cost 400 ms and 60 MB.
 const withoutGeneratedApis = {
@@ -14,10 +13,11 @@ const withoutGeneratedApis = {
   },
 };
 
-const withTypes = process.argv.includes("--types");
-rmSync(withTypes ? "dist" : "dist/chunks", { recursive: true, force: true });
+const forPackage = process.argv.includes("--package");
+rmSync(forPackage ? "dist" : "dist/chunks", { recursive: true, force: true });
 
-await build({
+const { metafile } = await build({
+  metafile: true,
   entryPoints: { slipway: "src/cli/main.ts", index: "src/index.ts" },
   outdir: "dist",
   chunkNames: "chunks/[name]-[hash]",
@@ -38,7 +38,9 @@ await build({
   logLevel: "warning",
 });
 
-if (withTypes) {
-  const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc");
-  execFileSync(process.execPath, [tsc, "-p", "tsconfig.types.json"], { stdio: "inherit" });
+if (forPackage) {
+  const { generateDtsBundle } = await import("dts-bundle-generator");
+  const entry = { filePath: "src/index.ts", output: { exportReferencedTypes: false, noBanner: true } };
+  writeFileSync("dist/index.d.ts", generateDtsBundle([entry], { preferredConfigPath: "tsconfig.types.json" })[0]);
+  writeFileSync("dist/THIRD-PARTY-LICENSES.txt", bundledLicenses(metafile));
 }

@@ -1,5 +1,6 @@
-import { type Command, Option } from "commander";
+import { Argument, type Command, Option } from "commander";
 import type { ReadySandbox } from "../sandbox/detached/control.js";
+import { PROGRAMS, type ProgramName } from "../sandbox/programs/table.js";
 import { PLATFORMS, type Platform } from "../sandbox/stand-ins/stand-in.js";
 import { interrupted } from "./connection.js";
 import { type OutputFormat, outputOption, printData } from "./output.js";
@@ -52,6 +53,15 @@ export function addSandboxCommands(program: Command): void {
     const { removeSandbox } = await import("../sandbox/detached/control.js");
     note((await removeSandbox(dir)) ? "The sandbox is down." : "There is no sandbox there.");
   });
+
+  sandbox
+    .command("fetch")
+    .description("find or install programs that the sandbox and the tests run, and print their paths")
+    .addArgument(new Argument("<programs...>").choices(Object.keys(PROGRAMS)))
+    .action(async (names: ProgramName[]) => {
+      const { findProgram } = await import("../sandbox/programs/find.js");
+      for (const name of names) print(await findProgram(name, { signal: interrupted(), onProgress: note }));
+    });
 
   sandbox.command("supervise <options>", { hidden: true }).action(async (options: string) => {
     const stop = interrupted();

@@ -8,7 +8,6 @@ import { waitUntilReady } from "./client/wait.js";
 export type * from "./client/types.js";
 export { modelsIn } from "./model.js";
 
-/** @internal */
 export function createNim(kube: KubeClient): Nim {
   return {
     async models({ account, search, signal } = {}): ReturnType<Nim["models"]> {

@@ -25,6 +25,8 @@ export interface ControlPlaneOptions extends FindOptions {
   readonly controllers?: boolean | undefined;
   /** Added to the API server's flags, or put in their place: `{ "watch-cache": false }`. */
   readonly apiServerFlags?: Flags | undefined;
+  /** More names for its certificate, such as the address at which pods reach it. */
+  readonly apiServerHosts?: readonly string[] | undefined;
 }
 
 export type Identity =
@@ -70,7 +72,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
 
   return withTeardown(async (teardown) => {
     const etcd = await startEtcd(etcdProgram, directory, teardown, signal);
-    const pki = await createPki(directory, "kube-apiserver");
+    const pki = await createPki(directory, "kube-apiserver", options.apiServerHosts);
     const port = await freePort();
     const [server, ca] = [`https://${LOOPBACK}:${port}`, pki.authority.cert];
     const flags = { ...apiServerFlags(port, pki, etcd), ...options.apiServerFlags };

@@ -12,10 +12,13 @@ export interface Pki {
   readonly files: { readonly ca: string; readonly cert: string; readonly key: string };
 }
 
-export async function createPki(directory: string, name: string): Promise<Pki> {
+export async function createPki(directory: string, name: string, moreHosts: readonly string[] = []): Promise<Pki> {
   const lifetimeMs = CREDENTIAL_LIFETIME_MS;
   const authority = await createAuthority({ commonName: `slipway-sandbox-${name}-ca`, lifetimeMs });
-  const server = await issueCertificate({ commonName: name, hosts: [LOOPBACK, "localhost"], lifetimeMs }, authority);
+  const server = await issueCertificate(
+    { commonName: name, hosts: [LOOPBACK, "localhost", ...moreHosts], lifetimeMs },
+    authority,
+  );
   await mkdir(join(directory, "pki"), { recursive: true, mode: 0o700 });
   const save = async (suffix: string, content: string): Promise<string> => {
     const path = join(directory, "pki", name + suffix);
