@@ -14,12 +14,15 @@ export {
 } from "./nim/client.js";
 export type { QueueClient, QueueEntry } from "./queue/client.js";
 export { RayClusterError } from "./ray/client/errors.js";
+export type { RayJobs } from "./ray/client/ray-jobs.js";
 export type {
   RayAccessOptions,
   RayClusterOptions,
   RayClusterState,
   RayClusterStatus,
   RayDashboard,
+  RayJobOptions,
+  RayJobStatus,
   RayLaunch,
   RayLocalQueue,
   RayStage,

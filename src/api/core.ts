@@ -18,6 +18,7 @@ export interface Node extends KubeObject {
     allocatable?: ResourceList;
     conditions?: Array<Condition & { lastHeartbeatTime?: string }>;
     addresses?: Array<{ type: string; address: string }>;
+    daemonEndpoints?: { kubeletEndpoint: { Port: number } };
     nodeInfo?: StringMap;
   };
 }

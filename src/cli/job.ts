@@ -160,6 +160,6 @@ async function attach(jobs: Jobs, id: string, command: Command): Promise<void> {
 }
 
 /** As the job wrote it, colours and all, like `kubectl logs`. */
-export async function writeLog(text: string): Promise<void> {
+async function writeLog(text: string): Promise<void> {
   if (!process.stdout.write(text)) await once(process.stdout, "drain");
 }

@@ -7,6 +7,7 @@ import { addNimCommands } from "./nim.js";
 import { addOperatorCommands } from "./operator.js";
 import { addQueueCommands } from "./queue.js";
 import { addRayCommands } from "./ray.js";
+import { addRayJobCommands } from "./rayjob.js";
 import { addSandboxCommands } from "./sandbox.js";
 
 /** Command files declare arguments and print. They load the code that does the work with `import()`, when it runs. */
@@ -22,6 +23,7 @@ export function createProgram(): Command {
 
   addRayCommands(program);
   addJobCommands(program);
+  addRayJobCommands(program);
   addNimCommands(program);
   addQueueCommands(program);
   addMachinesCommands(program);

@@ -112,6 +112,12 @@ export function connectionWords(command: Command): string[] {
   return ["kubeconfig", "context", "namespace"].flatMap((flag) => (given[flag] ? [`--${flag}`, given[flag]] : []));
 }
 
+/** A namespace from a file is not among the flags, but the next command needs it. */
+export function wordsFor(command: Command, namespace: string | undefined): string[] {
+  const words = connectionWords(command);
+  return namespace && !words.includes("--namespace") ? [...words, "--namespace", namespace] : words;
+}
+
 export function suggestion(...words: readonly string[]): string {
   return ["slipway", ...words].map(shellQuote).join(" ");
 }

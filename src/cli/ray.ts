@@ -13,8 +13,8 @@ import {
   addClusterFlags,
   type ClusterFlags,
   clusterOptions,
-  connectionWords,
   suggestion,
+  wordsFor,
 } from "./ray-flags.js";
 import { note, paint, print, printable, shellQuote } from "./terminal.js";
 
@@ -176,12 +176,6 @@ export function wayOf({ via, queue, manifest }: RayLaunch): string {
   const inQueue = queue ? `through Kueue queue ${queue}` : "";
   if (via !== "appwrapper") return inQueue || `as a plain ${manifest.kind}`;
   return `in a ${manifest.apiVersion.split("/")[1]} AppWrapper ${inQueue}`.trim();
-}
-
-/** A namespace from a file is not among the flags, but the next command needs it. */
-function wordsFor(command: Command, namespace: string | undefined): string[] {
-  const words = connectionWords(command);
-  return namespace && !words.includes("--namespace") ? [...words, "--namespace", namespace] : words;
 }
 
 async function wait(sdk: Ray, name: string, flags: WaitFlags, command: Command): Promise<void> {

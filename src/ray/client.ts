@@ -12,6 +12,7 @@ import {
 import type { CertificateOptions } from "./client/certificates.js";
 import { clusterSources, observe, type Ref } from "./client/observe.js";
 import { clusterProgress } from "./client/progress.js";
+import { createRayJobs, type RayJobs } from "./client/ray-jobs.js";
 import { clusterRefs, describeCluster, findCluster } from "./client/status.js";
 import { takeDown } from "./client/teardown.js";
 import type {
@@ -29,7 +30,8 @@ import { createJobs } from "./jobs/client.js";
 import type { CallOptions, Jobs } from "./jobs/types.js";
 
 // For `explain` and the console, which bring objects of their own.
-export { clusterSources, follow, type Observed, observe } from "./client/observe.js";
+export { clusterSources, follow, type Observed, observe, rayJobSources } from "./client/observe.js";
+export { describeRayJob } from "./client/ray-jobs.js";
 export { clusterRefs, describeCluster } from "./client/status.js";
 
 export interface RayWriteOptions extends CallOptions {
@@ -67,6 +69,7 @@ export interface Ray {
   env(name: string, options?: RayCallOptions & CertificateOptions): Promise<Record<string, string>>;
   /** The namespace's Kueue queues; none if there is no Kueue or the caller may not list them. */
   localQueues(options?: RayCallOptions): Promise<RayLocalQueue[]>;
+  readonly rayJobs: RayJobs;
 }
 
 export function createRay(connection: KubeClient): Ray {
@@ -80,6 +83,7 @@ export function createRay(connection: KubeClient): Ray {
   };
 
   const ray: Ray = {
+    rayJobs: createRayJobs(connection),
     async up(cluster, options): Promise<RayLaunch> {
       const { launchCluster } = await import("./client/launch.js");
       return launchCluster(clientFor(options), cluster, { dryRun: options?.dryRun });

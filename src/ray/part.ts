@@ -1,11 +1,14 @@
 import type { Part } from "../runtime/index.js";
 import { accessController } from "./controllers/access.js";
+import { idleController } from "./controllers/idle.js";
 import { operatorRules, USER_RULES, VIEWER_RULES } from "./controllers/rules.js";
 import { type RaySettings, raySettings } from "./controllers/settings.js";
+import { clusterWebhook } from "./controllers/webhook.js";
 
 export const part: Part<RaySettings> = {
   name: "ray",
   settings: raySettings,
-  install: () => ({ rules: operatorRules(), userRules: USER_RULES, viewerRules: VIEWER_RULES }),
-  controllers: (environment) => [accessController(environment)],
+  install: ({ settings }) => ({ rules: operatorRules(settings()), userRules: USER_RULES, viewerRules: VIEWER_RULES }),
+  controllers: (environment) => [accessController(environment), idleController(environment)],
+  webhooks: (environment) => [clusterWebhook(environment)],
 };

@@ -1,4 +1,4 @@
-import type { AppWrapper, AppWrapperV1beta2 } from "../api/appwrapper.js";
+import { type AppWrapper, AppWrappers, AppWrappersV1beta2, type AppWrapperV1beta2 } from "../api/appwrapper.js";
 import type { Kind } from "../kube/kind.js";
 import type { KubeObject } from "../kube/objects.js";
 
@@ -6,6 +6,10 @@ export type Wrapper = AppWrapper | AppWrapperV1beta2;
 
 export function isV1beta2(wrapper: Wrapper): wrapper is AppWrapperV1beta2 {
   return "components" in wrapper.spec;
+}
+
+export function kindOfWrapper({ apiVersion }: { apiVersion?: string }): Kind<Wrapper> {
+  return apiVersion === AppWrappersV1beta2.apiVersion ? AppWrappersV1beta2 : AppWrappers;
 }
 
 /** The objects of one kind that a wrapper of either generation holds, whatever their version. */

@@ -1,9 +1,8 @@
-import { AppWrappers, AppWrappersV1beta2 } from "../../api/appwrapper.js";
 import type { KubeClient } from "../../kube/client.js";
 import type { Kind } from "../../kube/kind.js";
 import { controllerOf } from "../../kube/objects.js";
 import { SlipwayError } from "../../support/errors.js";
-import { isV1beta2 } from "../wrapped.js";
+import { kindOfWrapper } from "../wrapped.js";
 import { findHeld, follow, type Observed, type Ref, type Sources } from "./observe.js";
 
 /** Deletes a cluster or job, or the wrapper that holds it. False if there was none. */
@@ -15,7 +14,7 @@ export async function takeDown(client: KubeClient, kind: Kind, ref: Ref, waitOn?
       hint: `Delete that instead: kubectl delete ${owner.kind.toLowerCase()} ${owner.name}`,
     });
   }
-  if (wrapper) await client.delete(isV1beta2(wrapper) ? AppWrappersV1beta2 : AppWrappers, wrapper);
+  if (wrapper) await client.delete(kindOfWrapper(wrapper), wrapper);
   // The garbage collector would follow, but it notices a new CRD only after half a minute.
   if (live) await client.delete(kind, live);
 

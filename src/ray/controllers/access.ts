@@ -1,76 +1,146 @@
+import { randomBytes } from "node:crypto";
+import { Secrets, secretData } from "../../api/core.js";
 import { HttpRoutes } from "../../api/gateway.js";
+import { APPLIED_ANNOTATION } from "../../api/labels.js";
 import { type RayCluster, RayClusters } from "../../api/ray.js";
+import { ClusterRoleBindings } from "../../api/rbac.js";
 import { Routes } from "../../api/route.js";
-import type { KubeObject, Stored } from "../../kube/objects.js";
+import { ifVisible } from "../../kube/errors.js";
+import { controllerReference, type KubeObject, type Stored, type StringMap } from "../../kube/objects.js";
+import { withLabels } from "../../kube/selector.js";
 import {
-  type Change,
   type Controller,
   defineController,
   ensure,
   NotOwnedError,
   type ObjectContext,
   type PartEnvironment,
+  type Result,
   remove,
-  type View,
+  requeueAfter,
+  watch,
 } from "../../runtime/index.js";
+import { createAuthority } from "../../support/certificates.js";
 import { isOwnedBy } from "../client/observe.js";
-import { ANNOTATIONS, annotationOf } from "../conventions.js";
-import { type Exposure, planExposure } from "./exposure.js";
+import { ANNOTATIONS, annotationOf, CHILD_LABEL, childNames } from "../conventions.js";
+import { childMetadata, type Exposure, planExposure, routeName } from "./exposure.js";
+import { COOKIE_KEY, isBindingOf, OAUTH_FINALIZER, oauthBinding } from "./oauth.js";
+import { type Children, hasOAuthProxy, isPrepared, planChildren } from "./plan.js";
 import type { RaySettings } from "./settings.js";
-import { ChildHttpRoutes, ChildIngresses, ChildRoutes, isManaged } from "./views.js";
+import { awaited } from "./tls.js";
+import {
+  ChildAccounts,
+  ChildBindings,
+  ChildConfigMaps,
+  ChildHttpRoutes,
+  ChildIngresses,
+  ChildPolicies,
+  ChildRoutes,
+  ChildSecrets,
+  ChildServices,
+  isManaged,
+} from "./views.js";
+import { hasTemplates } from "./webhook.js";
 
 type Cluster = Stored<RayCluster>;
 type Context = ObjectContext<RayCluster>;
 
+const CA_LIFETIME_MS = 365 * 86_400_000;
+/** We watch only objects with our label, so nothing tells us when one of someone else's goes or changes. */
+const RECHECK_MS = 10_000;
+
 /** Gives each managed cluster its ways in from outside, and what protects them. */
-export function accessController({ settings }: PartEnvironment<RaySettings>): Controller {
+export function accessController({ settings, namespace: operatorNamespace }: PartEnvironment<RaySettings>): Controller {
+  // The rights for it come with the installation, so it is decided once.
+  const oauthIsOn = settings().rayDashboardOAuthEnabled;
+  const isOurs = (cluster: Cluster): boolean => isManaged(cluster, settings()) && hasTemplates(cluster);
+  const needsOAuth = (cluster: Cluster): boolean => oauthIsOn && isOurs(cluster) && hasOAuthProxy(cluster);
+  const byBinding = watch(ChildBindings, ({ metadata, subjects }) => [
+    { name: metadata.labels?.[CHILD_LABEL] ?? "", namespace: subjects?.[0]?.namespace },
+  ]);
+  const children = [ChildRoutes, ChildIngresses, ChildHttpRoutes, ChildPolicies, ChildConfigMaps, ChildSecrets];
+
   return defineController(RayClusters, {
     name: "ray-access",
-    owns: [ChildRoutes, ChildIngresses, ChildHttpRoutes],
+    owns: oauthIsOn ? [...children, ChildServices, ChildAccounts] : children,
+    watches: oauthIsOn ? [byBinding] : [],
     optional: [Routes, HttpRoutes],
-    async reconcile(cluster, context) {
-      if (!isManaged(cluster, settings())) return;
-      const { cache } = context;
+
+    async reconcile(cluster, context): Promise<Result> {
+      if (!isOurs(cluster)) return;
+      const { cache, client, apply } = context;
       const platform = { routes: cache.serves(Routes), httpRoutes: cache.serves(HttpRoutes) };
       const exposure = planExposure(cluster, settings(), platform);
-      await converge(cluster, context, [
-        wanted(ChildRoutes, exposure.routes),
-        wanted(ChildIngresses, exposure.ingresses),
-        wanted(ChildHttpRoutes, exposure.httpRoutes),
-      ]);
+      const oauth = needsOAuth(cluster);
+      const ref = { name: routeName(cluster, "client"), namespace: cluster.metadata.namespace };
+      const wantsClientRoute = exposure.routes.some(({ metadata }) => metadata.name === ref.name);
+      // The cluster's owner may have made that Route, and then it is not in our cache.
+      const found = wantsClientRoute ? (cache.get(ChildRoutes, ref) ?? (await client.find(Routes, ref))) : undefined;
+      const situation = { cluster, exposure, clientRoute: found, settings: settings(), oauth, operatorNamespace };
+
+      await createSecrets(cluster, oauth, context);
+      if (oauth) await apply([ensure(ChildBindings, oauthBinding(cluster), { unowned: true })]);
+      const isBlocked = await converge(cluster, planChildren(situation), context);
       await reportExposure(cluster, exposure, context);
+      return isBlocked ? requeueAfter(RECHECK_MS) : undefined;
+    },
+
+    finalizer: {
+      name: OAUTH_FINALIZER,
+      needed: needsOAuth,
+      async cleanup(cluster, { client }): Promise<Result> {
+        // The CodeFlare operator uses the same finalizer. On a cluster that was never ours, it is theirs to remove.
+        if (!isOurs(cluster) && annotationOf(cluster, "exposure") === undefined) return requeueAfter(3_600_000);
+        const labelSelector = withLabels({ [CHILD_LABEL]: cluster.metadata.name });
+        const listing = client.list(ClusterRoleBindings, { labelSelector });
+        for (const binding of (await (oauthIsOn ? listing : ifVisible(listing))) ?? []) {
+          if (isBindingOf(cluster, binding)) await client.delete(ClusterRoleBindings, binding);
+        }
+      },
     },
   });
 }
 
-interface Children {
-  readonly view: View;
-  readonly objects: readonly KubeObject[];
-}
-
-function wanted<T extends KubeObject>(view: View<T>, objects: readonly NoInfer<T>[]): Children {
-  return { view, objects };
-}
-
-/** Removes first, so that two kinds of exposure never stand at once. An object of someone else's stays as it is. */
-async function converge(cluster: Cluster, { cache, apply, log }: Context, all: readonly Children[]): Promise<void> {
-  // The CodeFlare operator's objects name the cluster as their owner, but not always as their controller.
-  const adopt = (existing: KubeObject): boolean => isOwnedBy(existing, cluster);
-  const removals = all.flatMap(({ view, objects }) =>
-    cache
-      .ownedBy(cluster, view)
-      .filter((child) => !objects.some(({ metadata }) => metadata.name === child.metadata.name))
-      .map((child) => remove(view, child)),
-  );
-  const changes: Change[] = all.flatMap(({ view, objects }) =>
-    objects.map((object) => ensure(view, object, { adopt })),
-  );
-  for (const change of [...removals, ...changes]) {
-    await apply([change]).catch((error: unknown) => {
-      if (!(error instanceof NotOwnedError)) throw error;
-      log.debug({ error }, "left an object as it is");
+/** Made once and never changed: running pods and issued certificates depend on them. */
+async function createSecrets(cluster: Cluster, oauth: boolean, { cache, client }: Context): Promise<void> {
+  const createOnce = async (name: string, content: () => Promise<StringMap>): Promise<void> => {
+    const metadata = { ...childMetadata(cluster, name), ownerReferences: [controllerReference(cluster)] };
+    if (cache.get(ChildSecrets, metadata) ?? (await client.find(Secrets, metadata))) return;
+    await client.create(Secrets, { metadata, data: secretData(await content()) });
+  };
+  const { caSecret, oauthCookie } = childNames(cluster);
+  if (isPrepared(cluster) && awaited(cluster).authority) {
+    await createOnce(caSecret, async () => {
+      // CodeFlare's SDK writes this issuer name into the certificates that it signs.
+      const { cert, key } = await createAuthority({ commonName: "root-ca", lifetimeMs: CA_LIFETIME_MS });
+      return { "ca.crt": cert, "ca.key": key };
     });
   }
+  if (oauth) await createOnce(oauthCookie, async () => ({ [COOKIE_KEY]: randomBytes(24).toString("base64url") }));
+}
+
+/**
+ * Removes first, so that two kinds of exposure never stand at once.
+ * True if an object of someone else's has a name that we want. It stays as it is.
+ */
+async function converge(cluster: Cluster, plan: readonly Children[], { cache, apply }: Context): Promise<boolean> {
+  for (const { view, objects } of plan) {
+    const unwanted = cache
+      .ownedBy(cluster, view)
+      .filter(({ metadata }) => metadata.annotations?.[APPLIED_ANNOTATION])
+      .filter(({ metadata }) => !objects.some((object) => object.metadata.name === metadata.name));
+    await apply(unwanted.map((child) => remove(view, child)));
+  }
+  // The CodeFlare operator's objects name the cluster as their owner, but not always as their controller.
+  const adopt = (existing: KubeObject): boolean => isOwnedBy(existing, cluster);
+  let isBlocked = false;
+  for (const change of plan.flatMap(({ view, objects }) => objects.map((object) => ensure(view, object, { adopt })))) {
+    await apply([change]).catch((error: unknown) => {
+      if (!(error instanceof NotOwnedError)) throw error;
+      isBlocked = true;
+    });
+  }
+  return isBlocked;
 }
 
 /** KubeRay owns the status, so the outcome goes in an annotation, where a waiting client reads it. */
@@ -79,6 +149,6 @@ async function reportExposure(cluster: Cluster, { dashboard }: Exposure, { clien
   if (annotationOf(cluster, "exposure") === outcome) return;
   const annotations = { [ANNOTATIONS.exposure]: outcome };
   await client.patch(RayClusters, cluster, { metadata: { uid: cluster.metadata.uid, annotations } });
-  if (typeof dashboard !== "string")
-    events.warning(cluster, dashboard.reason, `The dashboard is not exposed: ${dashboard.message}`);
+  if (typeof dashboard === "string") return;
+  events.warning(cluster, dashboard.reason, `The dashboard is not exposed: ${dashboard.message}`);
 }

@@ -17,6 +17,7 @@ import {
   dashboardAuthOf,
   type ExposureKind,
   HTTP_ROUTE_LABELS,
+  OAUTH_CONTAINER,
   usesTls,
 } from "../conventions.js";
 import { ingressList } from "../ingress-options.js";
@@ -110,7 +111,7 @@ function routesFor({ cluster, dashboard, client }: Wanted): Route[] {
   const insecureEdgeTerminationPolicy = "Redirect";
   const toDashboard =
     dashboardAuthOf(cluster) === "oauth"
-      ? route("dashboard", childNames(cluster).oauthService, "oauth-proxy", {
+      ? route("dashboard", childNames(cluster).oauthService, OAUTH_CONTAINER, {
           termination: "reencrypt",
           insecureEdgeTerminationPolicy,
         })

@@ -1,12 +1,14 @@
 import { AppWrappers } from "../../api/appwrapper.js";
-import { CoreEvents, Secrets, Services } from "../../api/core.js";
+import { ConfigMaps, CoreEvents, Secrets, ServiceAccounts, Services } from "../../api/core.js";
 import { HttpRoutes } from "../../api/gateway.js";
 import { KueueV1beta2 } from "../../api/kueue.js";
-import { Ingresses } from "../../api/networking.js";
+import { Ingresses, NetworkPolicies } from "../../api/networking.js";
 import { Pods } from "../../api/pod.js";
 import { RayClusters, RayJobs } from "../../api/ray.js";
-import { allow, MANAGE, type PolicyRule, READ } from "../../api/rbac.js";
+import { allow, ClusterRoleBindings, ClusterRoles, MANAGE, type PolicyRule, READ } from "../../api/rbac.js";
 import { Routes } from "../../api/route.js";
+import { AUTH_DELEGATOR } from "./oauth.js";
+import type { RaySettings } from "./settings.js";
 
 const WORKLOADS = [RayClusters, RayJobs, AppWrappers];
 const QUEUES = [KueueV1beta2.LocalQueues, KueueV1beta2.Workloads];
@@ -22,10 +24,18 @@ export const USER_RULES: readonly PolicyRule[] = [
 
 export const VIEWER_RULES: readonly PolicyRule[] = [...WORKLOADS, ...QUEUES].map((kind) => allow(READ, kind));
 
-export function operatorRules(): PolicyRule[] {
+export function operatorRules({ rayDashboardOAuthEnabled }: RaySettings): PolicyRule[] {
+  const forOAuth = [
+    ...[Services, ServiceAccounts, ClusterRoleBindings].map((kind) => allow(MANAGE, kind)),
+    allow(["bind"], ClusterRoles, { names: [AUTH_DELEGATOR] }),
+  ];
   return [
-    allow([...READ, "patch"], RayClusters),
+    allow([...READ, "patch", "delete"], RayClusters),
     allow(["update"], RayClusters, { subresource: "finalizers" }),
-    ...[Routes, Ingresses, HttpRoutes].map((kind) => allow(MANAGE, kind)),
+    // To take an idle cluster down with its wrapper.
+    allow(["get", "delete"], AppWrappers),
+    ...[Routes, Ingresses, HttpRoutes, NetworkPolicies, ConfigMaps].map((kind) => allow(MANAGE, kind)),
+    allow([...READ, "create"], Secrets),
+    ...(rayDashboardOAuthEnabled ? forOAuth : []),
   ];
 }

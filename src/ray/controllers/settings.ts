@@ -24,8 +24,11 @@ export const raySettings = section({
   rayDashboardOAuthEnabled: looseBoolean().default(false),
   oauthProxyImage: z.string().min(1).default("registry.redhat.io/openshift4/ose-oauth-proxy:latest"),
   networkPolicies: looseBoolean().default(true),
-  /** Namespaces that may reach a dashboard's port, besides the cluster's own. */
-  ingressNamespaces: z.array(z.string().refine(isDnsLabel, "is not a namespace name")).optional(),
+  /** Where KubeRay may run. Only from there does it reach a dashboard that has no token. */
+  kuberayNamespaces: z
+    .array(z.string().refine(isDnsLabel, "is not a namespace name"))
+    .min(1)
+    .default(["ray-system", "kuberay-system", "opendatahub", "redhat-ods-applications"]),
 }).refine(
   ({ gateway, ingressDomain }) => !gateway || gateway.hostname || ingressDomain,
   "gateway needs ingressDomain, or a hostname of its own",

@@ -11,11 +11,7 @@ export interface TailedJob {
   readonly signal: AbortSignal | undefined;
 }
 
-/** How the stream ended: with the job, by a break, or before it began. */
-type Ending = "complete" | "broken" | "refused";
-
 const SILENCE_CHECK_MS = 10_000;
-const NORMAL_CLOSURE = 1000;
 
 /** Ray replays the log from its start on every connection, so we count what was delivered and skip that much. */
 export async function* tailLog(http: DashboardHttp, path: string, job: TailedJob): AsyncGenerator<string> {
@@ -24,37 +20,38 @@ export async function* tailLog(http: DashboardHttp, path: string, job: TailedJob
   for (let attempt = 1, refusals = 0; ; attempt++) {
     const before = cursor.delivered;
     // Some proxies carry no WebSockets. Behind those we read the whole log at intervals.
-    const ending: Ending = refusals < 3 ? yield* stream(http, path, job, cursor) : "refused";
-    refusals = ending === "refused" ? refusals + 1 : 0;
+    const opened: boolean = refusals < 3 && (yield* stream(http, path, job, cursor));
+    refusals = opened ? 0 : refusals + 1;
     const ended = await outlastOutage(job.hasEnded, signal);
-    if (ending === "refused" || (ended && ending === "broken")) {
+    // Ray closes the socket normally even when its own source broke, so only the whole log shows that we have it all.
+    if (ended || !opened) {
       const rest = (await outlastOutage(job.wholeLog, signal)).slice(cursor.delivered);
       cursor.delivered += rest.length;
       if (rest) yield rest;
     }
     if (ended) return;
-    if (cursor.delivered > before && ending !== "refused") attempt = 1;
+    if (cursor.delivered > before && opened) attempt = 1;
     await pause(backoffDelay({ firstMs: 100, maxMs: 3000 }, attempt), signal);
   }
 }
 
+/** Returns whether the socket opened at all. */
 async function* stream(
   http: DashboardHttp,
   path: string,
   job: TailedJob,
   cursor: { delivered: number },
-): AsyncGenerator<string, Ending> {
+): AsyncGenerator<string, boolean> {
   const headers = await http.headers();
   job.signal?.throwIfAborted();
-  const socket = new WebSocket(http.url + path, { agent: http.agent, headers, handshakeTimeout: 30_000 });
-  const state: { ending: Ending; heard: boolean } = { ending: "refused", heard: false };
+  // Ray passes an offer of compression on to an inner socket that cannot read it, and then sends nothing.
+  const options = { agent: http.agent, headers, handshakeTimeout: 30_000, perMessageDeflate: false };
+  const socket = new WebSocket(http.url + path, options);
+  const state = { opened: false, heard: false };
   socket.on("error", () => {});
   socket.on("upgrade", (response) => {
-    state.ending = "broken";
+    state.opened = true;
     response.socket.setKeepAlive(true, SILENCE_CHECK_MS);
-  });
-  socket.on("close", (code) => {
-    if (code === NORMAL_CLOSURE) state.ending = "complete";
   });
   // Ray answers no pings, and a half-open socket reports nothing. Silence from a job that has ended gives it away.
   const watchdog = setInterval(async () => {
@@ -80,5 +77,5 @@ async function* stream(
     clearInterval(watchdog);
     socket.terminate();
   }
-  return state.ending;
+  return state.opened;
 }

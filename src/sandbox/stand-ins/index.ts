@@ -1,5 +1,6 @@
 import { ClusterApi } from "./cluster-api.js";
 import { ClusterConfig } from "./cluster-config.js";
+import { KubeletApi } from "./kubelet-api.js";
 import { Kubelets } from "./kubelets.js";
 import { KubeRay } from "./kuberay/kuberay.js";
 import { Kueue } from "./kueue.js";
@@ -14,6 +15,7 @@ import type { StandInEnvironment } from "./stand-in.js";
 /** Every stand-in, in the order in which they start. To add one, add it here and below. */
 export type StandIns = {
   readonly config: ClusterConfig;
+  readonly kubeletApi: KubeletApi;
   readonly kubelets: Kubelets;
   readonly cloud: MachineCloud;
   readonly clusterApi: ClusterApi;
@@ -32,6 +34,7 @@ export function createStandIns(environment: StandInEnvironment): StandIns {
   const network = new PodNetwork(environment.plane.admin);
   return {
     config,
+    kubeletApi: new KubeletApi(environment, kubelets, network),
     kubelets,
     cloud: new MachineCloud(environment, kubelets),
     clusterApi: new ClusterApi(environment, kubelets),

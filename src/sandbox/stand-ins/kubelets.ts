@@ -14,6 +14,7 @@ import {
   view,
   writeStatus,
 } from "../../runtime/index.js";
+import { LOOPBACK } from "../ports.js";
 import { POD_STATES, type PodState, podStatus } from "./pod-status.js";
 import type { StandIn, StandInEnvironment } from "./stand-in.js";
 
@@ -54,6 +55,8 @@ const BoundPods = view(Pods, { fields: [{ path: "spec.nodeName", not: "" }] });
 /** Stands in for the kubelet of every Node. It runs no container: it reports that they run. */
 export class Kubelets implements StandIn {
   readonly runtimes: PodRuntime[] = [];
+  /** Where the API server reaches every kubelet. */
+  apiPort = 0;
   readonly #environment: StandInEnvironment;
   #rules: Array<{ match: PodMatch; state: PodState }> = [];
   readonly #held = new Set<PodMatch>();
@@ -104,6 +107,8 @@ export class Kubelets implements StandIn {
       },
       spec: { taints, providerID },
       status: {
+        addresses: [{ type: "InternalIP", address: LOOPBACK }],
+        daemonEndpoints: { kubeletEndpoint: { Port: this.apiPort } },
         capacity: { ...common, cpu: String(cpu), memory: `${memoryMb}Mi` },
         allocatable: { ...common, cpu: `${cpu * 1000 - 500}m`, memory: `${memoryMb - 1024}Mi` },
         conditions: [{ type: "Ready", status: "True", reason: "KubeletReady", ...times }],

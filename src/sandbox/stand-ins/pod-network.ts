@@ -30,6 +30,11 @@ export class PodNetwork implements StandIn {
     return () => void this.#ports.delete(keyOf(pod));
   }
 
+  /** The loopback port behind one pod's port. */
+  portOf(podKey: string, port: number): number | undefined {
+    return this.#ports.get(podKey)?.[port];
+  }
+
   /** The loopback port of a ready pod behind the Service, if there is one. */
   async resolve({ namespace, service, port, targetPort }: Backend): Promise<number | undefined> {
     const spec = (await this.#client.find(Services, { namespace, name: service }))?.spec;

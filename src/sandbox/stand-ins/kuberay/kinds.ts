@@ -26,6 +26,23 @@ export interface RayCluster extends KubeObject {
   status?: { conditions?: Condition[]; [field: string]: unknown };
 }
 
+export interface RayJob extends KubeObject {
+  spec: {
+    entrypoint?: string;
+    runtimeEnvYAML?: string;
+    clusterSelector?: StringMap;
+    rayClusterSpec?: RayCluster["spec"];
+    submitterPodTemplate?: PodTemplate;
+    shutdownAfterJobFinishes?: boolean;
+    ttlSecondsAfterFinished?: number;
+    suspend?: boolean;
+  };
+  status?: Partial<
+    Record<"jobDeploymentStatus" | "jobStatus" | "jobId" | "rayClusterName" | "message" | "endTime", string>
+  >;
+}
+
+export const RayJobs = defineKind<RayJob>("ray.io/v1", "RayJob", "rayjobs");
 export const RayClusters = defineKind<RayCluster>("ray.io/v1", "RayCluster", "rayclusters");
 
 export const CLUSTER_LABEL = "ray.io/cluster";

@@ -15,8 +15,9 @@ import { looseCrd } from "../../crds.js";
 import type { Kubelets } from "../kubelets.js";
 import type { PodNetwork } from "../pod-network.js";
 import type { StandIn, StandInEnvironment } from "../stand-in.js";
-import { CLUSTER_LABEL, GROUP_LABEL, HEAD_GROUP, type RayCluster, RayClusters } from "./kinds.js";
+import { CLUSTER_LABEL, GROUP_LABEL, HEAD_GROUP, type RayCluster, RayClusters, RayJobs } from "./kinds.js";
 import { groupsOf, headService, podFor, statusFor, tokenSecretName } from "./objects.js";
+import { rayJobController } from "./ray-jobs.js";
 import { RayRuntime } from "./ray-runtime.js";
 
 const ofRay = { labels: { matchExpressions: [{ key: CLUSTER_LABEL, operator: "Exists" }] } };
@@ -25,15 +26,20 @@ const HeadServices = view(Services, ofRay);
 
 /** Stands in for the KubeRay operator. */
 export class KubeRay implements StandIn {
-  readonly crds = [looseCrd(RayClusters)];
+  readonly crds = [looseCrd(RayClusters), looseCrd(RayJobs)];
+  readonly #jobs: Controller;
 
   constructor(environment: StandInEnvironment, kubelets: Kubelets, network: PodNetwork) {
+    this.#jobs = rayJobController(environment, network);
     if (environment.ray) kubelets.runtimes.push(new RayRuntime(environment, network, environment.ray));
   }
 
   controllers(): Controller[] {
     const backoff = { firstMs: 50, maxMs: 2000 };
-    return [defineController(RayClusters, { name: "kuberay", owns: [RayPods, HeadServices], backoff, reconcile })];
+    return [
+      defineController(RayClusters, { name: "kuberay", owns: [RayPods, HeadServices], backoff, reconcile }),
+      this.#jobs,
+    ];
   }
 }
 

@@ -1,19 +1,17 @@
 import { mkdtempSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import { ConfigMaps, Secrets, secretValue } from "../../../api/core.js";
 import type { Container, Pod } from "../../../api/pod.js";
-import type { KubeClient } from "../../../kube/client.js";
 import { controllerOf, keyOf, type Stored, type StringMap } from "../../../kube/objects.js";
 import { parseQuantity } from "../../../kube/quantity.js";
 import type { Context } from "../../../runtime/index.js";
 import { pause, unlessAborted } from "../../../support/async.js";
-import { SlipwayError } from "../../../support/errors.js";
 import { logFileOf } from "../../control-plane/server.js";
 import { removeAfterOurDeath } from "../../process.js";
 import type { PodRuntime } from "../kubelets.js";
 import type { PodNetwork } from "../pod-network.js";
 import type { PodState } from "../pod-status.js";
 import type { StandInEnvironment } from "../stand-in.js";
+import { prepareContainer, runToEnd } from "./container.js";
 import { GROUP_LABEL, NODE_TYPE_LABEL, RAY_PORTS, RayClusters } from "./kinds.js";
 import { groupsOf } from "./objects.js";
 import { type RayNode, startRayNode } from "./ray-node.js";
@@ -27,8 +25,9 @@ interface RayPod {
 }
 
 const RESTART_DELAY_MS = 2000;
+const CERT_STEP = "create-cert";
 
-/** Runs real Ray for each bound Ray pod, and restarts it as a kubelet would. It never runs the pod's own command. */
+/** Runs real Ray for each bound Ray pod, and restarts it as a kubelet would. Of the pod's own commands it runs only the certificate step. */
 export class RayRuntime implements PodRuntime {
   readonly #environment: StandInEnvironment;
   readonly #network: PodNetwork;
@@ -70,15 +69,20 @@ export class RayRuntime implements PodRuntime {
       enqueue(keyOf(entry.pod));
     };
     while (!signal.aborted) {
-      await this.#runOnce(entry, report).catch((error: unknown) => {
+      // Not under TMPDIR, which can be too long for a unix socket's path.
+      const directory = mkdtempSync("/tmp/ray-");
+      const cancelRemoval = removeAfterOurDeath(directory);
+      await this.#runOnce(entry, directory, report).catch((error: unknown) => {
         if (!signal.aborted) log.warn({ error }, "Ray does not run");
       });
+      await rm(directory, { recursive: true, force: true, maxRetries: 3 });
+      cancelRemoval();
       if (entry.node) report("failed");
-      await pause(RESTART_DELAY_MS, signal);
+      await pause(entry.node ? RESTART_DELAY_MS : 250, signal);
     }
   }
 
-  async #runOnce(entry: RayPod, report: (state: PodState) => void): Promise<void> {
+  async #runOnce(entry: RayPod, directory: string, report: (state: PodState) => void): Promise<void> {
     const { plane } = this.#environment;
     const { pod, stopping } = entry;
     const { signal } = stopping;
@@ -87,12 +91,16 @@ export class RayRuntime implements PodRuntime {
     const cluster = await client.get(RayClusters, { name: controllerOf(pod)?.name ?? "", namespace });
     const params = groupsOf(cluster).find((group) => group.name === labels?.[GROUP_LABEL])?.rayStartParams;
     const [container] = pod.spec.containers;
-    const env = await environmentOf(client, container, namespace);
     const joins = isHead(pod) ? undefined : await this.#headPort(pod, signal);
 
-    // Not under TMPDIR, which can be too long for a unix socket's path.
-    const directory = mkdtempSync("/tmp/ray-");
-    const cancelRemoval = removeAfterOurDeath(directory);
+    const hosted = { client, namespace, spec: pod.spec, directory };
+    const certStep = pod.spec.initContainers?.find((init) => init.name === CERT_STEP);
+    if (certStep) {
+      const { env, relocate } = await prepareContainer(hosted, certStep);
+      const command = [...(certStep.command ?? []), ...(certStep.args ?? [])].map(relocate);
+      await runToEnd({ ray: this.#program, pod: hosted, env }, command);
+    }
+    const { env } = await prepareContainer(hosted, container);
     const logFile = logFileOf(plane.directory, `ray.${namespace}.${name}`);
     const resources = resourcesOf(container, params);
     const node = await startRayNode({ program: this.#program, directory, logFile, env, resources, joins });
@@ -108,8 +116,6 @@ export class RayRuntime implements PodRuntime {
     } finally {
       withdraw();
       await node.child.kill();
-      await rm(directory, { recursive: true, force: true, maxRetries: 3 });
-      cancelRemoval();
     }
   }
 
@@ -139,22 +145,4 @@ function resourcesOf(container: Container | undefined, params: StringMap = {}): 
     "num-gpus": params["num-gpus"] ?? limit("nvidia.com/gpu", 0),
     ...(custom && { resources: custom }),
   };
-}
-
-/** A container's variables, less those for TLS, whose files an init container would have to write. */
-async function environmentOf(client: KubeClient, container?: Container, namespace?: string): Promise<StringMap> {
-  const env: StringMap = {};
-  for (const { name, value, valueFrom } of container?.env ?? []) {
-    if (/^RAY_(USE_TLS|TLS_)/.test(name)) continue;
-    const reference = valueFrom?.secretKeyRef ?? valueFrom?.configMapKeyRef;
-    const source = { name: reference?.name ?? "", namespace };
-    const found = !reference
-      ? value
-      : valueFrom?.secretKeyRef
-        ? secretValue(await client.find(Secrets, source), reference.key)
-        : (await client.find(ConfigMaps, source))?.data?.[reference.key];
-    if (found !== undefined) env[name] = found;
-    else if (reference && !reference.optional) throw new SlipwayError(`${source.name} has no key ${reference.key}`);
-  }
-  return env;
 }

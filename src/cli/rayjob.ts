@@ -1,0 +1,142 @@
+import { type Command, Option } from "commander";
+import type { RayJobStatus } from "../ray/client/types.js";
+import type { Ray } from "../ray/client.js";
+import { asDuration } from "./arguments.js";
+import { connectionOptions, interrupted } from "./connection.js";
+import { InterruptedError, UsageError } from "./failure.js";
+import { type Columns, type OutputFormat, outputOption, printData, printList } from "./output.js";
+import { ageOf, printFields, wayOf, withRay } from "./ray.js";
+import {
+  addClusterFlags,
+  addEnvironmentFlags,
+  type ClusterFlags,
+  clusterOptions,
+  type EnvironmentFlags,
+  submissionOf,
+  suggestion,
+  wordsFor,
+} from "./ray-flags.js";
+import { note, printable } from "./terminal.js";
+
+interface SubmitFlags extends ClusterFlags, EnvironmentFlags {
+  cluster?: string;
+  deadline?: number;
+  ttl?: number;
+  wait?: boolean;
+  dryRun?: boolean;
+  output?: OutputFormat;
+}
+
+const COLUMNS: Columns<RayJobStatus> = {
+  NAME: ({ name }) => name,
+  STATE: ({ state }) => state,
+  RESULT: ({ jobStatus }) => jobStatus,
+  CLUSTER: ({ clusterName }) => clusterName,
+  AGE: ({ createdAt }) => ageOf(createdAt),
+};
+
+export function addRayJobCommands(program: Command): void {
+  const group = program.command("rayjob").description("run a job on a Ray cluster that lives as long as the job");
+
+  addEnvironmentFlags(addClusterFlags(group.command("submit <name> <command...>").description("create a RayJob")))
+    .usage("NAME [options] -- COMMAND...")
+    .option("--cluster <name>", "run on this cluster instead of one of its own")
+    .option("--deadline <duration>", "fail the job after this long", asDuration)
+    .option("--ttl <duration>", "keep its cluster this long after the job ends (default: 0s)", asDuration)
+    .option("--dry-run", "print the object, checked by the API server")
+    .addOption(new Option("--wait", "follow it, and exit with its result").conflicts("dryRun"))
+    .addOption(outputOption())
+    .action(submit);
+
+  group
+    .command("wait <name>")
+    .description("follow a RayJob, and exit with its result")
+    .action((name: string, _: unknown, command: Command) => withRay(command, (ray) => wait(ray, name, command)));
+
+  group
+    .command("status <name>")
+    .description("show a RayJob")
+    .addOption(outputOption())
+    .action(async (name: string, { output }: { output?: OutputFormat }, command: Command) => {
+      const job = await withRay(command, (ray) => ray.rayJobs.status(name));
+      if (output) return printData(job, output);
+      const { state, jobStatus, message, clusterName, jobId } = job;
+      printFields({
+        Name: name,
+        State: state,
+        Result: jobStatus,
+        Message: message,
+        Cluster: clusterName,
+        "Job ID": jobId,
+      });
+    });
+
+  group
+    .command("list")
+    .description("list RayJobs")
+    .addOption(outputOption())
+    .action(async ({ output }: { output?: OutputFormat }, command: Command) => {
+      const jobs = await withRay(command, (ray) => ray.rayJobs.list());
+      await printList(jobs, { columns: COLUMNS, empty: "No RayJobs.", format: output });
+    });
+
+  const changes = [
+    ["stop", "suspend a RayJob, and take its cluster down", "is stopping"],
+    ["resubmit", "run a stopped RayJob again", "is starting again"],
+    ["delete", "delete a RayJob, with its files and its cluster", "is deleted"],
+  ] as const;
+  for (const [verb, description, outcome] of changes) {
+    group
+      .command(`${verb} <name>`)
+      .description(description)
+      .action(async (name: string, _: unknown, command: Command) => {
+        const existed = await withRay<unknown>(command, (ray) => ray.rayJobs[verb](name));
+        note(existed === false ? `There is no RayJob ${name}.` : `RayJob ${name} ${outcome}.`);
+      });
+  }
+}
+
+async function submit(name: string, words: string[], flags: SubmitFlags, command: Command): Promise<void> {
+  const cluster = await clusterOptions(flags);
+  if (flags.cluster && Object.keys(cluster).length > 0) {
+    throw new UsageError("--cluster names a cluster that exists, so it goes with no size, image or queue");
+  }
+  const seconds = (ms: number | undefined): number | undefined => ms && Math.ceil(ms / 1000);
+  const job = {
+    ...(await submissionOf(words, flags)),
+    ...(flags.cluster ? { clusterName: flags.cluster } : { cluster }),
+    name,
+    namespace: connectionOptions(command).namespace ?? cluster.namespace,
+    activeDeadlineSeconds: seconds(flags.deadline),
+    ttlSecondsAfterFinished: seconds(flags.ttl),
+  };
+  await withRay(command, async (ray) => {
+    const launched = await ray.rayJobs.submit(job, { dryRun: flags.dryRun });
+    if (flags.dryRun) return printData(launched.manifest, flags.output ?? "yaml");
+    note(`RayJob ${name} is submitted in namespace ${launched.namespace}, ${wayOf(launched)}.`);
+    if (flags.output) await printData(launched, flags.output);
+    if (flags.wait) await wait(ray, name, command, job.namespace);
+  });
+}
+
+async function wait(ray: Ray, name: string, command: Command, namespace?: string): Promise<void> {
+  const target = wordsFor(command, namespace);
+  try {
+    for await (const { state, message, ended, jobStatus, clusterName, jobId } of ray.rayJobs.progress(name, {
+      namespace,
+    })) {
+      note(printable([state, message].filter(Boolean).join(": ")));
+      if (state === "Running" && clusterName && jobId) {
+        note(
+          printable(`  Its log: ${suggestion("job", "logs", "--follow", jobId, "--cluster", clusterName, ...target)}`),
+        );
+      }
+      if (ended && jobStatus !== "SUCCEEDED") process.exitCode = 1;
+    }
+  } catch (error) {
+    if (!interrupted().aborted) throw error;
+    const next = (verb: string): string => suggestion("rayjob", verb, name, ...target);
+    const hint = `The job goes on.\n  Reattach:  ${next("wait")}\n  Delete it: ${next("delete")}`;
+    throw new InterruptedError("interrupted", { hint });
+  }
+}

@@ -1,0 +1,112 @@
+import { QUEUE_NAME_LABEL } from "../../api/kueue.js";
+import { RayJobs as RayJobKind } from "../../api/ray.js";
+import type { KubeClient } from "../../kube/client.js";
+import { ApiError } from "../../kube/errors.js";
+import { InvalidInputError } from "../../support/errors.js";
+import type { CallOptions, JobStatus } from "../jobs/types.js";
+import { wrappedObjects } from "../wrapped.js";
+import { admissionVerdict } from "./admission.js";
+import { follow, type Observed, observe, type Ref, rayJobSources, wrapperOf } from "./observe.js";
+import { takeDown } from "./teardown.js";
+import type { RayCallOptions, RayJobOptions, RayJobStatus, RayLaunch } from "./types.js";
+
+/** KubeRay's RayJobs: the cluster runs them by itself, so nothing has to stay connected. */
+export interface RayJobs {
+  submit(job: RayJobOptions, options?: CallOptions & { readonly dryRun?: boolean | undefined }): Promise<RayLaunch>;
+  /** It fails with `ApiError` 404 if there is no such job. */
+  status(name: string, options?: RayCallOptions): Promise<RayJobStatus>;
+  list(options?: RayCallOptions): Promise<RayJobStatus[]>;
+  /** Yields the status at each change, and ends after the job has, however it ended. */
+  progress(name: string, options?: RayCallOptions): AsyncIterable<RayJobStatus>;
+  /** Suspends a job that has a cluster of its own, which takes that cluster down. */
+  stop(name: string, options?: RayCallOptions): Promise<void>;
+  /** Runs a stopped job again from its start. */
+  resubmit(name: string, options?: RayCallOptions): Promise<void>;
+  /** Deletes the job with its files, its wrapper and any cluster of its own. False if there was none. */
+  delete(name: string, options?: RayCallOptions): Promise<boolean>;
+}
+
+const ENDINGS = ["Complete", "Failed", "ValidationFailed"];
+
+/** Pure. Undefined if there is no such job. */
+export function describeRayJob(observed: Observed, ref: Ref): RayJobStatus | undefined {
+  const live = observed.rayJobs?.find(
+    ({ metadata }) => metadata.name === ref.name && metadata.namespace === ref.namespace,
+  );
+  const wrapper = wrapperOf(observed.wrappers, RayJobKind, ref, live);
+  const holder = wrapper ?? live;
+  if (!holder) return undefined;
+  const { jobDeploymentStatus = "", jobStatus, jobId, rayClusterName, message, reason } = live?.status ?? {};
+  const held = ENDINGS.includes(jobDeploymentStatus) ? undefined : admissionVerdict(live, wrapper, observed.workloads);
+  const state = held?.state.replace("Queueing", "Queued") ?? (jobDeploymentStatus || "Initializing");
+  return {
+    ...ref,
+    state,
+    ended: ENDINGS.includes(state),
+    jobStatus: (jobStatus || undefined) as JobStatus | undefined,
+    message: held?.message ?? message ?? reason ?? "",
+    clusterName: rayClusterName,
+    jobId,
+    createdAt: holder.metadata.creationTimestamp,
+  };
+}
+
+export function createRayJobs(connection: KubeClient): RayJobs {
+  const scoped = (name: string, options?: RayCallOptions): [KubeClient, Ref] => [
+    connection.with({ signal: options?.signal }),
+    { name, namespace: options?.namespace ?? connection.namespace },
+  ];
+  return {
+    async submit(job, options): Promise<RayLaunch> {
+      const { launchRayJob } = await import("./ray-job-launch.js");
+      return launchRayJob(connection.with({ signal: options?.signal }), job, options?.dryRun);
+    },
+    status: (name, options) => readStatus(...scoped(name, options)),
+    async list(options): Promise<RayJobStatus[]> {
+      const [client, { namespace }] = scoped("", options);
+      const observed = await observe(client, rayJobSources({ namespace }));
+      const waiting = observed.wrappers?.flatMap((wrapper) => wrappedObjects(wrapper, RayJobKind)) ?? [];
+      const names = new Set([...(observed.rayJobs ?? []), ...waiting].map(({ metadata }) => metadata.name));
+      return [...names].sort().flatMap((name) => describeRayJob(observed, { name, namespace }) ?? []);
+    },
+    async *progress(name, options): AsyncGenerator<RayJobStatus> {
+      const [client, ref] = scoped(name, options);
+      let last: RayJobStatus | undefined;
+      for await (const observed of follow(client, rayJobSources(ref))) {
+        const seen = describeRayJob(observed, ref);
+        // The wrapper's watch may report the end before the job's does, so an end is confirmed by a fresh read.
+        const status = seen && !seen.ended ? seen : await readStatus(client, ref);
+        if (status.state !== last?.state || status.message !== last.message) yield status;
+        if (status.ended) return;
+        last = status;
+      }
+    },
+    stop: (name, options) => setSuspended(...scoped(name, options), true),
+    resubmit: (name, options) => setSuspended(...scoped(name, options), false),
+    delete(name, options): Promise<boolean> {
+      const [client, ref] = scoped(name, options);
+      return takeDown(client, RayJobKind, ref);
+    },
+  };
+}
+
+async function readStatus(client: KubeClient, ref: Ref): Promise<RayJobStatus> {
+  const status = describeRayJob(await observe(client, rayJobSources(ref)), ref);
+  if (status) return status;
+  throw new ApiError(404, "NotFound", `there is no RayJob "${ref.name}" in namespace ${ref.namespace}`);
+}
+
+async function setSuspended(client: KubeClient, ref: Ref, suspend: boolean): Promise<void> {
+  const { state, ended } = await readStatus(client, ref);
+  const job = await client.find(RayJobKind, ref);
+  const refuse = (why: string, hint: string): never => {
+    throw new InvalidInputError(`RayJob "${ref.name}" ${why}`, { hint });
+  };
+  const deleteIt = `Delete it and submit it again: slipway rayjob delete ${ref.name}`;
+  if (ended) refuse(`has ended (${state})`, deleteIt);
+  if (job?.spec.clusterSelector) refuse("runs on a shared cluster, and cannot be suspended", "Use: slipway job stop");
+  // A wrapper would keep its machines, and Kueue would undo the change.
+  const isWrapped = !job || job.metadata.ownerReferences?.some(({ kind }) => kind === "AppWrapper");
+  if (isWrapped || job.metadata.labels?.[QUEUE_NAME_LABEL]) refuse("is started and stopped by its queue", deleteIt);
+  await client.patch(RayJobKind, ref, { spec: { suspend } });
+}

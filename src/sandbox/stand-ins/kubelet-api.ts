@@ -1,0 +1,67 @@
+import { createServer } from "node:https";
+import { connect } from "node:net";
+import { type WebSocket, WebSocketServer } from "ws";
+import { issueCertificate } from "../../support/certificates.js";
+import { listen } from "../../support/server.js";
+import { CREDENTIAL_LIFETIME_MS } from "../control-plane/pki.js";
+import { LOOPBACK } from "../ports.js";
+import type { Kubelets } from "./kubelets.js";
+import type { PodNetwork } from "./pod-network.js";
+import type { StandIn, StandInEnvironment } from "./stand-in.js";
+
+const [DATA, ERROR] = [0, 1];
+
+/** Stands in for the one call that the API server makes to a kubelet here: a port-forward over a WebSocket. */
+export class KubeletApi implements StandIn {
+  readonly crds = [];
+  readonly #environment: StandInEnvironment;
+  readonly #kubelets: Kubelets;
+  readonly #network: PodNetwork;
+
+  constructor(environment: StandInEnvironment, kubelets: Kubelets, network: PodNetwork) {
+    this.#environment = environment;
+    this.#kubelets = kubelets;
+    this.#network = network;
+  }
+
+  async start(): Promise<void> {
+    const certificate = await issueCertificate({ commonName: "kubelet", lifetimeMs: CREDENTIAL_LIFETIME_MS });
+    const server = createServer(certificate, (_request, response) => response.writeHead(501).end());
+    const handleProtocols = (offered: Set<string>): string | false =>
+      offered.has("v4.channel.k8s.io") && "v4.channel.k8s.io";
+    const tunnels = new WebSocketServer({ server, handleProtocols });
+    tunnels.on("connection", (tunnel, request) => {
+      const url = new URL(request.url ?? "", "https://kubelet");
+      const [, call, namespace, name] = url.pathname.split("/");
+      const port = Number(url.searchParams.get("port"));
+      if (call !== "portForward" || !tunnel.protocol || !(port > 0 && port < 65_536)) tunnel.terminate();
+      else forward(tunnel, port, this.#network.portOf(`${namespace}/${name}`, port));
+    });
+    this.#kubelets.apiPort = await listen(server, { host: LOOPBACK, port: 0 }, "the kubelet stand-in");
+    this.#environment.teardown.add(() => {
+      for (const tunnel of tunnels.clients) tunnel.terminate();
+      server.close();
+    });
+  }
+}
+
+function forward(tunnel: WebSocket, port: number, target: number | undefined): void {
+  const send = (channel: number, bytes: Buffer): void => tunnel.send(Buffer.concat([Buffer.of(channel), bytes]));
+  const refuse = (): void => {
+    send(ERROR, Buffer.from(`error forwarding port ${port}: connection refused`));
+    tunnel.close();
+  };
+  tunnel.on("error", () => tunnel.terminate());
+  for (const channel of [DATA, ERROR]) send(channel, Buffer.of(port & 0xff, port >> 8));
+  if (!target) {
+    refuse();
+    return;
+  }
+  const socket = connect(target, LOOPBACK);
+  socket
+    .on("data", (chunk) => send(DATA, chunk))
+    .on("error", refuse)
+    .on("close", () => tunnel.close());
+  tunnel.on("message", (message: Buffer) => message[0] === DATA && socket.write(message.subarray(1)));
+  tunnel.on("close", () => socket.destroy());
+}

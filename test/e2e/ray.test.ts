@@ -1,0 +1,96 @@
+// Real Ray, behind the router stand-in, with the certificates and the token that Slipway arranged. One cluster serves all.
+import { readFile, realpath, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { connect as connectTls } from "node:tls";
+import { beforeAll, describe, expect, it } from "vitest";
+import { Nodes } from "../../src/api/core.js";
+import { createRay } from "../../src/ray/client.js";
+import { connectJobs } from "../../src/ray/jobs/client.js";
+import { findProgram } from "../../src/sandbox/programs/find.js";
+import { packagePath } from "../../src/support/package.js";
+import { run, scratchDirectory, type Tenant, useSandbox } from "../support/index.js";
+
+const sandbox = useSandbox({ parts: ["ray"], ray: true });
+const NAME = "real";
+let user: Tenant;
+let env: NodeJS.ProcessEnv;
+
+const job = (verb: string, ...args: string[]) => user.cli(["job", verb, "--cluster", NAME, ...args]);
+
+beforeAll(async () => {
+  const node = await sandbox.kubelets.addNode({ name: "ray-gpus", cpu: 16, memoryMb: 65_536, gpus: 2 });
+  user = await sandbox.tenant();
+  env = { CODEFLARE_TLS_DIR: scratchDirectory() };
+  const up = await user.cli(["ray", "up", NAME, "--workers=2", "--gpus=1", "--via=plain", "--wait", "--timeout=4m"]);
+  expect(up, up.stderr).toMatchObject({ code: 0 });
+  return () => sandbox.admin.delete(Nodes, node);
+}, 300_000);
+
+describe("a real Ray cluster", () => {
+  it("serves the whole Jobs API, and reports a failure by its exit code", async () => {
+    const failed = await job("submit", "--id=fails", "--env=WORD=it's", "--", "sh", "-c", 'echo "$WORD"; exit 7');
+    expect(failed).toMatchObject({ code: 7, stdout: expect.stringContaining("it's\n") });
+    expect((await job("submit", "--id=fails", "--", "true")).stderr).toMatch(/already exists/);
+
+    const jobs = await createRay(user.client).jobs(NAME);
+    const id = await jobs.submit({ entrypoint: "sleep 600", metadata: { team: "a" } });
+    await expect.poll(async () => (await jobs.get(id)).status, { timeout: 120_000, interval: 500 }).toBe("RUNNING");
+    await expect(jobs.delete(id)).rejects.toThrow(/non-terminal/);
+    expect((await job("stop", id)).stderr).toContain("STOPPED");
+    expect(await jobs.list()).toContainEqual(expect.objectContaining({ id, metadata: { team: "a" } }));
+    await jobs.delete(id);
+    await expect(jobs.get(id)).rejects.toMatchObject({ status: 404 });
+    jobs.close();
+  });
+
+  it("refuses a caller with no token or a wrong one", async () => {
+    const forward = await createRay(user.client).dashboard(NAME, { portForward: true });
+    const ask = async (token?: string) => (await connectJobs({ address: forward.url, token })).rayVersion();
+    await expect(ask()).rejects.toMatchObject({ status: 401 });
+    await expect(ask("wrong")).rejects.toMatchObject({ status: 403 });
+    expect(await ask(forward.token)).toMatch(/^2\./);
+    forward.close();
+  });
+
+  it("lets Python's ray.init through the passthrough Route, with our certificate and not without", async () => {
+    const variables = JSON.parse((await user.cli(["ray", "env", NAME, "-o", "json"], { env })).stdout);
+    const python = join(dirname(await realpath(await findProgram("ray"))), "python3");
+    // The resolver in gRPC answers for names under localhost by itself.
+    const isolated = { HOME: scratchDirectory(), no_proxy: "*", no_grpc_proxy: ".localhost", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER: "0" };
+    const result = await run(python, [packagePath("examples/ray/client.py")], { env: { ...isolated, ...variables } });
+    expect(result, result.stderr).toMatchObject({ code: 0, stdout: expect.stringContaining("squares: [0, 1, 4, 9]") });
+
+    // The idle timeout relies on clients showing up in this list.
+    const listed = JSON.parse((await job("list", "-o", "json")).stdout);
+    expect(listed).toContainEqual(expect.objectContaining({ type: "DRIVER" }));
+
+    const { hostname: servername, port } = new URL(variables.RAY_ADDRESS);
+    const [ca, cert, key] = await Promise.all(
+      ["CA_CERT", "SERVER_CERT", "SERVER_KEY"].map((name) => readFile(variables[`RAY_TLS_${name}`])),
+    );
+    const greets = (identity: object) =>
+      new Promise((resolve) => {
+        const socket = connectTls({ host: "127.0.0.1", port: Number(port), servername, ca, ALPNProtocols: ["h2"], ...identity });
+        socket.once("data", () => resolve(Boolean(socket.destroy())));
+        socket.on("error", () => undefined).once("close", () => resolve(false));
+      });
+    expect(await greets({ cert, key })).toBe(true);
+    expect(await greets({})).toBe(false);
+  });
+
+  it("runs a RayJob from the files in its Secret", async () => {
+    const directory = scratchDirectory();
+    await writeFile(join(directory, "check.sh"), 'test "$EPOCHS" = 3\n');
+    const flags = ["--cluster", NAME, "--working-dir", directory, "--env=EPOCHS=3", "--wait"];
+    const result = await user.cli(["rayjob", "submit", "files", ...flags, "--", "sh", "check.sh"]);
+    expect(result, result.stderr).toMatchObject({ code: 0, stderr: expect.stringContaining("Complete") });
+  });
+
+  // The example applies the cluster that is up already, and ends by taking it down.
+  it("runs the SDK example, whose tasks land on both workers", async () => {
+    const options = { kubeconfig: user.kubeconfig, env };
+    const result = await run(process.execPath, [packagePath("examples/ray/run-job.mjs"), NAME], options);
+    expect(result, result.stderr).toMatchObject({ code: 0, stdout: expect.stringContaining("tasks ran on 2 GPU workers") });
+    expect((await createRay(user.client).status(NAME)).state).toBe("Unknown");
+  });
+});
