@@ -56,7 +56,12 @@ describe("a real Ray cluster", () => {
     const variables = JSON.parse((await user.cli(["ray", "env", NAME, "-o", "json"], { env })).stdout);
     const python = join(dirname(await realpath(await findProgram("ray"))), "python3");
     // The resolver in gRPC answers for names under localhost by itself.
-    const isolated = { HOME: scratchDirectory(), no_proxy: "*", no_grpc_proxy: ".localhost", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER: "0" };
+    const isolated = {
+      HOME: scratchDirectory(),
+      no_proxy: "*",
+      no_grpc_proxy: ".localhost",
+      RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER: "0",
+    };
     const result = await run(python, [packagePath("examples/ray/client.py")], { env: { ...isolated, ...variables } });
     expect(result, result.stderr).toMatchObject({ code: 0, stdout: expect.stringContaining("squares: [0, 1, 4, 9]") });
 
@@ -70,7 +75,14 @@ describe("a real Ray cluster", () => {
     );
     const greets = (identity: object) =>
       new Promise((resolve) => {
-        const socket = connectTls({ host: "127.0.0.1", port: Number(port), servername, ca, ALPNProtocols: ["h2"], ...identity });
+        const socket = connectTls({
+          host: "127.0.0.1",
+          port: Number(port),
+          servername,
+          ca,
+          ALPNProtocols: ["h2"],
+          ...identity,
+        });
         socket.once("data", () => resolve(Boolean(socket.destroy())));
         socket.on("error", () => undefined).once("close", () => resolve(false));
       });
@@ -90,7 +102,10 @@ describe("a real Ray cluster", () => {
   it("runs the SDK example, whose tasks land on both workers", async () => {
     const options = { kubeconfig: user.kubeconfig, env };
     const result = await run(process.execPath, [packagePath("examples/ray/run-job.mjs"), NAME], options);
-    expect(result, result.stderr).toMatchObject({ code: 0, stdout: expect.stringContaining("tasks ran on 2 GPU workers") });
+    expect(result, result.stderr).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining("tasks ran on 2 GPU workers"),
+    });
     expect((await createRay(user.client).status(NAME)).state).toBe("Unknown");
   });
 });

@@ -22,7 +22,13 @@ import { discoverWay } from "./way.js";
 const MAX_JOB_NAME = 47;
 /** The most that a Secret holds. */
 const MAX_FILES_BYTES = MiB;
-const FILES = { directory: "/home/ray/files", archive: "working_dir.zip" };
+const FILES_DIRECTORY = "/home/ray/files";
+const ARCHIVE_KEY = "working_dir.zip";
+const UNZIP = `import os, sys, zipfile
+archive = zipfile.ZipFile(sys.argv[1])
+for entry in archive.infolist():
+    os.chmod(archive.extract(entry, sys.argv[2]), entry.external_attr >> 16 & 0o777 or 0o755)
+`;
 
 const JOB_SIZES: Sizes = { headCpu: [2, 2], headMemory: ["8G", "8G"], workerCpu: [1, 1], workerMemory: ["2G", "2G"] };
 
@@ -49,7 +55,7 @@ export async function launchRayJob(client: KubeClient, options: RayJobOptions, d
 
   // Its owner must exist first. The submitter's pod waits for the Secret.
   const ownerReferences = [{ apiVersion: created.apiVersion, kind: created.kind, name, uid: created.metadata.uid }];
-  const data = { [FILES.archive]: Buffer.from(files).toString("base64") };
+  const data = { [ARCHIVE_KEY]: Buffer.from(files).toString("base64") };
   try {
     await client.create(Secrets, { metadata: { ...secret, ownerReferences }, data });
   } catch (error) {
@@ -93,7 +99,7 @@ async function commandOf(options: RayJobOptions): Promise<{ spec: RayJob["spec"]
       hint: "Leave files out with --exclude, give a remote URI, or use `slipway job submit`, which takes 100 MiB.",
     });
   }
-  if (files) env.working_dir = `${FILES.directory}/${FILES.archive}`;
+  if (files) env.working_dir = FILES_DIRECTORY;
   const isEmpty = Object.values(env).every((value) => value === undefined);
   const { entrypoint, activeDeadlineSeconds } = options;
   return { spec: { entrypoint, activeDeadlineSeconds, runtimeEnvYAML: isEmpty ? undefined : toYaml(env) }, files };
@@ -121,15 +127,26 @@ async function onOwnCluster(client: KubeClient, options: Placed, specFor: SpecFo
   return planWorkload(RayJobs, job, rayClusterSpec, cluster, way);
 }
 
-/** KubeRay fills in the command, `ray job submit`, which uploads the archive. */
+/** KubeRay fills in the command, `ray job submit`. That cannot upload a zip file, so a first step unpacks it. */
 function submitter({ headGroupSpec }: RayClusterSpec, secretName: string): PodTemplate {
   const { containers, imagePullSecrets } = headGroupSpec.template.spec;
-  const container = {
-    name: "ray-job-submitter",
+  const common = {
     image: containers[0]?.image,
     resources: { requests: { cpu: "500m", memory: "200Mi" }, limits: { cpu: 1, memory: "1Gi" } },
-    volumeMounts: [{ name: "files", mountPath: FILES.directory, readOnly: true }],
   };
-  const volumes = [{ name: "files", secret: { secretName } }];
-  return { spec: { restartPolicy: "Never", containers: [container], volumes, imagePullSecrets } };
+  const files = { name: "files", mountPath: FILES_DIRECTORY };
+  const archive = { name: "archive", mountPath: "/home/ray/archive", readOnly: true };
+  const command = ["python", "-c", UNZIP, `${archive.mountPath}/${ARCHIVE_KEY}`, files.mountPath];
+  return {
+    spec: {
+      restartPolicy: "Never",
+      imagePullSecrets,
+      initContainers: [{ name: "unpack-files", ...common, command, volumeMounts: [archive, files] }],
+      containers: [{ name: "ray-job-submitter", ...common, volumeMounts: [files] }],
+      volumes: [
+        { name: archive.name, secret: { secretName } },
+        { name: files.name, emptyDir: {} },
+      ],
+    },
+  };
 }

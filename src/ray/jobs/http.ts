@@ -111,8 +111,9 @@ export class DashboardHttp {
       const hint = "With --address, put the token in RAY_AUTH_TOKEN. `slipway ray dashboard NAME` prints it.";
       return new DashboardError(`the Ray dashboard at ${this.url} wants a valid token (${status})`, { status, hint });
     }
-    // Ray answers with a Python traceback, whose last line is the reason, and a router with a page.
-    const reason = /^\s*</.test(text) ? "" : (text.trim().split("\n").at(-1) ?? "").slice(0, 500);
+    // Ray answers with a Python traceback, whose last exception is the reason, and a router with a page.
+    const lines = /^\s*</.test(text) ? [] : text.trim().split("\n");
+    const reason = (lines.findLast((line) => /^[\w.]*(Error|Exception): /.test(line)) ?? lines[0] ?? "").slice(0, 500);
     return new DashboardError(`the Ray dashboard answered ${status}${reason && `: ${reason}`}`, { status });
   }
 

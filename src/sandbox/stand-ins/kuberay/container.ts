@@ -55,6 +55,11 @@ export async function prepareContainer(pod: HostedPod, container: Container | un
   return { env, relocate };
 }
 
+export async function runContainer(ray: string, pod: HostedPod, container: Container): Promise<void> {
+  const { env, relocate } = await prepareContainer(pod, container);
+  await runToEnd({ ray, pod, env }, [...(container.command ?? []), ...(container.args ?? [])].map(relocate));
+}
+
 /** Runs a command to its end, with the programs beside `ray` standing in for the image's. */
 export async function runToEnd(
   { ray, pod, env }: { ray: string; pod: HostedPod; env: StringMap },

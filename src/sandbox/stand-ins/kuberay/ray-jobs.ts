@@ -1,4 +1,4 @@
-// KubeRay's RayJob controller. It runs the submitter's `ray job submit` itself, and makes no Kubernetes Job.
+// KubeRay's RayJob controller. It runs the submitter's steps itself, and makes no Kubernetes Job.
 import { mkdtemp, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { Secrets, secretValue } from "../../../api/core.js";
@@ -15,7 +15,7 @@ import { call } from "../../http.js";
 import { LOOPBACK } from "../../ports.js";
 import type { PodNetwork } from "../pod-network.js";
 import type { StandInEnvironment } from "../stand-in.js";
-import { prepareContainer, runToEnd } from "./container.js";
+import { prepareContainer, runContainer, runToEnd } from "./container.js";
 import { CLUSTER_LABEL, RAY_PORTS, type RayCluster, RayClusters, type RayJob, RayJobs } from "./kinds.js";
 import { headService, tokenSecretName } from "./objects.js";
 
@@ -107,6 +107,7 @@ async function runOn(
   const podSpec = spec.submitterPodTemplate?.spec ?? { containers: [] };
   const pod = { client, namespace, spec: podSpec, directory: await mkdtemp(join(scratch, "submitter-")) };
   try {
+    for (const init of podSpec.initContainers ?? []) await runContainer(ray, pod, init);
     const { env, relocate } = await prepareContainer(pod, podSpec.containers[0]);
     const [runtimeEnv = {}] = parseDocuments(relocate(spec.runtimeEnvYAML ?? ""), "runtimeEnvYAML");
     const flags = ["--address", address, "--submission-id", jobId, "--runtime-env-json", JSON.stringify(runtimeEnv)];
@@ -115,17 +116,9 @@ async function runOn(
       RAY_USAGE_STATS_ENABLED: "0",
       ...(token && { RAY_AUTH_MODE: "token", RAY_AUTH_TOKEN: token }),
     };
-    await runToEnd({ ray, pod, env: auth }, [
-      ray,
-      "job",
-      "submit",
-      "--no-wait",
-      ...flags,
-      "--",
-      "sh",
-      "-c",
-      spec.entrypoint ?? "",
-    ]);
+    // As in KubeRay, a shell splits the entrypoint into words.
+    const script = `ray job submit --no-wait "$@" -- ${spec.entrypoint}`;
+    await runToEnd({ ray, pod, env: auth }, ["sh", "-c", script, "sh", ...flags]);
     return {};
   } finally {
     await rm(pod.directory, { recursive: true, force: true });

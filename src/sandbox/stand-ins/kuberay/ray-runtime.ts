@@ -11,7 +11,7 @@ import type { PodRuntime } from "../kubelets.js";
 import type { PodNetwork } from "../pod-network.js";
 import type { PodState } from "../pod-status.js";
 import type { StandInEnvironment } from "../stand-in.js";
-import { prepareContainer, runToEnd } from "./container.js";
+import { prepareContainer, runContainer } from "./container.js";
 import { GROUP_LABEL, NODE_TYPE_LABEL, RAY_PORTS, RayClusters } from "./kinds.js";
 import { groupsOf } from "./objects.js";
 import { type RayNode, startRayNode } from "./ray-node.js";
@@ -95,11 +95,7 @@ export class RayRuntime implements PodRuntime {
 
     const hosted = { client, namespace, spec: pod.spec, directory };
     const certStep = pod.spec.initContainers?.find((init) => init.name === CERT_STEP);
-    if (certStep) {
-      const { env, relocate } = await prepareContainer(hosted, certStep);
-      const command = [...(certStep.command ?? []), ...(certStep.args ?? [])].map(relocate);
-      await runToEnd({ ray: this.#program, pod: hosted, env }, command);
-    }
+    if (certStep) await runContainer(this.#program, hosted, certStep);
     const { env } = await prepareContainer(hosted, container);
     const logFile = logFileOf(plane.directory, `ray.${namespace}.${name}`);
     const resources = resourcesOf(container, params);

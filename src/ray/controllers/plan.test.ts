@@ -1,0 +1,133 @@
+import fc from "fast-check";
+import { describe, expect, it } from "vitest";
+import { podTemplatesOf, type RayCluster } from "../../api/ray.js";
+import { isDnsLabel } from "../../kube/names.js";
+import { renderCluster } from "../client/launch.js";
+import { childNames, dashboardAuthOf, idleTimeoutOf, usesTls } from "../conventions.js";
+import type { Job } from "../jobs/types.js";
+import { planExposure } from "./exposure.js";
+import { idleSince } from "./idle.js";
+import { networkPolicies } from "./network-policies.js";
+import { raySettings } from "./settings.js";
+import { keepPrepared, prepare } from "./webhook.js";
+
+const defaults = raySettings.parse({});
+const asked = (options = {}) => renderCluster({ name: "a", namespace: "ns", ...options }).manifest as RayCluster;
+const prepared = (options = {}) => prepare(asked(options), defaults, true);
+const OPENSHIFT = { routes: true, httpRoutes: true };
+const PLAIN = { routes: false, httpRoutes: false };
+const gateway = { name: "g", namespace: "infra" };
+
+describe("exposure", () => {
+  const namesIn = (cluster: RayCluster, settings: object, platform = OPENSHIFT) => {
+    const { dashboard, ...lists } = planExposure(cluster, raySettings.parse(settings), platform);
+    const names = Object.entries(lists).flatMap(([kind, list]) =>
+      list.map(({ metadata }) => `${kind}/${metadata.name}`),
+    );
+    return [typeof dashboard === "string" ? dashboard : dashboard.reason, ...names].join(" ");
+  };
+
+  it.each([
+    [{}, { ingressDomain: "d" }, OPENSHIFT, "Route routes/ray-dashboard-a routes/rayclient-a"],
+    [{}, { ingressDomain: "d" }, PLAIN, "Ingress ingresses/ray-dashboard-a ingresses/rayclient-a"],
+    [{}, { ingressDomain: "d", gateway }, OPENSHIFT, "HTTPRoute httpRoutes/ray-dashboard-a"],
+    [{}, {}, PLAIN, "NoIngressDomain"],
+    [{ localInteractive: false, auth: "none" }, {}, OPENSHIFT, "Route routes/ray-dashboard-a"],
+    [{ envs: { RAY_USE_TLS: "0" } }, {}, OPENSHIFT, "Route routes/ray-dashboard-a"],
+  ])("of %j with %j on %j", (options, settings, platform, expected) => {
+    expect(namesIn(prepared(options), settings, platform)).toBe(expected);
+  });
+
+  it("keeps a dashboard with no token and no opt-out inside", () => {
+    const cluster = prepared();
+    delete cluster.spec.authOptions;
+    expect(namesIn(cluster, {})).toBe("DashboardUnprotected routes/rayclient-a");
+  });
+
+  it.each([
+    [{ host: "x.team.example" }, "Ingress ingresses/x"],
+    [{ host: "x.evilteam.example" }, "IngressNotAllowed"],
+    [{ host: "x.team.example", ingressClassName: "public" }, "IngressNotAllowed"],
+    [{ host: "x.team.example", annotations: { snippet: "x" } }, "IngressNotAllowed"],
+  ])("checks a tenant's Ingress %j against the allow-list", (ingress, expected) => {
+    const cluster = asked({ ingressOptions: { ingresses: [{ ingressName: "x", port: 8265, ...ingress }] } });
+    expect(namesIn(cluster, { allowed: { domains: ["team.example"] } })).toBe(expected);
+  });
+
+  it("keeps each host's first label valid, however long the names", () => {
+    const lengths = [fc.integer({ min: 1, max: 53 }), fc.integer({ min: 1, max: 58 })] as const;
+    const settings = raySettings.parse({ ingressDomain: "d" });
+    const holds = fc.property(...lengths, (name, space) => {
+      const namespace = "s".repeat(space);
+      const cluster = prepared({ name: "n".repeat(name), namespace });
+      const labels = [
+        ...planExposure(cluster, settings, OPENSHIFT).routes.map(({ metadata }) => `${metadata.name}-${namespace}`),
+        ...planExposure(cluster, settings, PLAIN).ingresses.map(
+          ({ spec }) => spec.rules?.[0]?.host?.split(".")[0] ?? "",
+        ),
+        childNames(cluster).oauthService,
+      ];
+      return labels.length === 5 && labels.every(isDnsLabel) && labels[0] !== labels[1];
+    });
+    fc.assert(holds, { seed: 1, numRuns: 50 });
+  });
+
+  it("lets the router reach the dashboard's port only where no proxy stands in front", () => {
+    const rules = (cluster: RayCluster) =>
+      JSON.stringify(networkPolicies(cluster, planExposure(cluster, defaults, OPENSHIFT), defaults, "op")[0]);
+    expect(rules(prepared())).toContain("policy-group.network.openshift.io/ingress");
+    expect(rules(prepared({ auth: "oauth" }))).not.toMatch(/policy-group|"namespaceSelector":\{\}/);
+  });
+});
+
+describe("preparing pods", () => {
+  it("gives every Ray container and the autoscaler a certificate, but never the CA's key", () => {
+    const { spec } = prepared({ enableAutoscaling: true, minWorkers: 0, maxWorkers: 1 });
+    for (const container of [...podTemplatesOf(spec).map((pod) => pod.spec.containers[0]), spec.autoscalerOptions]) {
+      expect(container?.env).toContainEqual({ name: "RAY_USE_TLS", value: "1" });
+      expect(container?.volumeMounts?.map(({ name }) => name)).toContain("server-cert");
+      expect(container?.volumeMounts?.map(({ name }) => name)).not.toContain("ca-vol");
+    }
+  });
+
+  it("restores on an update what it added on creation, and adds nothing to a cluster that it did not prepare", () => {
+    const before = prepared({ auth: "oauth" });
+    expect(keepPrepared(asked({ auth: "oauth" }), before, { ...defaults, mTLSEnabled: false })).toEqual(before);
+    expect(keepPrepared(before, before, defaults)).toEqual(before);
+    expect(usesTls(keepPrepared(asked(), asked(), defaults))).toBeUndefined();
+  });
+
+  it("puts the proxy in front of an unprotected cluster where the admin has turned it on", () => {
+    const cluster = asked();
+    delete cluster.spec.authOptions;
+    expect([true, false].map((on) => dashboardAuthOf(prepare(cluster, defaults, on)))).toEqual(["oauth", "none"]);
+  });
+});
+
+describe("idleness", () => {
+  const at = (ms: number) => new Date(ms).toISOString();
+  const job = (status: string, ended?: number) => ({ status, endedAt: ended && at(ended) }) as Job;
+  it.each([
+    ["an unreachable cluster is not idle", undefined, at(10), undefined],
+    ["nor is one with a pending job", [job("PENDING")], at(10), undefined],
+    ["the clock starts at the first look", [job("FAILED", 5)], undefined, 100],
+    ["and goes on from the record", [job("SUCCEEDED", 5)], at(10), 10],
+    ["a job between two looks restarts it", [job("SUCCEEDED", 50)], at(10), 50],
+    ["a head's fast clock does not stop it", [job("SUCCEEDED", 500)], at(10), 100],
+  ])("%s", (_, jobs, recorded, expected) => {
+    expect(idleSince(jobs, recorded, 100)).toBe(expected);
+  });
+
+  it("times out by default only on bought machines", () => {
+    const timeoutOf = (options: object, bought: boolean) => {
+      const cluster = asked(options);
+      if (bought) cluster.spec.headGroupSpec.template.spec.nodeSelector = { "slipway.dev/owner": "uid" };
+      return idleTimeoutOf(cluster);
+    };
+    expect([timeoutOf({}, true), timeoutOf({}, false), timeoutOf({ idleTimeout: "never" }, true)]).toEqual([
+      3_600_000,
+      undefined,
+      undefined,
+    ]);
+  });
+});

@@ -1,0 +1,152 @@
+import { mkdir, mkdtemp, rm, symlink, truncate, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { unzipSync } from "fflate";
+import { afterEach, beforeEach, describe, expect, it } from "vitest";
+import { startJobsApi } from "../../../test/support/jobs-api.js";
+import { connectJobs } from "./client.js";
+import { readDirectory } from "./local-files.js";
+import type { Jobs } from "./types.js";
+
+let api: Awaited<ReturnType<typeof startJobsApi>>;
+let jobs: Jobs;
+let root: string;
+
+beforeEach(async () => {
+  api = await startJobsApi("secret");
+  jobs = await connectJobs({ address: `${api.url}/`, token: "secret\n" });
+  root = await mkdtemp(join(tmpdir(), "slipway-jobs-"));
+});
+afterEach(async () => {
+  jobs.close();
+  api.close();
+  await rm(root, { recursive: true });
+});
+
+async function files(contents: Record<string, string>) {
+  for (const [path, content] of Object.entries(contents)) {
+    await mkdir(dirname(join(root, path)), { recursive: true });
+    await writeFile(join(root, path), content, { mode: path.endsWith(".sh") ? 0o755 : 0o644 });
+  }
+}
+const envOf = (id: string) => api.jobs.get(id)?.runtime_env as Record<string, string>;
+const namesIn = (uri = "") => Object.keys(unzipSync(api.packages.get(uri) as Buffer));
+
+describe("submitting", () => {
+  it("uploads one directory once for two jobs, and again after a change", async () => {
+    await files({ "main.py": "1" });
+    const submit = () => jobs.submit({ entrypoint: "python main.py", workingDir: root });
+    const puts = () => api.calls.filter((call) => call.startsWith("PUT")).length;
+    await submit();
+    await submit();
+    expect([puts(), api.jobs.size]).toEqual([1, 2]);
+    await files({ "main.py": "2" });
+    await submit();
+    expect(puts()).toBe(2);
+  });
+
+  it("leaves out what Git, Ray and the caller ignore, and follows links but not round in a circle", async () => {
+    const skipped = [".git/HEAD", "venv/x", "a/__pycache__/x", "x.log", "a/data/x", "big.bin", "a/secret"];
+    await files({
+      ...Object.fromEntries([...skipped, "a/keep.log", "données.py", "run.sh", "secret"].map((path) => [path, "x"])),
+      ".gitignore": "\uFEFF*.log\r\n",
+      ".rayignore": "data/",
+      "a/.gitignore": "!keep.log\n/secret",
+    });
+    await symlink(root, join(root, "a", "loop"));
+    await symlink("run.sh", join(root, "link"));
+    await symlink("nowhere", join(root, "broken"));
+    const id = await jobs.submit({ entrypoint: "x", workingDir: root, excludes: ["*.bin"] });
+    const kept = [".gitignore", ".rayignore", "a/.gitignore", "a/keep.log", "données.py", "link", "run.sh", "secret"];
+    expect(namesIn(envOf(id).working_dir)).toEqual(kept);
+    const executables = (await readDirectory(root, { maxBytes: 1000 })).filter(({ executable }) => executable);
+    expect(executables.map(({ path }) => path)).toEqual(["link", "run.sh"]);
+  });
+
+  it("reads requirements in, keeps a module's folder, and passes remote URIs through", async () => {
+    await files({ "r.txt": "\uFEFFnumpy==2 # why\r\n\r\n-r lib/r.txt\r\n", "lib/r.txt": "torch" });
+    const runtimeEnv = { py_modules: [join(root, "lib")], env_vars: { EPOCHS: 3 }, working_dir: "s3://b/x.zip" };
+    const env = envOf(await jobs.submit({ entrypoint: "x", runtimeEnv, pip: join(root, "r.txt"), env: { A: "b" } }));
+    expect(env).toMatchObject({
+      working_dir: "s3://b/x.zip",
+      pip: ["numpy==2", "torch"],
+      env_vars: { EPOCHS: "3", A: "b" },
+    });
+    expect(namesIn(env.py_modules?.[0])).toEqual(["lib/r.txt"]);
+  });
+
+  it("refuses an oversize or missing directory before it sends anything", async () => {
+    await files({ "model.bin": "" });
+    await truncate(join(root, "model.bin"), 150 * 1024 * 1024);
+    await expect(jobs.submit({ entrypoint: "x", workingDir: root })).rejects.toMatchObject({
+      message: expect.stringContaining("holds 150 MiB, above the limit of 100 MiB"),
+      hint: expect.stringContaining("model.bin"),
+    });
+    await expect(jobs.submit({ entrypoint: "x", workingDir: join(root, "no") })).rejects.toThrow("no such directory");
+    expect(api.calls).toEqual([]);
+  });
+
+  it("gives Ray's reason without its traceback, and keeps an id from changing the path", async () => {
+    await jobs.submit({ entrypoint: "x", submissionId: "a/b?c" });
+    await expect(jobs.submit({ entrypoint: "x", submissionId: "a/b?c" })).rejects.toThrow(
+      /500: ValueError: .* exists\.$/,
+    );
+    expect((await jobs.get("a/b?c")).id).toBe("a/b?c");
+    await expect(jobs.delete("..")).rejects.toThrow("is not a job id");
+  });
+});
+
+describe("following a job", () => {
+  function follow(id: string, signal?: AbortSignal) {
+    const seen = { text: "" };
+    const done = (async () => {
+      for await (const text of jobs.tail(id, { signal })) seen.text += text;
+      return seen.text;
+    })();
+    return { seen, done };
+  }
+  const patiently = { timeout: 20_000 };
+
+  it("goes on after dropped connections and an outage, with no gap or repeat", async () => {
+    const id = await jobs.submit({ entrypoint: "x" });
+    api.write(id, "one 🚀\n");
+    const { seen, done } = follow(id);
+    await expect.poll(() => seen.text, patiently).toBe("one 🚀\n");
+    api.dropTails();
+    api.write(id, "two\n");
+    await expect.poll(() => seen.text, patiently).toBe("one 🚀\ntwo\n");
+
+    api.controls.down = true;
+    const callsBefore = api.calls.length;
+    api.dropTails();
+    api.write(id, "three\n");
+    api.end(id, "SUCCEEDED");
+    await expect.poll(() => api.calls.length, patiently).toBeGreaterThan(callsBefore + 1);
+    api.controls.down = false;
+    expect(await done).toBe("one 🚀\ntwo\nthree\n");
+  });
+
+  it("works behind a proxy that carries no WebSockets", async () => {
+    api.controls.webSockets = false;
+    const id = await jobs.submit({ entrypoint: "x" });
+    api.write(id, "one\n");
+    const { seen, done } = follow(id);
+    await expect.poll(() => seen.text, patiently).toBe("one\n");
+    api.write(id, "two\n");
+    api.end(id, "FAILED");
+    expect(await done).toBe("one\ntwo\n");
+  });
+
+  it("ends on an abort, a time-out, an unknown id or a wrong token", async () => {
+    const id = await jobs.submit({ entrypoint: "x" });
+    const stop = new AbortController();
+    const { done } = follow(id, stop.signal);
+    await expect.poll(() => api.tails.size, patiently).toBe(1);
+    stop.abort(new Error("enough"));
+    await expect(done).rejects.toThrow("enough");
+    await expect(jobs.wait(id, { timeoutMs: 50 })).rejects.toMatchObject({ name: "TimeoutError" });
+    await expect(follow("other").done).rejects.toMatchObject({ status: 404 });
+    jobs = await connectJobs({ address: api.url, token: "wrong" });
+    await expect(follow(id).done).rejects.toMatchObject({ status: 403 });
+  });
+});

@@ -1,0 +1,96 @@
+// The operator's side on OpenShift: what it touches, and the OAuth proxy.
+import { describe, it } from "vitest";
+import { Secrets, ServiceAccounts, Services, secretData } from "../../../src/api/core.js";
+import { type RayCluster, RayClusters } from "../../../src/api/ray.js";
+import { ClusterRoleBindings } from "../../../src/api/rbac.js";
+import { Routes } from "../../../src/api/route.js";
+import { renderCluster } from "../../../src/ray/client/launch.js";
+import { childNames } from "../../../src/ray/conventions.js";
+import { useSandbox } from "../../support/index.js";
+import { PODS_ONLY, rayUser, TINY } from "./fixtures.js";
+
+const sandbox = useSandbox({ parts: ["ray"], settings: { ray: { rayDashboardOAuthEnabled: true } } });
+
+/** As another SDK writes it: with neither our label nor a token. */
+function foreign(name: string, namespace: string, options = {}): RayCluster {
+  const { spec } = renderCluster({ ...TINY, name, auth: "none", ...options }).manifest as RayCluster;
+  return { metadata: { name, namespace }, spec };
+}
+
+describe("the operator", () => {
+  it("sets up the OAuth proxy, changes nothing after a restart, and removes its binding", async (context) => {
+    const { expect } = context;
+    const { ray, client, ref, namespace } = await rayUser(sandbox, context);
+    await ray.up({ ...TINY, name: "a", auth: "oauth" });
+    expect(await ray.waitReady("a", PODS_ONLY)).toMatchObject({
+      auth: "oauth",
+      dashboardUrl: expect.stringMatching(/^https:/),
+    });
+    const cluster = await client.get(RayClusters, ref("a"));
+    const names = childNames(cluster);
+    const binding = { name: `slipway-ray-oauth-${cluster.metadata.uid}` };
+    expect((await client.get(Routes, ref("ray-dashboard-a"))).spec).toMatchObject({
+      to: { name: (await client.get(Services, ref(names.oauthService))).metadata.name },
+      tls: { termination: "reencrypt" },
+    });
+    expect(cluster.spec.headGroupSpec.template.spec.serviceAccountName).toBe(names.oauthAccount);
+    expect(JSON.stringify(await sandbox.admin.get(ServiceAccounts, ref(names.oauthAccount)))).toContain(
+      "ray-dashboard-a",
+    );
+    expect((await sandbox.admin.get(ClusterRoleBindings, binding)).subjects).toMatchObject([
+      { name: names.oauthAccount, namespace },
+    ]);
+
+    const secrets = () =>
+      Promise.all([names.caSecret, names.oauthCookie].map((name) => client.get(Secrets, ref(name))));
+    const before = await secrets();
+    await sandbox.operator.kill();
+    // Scaling needs no webhook, and the missing Route shows when the next operator has been over the cluster.
+    await client.patch(RayClusters, ref("a"), [{ op: "replace", path: "/spec/workerGroupSpecs/0/replicas", value: 0 }]);
+    await sandbox.admin.delete(Routes, ref("rayclient-a"));
+    await sandbox.deploy({ parts: ["ray"], settings: { ray: { rayDashboardOAuthEnabled: true } } });
+    await expect.poll(() => client.find(Routes, ref("rayclient-a"))).toBeDefined();
+    expect(await secrets()).toEqual(before);
+
+    await ray.down("a", { wait: true });
+    expect(await sandbox.admin.find(ClusterRoleBindings, binding)).toBeUndefined();
+  });
+
+  it("leaves alone a cluster that has not opted in, and a Route that is not its own", async (context) => {
+    const { expect } = context;
+    const { ray, client, ref, names, namespace } = await rayUser(sandbox, context);
+    const stranger = await client.create(RayClusters, foreign("stranger", namespace));
+    const own = await client.create(Routes, {
+      metadata: ref("ray-dashboard-a"),
+      spec: { to: { kind: "Service", name: "mine" } },
+    });
+    await ray.up({ ...TINY, name: "a" });
+    await ray.waitReady("a", PODS_ONLY);
+    expect(await names(Routes)).toEqual(["ray-dashboard-a", "rayclient-a"]);
+    expect(await client.get(Routes, own)).toMatchObject({ spec: own.spec });
+    expect((await client.get(RayClusters, stranger)).metadata.annotations).toBeUndefined();
+  });
+
+  it("with manageAll, protects another SDK's cluster but adds no second copy of what a 2023 cluster brings", async (context) => {
+    const { expect } = context;
+    await sandbox.deploy({ parts: ["ray"], settings: { ray: { manageAll: true } } });
+    const { client, ref, names, namespace } = await rayUser(sandbox, context);
+    const exposureOf = async (name: string) =>
+      (await client.get(RayClusters, ref(name))).metadata.annotations?.["slipway.dev/exposure"];
+
+    const old = foreign("old", namespace, { envs: { RAY_USE_TLS: "1" } });
+    old.spec.headGroupSpec.template.spec.initContainers = [{ name: "create-cert", image: "theirs" }];
+    expect((await client.create(RayClusters, old)).spec.headGroupSpec.template.spec.initContainers).toHaveLength(1);
+    await expect.poll(() => exposureOf("old")).toMatch(/^None/);
+    await client.create(Secrets, { metadata: ref("ca-secret-old"), data: secretData({ "ca.crt": "theirs" }) });
+    expect([await names(Routes), await names(Secrets)]).toEqual([[], ["ca-secret-old"]]);
+
+    await client.create(RayClusters, foreign("new", namespace));
+    await expect.poll(() => exposureOf("new")).toMatch(/^None: it has no token auth/);
+    expect(await names(Routes)).toEqual(["rayclient-new"]);
+
+    const open = foreign("open", namespace);
+    open.spec.headGroupSpec.enableIngress = true;
+    await expect(client.create(RayClusters, open)).rejects.toThrow("enableIngress");
+  });
+});
