@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { podTemplatesOf, type RayCluster } from "../api/ray.js";
 import { fitName } from "../kube/names.js";
 import { parseDuration } from "../support/duration.js";
+import { valueAt } from "../support/json.js";
 
 /** Label, `"true"` on the RayClusters that the operator may act on. */
 export const MANAGED_LABEL = "slipway.dev/managed";
@@ -104,4 +105,11 @@ export function idleTimeoutOf(cluster: RayCluster): number | undefined {
   if (asked !== undefined) return Math.max(0, parseDuration(asked) ?? 0) || undefined;
   const onBoughtMachines = podTemplatesOf(cluster.spec).some(({ spec }) => spec.nodeSelector?.[MACHINE_OWNER_LABEL]);
   return onBoughtMachines && cluster.metadata.labels?.[MANAGED_LABEL] === "true" ? DEFAULT_IDLE_TIMEOUT_MS : undefined;
+}
+
+/** No schema has checked what a webhook is shown or a wrapper holds. Ask this before reading such a spec. */
+export function hasTemplates(cluster: RayCluster): boolean {
+  const groups: unknown = cluster.spec?.workerGroupSpecs ?? [];
+  if (!cluster.spec?.headGroupSpec || !Array.isArray(groups) || !groups.every(Boolean)) return false;
+  return podTemplatesOf(cluster.spec).every((template) => Array.isArray(valueAt(template, ["spec", "containers"])));
 }

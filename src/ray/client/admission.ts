@@ -40,7 +40,9 @@ function dispatchVerdict(wrapper: AppWrapper): Verdict | undefined {
   } as const;
   if (!state) return { state: "Queueing", ...cause };
   if (state !== "Pending") return { state: "Failed", ...cause };
-  return machinesVerdict(wrapper) ?? { state: "Queued", ...cause };
+  // Machines that have just joined may not take pods yet.
+  const stage = grantSummary(wrapper)?.phase === "Ready" ? "machines" : "queue";
+  return machinesVerdict(wrapper) ?? { state: "Queued", ...cause, stage };
 }
 
 function machinesVerdict(owner: KubeObject): Verdict | undefined {

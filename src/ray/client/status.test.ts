@@ -76,7 +76,7 @@ describe("a cluster's status", () => {
         clusters: [
           cluster(
             { ...up, observedGeneration: 1, desiredWorkerReplicas: 0 },
-            { spec: { ...spec, workerGroupSpecs: [{ replicas: 1 }] } },
+            { spec: { ...spec, workerGroupSpecs: [{ ...spec.headGroupSpec, replicas: 1 }] } },
           ),
         ],
       },

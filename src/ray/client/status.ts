@@ -6,7 +6,7 @@ import { RAY_CLUSTER_LABEL, RAY_PORTS, type RayCluster, RayClusters } from "../.
 import { findCondition, isConditionTrue } from "../../kube/conditions.js";
 import { isDeleting, keyOf } from "../../kube/objects.js";
 import { sum } from "../../support/collections.js";
-import { annotationOf, dashboardAuthOf, idleTimeoutOf, PREPARED_BY_SLIPWAY } from "../conventions.js";
+import { annotationOf, dashboardAuthOf, idleTimeoutOf, PREPARED_BY_SLIPWAY, hasTemplates } from "../conventions.js";
 import { wrappedObjects } from "../wrapped.js";
 import { admissionVerdict, type Verdict } from "./admission.js";
 import { endpointOf, serviceHost } from "./endpoints.js";
@@ -38,8 +38,7 @@ export function describeCluster(observed: Observed, ref: Ref, ingress?: IngressE
     return { name, namespace, ...verdict, workers: { ready: 0, desired: 0 }, groups: [] };
   }
   const declared = live ?? (wrapper && wrappedObjects(wrapper, RayClusters).find((it) => it.metadata.name === name));
-  // No schema has checked what a wrapper holds.
-  const cluster = Array.isArray(declared?.spec?.headGroupSpec?.template?.spec?.containers) ? declared : undefined;
+  const cluster = declared && hasTemplates(declared) ? declared : undefined;
   const groups = cluster ? groupsOf(cluster) : [];
   const workers = { ready: live?.status?.readyWorkerReplicas ?? 0, desired: desiredWorkers(live, groups) };
   const queue = holder.metadata.labels?.[QUEUE_NAME_LABEL];
@@ -68,11 +67,11 @@ export function isHeadReady({ status }: RayCluster): boolean {
 }
 
 function groupsOf({ spec }: RayCluster): RayGroupStatus[] {
-  const group = (name: string, replicas: number, template: PodTemplate | undefined): RayGroupStatus => {
-    const { requests = {}, limits = {} } = template?.spec?.containers?.[0]?.resources ?? {};
+  const group = (name: string, replicas: number, template: PodTemplate): RayGroupStatus => {
+    const { requests = {}, limits = {} } = template.spec.containers[0]?.resources ?? {};
     return { name, replicas, requests, limits };
   };
-  const workers = Array.isArray(spec.workerGroupSpecs) ? spec.workerGroupSpecs : [];
+  const workers = spec.workerGroupSpecs ?? [];
   return [
     group("head", 1, spec.headGroupSpec.template),
     ...workers.map((it) => group(it.groupName, it.replicas ?? it.minReplicas ?? 0, it.template)),

@@ -22,7 +22,7 @@ import {
 } from "../../runtime/index.js";
 import { createAuthority } from "../../support/certificates.js";
 import { isOwnedBy } from "../client/observe.js";
-import { ANNOTATIONS, annotationOf, CHILD_LABEL, childNames } from "../conventions.js";
+import { ANNOTATIONS, annotationOf, CHILD_LABEL, childNames, hasTemplates } from "../conventions.js";
 import { childMetadata, type Exposure, planExposure, routeName } from "./exposure.js";
 import { COOKIE_KEY, isBindingOf, OAUTH_FINALIZER, oauthBinding } from "./oauth.js";
 import { type Children, hasOAuthProxy, isPrepared, planChildren } from "./plan.js";
@@ -40,7 +40,6 @@ import {
   ChildServices,
   isManaged,
 } from "./views.js";
-import { hasTemplates } from "./webhook.js";
 
 type Cluster = Stored<RayCluster>;
 type Context = ObjectContext<RayCluster>;

@@ -15,14 +15,13 @@ import { MiB } from "../../support/streams.js";
 import { ingressOf, readRayToken, throughIngress } from "../client/access.js";
 import { endpointOf } from "../client/endpoints.js";
 import { isHeadReady } from "../client/status.js";
-import { ANNOTATIONS, annotationOf, dashboardAuthOf, idleTimeoutOf } from "../conventions.js";
+import { ANNOTATIONS, annotationOf, dashboardAuthOf, idleTimeoutOf, hasTemplates } from "../conventions.js";
 import { listJobs } from "../jobs/client.js";
 import { type DashboardAddress, DashboardHttp } from "../jobs/http.js";
 import { hasJobEnded, type Job } from "../jobs/types.js";
 import { kindOfWrapper, wrappedObjects } from "../wrapped.js";
 import type { RaySettings } from "./settings.js";
 import { ChildHttpRoutes, ChildIngresses, ChildRoutes, isManaged } from "./views.js";
-import { hasTemplates } from "./webhook.js";
 
 type Cluster = Stored<RayCluster>;
 type Context = ObjectContext<RayCluster>;

@@ -1,14 +1,14 @@
-import { podTemplatesOf, type RayCluster, RayClusters } from "../../api/ray.js";
+import { type RayCluster, RayClusters } from "../../api/ray.js";
 import { Routes } from "../../api/route.js";
 import { serves } from "../../kube/discovery.js";
 import { admit, admitAs, defineWebhook, type PartEnvironment, type Webhook } from "../../runtime/index.js";
 import { parseDuration } from "../../support/duration.js";
 import { InvalidInputError } from "../../support/errors.js";
-import { valueAt } from "../../support/json.js";
 import {
   ANNOTATIONS,
   annotationOf,
   dashboardAuthOf,
+  hasTemplates,
   MANAGED_LABEL,
   PREPARED_BY_SLIPWAY,
   usesTls,
@@ -103,11 +103,4 @@ function check(cluster: RayCluster, settings: RaySettings): void {
     throw new InvalidInputError(`${ANNOTATIONS.idleTimeout}: give a duration such as 30m, or 0 for never`);
   }
   tenantIngresses(cluster, settings);
-}
-
-/** The schema is checked only after us. What lacks these is left for it to refuse. */
-export function hasTemplates(cluster: RayCluster): boolean {
-  const groups: unknown = cluster.spec?.workerGroupSpecs ?? [];
-  if (!cluster.spec?.headGroupSpec || !Array.isArray(groups) || !groups.every(Boolean)) return false;
-  return podTemplatesOf(cluster.spec).every((template) => Array.isArray(valueAt(template, ["spec", "containers"])));
 }

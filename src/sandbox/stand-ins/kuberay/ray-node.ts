@@ -60,9 +60,6 @@ export async function startRayNode({
     ...(joins ? { address: `${LOOPBACK}:${joins}` } : ofHead),
     "node-ip-address": LOOPBACK,
     "dashboard-agent-listen-port": agent,
-    // Workers that start together would otherwise pick the same names in the head's directory.
-    "raylet-socket-name": join(directory, "raylet.sock"),
-    "plasma-store-socket-name": join(directory, "store.sock"),
     "object-store-memory": 80 * 1024 * 1024,
     // Any free port, where the default range would clash between nodes.
     "min-worker-port": 0,
