@@ -6,7 +6,7 @@ import { RAY_CLUSTER_LABEL, RAY_PORTS, type RayCluster, RayClusters } from "../.
 import { findCondition, isConditionTrue } from "../../kube/conditions.js";
 import { isDeleting, keyOf } from "../../kube/objects.js";
 import { sum } from "../../support/collections.js";
-import { annotationOf, dashboardAuthOf, idleTimeoutOf, PREPARED_BY_SLIPWAY, hasTemplates } from "../conventions.js";
+import { annotationOf, dashboardAuthOf, hasTemplates, idleTimeoutOf, PREPARED_BY_SLIPWAY } from "../conventions.js";
 import { wrappedObjects } from "../wrapped.js";
 import { admissionVerdict, type Verdict } from "./admission.js";
 import { endpointOf, serviceHost } from "./endpoints.js";

@@ -15,7 +15,7 @@ import { MiB } from "../../support/streams.js";
 import { ingressOf, readRayToken, throughIngress } from "../client/access.js";
 import { endpointOf } from "../client/endpoints.js";
 import { isHeadReady } from "../client/status.js";
-import { ANNOTATIONS, annotationOf, dashboardAuthOf, idleTimeoutOf, hasTemplates } from "../conventions.js";
+import { ANNOTATIONS, annotationOf, dashboardAuthOf, hasTemplates, idleTimeoutOf } from "../conventions.js";
 import { listJobs } from "../jobs/client.js";
 import { type DashboardAddress, DashboardHttp } from "../jobs/http.js";
 import { hasJobEnded, type Job } from "../jobs/types.js";

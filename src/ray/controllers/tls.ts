@@ -34,14 +34,14 @@ export function hasCertStep({ initContainers }: PodSpec): boolean {
   return initContainers?.some(({ name }) => name === CERT_CONTAINER) ?? false;
 }
 
-/** Changes `cluster` in place. A group that has the step already is left as it is. */
+/** Changes `cluster` in place. It adds only what is missing, since an apply replaces some of these lists and not others. */
 export function addTls(cluster: RayCluster): void {
   const { spec } = cluster;
   for (const { spec: pod } of podTemplatesOf(spec)) {
     const [ray] = pod.containers;
-    if (!ray || hasCertStep(pod)) continue;
+    if (!ray) continue;
     const isHead = pod === spec.headGroupSpec.template.spec;
-    pod.initContainers = [...(pod.initContainers ?? []), certStep(cluster, ray, isHead)];
+    pod.initContainers = withNamed(pod.initContainers, [certStep(cluster, ray, isHead)]);
     pod.volumes = withNamed(pod.volumes, [
       { name: CA_MOUNT.name, secret: { secretName: childNames(cluster).caSecret } },
       { name: TLS_MOUNT.name, emptyDir: {} },
@@ -88,10 +88,9 @@ function certStep(cluster: RayCluster, ray: Container, isHead: boolean): Contain
   };
 }
 
-/** The list with `additions` at its end, in place of any entries of the same names. */
-export function withNamed<T extends { name: string }>(list: readonly T[] | undefined, additions: readonly T[]): T[] {
-  const kept = list?.filter(({ name }) => !additions.some((addition) => addition.name === name)) ?? [];
-  return [...kept, ...additions];
+/** The list, and after it those of `additions` whose names it lacks. */
+export function withNamed<T extends { name: string }>(list: readonly T[] = [], additions: readonly T[]): T[] {
+  return [...list, ...additions.filter(({ name }) => !list.some((entry) => entry.name === name))];
 }
 
 /** Whether the cluster's pods wait for the CA and the hosts that the operator provides. */

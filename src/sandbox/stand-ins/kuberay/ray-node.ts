@@ -28,9 +28,12 @@ export interface RayNode {
 // `ray start` swaps a loopback `--node-ip-address` for the machine's outward address and then listens on every
 // interface. The variable that stops this also makes it refuse to start a worker, so a worker is started through this.
 const WORKER_ON_LOOPBACK = `
-from ray._private import ray_constants, services
+import os
+from ray._private import node, ray_constants, services
 ray_constants.ENABLE_RAY_CLUSTER = True
 services.get_node_ip_address = lambda *_, **__: "${LOOPBACK}"
+# Workers that start together would pick the same socket names in the head's directory.
+node.Node._prepare_socket_file = lambda _, path, default_prefix: os.path.abspath(default_prefix + ".sock")
 from ray.scripts.scripts import main
 main()
 `;
