@@ -20,7 +20,7 @@ import { isDeleting, keyOf, type Stored } from "../kube/objects.js";
 import { timestamp } from "../kube/time.js";
 import { byRank } from "../placement/order.js";
 import { type Context, type Result, requeueAt } from "../runtime/index.js";
-import { mapConcurrently } from "../support/async.js";
+import { breather, mapConcurrently } from "../support/async.js";
 import { sameJson } from "../support/json.js";
 import { CATALOG_MS, CATALOG_RETRY_MS } from "./backends/registry.js";
 import type { Buyer } from "./buyer.js";
@@ -47,6 +47,7 @@ export class BrokerPass {
   readonly #context: Context;
   readonly #settings: CapacitySettings;
   readonly #buyer: Buyer;
+  readonly #breathe: () => Promise<void> | undefined;
   /** Why the owners that got nothing did not, by uid. */
   readonly #denials = new Map<string, GrantSummary>();
   readonly #failed = new Set<Owner>();
@@ -57,6 +58,7 @@ export class BrokerPass {
     this.#context = context;
     this.#settings = settings;
     this.#buyer = buyer;
+    this.#breathe = breather(context.signal);
   }
 
   /** `leftAlone` are uids of owners that exist but must be left alone. */
@@ -111,7 +113,7 @@ export class BrokerPass {
       const live = await client.find(kind, owner).catch((error: unknown) => {
         if (!(error instanceof MissingApiError)) throw error;
       });
-      if (live?.metadata.uid === owner.uid && live.metadata.finalizers?.includes(MACHINES_FINALIZER)) return;
+      if (live?.metadata.uid === owner.uid && live.metadata.finalizers?.length) return;
     }
     await client.delete(MachineGrants, grant);
   }
@@ -138,7 +140,7 @@ export class BrokerPass {
   async #report(owner: Owner): Promise<void> {
     const grant = this.#grantOf(owner);
     const shown = grantSummary(owner.object);
-    const summary = this.#denials.get(owner.ref.uid) ?? (grant ? summarize(grant) : afterwards(shown));
+    const summary = this.#denials.get(owner.ref.uid) ?? (grant ? summarize(grant) : afterwards(owner, shown));
     const { since: _since, ...before } = shown ?? {};
     await owner.answer?.(this.#context, grant, summary);
 
@@ -173,6 +175,7 @@ export class BrokerPass {
 
   async #guarded(owner: Owner | undefined, work: () => Promise<void>): Promise<void> {
     if (owner && this.#failed.has(owner)) return;
+    await this.#breathe();
     try {
       await work();
     } catch (error) {
@@ -197,8 +200,9 @@ export class BrokerPass {
 }
 
 /** What an owner without a grant is left with. */
-function afterwards(shown: GrantSummary | undefined): GrantSummary | undefined {
-  if (!shown?.attempt) return undefined;
+function afterwards({ answer }: Owner, shown: GrantSummary | undefined): GrantSummary | undefined {
+  // A refusal that was passed on as an answer has stopped the owner, so it is still the news.
+  if (!shown || !(shown.attempt || (answer && shown.phase === "Failed"))) return undefined;
   const { phase, reason, message, attempt } = shown;
   if (phase === "Failed") return { phase, reason, message, attempt };
   return { phase: "Released", reason: "NotNeeded", message: "The machines have been given back.", attempt };

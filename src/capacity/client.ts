@@ -4,7 +4,7 @@ import { KUEUE_VERSIONS } from "../api/kueue.js";
 import { MachineGrants } from "../api/machine-grant.js";
 import type { KubeClient } from "../kube/client.js";
 import { firstServed } from "../kube/discovery.js";
-import { isForbidden } from "../kube/errors.js";
+import { ifVisible, isForbidden } from "../kube/errors.js";
 import type { Kind } from "../kube/kind.js";
 import { summarize } from "./summary.js";
 
@@ -33,8 +33,9 @@ export function machinesClient(client: KubeClient): MachinesClient {
   return {
     async list({ allNamespaces } = {}): Promise<HeldMachines[]> {
       const namespace = allNamespaces ? undefined : client.namespace;
-      const holdings = await fromLedger(client, namespace).catch((error: unknown) => {
-        if (isForbidden(error)) return fromOwners(client, namespace);
+      const holdings = await fromLedger(client, namespace).catch(async (error: unknown) => {
+        const visible = isForbidden(error) && (await fromOwners(client, namespace));
+        if (visible) return visible;
         throw error;
       });
       return holdings.flatMap(rowsOf).sort((a, b) => a.heldSince.localeCompare(b.heldSince));
@@ -49,18 +50,22 @@ async function fromLedger(client: KubeClient, only: string | undefined): Promise
   });
 }
 
-async function fromOwners(client: KubeClient, namespace: string | undefined): Promise<Holding[]> {
+/** Undefined if the caller may list no kind of owner. */
+async function fromOwners(client: KubeClient, namespace: string | undefined): Promise<Holding[] | undefined> {
   const versions: Kind[][] = [[AppWrappers], KUEUE_VERSIONS.map(({ Workloads }) => Workloads)];
   const lists = await Promise.all(
     versions.map(async (candidates) => {
       const kind = await firstServed(client, candidates);
-      return kind ? client.list(kind, { namespace, metadataOnly: true }) : [];
+      return kind && ifVisible(client.list(kind, { namespace, metadataOnly: true }));
     }),
   );
-  return lists.flat().map((object) => ({
-    owner: { kind: object.kind, namespace: object.metadata.namespace ?? "", name: object.metadata.name },
-    summary: grantSummary(object),
-  }));
+  if (!lists.some(Boolean)) return undefined;
+  return lists
+    .flatMap((list) => list ?? [])
+    .map((object) => ({
+      owner: { kind: object.kind, namespace: object.metadata.namespace ?? "", name: object.metadata.name },
+      summary: grantSummary(object),
+    }));
 }
 
 function rowsOf({ owner, summary }: Holding): HeldMachines[] {

@@ -1,5 +1,4 @@
 // Decides, one wrapper at a time, which may start. It writes nothing itself: see decisions.ts.
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { hasFinished } from "../api/appwrapper.js";
 import { isEnding, isReady, type MachineGrant } from "../api/machine-grant.js";
 import { ResourceQuotas } from "../api/quota.js";
@@ -12,6 +11,7 @@ import { pinGroups } from "../placement/pinning.js";
 import { quotaShortfall } from "../placement/quota.js";
 import { INSUFFICIENT } from "../placement/shortfall.js";
 import { type CacheReader, type Context, type Result, requeueAt } from "../runtime/index.js";
+import { breather } from "../support/async.js";
 import { backoffDelay } from "../support/backoff.js";
 import { getOrCreate } from "../support/collections.js";
 import { sameJson } from "../support/json.js";
@@ -26,8 +26,8 @@ import { AccessChecks, grantOf, NodeView, podsByNode, podsOf, type Wrapper, Wrap
 
 /** Room stays promised this long to pods that their controller has not created. They may never come. */
 const PROMISE_MS = 5 * 60_000;
-/** The longest that a pass keeps the event loop to itself, and spends on reasons that are merely old. */
-const SLICE_MS = 20;
+/** The longest that a pass spends on reasons that are merely old. */
+const REFRESH_MS = 20;
 
 interface Entry {
   readonly key: string;
@@ -96,7 +96,7 @@ export class Dispatcher {
     }
 
     const dueAt = [...this.#starters.values()].reduce((at, { expiresAt }) => Math.min(at, expiresAt), Infinity);
-    const refreshUntil = performance.now() + SLICE_MS;
+    const refreshUntil = performance.now() + REFRESH_MS;
     const pass: Pass = { context, settings, now, dueAt, refreshUntil, grown: this.#room.settle(), misfits: new Set() };
     if (settings.dynamicPriority) for (const entry of this.#waiting) entry.rank = rankOf(entry.wrapper, now);
     for (const entry of [...this.#waiting].sort((a, b) => byRank(a.rank, b.rank))) {
@@ -265,15 +265,4 @@ function nextAutoscalerTurn({ status }: Wrapper, backoffMs: number): number {
   if (!requeued?.lastTransitionMicroTime) return 0;
   const delay = backoffDelay({ firstMs: backoffMs, maxMs: 64 * backoffMs }, status?.numberOfRequeueings || 1);
   return Date.parse(requeued.lastTransitionMicroTime) + delay;
-}
-
-/** Returns a function to await in a long loop, which lets watches and webhooks run now and then. */
-function breather(signal: AbortSignal): () => Promise<void> | undefined {
-  let since = performance.now();
-  const yieldTurn = async (): Promise<void> => {
-    await nextTurn();
-    signal.throwIfAborted();
-    since = performance.now();
-  };
-  return () => (performance.now() - since > SLICE_MS ? yieldTurn() : undefined);
 }

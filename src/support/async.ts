@@ -105,3 +105,14 @@ export async function mapConcurrently<T, R>(
   if (failures.length > 0) throw failures[0];
   return results;
 }
+
+/** Returns a function to await in a long loop. Every 20 ms it lets I/O in, and throws if `signal` has aborted. */
+export function breather(signal: AbortSignal): () => Promise<void> | undefined {
+  let since = performance.now();
+  const yieldTurn = async (): Promise<void> => {
+    await new Promise((resolve) => setImmediate(resolve));
+    signal.throwIfAborted();
+    since = performance.now();
+  };
+  return () => (performance.now() - since > 20 ? yieldTurn() : undefined);
+}

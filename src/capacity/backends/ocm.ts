@@ -113,7 +113,7 @@ export function ocmBackend({ ocm, identity, signal, nodesWith, remember }: OcmBa
       return {
         machines,
         note: message ? { reason: "Booting", message } : undefined,
-        pollMs: hosted ? BOOT_POLL_MS : undefined,
+        pollMs: hosted || grant.adopted ? BOOT_POLL_MS : undefined,
       };
     },
 

@@ -68,7 +68,7 @@ it.for(BACKENDS.map((backend, index) => ({ ...backend, seed: SEED * 100 + index 
   async (backend, context) => {
     await backend.connect?.(box);
     const [stock, user] = [await backend.stock(box), await wrapperUser(box, context)];
-    const timing = { maxMachines: LIMIT, provisioningTimeout: "2s", retryDelay: "1ms", retries: 1000 };
+    const timing = { maxMachines: LIMIT, provisioningTimeout: "5s", retryDelay: "1ms", retries: 1000 };
     const settings = part.settings.parse({
       ...(box.ocm.operatorSettings().capacity as object),
       ...backend.settings,
