@@ -5,7 +5,7 @@ import { requireKind } from "../../kube/discovery.js";
 import { ApiError, isConflict } from "../../kube/errors.js";
 import { InvalidInputError } from "../../support/errors.js";
 import { isV1beta2 } from "../wrapped.js";
-import { MAX_CLUSTER_NAME, planCluster, type Way } from "./manifests.js";
+import { MAX_CLUSTER_NAME, type Plan, planCluster, type Way } from "./manifests.js";
 import { findHeld, type Held } from "./observe.js";
 import { readOptions } from "./options.js";
 import { checkName } from "./shape.js";
@@ -42,10 +42,12 @@ export async function launchCluster(client: KubeClient, input: unknown, mode: Wr
     throw new ApiError(409, "AlreadyExists", `Ray cluster "${name}" already exists in namespace ${namespace}`, hint);
   }
   const way = await discoverWay(client, namespace, current ? keeping(current, options) : options);
-  const { kind, object, launch } = planCluster(options, namespace, way);
+  const plan = planCluster(options, namespace, way);
+  const { kind, object, launch } = plan;
   if (!current && (await client.find(kind, object))) {
     throw new ApiError(409, "AlreadyExists", `${kind.kind} "${name}" already exists, and holds something else`);
   }
+  if (!held.live) await checkHeld(client, plan);
   // Applied even when new: fields that were set by a create would conflict with the next apply.
   const { force = false, dryRun } = mode;
   await client.apply(kind, object, { fieldManager: FIELD_MANAGER, force, dryRun }).catch((error: unknown) => {
@@ -53,6 +55,11 @@ export async function launchCluster(client: KubeClient, input: unknown, mode: Wr
     throw new ApiError(409, error.reason, error.message, "Someone else set those fields. Take them over with --force.");
   });
   return launch;
+}
+
+/** A wrapper's content meets the API server only after its machines were bought, so we ask about it first. */
+export async function checkHeld(client: KubeClient, { held }: Plan): Promise<void> {
+  if (held) await client.create(held.kind, held.object, { dryRun: true });
 }
 
 function checked(input: unknown): RayClusterOptions {

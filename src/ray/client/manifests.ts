@@ -25,6 +25,8 @@ export interface Plan {
   readonly kind: Kind;
   readonly object: Manifest;
   readonly launch: RayLaunch;
+  /** What `object` holds, if it is a wrapper. */
+  readonly held?: { readonly kind: Kind; readonly object: Manifest } | undefined;
 }
 
 export const MAX_CLUSTER_NAME = 53;
@@ -77,7 +79,7 @@ export function planWorkload<T extends KubeObject>(
   const plan = <O extends KubeObject>(outer: Kind<O>, content: O): Plan => {
     const written = manifest(outer, content);
     const launch = { name, namespace: namespace ?? "", via, queue: way.queue, manifest: written };
-    return { kind: outer, object: written, launch };
+    return { kind: outer, object: written, launch, held: way.wrapper && { kind, object: manifest(kind, object) } };
   };
   if (!way.wrapper) {
     const labels = { ...object.metadata.labels, ...queueLabels };

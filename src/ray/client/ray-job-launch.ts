@@ -11,6 +11,7 @@ import { formatBytes, MiB } from "../../support/streams.js";
 import { packageOf } from "../jobs/packages.js";
 import { isRemote, resolveRuntimeEnv } from "../jobs/runtime-env.js";
 import { clusterMarks } from "./cluster-spec.js";
+import { checkHeld } from "./launch.js";
 import { type Plan, placedSpec, planWorkload } from "./manifests.js";
 import { findHeld } from "./observe.js";
 import { readOptions } from "./options.js";
@@ -50,6 +51,7 @@ export async function launchRayJob(client: KubeClient, options: RayJobOptions, d
     { ...options, namespace },
     withFiles,
   );
+  await checkHeld(client, plan);
   const created = await client.create(plan.kind, plan.object, { dryRun });
   if (!files || dryRun) return plan.launch;
 

@@ -1,9 +1,13 @@
 import { mkdir, mkdtemp, rm, symlink, truncate, writeFile } from "node:fs/promises";
+import { createServer } from "node:http";
+import { connect } from "node:net";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { pipeline } from "node:stream";
 import { unzipSync } from "fflate";
-import { afterEach, beforeEach, describe, expect, it } from "vitest";
+import { afterEach, beforeEach, describe, expect, it, vi } from "vitest";
 import { startJobsApi } from "../../../test/support/jobs-api.js";
+import { listen } from "../../support/server.js";
 import { connectJobs } from "./client.js";
 import { readDirectory } from "./local-files.js";
 import type { Jobs } from "./types.js";
@@ -94,6 +98,30 @@ describe("submitting", () => {
     expect((await jobs.get("a/b?c")).id).toBe("a/b?c");
     await expect(jobs.delete("..")).rejects.toThrow("is not a job id");
   });
+});
+
+it("goes through the proxy that the environment names", async ({ onTestFinished }) => {
+  let tunnels = 0;
+  const proxy = createServer().on("connect", (_request, socket) => {
+    tunnels++;
+    const upstream = connect(api.port, "127.0.0.1", () => socket.write("HTTP/1.1 200 OK\r\n\r\n"));
+    pipeline(socket, upstream, socket, () => {});
+  });
+  const port = await listen(proxy, { host: "127.0.0.1", port: 0 }, "a proxy");
+  const variables = {
+    npm_config_http_proxy: `http://127.0.0.1:${port}`,
+    http_proxy: `http://127.0.0.1:${port}`,
+    npm_config_no_proxy: "none",
+    no_proxy: "none",
+  };
+  for (const [name, value] of Object.entries(variables)) vi.stubEnv(name, value);
+  onTestFinished(() => {
+    vi.unstubAllEnvs();
+    proxy.close();
+  });
+  // The stand-in's own address, in a spelling that does not count as local.
+  jobs = await connectJobs({ address: `http://[::ffff:127.0.0.1]:${api.port}`, token: "secret" });
+  expect([await jobs.rayVersion(), tunnels]).toEqual(["2.55.1", 1]);
 });
 
 describe("following a job", () => {

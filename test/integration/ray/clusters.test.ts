@@ -5,16 +5,17 @@ import { readFile, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, it } from "vitest";
 import { AppWrappers } from "../../../src/api/appwrapper.js";
-import { ConfigMaps, Secrets, secretValue } from "../../../src/api/core.js";
+import { ConfigMaps, Nodes, Secrets, secretValue } from "../../../src/api/core.js";
 import { Ingresses, NetworkPolicies } from "../../../src/api/networking.js";
 import { RayClusters, RayJobs } from "../../../src/api/ray.js";
 import { Routes } from "../../../src/api/route.js";
 import { childNames } from "../../../src/ray/conventions.js";
+import { issueCertificate } from "../../../src/support/certificates.js";
 import { packagePath } from "../../../src/support/package.js";
 import { runCli, scratchDirectory, uniqueName, useSandbox } from "../../support/index.js";
 import { PODS_ONLY, rayUser, serveDashboard, TINY } from "./fixtures.js";
 
-const sandbox = useSandbox({ parts: ["ray", "queue"] });
+const sandbox = useSandbox({ parts: ["ray", "queue", "capacity"] });
 
 describe.concurrent("a cluster", () => {
   it("gets CodeFlare's default sizes and token auth, and bad options store nothing", async (context) => {
@@ -22,7 +23,9 @@ describe.concurrent("a cluster", () => {
     const { ray, client, ref, names } = await rayUser(sandbox, context);
     await expect(ray.apply({ name: "n".repeat(54) })).rejects.toThrow("at most 53");
     await expect(ray.apply({ name: "a", localQueue: "none" })).rejects.toThrow("localQueue:");
-    await expect(ray.apply({ ...TINY, name: "a", auth: "oauth" })).rejects.toThrow("rayDashboardOAuthEnabled");
+    await expect(ray.apply({ ...TINY, name: "a", auth: "oauth", via: "appwrapper" })).rejects.toThrow(
+      "rayDashboardOAuthEnabled",
+    );
     await expect(ray.apply({ ...TINY, name: "a", ingressDomain: "x.example" })).rejects.toThrow("ray.allowed.domains");
     await ray.up({ name: "a", via: "plain" }, { dryRun: true });
     expect([await names(RayClusters), await names(AppWrappers)]).toEqual([[], []]);
@@ -120,9 +123,17 @@ describe.concurrent("a cluster", () => {
     expect((await stat(first.key)).mode & 0o777).toBe(0o600);
     expect(await issue()).toEqual(first);
 
+    const secret = await client.get(Secrets, ref(childNames(await client.get(RayClusters, ref("a"))).caSecret));
+    const authority = { cert: secretValue(secret, "ca.crt") as string, key: secretValue(secret, "ca.key") as string };
+    const expired = await issueCertificate({ commonName: "a", lifetimeMs: -1000 }, authority);
+    await writeFile(first.key, expired.key);
+    await writeFile(first.key.replace(/key$/, "crt"), expired.cert);
+    const renewed = await issue();
+    expect(renewed.serial).not.toBe(new X509Certificate(expired.cert).serialNumber);
+
     await client.delete(RayClusters, ref("a"));
     await expect.poll(() => names(Secrets)).toEqual([]);
-    expect((await issue()).serial).not.toBe(first.serial);
+    expect((await issue()).serial).not.toBe(renewed.serial);
     await ray.down("a");
     expect(existsSync(first.key)).toBe(false);
   });
@@ -207,6 +218,30 @@ describe.concurrent("the command line", () => {
       code: 1,
       stderr: expect.stringContaining('no Ray cluster "x"'),
     });
+  });
+});
+
+describe("the example cluster", () => {
+  it("gets its machines, says how it starts and when it idles out, and gives them back", async (context) => {
+    const { expect } = context;
+    const user = await rayUser(sandbox, context);
+    const up = await user.cli([
+      "ray",
+      "up",
+      "-f",
+      packagePath("examples/ray/cluster.yaml"),
+      "--wait",
+      "--no-dashboard-check",
+    ]);
+    expect(up, up.stderr).toMatchObject({ code: 0, stdout: expect.stringContaining("3 of 3 ready") });
+    expect(up.stderr).toMatch(/in a v1beta1 AppWrapper.*taken down after 30m.* ready /s);
+    expect((await user.cli(["ray", "list"])).stdout).toMatch(/^training +Ready +3\/3 +appwrapper/m);
+
+    const { uid } = (await user.client.get(AppWrappers, user.ref("training"))).metadata;
+    const bought = () => sandbox.admin.list(Nodes, { labelSelector: `slipway.dev/owner=${uid}` });
+    expect(await bought()).toHaveLength(4);
+    expect((await user.cli(["ray", "down", "training"])).code).toBe(0);
+    await expect.poll(bought).toEqual([]);
   });
 });
 

@@ -1,12 +1,20 @@
 // The operator's side on OpenShift: what it touches, and the OAuth proxy.
+
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { describe, it } from "vitest";
-import { Secrets, ServiceAccounts, Services, secretData } from "../../../src/api/core.js";
+import { ConfigMaps, Secrets, ServiceAccounts, Services, secretData } from "../../../src/api/core.js";
+import { Pods } from "../../../src/api/pod.js";
 import { type RayCluster, RayClusters } from "../../../src/api/ray.js";
 import { ClusterRoleBindings } from "../../../src/api/rbac.js";
 import { Routes } from "../../../src/api/route.js";
+import { KubeClient } from "../../../src/kube/client.js";
+import { Transport } from "../../../src/kube/transport.js";
 import { renderCluster } from "../../../src/ray/client/launch.js";
+import { createRay } from "../../../src/ray/client.js";
 import { childNames } from "../../../src/ray/conventions.js";
-import { useSandbox } from "../../support/index.js";
+import { scratchDirectory, useSandbox } from "../../support/index.js";
+import { startJobsApi } from "../../support/jobs-api.js";
 import { PODS_ONLY, rayUser, TINY } from "./fixtures.js";
 
 const sandbox = useSandbox({ parts: ["ray"], settings: { ray: { rayDashboardOAuthEnabled: true } } });
@@ -69,6 +77,53 @@ describe("the operator", () => {
     expect(await names(Routes)).toEqual(["ray-dashboard-a", "rayclient-a"]);
     expect(await client.get(Routes, own)).toMatchObject({ spec: own.spec });
     expect((await client.get(RayClusters, stranger)).metadata.annotations).toBeUndefined();
+  });
+
+  it("reports a refused Route with its reason, and lets the head start without that host", async (context) => {
+    const { expect } = context;
+    const [user, other] = [await rayUser(sandbox, context), await rayUser(sandbox, context)];
+    const spec = {
+      host: `rayclient-a-${user.namespace}.apps.sandbox.localhost`,
+      to: { kind: "Service", name: "x" },
+    } as const;
+    const claim = await sandbox.admin.create(Routes, { metadata: other.ref("claim"), spec });
+    await expect.poll(async () => (await sandbox.admin.get(Routes, claim)).status).toBeDefined();
+    await user.ray.up({ ...TINY, name: "a" });
+    const refused = {
+      reason: "RouteRefused",
+      message: expect.stringContaining("HostAlreadyClaimed"),
+      clientUrl: undefined,
+    };
+    await expect.poll(() => user.ray.status("a")).toMatchObject(refused);
+    await expect
+      .poll(async () => (await sandbox.admin.find(ConfigMaps, user.ref("a-tls-hosts")))?.data)
+      .toEqual({ hosts: "" });
+  });
+
+  it("is reached with a Kubernetes token only where Ray checks those, and only over verified TLS", async (context) => {
+    const { expect } = context;
+    const user = await rayUser(sandbox, context);
+    await user.ray.up({ ...TINY, name: "a" });
+    await user.ray.waitReady("a", PODS_ONLY);
+    const { connection } = user.client;
+    // The API server goes by the client certificate, so any token will do beside it.
+    const withToken = new KubeClient(new Transport({ ...connection, user: { ...connection.user, token: "mine" } }));
+    context.onTestFinished(() => withToken.close());
+    const api = await startJobsApi("mine");
+    context.onTestFinished(api.close);
+    for (const pod of await sandbox.admin.list(Pods, { namespace: user.namespace }))
+      sandbox.network.publish(pod, { 8265: api.port });
+    const ask = async (options = {}) => (await createRay(withToken).jobs("a", options)).rayVersion();
+
+    await expect(ask()).rejects.toMatchObject({ name: "DashboardError", status: 403 });
+    await user.client.patch(RayClusters, user.ref("a"), { spec: { authOptions: { enableK8sTokenAuth: true } } });
+    expect(await ask()).toBe("2.55.1");
+    expect((await createRay(withToken).dashboard("a")).token).toBeUndefined();
+
+    const caFile = join(scratchDirectory(), "other-ca.crt");
+    await writeFile(caFile, sandbox.ca);
+    await expect(ask({ caFile })).rejects.toMatchObject({ hint: expect.stringContaining("--ca-file") });
+    await expect(user.ray.waitReady("a", { caFile })).rejects.toMatchObject({ name: "DashboardError" });
   });
 
   it("with manageAll, protects another SDK's cluster but adds no second copy of what a 2023 cluster brings", async (context) => {
