@@ -69,6 +69,10 @@ export const isAlreadyExists = (error: unknown): boolean =>
 /** The object changed since it was read. */
 export const isConflict = (error: unknown): boolean => hasStatus(error, 409) && !isAlreadyExists(error);
 
+/** The namespace is being deleted, and takes no new objects. */
+export const isNamespaceTerminating = (error: unknown): boolean =>
+  hasStatus(error, 403) && messageOf(error).endsWith("because it is being terminated");
+
 /** Whether the same request may succeed later with nothing changed. */
 export function isTransient(error: unknown): boolean {
   if (error instanceof ApiError) return error.status >= 500 || hasStatus(error, 408, 429) || isConflict(error);

@@ -22,7 +22,8 @@ import {
 } from "../../runtime/index.js";
 import { createAuthority } from "../../support/certificates.js";
 import { isOwnedBy } from "../client/observe.js";
-import { ANNOTATIONS, annotationOf, CHILD_LABEL, childNames, hasTemplates } from "../conventions.js";
+import { annotationOf, CHILD_LABEL, childNames, hasTemplates } from "../conventions.js";
+import { annotate } from "./annotate.js";
 import { childMetadata, type Exposure, planExposure, routeName } from "./exposure.js";
 import { COOKIE_KEY, isBindingOf, OAUTH_FINALIZER, oauthBinding } from "./oauth.js";
 import { type Children, hasOAuthProxy, isPrepared, planChildren } from "./plan.js";
@@ -142,12 +143,9 @@ async function converge(cluster: Cluster, plan: readonly Children[], { cache, ap
   return isBlocked;
 }
 
-/** KubeRay owns the status, so the outcome goes in an annotation, where a waiting client reads it. */
+/** A waiting client reads this to learn whether a URL is still to come. */
 async function reportExposure(cluster: Cluster, { dashboard }: Exposure, { client, events }: Context): Promise<void> {
   const outcome = typeof dashboard === "string" ? dashboard : `None: ${dashboard.message}`;
-  if (annotationOf(cluster, "exposure") === outcome) return;
-  const annotations = { [ANNOTATIONS.exposure]: outcome };
-  await client.patch(RayClusters, cluster, { metadata: { uid: cluster.metadata.uid, annotations } });
-  if (typeof dashboard === "string") return;
+  if (!(await annotate(client, cluster, "exposure", outcome)) || typeof dashboard === "string") return;
   events.warning(cluster, dashboard.reason, `The dashboard is not exposed: ${dashboard.message}`);
 }

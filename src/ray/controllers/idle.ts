@@ -15,11 +15,12 @@ import { MiB } from "../../support/streams.js";
 import { ingressOf, readRayToken, throughIngress } from "../client/access.js";
 import { endpointOf } from "../client/endpoints.js";
 import { isHeadReady } from "../client/status.js";
-import { ANNOTATIONS, annotationOf, dashboardAuthOf, hasTemplates, idleTimeoutOf } from "../conventions.js";
+import { annotationOf, dashboardAuthOf, hasTemplates, idleTimeoutOf } from "../conventions.js";
 import { listJobs } from "../jobs/client.js";
 import { type DashboardAddress, DashboardHttp } from "../jobs/http.js";
 import { hasJobEnded, type Job } from "../jobs/types.js";
 import { kindOfWrapper, wrappedObjects } from "../wrapped.js";
+import { annotate } from "./annotate.js";
 import type { RaySettings } from "./settings.js";
 import { ChildHttpRoutes, ChildIngresses, ChildRoutes, isManaged } from "./views.js";
 
@@ -63,10 +64,7 @@ export function idleController({ settings }: PartEnvironment<RaySettings>): Cont
       const remainingMs = since === undefined || !isUp ? Number.POSITIVE_INFINITY : since + timeoutMs - Date.now();
       if (remainingMs <= 0) return takeDown(cluster, timeoutMs ?? 0, context);
       const record = since === undefined ? undefined : new Date(since).toISOString();
-      if (record !== recorded) {
-        const annotations = { [ANNOTATIONS.idleSince]: record ?? null };
-        await context.client.patch(RayClusters, cluster, { metadata: { uid: cluster.metadata.uid, annotations } });
-      }
+      await annotate(context.client, cluster, "idleSince", record);
       return isUp ? requeueAfter(Math.min(Math.max(timeoutMs / 4, 250), 60_000, remainingMs)) : undefined;
     },
   });

@@ -1,5 +1,5 @@
 import type { KubeClient } from "../../kube/client.js";
-import { isConflict } from "../../kube/errors.js";
+import { isConflict, isNamespaceTerminating } from "../../kube/errors.js";
 import { openScope, unlessAborted } from "../../support/async.js";
 import { sum } from "../../support/collections.js";
 import { formatDuration } from "../../support/duration.js";
@@ -114,6 +114,10 @@ export class Workers {
     if (isConflict(error)) {
       // Someone else wrote first. That is routine, and the watch is about to bring their version.
       log.debug({ error }, "conflict; retrying");
+      this.#count("requeue");
+    } else if (isNamespaceTerminating(error)) {
+      // The object is about to go with its namespace. Nobody should be paged for that.
+      log.debug({ error }, "the namespace is being deleted");
       this.#count("requeue");
     } else {
       log.error({ error }, "reconcile failed");
