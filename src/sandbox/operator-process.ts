@@ -1,3 +1,4 @@
+import { existsSync, readFileSync } from "node:fs";
 import { toYaml } from "../support/documents.js";
 import { writeAtomically } from "../support/files.js";
 import { isRecord, type JsonObject } from "../support/json.js";
@@ -33,9 +34,12 @@ export function mergeSettings(...layers: ReadonlyArray<JsonObject | undefined>):
 export class OperatorProcess {
   readonly launch: OperatorLaunch;
   #child: Child | undefined;
+  /** How much of the log file is from earlier deployments. */
+  readonly #inherited: number;
 
   constructor(launch: OperatorLaunch) {
     this.launch = launch;
+    this.#inherited = existsSync(launch.logFile) ? readFileSync(launch.logFile, "utf8").length : 0;
   }
 
   get running(): boolean {
@@ -96,7 +100,7 @@ export class OperatorProcess {
 
   /** All that it has logged, over restarts. */
   log(): string {
-    return this.#child?.log() ?? "";
+    return this.#child?.log().slice(this.#inherited) ?? "";
   }
 
   async metrics(): Promise<string> {
