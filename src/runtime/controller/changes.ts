@@ -20,6 +20,8 @@ export interface EnsureOptions {
   /** Set no owner reference: for an object in another namespace, or a cluster-scoped one with a namespaced owner. */
   readonly unowned?: boolean;
   readonly fieldManager?: string;
+  /** Replace the object instead of applying it. Apply cannot remove what another program once set. */
+  readonly replace?: boolean;
 }
 
 export type Change =
@@ -60,7 +62,7 @@ export async function applyChanges(
 async function ensureObject(
   client: KubeClient,
   cache: CacheReader,
-  { view, object, adopt, fieldManager }: Change & { action: "ensure" },
+  { view, object, adopt, fieldManager, replace }: Change & { action: "ensure" },
   owner: Stored<KubeObject> | undefined,
 ): Promise<void> {
   if (owner?.metadata.namespace && owner.metadata.namespace !== object.metadata.namespace) {
@@ -74,22 +76,37 @@ async function ensureObject(
   const cached = (): Stored<KubeObject> | undefined => (cache.has(view) ? cache.get(view, object) : undefined);
   const known = cached();
   if (known && producedBy.get(known) === fingerprint) return;
-  // A view may hide the object, or the fields that say whose it is.
-  const isWhole = known && !view.keep && !view.scope?.metadataOnly;
-  const existing = isWhole ? known : await client.find(view, object);
+  // A view may hide the object, or the fields that say whose it is. A create needs no look: it fails on a stranger.
+  const { labels, fields, metadataOnly } = view.scope ?? {};
+  const showsAll = cache.has(view) && !view.keep && !metadataOnly && (known || (replace && !labels && !fields));
+  const existing = showsAll ? known : await client.find(view, object);
 
   if (existing && owner && !isControlledBy(existing, owner) && !adopt?.(existing)) {
     throw new NotOwnedError(`${view.kind} ${keyOf(object)} already exists and does not belong to this ${owner.kind}`);
   }
-  // With the uid, apply cannot bring back an object that was deleted a moment ago, nor take a stranger's new one.
+  const write = replace ? overwrite : serverSideApply;
   const { metadata } =
     existing && containsJson(existing, wanted)
       ? existing
-      : await client.apply(
-          view,
-          { ...wanted, metadata: { ...wanted.metadata, uid: existing?.metadata.uid } },
-          { fieldManager },
-        );
+      : await write(client.with({ fieldManager }), view, wanted, existing);
   const result = cached();
-  if (result?.metadata.resourceVersion === metadata.resourceVersion) producedBy.set(result, fingerprint);
+  if (result && result.metadata.resourceVersion === metadata.resourceVersion) producedBy.set(result, fingerprint);
+}
+
+// With the uid, apply cannot bring back an object that was deleted a moment ago, nor take a stranger's new one.
+function serverSideApply(
+  client: KubeClient,
+  view: View,
+  wanted: KubeObject,
+  existing?: KubeObject,
+): Promise<KubeObject> {
+  return client.apply(view, { ...wanted, metadata: { ...wanted.metadata, uid: existing?.metadata.uid } });
+}
+
+function overwrite(client: KubeClient, view: View, wanted: KubeObject, existing?: KubeObject): Promise<KubeObject> {
+  if (!existing) return client.create(view, wanted);
+  const [before, after] = [existing.metadata, wanted.metadata];
+  const labels = { ...before.labels, ...after.labels };
+  const annotations = { ...before.annotations, ...after.annotations };
+  return client.replace(view, { ...wanted, metadata: { ...before, ...after, labels, annotations } });
 }
