@@ -130,6 +130,7 @@ export interface Pod extends KubeObject {
     phase?: string;
     reason?: string;
     message?: string;
+    qosClass?: string;
     podIP?: string;
     hostIP?: string;
     startTime?: string;

@@ -11,6 +11,8 @@ export const LACKS_ROOM = [
   "UntoleratedTaint",
   /** No usable node meets its selector or affinity. */
   "NoMatchingNode",
+  /** A node has room, but its kubelet demands one NUMA zone, and none is enough. */
+  "NoNumaZone",
   "WaitingForMachines",
 ] as const;
 

@@ -4,6 +4,7 @@ import { type Amounts, addTo } from "./amounts.js";
 import { bySize, type PodGroup } from "./demand.js";
 import { type NodeRoom, podsThatFit } from "./node-fit.js";
 import { explainShortfall } from "./shortfall.js";
+import { alignedRequests } from "./zone-room.js";
 
 /** Room taken on one node. */
 export interface Seat {
@@ -51,11 +52,17 @@ function placeInOrder(
     let missing = group.count;
     for (const room of rooms) {
       if (missing === 0) break;
-      const count = Math.min(missing, podsThatFit(group, room, owner));
-      if (count === 0) continue;
-      addTo(room.free, group.requests, -count);
-      seats.push({ room, requests: group.requests, count });
-      missing -= count;
+      let wanted = Math.min(missing, podsThatFit(group, room, owner));
+      while (wanted > 0) {
+        const requests = alignedRequests(group, room);
+        if (typeof requests === "string") break;
+        // Each pod changes which zone the next one gets.
+        const count = room.node.topology ? 1 : wanted;
+        addTo(room.free, requests, -count);
+        seats.push({ room, requests, count });
+        missing -= count;
+        wanted -= count;
+      }
     }
     if (missing > 0) return { seats, stuck: { group, missing } };
   }

@@ -1,4 +1,4 @@
-// Whether one node takes the pods of one group. A new rule about a single node belongs in `podsThatFit`.
+// Whether one node takes the pods of one group.
 import type { Node, Taint } from "../api/core.js";
 import { OWNER_LABEL } from "../api/machine-grant.js";
 import type { NodeSelectorTerm, Toleration } from "../api/pod.js";
@@ -7,6 +7,7 @@ import type { StringMap } from "../kube/objects.js";
 import { meetsRequirement } from "../kube/selector.js";
 import { type Amounts, amountsOf, timesWithin } from "./amounts.js";
 import type { Constraints, PodGroup } from "./demand.js";
+import type { Topology } from "./topology.js";
 
 /** All that placement needs of a Node. A heartbeat changes none of it. */
 export interface NodeFacts {
@@ -16,6 +17,8 @@ export interface NodeFacts {
   /** Only those that keep pods off. */
   readonly taints: readonly Taint[];
   readonly allocatable: Amounts;
+  /** Only where the kubelet refuses a pod that no single NUMA zone holds. */
+  readonly topology?: Topology;
 }
 
 export interface NodeRoom {
@@ -35,7 +38,7 @@ export function nodeFacts({ metadata, spec, status }: Node): NodeFacts {
   };
 }
 
-/** How many pods of the group the node takes now. `owner` is the uid of the group's workload. */
+/** How many pods of the group the node takes now, if its zones allow. `owner` is the uid of the group's workload. */
 export function podsThatFit(group: PodGroup, { node, free }: NodeRoom, owner: string): number {
   const count = timesWithin(group.requests, free);
   return count > 0 && obstacleTo(group, node, owner) === undefined ? count : 0;

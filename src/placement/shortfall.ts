@@ -2,6 +2,7 @@ import type { Cause, RoomReason } from "../api/reasons.js";
 import { formatAmount, timesWithin } from "./amounts.js";
 import type { PodGroup } from "./demand.js";
 import { formatTaint, type NodeRoom, type Obstacle, obstacleTo, untolerated } from "./node-fit.js";
+import { alignedRequests } from "./zone-room.js";
 
 /** InstaScale and other readers of MCAD's status look for this sentence. */
 export const INSUFFICIENT = "Insufficient resources to dispatch AppWrapper.";
@@ -20,6 +21,13 @@ export function explainShortfall(group: PodGroup, missing: number, rooms: readon
     if (obstacle) closed.set(obstacle, (closed.get(obstacle) ?? 0) + 1);
     else open.push(room);
     if (obstacle === "taint" && timesWithin(group.requests, room.free) > 0) behindTaint ??= room;
+  }
+
+  // A node that is open and has the room can only have been kept by its zones.
+  const roomy = open.find((room) => room.node.topology && timesWithin(group.requests, room.free) > 0);
+  const misfit = roomy && alignedRequests(group, roomy);
+  if (typeof misfit === "string") {
+    return because("NoNumaZone", `node ${roomy?.node.metadata.name} has room, but not in one NUMA zone (${misfit})`);
   }
 
   const taint = behindTaint && untolerated(behindTaint.node.taints, group.tolerations);

@@ -10,7 +10,7 @@ import type { KindResolver } from "./allow-list.js";
 import type { Decisions } from "./decisions.js";
 import { Dispatcher } from "./dispatcher.js";
 import type { QueueSettings } from "./settings.js";
-import { AccessChecks, NodeView, PodView, Predecessors, runningMcad, Wrappers } from "./views.js";
+import { AccessChecks, NodeView, PodView, Predecessors, runningMcad, Topologies, Wrappers } from "./views.js";
 
 const PASS = "queue";
 
@@ -39,10 +39,11 @@ export function decideController(settings: () => QueueSettings, decisions: Decis
     name: "queue",
     concurrency: 1,
     backoff: { firstMs: 5, maxMs: 30_000 },
-    optional: [MachineGrants],
+    optional: [Topologies, MachineGrants],
     triggers: [
       watch(Wrappers, (wrapper) => touch({ wrapper: keyOf(wrapper) })),
       watch(NodeView, ({ metadata }) => touch({ node: metadata.name })),
+      watch(Topologies, ({ metadata }) => touch({ node: metadata.name })),
       watch(PodView, ({ node, member }) => touch({ node, wrapper: member?.wrapper })),
       watch(LimitRanges, ({ metadata }, cache) =>
         cache.list(Wrappers, metadata.namespace).length > 0 ? startOver() : [],

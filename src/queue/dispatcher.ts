@@ -10,6 +10,7 @@ import { byRank, type Rank, rankOf } from "../placement/order.js";
 import { pinGroups } from "../placement/pinning.js";
 import { quotaShortfall } from "../placement/quota.js";
 import { INSUFFICIENT } from "../placement/shortfall.js";
+import { withZones } from "../placement/zone-room.js";
 import { type CacheReader, type Context, type Result, requeueAt } from "../runtime/index.js";
 import { breather } from "../support/async.js";
 import { backoffDelay } from "../support/backoff.js";
@@ -22,7 +23,7 @@ import { deadlineOf, pastDeadline } from "./progress.js";
 import { Room } from "./room.js";
 import type { QueueSettings } from "./settings.js";
 import { dispatchedAt, STEPS } from "./status.js";
-import { AccessChecks, grantOf, NodeView, podsByNode, podsOf, type Wrapper, Wrappers } from "./views.js";
+import { AccessChecks, grantOf, NodeView, podsByNode, podsOf, Topologies, type Wrapper, Wrappers } from "./views.js";
 
 /** Room stays promised this long to pods that their controller has not created. They may never come. */
 const PROMISE_MS = 5 * 60_000;
@@ -90,8 +91,13 @@ export class Dispatcher {
     }
     for (const name of this.dirty.nodes) {
       this.dirty.nodes.delete(name);
-      const pods = cache.lookup(podsByNode, name).map(({ requests }) => requests);
-      this.#room.setNode(name, cache.get(NodeView, name), pods);
+      const [node, pods] = [cache.get(NodeView, name), cache.lookup(podsByNode, name)];
+      const zoned = node && withZones(node, cache.get(Topologies, name), pods);
+      this.#room.setNode(
+        name,
+        zoned,
+        pods.map(({ requests }) => requests),
+      );
       await breathe();
     }
 

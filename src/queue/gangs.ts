@@ -5,6 +5,7 @@ import { isLabelValue } from "../kube/names.js";
 import type { Amounts } from "../placement/amounts.js";
 import { type PodGroup, totalOf, wrapperGroups } from "../placement/demand.js";
 import { containerDefaults } from "../placement/pod-request.js";
+import { shapeOfGroup } from "../placement/zone-room.js";
 import type { CacheReader } from "../runtime/index.js";
 import { InvalidInputError, messageOf } from "../support/errors.js";
 import { digest } from "../support/json.js";
@@ -24,7 +25,9 @@ export interface Gang {
 export function gangOf(cache: CacheReader, wrapper: Wrapper): Gang {
   try {
     const groups = wrapperGroups(wrapper, containerDefaults(cache.list(LimitRanges, wrapper.metadata.namespace)));
-    const shape = digest(groups.map(({ name: _name, spec: _spec, ...group }) => group));
+    const shape = digest(
+      groups.map((group) => [{ ...group, name: "", spec: group.spec.schedulerName }, shapeOfGroup(group)]),
+    );
     return { groups, total: totalOf(groups), shape };
   } catch (error) {
     return { groups: [], total: {}, shape: "", problem: messageOf(error) };

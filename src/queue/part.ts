@@ -3,6 +3,7 @@ import { Nodes } from "../api/core.js";
 import { MachineGrants } from "../api/machine-grant.js";
 import { LimitRanges, ResourceQuotas } from "../api/quota.js";
 import { allow, MANAGE, READ, SubjectAccessReviews } from "../api/rbac.js";
+import { NodeResourceTopologies } from "../api/topology.js";
 import type { Controller, Installation, Part } from "../runtime/index.js";
 import { accessCheck } from "./access-check.js";
 import { KindResolver, parseResource } from "./allow-list.js";
@@ -24,7 +25,7 @@ export const part: Part<QueueSettings> = {
       crds: [appWrapperCrd],
       rules: [
         ...[AppWrappers, MachineGrants, Nodes, ResourceQuotas, LimitRanges].map((kind) => allow(READ, kind)),
-        ...WATCHED_KINDS.map((kind) => allow(["list", "watch"], kind)),
+        ...[...WATCHED_KINDS, NodeResourceTopologies].map((kind) => allow(["list", "watch"], kind)),
         allow(["patch"], AppWrappers, { subresource: "status" }),
         allow(["update"], AppWrappers, { subresource: "finalizers" }),
         allow(["create"], SubjectAccessReviews),

@@ -5,12 +5,15 @@ import { Nodes } from "../api/core.js";
 import { grantName, type MachineGrant, MachineGrants } from "../api/machine-grant.js";
 import { hasEnded, type Pod, Pods } from "../api/pod.js";
 import { asPredecessor, firstIn } from "../api/predecessors.js";
+import { NodeResourceTopologies } from "../api/topology.js";
 import { Deployments } from "../api/workloads.js";
 import type { Condition } from "../kube/conditions.js";
 import { type KubeObject, keyOf, type Stored } from "../kube/objects.js";
 import type { Amounts } from "../placement/amounts.js";
 import { nodeFacts } from "../placement/node-fit.js";
 import { podResources } from "../placement/pod-request.js";
+import { SINGLE_NUMA_NODE, topologyOf } from "../placement/topology.js";
+import { exclusiveCpuOf, type Resident } from "../placement/zone-room.js";
 import { type CacheReader, index, type View, view } from "../runtime/index.js";
 import { getOrCreate } from "../support/collections.js";
 import { ACCESS_CHECK_NAME } from "./access-check.js";
@@ -25,9 +28,16 @@ export const Wrappers: View<AppWrapper> = view(AppWrappers, {
 
 export const NodeView = view(Nodes, { pageSize: 200, keep: nodeFacts });
 
-export interface PodFacts {
+export const Topologies = view(NodeResourceTopologies, {
+  pageSize: 200,
+  keep: (published) => {
+    const topology = topologyOf(published);
+    return topology.policy === SINGLE_NUMA_NODE ? topology : undefined;
+  },
+});
+
+export interface PodFacts extends Resident {
   readonly node: string | undefined;
-  readonly requests: Amounts;
   readonly ended: boolean;
   /** Only for a pod of a wrapper. */
   readonly member?: {
@@ -76,7 +86,12 @@ function podFacts(pod: Pod): PodFacts | undefined {
   const name = labels?.[WRAPPER_LABEL];
   const ended = hasEnded(pod);
   if (!name && (ended || !pod.spec.nodeName)) return undefined;
-  const facts = { node: pod.spec.nodeName, requests: shared(podResources(pod.spec).requests), ended };
+  const facts = {
+    node: pod.spec.nodeName,
+    requests: shared(podResources(pod.spec).requests),
+    exclusiveCpu: exclusiveCpuOf(pod),
+    ended,
+  };
   if (!name) return facts;
   const member = {
     wrapper: keyOf({ name, namespace }),

@@ -1,8 +1,8 @@
 import { ClusterMachines, MachineDeployments } from "../../api/cluster-api.js";
 import { type Secret, secretValue } from "../../api/core.js";
 import { type GrantSpec, POOL_LABEL } from "../../api/machine-grant.js";
+import { ClusterVersions } from "../../api/openshift.js";
 import { KubeClient } from "../../kube/client.js";
-import { defineKind } from "../../kube/kind.js";
 import type { KubeObject, Stored } from "../../kube/objects.js";
 import { reflect } from "../../kube/reflector.js";
 import type { Context, PartEnvironment } from "../../runtime/index.js";
@@ -17,13 +17,6 @@ import { clusterApi, machineApi, type ScalableSet } from "./dialects.js";
 import { type OcmCluster, ocmBackend } from "./ocm.js";
 import { OcmClient } from "./ocm-client.js";
 import { setBackend } from "./set-backend.js";
-
-export const ClusterVersions = defineKind<KubeObject & { spec: { clusterID: string } }>(
-  "config.openshift.io/v1",
-  "ClusterVersion",
-  "clusterversions",
-  "Cluster",
-);
 
 /** How long an answer from OCM or a management cluster is reused, and how long a failure to get it. */
 export const CATALOG_MS = 5 * 60_000;

@@ -1,13 +1,8 @@
 import { randomUUID } from "node:crypto";
 import type { CustomResourceDefinition } from "../../api/crd.js";
-import { defineKind } from "../../kube/kind.js";
-import type { KubeObject } from "../../kube/objects.js";
+import { ClusterVersions, Infrastructures } from "../../api/openshift.js";
 import { looseCrd } from "../crds.js";
 import type { StandIn, StandInEnvironment } from "./stand-in.js";
-
-type Config = KubeObject & { spec: object };
-const ClusterVersions = defineKind<Config>("config.openshift.io/v1", "ClusterVersion", "clusterversions", "Cluster");
-const Infrastructures = defineKind<Config>("config.openshift.io/v1", "Infrastructure", "infrastructures", "Cluster");
 
 export const INFRASTRUCTURE_NAME = "sandbox";
 export const REGION = "us-east-1";

@@ -1,0 +1,91 @@
+// Each zone's room is kept among the node's own resources, under keys that no resource can have. Promising room and
+// giving it back then work for zones as they do for nodes.
+import type { Pod } from "../api/pod.js";
+import { formatQuantity, parseMilli } from "../kube/quantity.js";
+import { sum } from "../support/collections.js";
+import type { JsonObject } from "../support/json.js";
+import { type Amounts, addTo, UNIT } from "./amounts.js";
+import type { PodGroup } from "./demand.js";
+import type { NodeFacts, NodeRoom } from "./node-fit.js";
+import { alignPod, isCompute, type PodShape, shapeOfPod } from "./numa-fit.js";
+import { SINGLE_NUMA_NODE, type Topology } from "./topology.js";
+
+const keyFor = (zone: number, resource: string): string => `${zone} ${resource}`;
+
+/** A pod on a node. */
+export interface Resident {
+  readonly requests: Amounts;
+  /** Set for a Guaranteed pod: the CPUs that it has to itself. */
+  readonly exclusiveCpu?: number | undefined;
+}
+
+export function exclusiveCpuOf({ spec, status }: Pod): number | undefined {
+  if (status?.qosClass !== "Guaranteed") return undefined;
+  const running = [
+    ...(spec.initContainers ?? []).filter(({ restartPolicy }) => restartPolicy === "Always"),
+    ...spec.containers,
+  ];
+  const cpus = running.map(({ resources }) => parseMilli(resources?.requests?.cpu ?? 0));
+  return sum(cpus.filter((cpu) => cpu % UNIT === 0));
+}
+
+/**
+ * The node with its zones, if they decide admission. A topology trails the pods by a scan. What the node's pods hold
+ * beyond what it reports could be in any zone, so it is taken from each.
+ */
+export function withZones(node: NodeFacts, topology: Topology | undefined, residents: readonly Resident[]): NodeFacts {
+  if (topology?.policy !== SINGLE_NUMA_NODE) return node;
+  const held = (resource: string, { requests, exclusiveCpu }: Resident): number => {
+    if (resource === "cpu") return exclusiveCpu ?? 0;
+    return isCompute(resource) && exclusiveCpu === undefined ? 0 : (requests[resource] ?? 0);
+  };
+  const unreported = (resource: string): number => {
+    const reported = sum(
+      topology.zones.map(({ allocatable, available }) => (allocatable[resource] ?? 0) - (available[resource] ?? 0)),
+    );
+    return Math.max(0, sum(residents.map((resident) => held(resource, resident))) - reported);
+  };
+  const room = topology.zones.flatMap(({ available }, zone) =>
+    Object.entries(available).map(([resource, amount]) => [
+      keyFor(zone, resource),
+      Math.max(0, amount - unreported(resource)),
+    ]),
+  );
+  return { ...node, topology, allocatable: { ...node.allocatable, ...Object.fromEntries(room) } };
+}
+
+/** All that one more pod of the group takes from the node, its zones included, or why no zone holds it. */
+export function alignedRequests(group: PodGroup, { node: { topology }, free }: NodeRoom): Amounts | string {
+  if (!topology) return group.requests;
+  const zones = topology.zones.map(({ available }, zone) =>
+    Object.fromEntries(Object.keys(available).map((resource) => [resource, free[keyFor(zone, resource)] ?? 0])),
+  );
+  const byDefaultScheduler = (group.spec.schedulerName ?? "default-scheduler") === "default-scheduler";
+  const alignment = alignPod(shapeOfGroup(group), topology, zones, byDefaultScheduler);
+  if ("misfit" in alignment) return alignment.misfit;
+  const requests = { ...group.requests };
+  for (const { zone, amounts } of alignment.claims) {
+    addTo(
+      requests,
+      Object.fromEntries(Object.entries(amounts).map(([resource, amount]) => [keyFor(zone, resource), amount])),
+    );
+  }
+  return requests;
+}
+
+const shapes = new WeakMap<JsonObject, PodShape>();
+
+/** The kubelet sees the template. A group that has none counts as one container. */
+export function shapeOfGroup({ spec, requests, limits }: PodGroup): PodShape {
+  const quantities = (amounts: Amounts): JsonObject =>
+    Object.fromEntries(
+      Object.entries(amounts).flatMap(([name, amount]) =>
+        name === "pods" ? [] : [[name, formatQuantity(amount / UNIT)]],
+      ),
+    );
+  if (!spec.containers)
+    return shapeOfPod({ containers: [{ resources: { requests: quantities(requests), limits: quantities(limits) } }] });
+  const shape = shapes.get(spec) ?? shapeOfPod(spec);
+  shapes.set(spec, shape);
+  return shape;
+}
