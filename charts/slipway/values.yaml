@@ -11,6 +11,7 @@ parts:
   capacity: true
   ray: true
   nim: true
+  numa: true
 
 # The operator's settings, as in docs/settings.md. Most changes apply without a restart.
 settings: {}

@@ -4,6 +4,7 @@ import { addDemoCommand } from "./demo.js";
 import { addJobCommands } from "./job.js";
 import { addMachinesCommands } from "./machines.js";
 import { addNimCommands } from "./nim.js";
+import { addNumaCommands } from "./numa.js";
 import { addOperatorCommands } from "./operator.js";
 import { addQueueCommands } from "./queue.js";
 import { addRayCommands } from "./ray.js";
@@ -27,6 +28,7 @@ export function createProgram(): Command {
   addNimCommands(program);
   addQueueCommands(program);
   addMachinesCommands(program);
+  addNumaCommands(program);
   addOperatorCommands(program);
   addSandboxCommands(program);
   addDemoCommand(program);

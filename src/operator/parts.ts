@@ -6,4 +6,5 @@ export const PARTS: Readonly<Record<string, { readonly onByDefault: boolean; loa
   capacity: { onByDefault: true, load: () => import("../capacity/part.js") },
   ray: { onByDefault: true, load: () => import("../ray/part.js") },
   nim: { onByDefault: true, load: () => import("../nim/part.js") },
+  numa: { onByDefault: true, load: () => import("../numa/part.js") },
 };

@@ -1,30 +1,21 @@
-import { beforeAll, expect, it } from "vitest";
+import { expect, it } from "vitest";
 import { Leases } from "../../src/api/coordination.js";
-import { Namespaces, Services } from "../../src/api/core.js";
+import { Services } from "../../src/api/core.js";
 import { Accounts } from "../../src/api/nim.js";
 import { Pods } from "../../src/api/pod.js";
 import { isConditionTrue } from "../../src/kube/conditions.js";
 import { forwardPort } from "../../src/kube/port-forward.js";
-import { CHART, helm, valuesFile } from "../support/helm.js";
-import { BUSYBOX_IMAGE, SLIPWAY_IMAGE } from "./support/images.js";
-import { publishRootCa, routeService, useRealNode } from "./support/real-node.js";
+import { BUSYBOX_IMAGE } from "./support/images.js";
+import { OPERATOR_NAMESPACE, routeService, useRealNode } from "./support/real-node.js";
 
 const node = useRealNode();
 const slowly = { timeout: 120_000, interval: 250 };
 const isReady = (pod) => isConditionTrue(pod.status?.conditions, "Ready");
 
-const namespace = "slipway-system";
-
-beforeAll(async () => {
-  await node.admin.apply(Namespaces, { metadata: { name: namespace } });
-  await publishRootCa(node, namespace);
-  const values = valuesFile({ image: SLIPWAY_IMAGE, replicas: 1, hostNetwork: true });
-  await helm(["install", "slipway", CHART, "-n", namespace, "-f", values], node.adminKubeconfig);
-  return () => helm(["uninstall", "slipway", "-n", namespace], node.adminKubeconfig);
-});
+const namespace = OPERATOR_NAMESPACE;
 
 it("runs the chart's pod with in-cluster credentials, and its webhook answers behind its Service", async () => {
-  const pods = () => node.admin.list(Pods, { namespace });
+  const pods = () => node.admin.list(Pods, { namespace, labelSelector: "app.kubernetes.io/name=slipway" });
   await expect.poll(async () => (await pods()).map((pod) => isReady(pod) || pod.status), slowly).toEqual([true]);
   await routeService((await node.admin.get(Services, { name: "slipway", namespace })).spec.clusterIP, 443, 9443);
 

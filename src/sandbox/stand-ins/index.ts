@@ -11,6 +11,7 @@ import { Ocm } from "./ocm/ocm.js";
 import { PodNetwork } from "./pod-network.js";
 import { Router } from "./router/router.js";
 import type { StandInEnvironment } from "./stand-in.js";
+import { Topologies } from "./topologies.js";
 
 /** Every stand-in, in the order in which they start. To add one, add it here and below. */
 export type StandIns = {
@@ -24,6 +25,7 @@ export type StandIns = {
   readonly network: PodNetwork;
   readonly router: Router;
   readonly kuberay: KubeRay;
+  readonly topologies: Topologies;
   readonly ngc: Ngc;
   readonly serving: ModelServing;
 };
@@ -43,6 +45,7 @@ export function createStandIns(environment: StandInEnvironment): StandIns {
     network,
     router: new Router(environment, network),
     kuberay: new KubeRay(environment, kubelets, network),
+    topologies: new Topologies(environment),
     ngc: new Ngc(environment),
     serving: new ModelServing(environment),
   };

@@ -3,17 +3,19 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { beforeAll } from "vitest";
-import { ConfigMaps, Nodes } from "../../../src/api/core.js";
+import { ConfigMaps, Namespaces, Nodes } from "../../../src/api/core.js";
 import { isConditionTrue } from "../../../src/kube/conditions.js";
 import { type ControlPlane, startControlPlane } from "../../../src/sandbox/control-plane/control-plane.js";
 import { Child } from "../../../src/sandbox/process.js";
 import { findProgram } from "../../../src/sandbox/programs/find.js";
 import { listen } from "../../../src/support/server.js";
 import { useTenants } from "../../support/cluster.js";
+import { CHART, helm, valuesFile } from "../../support/helm.js";
 import { scratchDirectory } from "../../support/index.js";
-import { BUSYBOX_IMAGE, busyboxImage, slipwayImage } from "./images.js";
+import { BUSYBOX_IMAGE, busyboxImage, SLIPWAY_IMAGE, slipwayImage } from "./images.js";
 
 export const NODE_NAME = "real-node";
+export const OPERATOR_NAMESPACE = "slipway-system";
 // These addresses exist only on the loopback device of the test's own network namespace.
 const NODE_IP = "10.200.0.1";
 const API_SERVICE_IP = "10.96.0.1";
@@ -22,7 +24,7 @@ const RUNTIME_SOCKET = "/run/containerd/containerd.sock";
 type RealNode = ControlPlane & { readonly kubelet: Child };
 let shared: Promise<RealNode> | undefined;
 
-/** A control plane with one real kubelet on containerd. It has no pod network, so pods need `hostNetwork`. */
+/** A control plane with one real kubelet on containerd, and the chart installed. It has no pod network, so pods need `hostNetwork`. */
 export function useRealNode() {
   const handle = {} as RealNode;
   beforeAll(async () => {
@@ -48,12 +50,13 @@ export async function routeService(clusterIp: string, port: number, targetPort: 
   await listen(server.unref(), { host: clusterIp, port }, "a Service");
 }
 
-/** Publishes the cluster's CA in a namespace, as pods with a ServiceAccount token need. */
-export async function publishRootCa(plane: ControlPlane, namespace: string): Promise<void> {
-  await plane.admin.apply(ConfigMaps, {
-    metadata: { name: "kube-root-ca.crt", namespace },
-    data: { "ca.crt": plane.ca },
-  });
+async function installChart({ admin, ca, adminKubeconfig }: ControlPlane): Promise<void> {
+  const namespace = OPERATOR_NAMESPACE;
+  await admin.apply(Namespaces, { metadata: { name: namespace } });
+  // The controller that publishes this is off.
+  await admin.apply(ConfigMaps, { metadata: { name: "kube-root-ca.crt", namespace }, data: { "ca.crt": ca } });
+  const values = valuesFile({ image: SLIPWAY_IMAGE, replicas: 1, hostNetwork: true });
+  await helm(["install", "slipway", CHART, "-n", namespace, "-f", values], adminKubeconfig);
 }
 
 async function start(): Promise<RealNode> {
@@ -92,6 +95,7 @@ async function start(): Promise<RealNode> {
   );
   mkdirSync("/var/lib/kubelet", { recursive: true });
   writeFileSync("/var/lib/kubelet/config.yaml", JSON.stringify(KUBELET_CONFIG));
+  await installChart(plane);
   return { ...plane, kubelet };
 }
 

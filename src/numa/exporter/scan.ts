@@ -1,0 +1,57 @@
+import { existsSync } from "node:fs";
+import picomatch from "picomatch/posix.js";
+import type { NodeResourceTopology } from "../../api/topology.js";
+import { keyOf } from "../../kube/objects.js";
+import { readDocument } from "../../support/documents.js";
+import { isRecord, valueAt } from "../../support/json.js";
+import type { ExporterOptions } from "./contract.js";
+import { fingerprintOf, hasExclusiveResources } from "./fingerprint.js";
+import { askKubelet, type PodHoldings } from "./kubelet.js";
+import { readZones } from "./sysfs.js";
+import { buildZones } from "./zones.js";
+
+export const FINGERPRINT_ANNOTATION = "topology.node.k8s.io/fingerprint";
+
+export interface ScanContext {
+  /** Keys of this node's pods that have ended. Kubelets before 1.34 still list them. */
+  readonly ended: (key: string) => boolean;
+  readonly warn: (problem: string) => void;
+  readonly signal: AbortSignal;
+}
+
+/** The node's topology as it is now. */
+export async function scan(
+  options: ExporterOptions,
+  { ended, warn, signal }: ScanContext,
+): Promise<NodeResourceTopology> {
+  const config = existsSync(options.config) ? await readDocument(options.config) : undefined;
+  const kubelet = options.kubeletConfigFile
+    ? await readDocument(options.kubeletConfigFile)
+    : valueAt(config, ["kubelet"]);
+  const hardware = await readZones(options.sysfs, warn);
+  const reply = await askKubelet(options.podresourcesSocket, signal);
+  const isExcluded = excluder(valueAt(config, ["podExclude"]));
+  const pods = reply.pods.filter((pod) => !isExcluded(pod) && !ended(keyOf(pod)));
+
+  const method = options.podsFingerprintMethod;
+  const fingerprint =
+    options.podsFingerprint && (await fingerprintOf(method === "all" ? pods : pods.filter(hasExclusiveResources)));
+  const attributes = {
+    topologyManagerPolicy: String(valueAt(kubelet, ["topologyManagerPolicy"]) || "none"),
+    topologyManagerScope: String(valueAt(kubelet, ["topologyManagerScope"]) || "container"),
+    ...(fingerprint && { nodeTopologyPodsFingerprint: fingerprint, nodeTopologyPodsFingerprintMethod: method }),
+  };
+  return {
+    metadata: { name: options.node, annotations: fingerprint ? { [FINGERPRINT_ANNOTATION]: fingerprint } : {} },
+    attributes: Object.entries(attributes).map(([name, value]) => ({ name, value })),
+    zones: buildZones(hardware, reply.allocatable, pods),
+  };
+}
+
+function excluder(list: unknown): (pod: PodHoldings) => boolean {
+  const matches = (text: string, glob: unknown): boolean =>
+    Boolean(glob) && picomatch.isMatch(text, String(glob), { nonegate: true, noextglob: true, nobrace: true });
+  const rules = Array.isArray(list) ? list.filter(isRecord) : [];
+  return ({ namespace, name }) =>
+    rules.some((rule) => matches(namespace, rule.namespacePattern) && matches(name, rule.namePattern));
+}

@@ -1,0 +1,146 @@
+// The DaemonSet and ConfigMap of one pool.
+import type { ConfigMap } from "../../api/core.js";
+import type { TopologyManagerConfig } from "../../api/machine-config.js";
+import type { NumaResourcesOperator } from "../../api/numa.js";
+import type { PodSpec, Volume } from "../../api/pod.js";
+import type { DaemonSet } from "../../api/workloads.js";
+import { toYaml } from "../../support/documents.js";
+import { digest } from "../../support/json.js";
+import { type Platform, verbosityFlag } from "../common.js";
+import { EXPORTER_CONFIG_DIRECTORY, READINESS_CONDITIONS } from "../exporter/contract.js";
+import type { Pool } from "./resolve.js";
+
+export const EXPORTER_LABELS = { name: "resource-topology" } as const;
+export const POOL_LABEL = "nodegroup.nodetopology.openshift.io/machineconfigpool";
+export const EXPORTER_ACCOUNT = "rte";
+
+export const BUILT_IN_POLICY = { scc: "resource-topology-exporter-v2", type: "container_device_plugin_t" } as const;
+const CUSTOM_POLICY = { scc: "resource-topology-exporter", type: "rte.process" } as const;
+
+export interface Rendering {
+  readonly resource: NumaResourcesOperator;
+  readonly namespace: string;
+  readonly platform: Platform;
+  readonly image: string;
+}
+
+export function objectName(pool: string): string {
+  return `numaresourcesoperator-${pool}`;
+}
+
+export function configMapFor(
+  pool: Pool,
+  { resource, namespace }: Rendering,
+  kubelet: TopologyManagerConfig = {},
+): ConfigMap {
+  const config = {
+    kubelet: {
+      topologyManagerPolicy: kubelet.topologyManagerPolicy || "none",
+      topologyManagerScope: kubelet.topologyManagerScope || "container",
+    },
+    podExclude: resource.spec?.podExcludes?.map((pod) => ({
+      namespacePattern: pod.namespace ?? "",
+      namePattern: pod.name ?? "",
+    })),
+  };
+  const labels = {
+    "numaresourcesoperator.nodetopology.openshift.io/name": resource.metadata.name,
+    [POOL_LABEL]: pool.name,
+  };
+  return { metadata: { name: objectName(pool.name), namespace, labels }, data: { "config.yaml": toYaml(config) } };
+}
+
+export function daemonSetFor(pool: Pool, rendering: Rendering, configMap: ConfigMap): DaemonSet {
+  const policy = rendering.platform === "kubernetes" ? undefined : pool.customPolicy ? CUSTOM_POLICY : BUILT_IN_POLICY;
+  const annotations = {
+    "configmap.hash": digest(configMap.data),
+    ...(policy && { "openshift.io/required-scc": policy.scc }),
+  };
+  return {
+    metadata: { name: objectName(pool.name), namespace: rendering.namespace },
+    spec: {
+      selector: { matchLabels: EXPORTER_LABELS },
+      updateStrategy: { type: "RollingUpdate", rollingUpdate: { maxUnavailable: "25%" } },
+      template: { metadata: { labels: EXPORTER_LABELS, annotations }, spec: podSpec(pool, rendering, policy?.type) },
+    },
+  };
+}
+
+function podSpec(pool: Pool, rendering: Rendering, seLinuxType: string | undefined): PodSpec {
+  const { matchLabels, matchExpressions } = pool.nodes;
+  const mounts: Array<[string, Volume]> = [
+    ["/host-sys", { name: "host-sys", hostPath: { path: "/sys" } }],
+    ["/host-podresources", { name: "host-podresources", hostPath: { path: "/var/lib/kubelet/pod-resources" } }],
+    [
+      EXPORTER_CONFIG_DIRECTORY,
+      { name: "rte-config-volume", configMap: { name: objectName(pool.name), optional: true } },
+    ],
+  ];
+  if (rendering.platform === "kubernetes") {
+    mounts.push([KUBELET_CONFIG, { name: "host-kubelet-config", hostPath: { path: "/var/lib/kubelet/config.yaml" } }]);
+  }
+  const downward = {
+    NODE_NAME: "spec.nodeName",
+    REFERENCE_NAMESPACE: "metadata.namespace",
+    REFERENCE_POD_NAME: "metadata.name",
+  };
+  const onePerNode = { topologyKey: "kubernetes.io/hostname", labelSelector: { matchLabels: EXPORTER_LABELS } };
+  return {
+    serviceAccountName: EXPORTER_ACCOUNT,
+    priorityClassName: "system-node-critical",
+    nodeSelector: matchLabels,
+    affinity: {
+      nodeAffinity: matchExpressions?.length
+        ? { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [{ matchExpressions }] } }
+        : undefined,
+      podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [onePerNode] },
+    },
+    tolerations: pool.config.tolerations,
+    readinessGates: Object.values(READINESS_CONDITIONS).map((conditionType) => ({ conditionType })),
+    containers: [
+      {
+        name: "resource-topology-exporter",
+        image: rendering.image,
+        args: argumentsFor(pool, rendering),
+        env: Object.entries(downward).map(([name, fieldPath]) => ({ name, valueFrom: { fieldRef: { fieldPath } } })),
+        // No limit: a large GPU host's replies are large.
+        resources: { requests: { cpu: "10m", memory: "80Mi" } },
+        // The kubelet's socket belongs to root.
+        securityContext: {
+          runAsUser: 0,
+          runAsGroup: 0,
+          allowPrivilegeEscalation: false,
+          readOnlyRootFilesystem: true,
+          capabilities: { drop: ["ALL"] },
+          seLinuxOptions: seLinuxType && { type: seLinuxType, level: "s0" },
+        },
+        volumeMounts: mounts.map(([mountPath, { name }]) => ({
+          name,
+          mountPath,
+          readOnly: name === "host-podresources" ? undefined : true,
+        })),
+      },
+    ],
+    volumes: mounts.map(([, volume]) => volume),
+  };
+}
+
+const KUBELET_CONFIG = "/host-kubelet/config.yaml";
+
+function argumentsFor({ config }: Pool, { resource, platform }: Rendering): string[] {
+  const fingerprint = config.podsFingerprinting;
+  const method = fingerprint === "Enabled" ? "all" : "with-exclusive-resources";
+  return [
+    "numa",
+    "export",
+    "--sysfs=/host-sys",
+    "--podresources-socket=unix:///host-podresources/kubelet.sock",
+    `--sleep-interval=${config.infoRefreshPeriod}`,
+    `--refresh-mode=${config.infoRefreshMode}`,
+    `--pods-fingerprint=${fingerprint !== "Disabled"}`,
+    ...(fingerprint === "Disabled" ? [] : [`--pods-fingerprint-method=${method}`]),
+    ...(config.infoRefreshPause === "Enabled" ? ["--no-publish"] : []),
+    ...(platform === "kubernetes" ? [`--kubelet-config-file=${KUBELET_CONFIG}`] : []),
+    verbosityFlag(resource.spec?.logLevel),
+  ];
+}

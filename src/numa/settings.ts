@@ -1,0 +1,19 @@
+import * as z from "zod";
+import { isLabelKey } from "../kube/names.js";
+import { looseBoolean, section } from "../support/schema.js";
+
+export const numaSettings = section({
+  platform: z.enum(["auto", "openshift", "hypershift", "kubernetes"]).default("auto"),
+  /** On plain Kubernetes: the node label whose value is the pool's name. */
+  poolLabel: z.string().refine(isLabelKey, "is not a label key").optional(),
+  /** The manifests pass the operator's own image. */
+  exporterImage: z.string().prefault(() => process.env.SLIPWAY_IMAGE ?? ""),
+  allowCustomImage: looseBoolean().prefault(() => process.env.EXPORTER_IMAGE_RESTRICTION === "false"),
+  /** Deleting a MachineConfig reboots every node of its pool. */
+  removeOldMachineConfigs: looseBoolean().default(false),
+  forwardPoolConditions: looseBoolean().default(false),
+  /** OpenShift needs it, and other clusters would refuse the object. */
+  installScc: looseBoolean().default(false),
+});
+
+export type NumaSettings = z.output<typeof numaSettings>;

@@ -1,0 +1,97 @@
+import { describe, expect, it } from "vitest";
+import { ConfigMaps, Namespaces } from "../../../src/api/core.js";
+import { CustomResourceDefinitions } from "../../../src/api/crd.js";
+import { NumaResourcesSchedulers } from "../../../src/api/numa.js";
+import { Infrastructures } from "../../../src/api/openshift.js";
+import { userMay } from "../../../src/api/rbac.js";
+import { NodeResourceTopologies } from "../../../src/api/topology.js";
+import { Deployments } from "../../../src/api/workloads.js";
+import { serves } from "../../../src/kube/discovery.js";
+import { parseDocuments, toYaml } from "../../../src/support/documents.js";
+import { useSandbox } from "../../support/index.js";
+import { namespace, numaAdmin } from "./fixtures.js";
+
+describe("on HyperShift", () => {
+  const box = useSandbox({ parts: ["numa"] });
+  const numa = numaAdmin(box);
+
+  it("selects by node pool, and reads the mirrored KubeletConfig", async (context) => {
+    const host = (controlPlaneTopology) =>
+      box.admin.patch(
+        Infrastructures,
+        { name: "cluster" },
+        { status: { controlPlaneTopology } },
+        { subresource: "status" },
+      );
+    await host("External");
+    context.onTestFinished(() => host("HighlyAvailable"));
+    await box.admin.apply(Namespaces, { metadata: { name: "openshift-config-managed" } });
+    const ofPool = { "hypershift.openshift.io/nodePool": "gpu" };
+    await box.admin.apply(ConfigMaps, {
+      metadata: {
+        name: "tuning",
+        namespace: "openshift-config-managed",
+        labels: { ...ofPool, "hypershift.openshift.io/kubeletconfig-config": "true" },
+      },
+      data: { config: toYaml({ spec: { kubeletConfig: { topologyManagerPolicy: "restricted" } } }) },
+    });
+    await numa.set({ nodeGroups: [{ poolName: "gpu" }] });
+    await numa.available();
+    expect((await numa.daemonSet("gpu")).spec.template.spec.nodeSelector).toEqual(ofPool);
+    await expect.poll(async () => (await numa.config("gpu")).kubelet.topologyManagerPolicy).toBe("restricted");
+    expect((await numa.status()).machineconfigpools).toBeUndefined();
+  });
+});
+
+describe("on plain Kubernetes", () => {
+  const box = useSandbox({ parts: ["numa"], platform: "kubernetes" });
+  const numa = numaAdmin(box);
+
+  it("selects by role, reads the kubelet's own file, and installs the topology API if it is missing", async () => {
+    await box.admin.delete(CustomResourceDefinitions, { name: "noderesourcetopologies.topology.node.k8s.io" });
+    await expect.poll(() => serves(box.admin, NodeResourceTopologies)).toBe(false);
+    await numa.set({ nodeGroups: [{ poolName: "worker" }] });
+    await numa.available();
+    const { spec, status } = await numa.daemonSet("worker");
+    expect(status.numberReady).toBeGreaterThan(0);
+    expect(spec.template.spec.containers[0].args).toContain("--kubelet-config-file=/host-kubelet/config.yaml");
+    expect((await numa.status()).machineconfigpools).toBeUndefined();
+    await expect.poll(() => serves(box.admin, NodeResourceTopologies)).toBe(true);
+  });
+
+  it("deploys the scheduler, and follows its Deployment", async () => {
+    const metadata = { name: "numaresourcesscheduler" };
+    const status = async () => (await box.admin.get(NumaResourcesSchedulers, metadata)).status;
+    const trueOnes = async () => (await status())?.conditions.filter((c) => c.status === "True").map((c) => c.reason);
+    box.kubelets.setPods({ namespace }, "unready");
+    await box.admin.apply(NumaResourcesSchedulers, {
+      metadata,
+      spec: { imageSpec: "scheduler:1", logLevel: "Trace", cacheResyncPeriod: "0" },
+    });
+    await expect.poll(trueOnes).toEqual(["Progressing", "DedicatedInformerActive"]);
+    box.kubelets.reset();
+    await expect.poll(trueOnes).toEqual(["Available", "Upgradeable", "DedicatedInformerActive"]);
+    expect(await status()).toMatchObject({
+      schedulerName: "topo-aware-scheduler",
+      cacheResyncPeriod: "0s",
+      deployment: { name: "secondary-scheduler" },
+    });
+
+    const { data } = await box.admin.get(ConfigMaps, { name: "topo-aware-scheduler-config", namespace });
+    expect(parseDocuments(data["config.yaml"], "config")[0]).toMatchObject({
+      leaderElection: { leaderElect: false },
+      profiles: [{ pluginConfig: [{ name: "NodeResourceTopologyMatch", args: { cacheResyncPeriodSeconds: 0 } }] }],
+    });
+    expect(
+      (await box.admin.get(Deployments, { name: "secondary-scheduler", namespace })).spec.template.spec.containers[0]
+        .args,
+    ).toContain("-v=6");
+    const account = { username: `system:serviceaccount:${namespace}:secondary-scheduler` };
+    expect(
+      await userMay(box.admin, account, { verb: "create", group: "", resource: "pods", subresource: "binding" }),
+    ).toBe(true);
+
+    await box.admin.patch(NumaResourcesSchedulers, metadata, { spec: { replicas: 99 } });
+    await expect.poll(trueOnes).toContain("InternalError");
+  });
+});
