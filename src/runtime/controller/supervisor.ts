@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import type { KubeClient } from "../../kube/client.js";
 import { type Kind, resourceName, sameKind } from "../../kube/kind.js";
 import { Bell, openScope, whenAborted } from "../../support/async.js";
@@ -120,6 +121,7 @@ export class Supervisor {
     const unsynced = (): Feed[] => this.#held.filter((feed) => !feed.synced);
     while (!signal.aborted && unsynced().length > 0) {
       const scope = openScope(signal, { ms: SYNC_LIMIT_MS, error: () => new Error("caches did not sync") });
+      setMaxListeners(0, scope.signal);
       await Promise.allSettled(unsynced().map((feed) => feed.whenSynced(scope.signal)));
       if (scope.signal.aborted && !signal.aborted) {
         this.#environment.log.error(
