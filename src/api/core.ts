@@ -4,6 +4,9 @@ import { defineKind } from "../kube/kind.js";
 import type { KubeObject, StringMap } from "../kube/objects.js";
 import type { ResourceList } from "./pod.js";
 
+/** The label by which a cloud names a Node's machine type. */
+export const NODE_TYPE_LABEL = "node.kubernetes.io/instance-type";
+
 export interface Taint {
   key: string;
   value?: string;

@@ -16,6 +16,7 @@ const offer = (type, cpu, gpus, more = {}) => ({
   ...more,
 });
 const OFFERS = [
+  offer("arm", 4, 0, { architecture: "arm64" }),
   offer("huge", 96, 8),
   offer("gpu", 4, 1),
   offer("cpu", 4, 0),

@@ -91,7 +91,11 @@ export function shop(needs: readonly Need[], offers: readonly Offer[], avoid: re
 }
 
 function candidates({ group, type }: Need, offers: readonly Offer[]): Offer[] {
-  const named = type === undefined ? offers : offers.filter((offer) => offer.type === type);
+  // Few images run on every architecture, so a choice of ours keeps to the usual one unless the pods name another.
+  const wanted = group.nodeSelector["kubernetes.io/arch"] ?? "amd64";
+  const named = offers.filter((offer) =>
+    type === undefined ? (offer.architecture ?? wanted) === wanted : offer.type === type,
+  );
   if (named.length === 0) {
     const hint = didYouMean(type ?? "", new Set(offers.map((offer) => offer.type)));
     throw new Refusal(

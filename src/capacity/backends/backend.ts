@@ -16,6 +16,8 @@ export interface Offer {
   readonly source: string;
   readonly size: Size | undefined;
   readonly taints: readonly Taint[];
+  /** Such as `arm64`, if known. */
+  readonly architecture?: string | undefined;
   /** Someone else sets its replicas, so it can only be copied. */
   readonly managed?: boolean;
 }

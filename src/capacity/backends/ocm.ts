@@ -1,4 +1,5 @@
 // Machine pools (OpenShift Dedicated, ROSA classic) and node pools (hosted control planes). A grant's pool is one of them.
+import { NODE_TYPE_LABEL } from "../../api/core.js";
 import { type GrantPool, type GrantSpec, OWNER_LABEL, POOL_LABEL } from "../../api/machine-grant.js";
 import type { StringMap } from "../../kube/objects.js";
 import { UNIT } from "../../placement/amounts.js";
@@ -27,6 +28,7 @@ interface OcmPool {
 interface MachineType {
   id: string;
   category?: string;
+  architecture?: string;
   cpu?: { value?: number };
   memory?: { value?: number };
   cloud_provider?: { id?: string };
@@ -53,7 +55,7 @@ export function ocmBackend({ ocm, identity, signal, nodesWith, remember }: OcmBa
   const find = (pool: GrantPool): Promise<OcmPool | undefined> => ocm.callIfPresent("GET", pathOf(pool), signal);
   const machinesOf = (grant: GrantSpec, pool: GrantPool, found?: OcmPool): PoolState["machines"] => {
     const legacy = grant.adopted ? nameLabelKeys(grant.owner).filter((key) => found?.labels?.[key] === key) : [];
-    const ofType = new Set(legacy.length > 0 ? nodesWith("node.kubernetes.io/instance-type", pool.type) : []);
+    const ofType = new Set(legacy.length > 0 ? nodesWith(NODE_TYPE_LABEL, pool.type) : []);
     const inherited = legacy.flatMap((key) => nodesWith(key, key)).filter((name) => ofType.has(name));
     return [...new Set([...nodesWith(POOL_LABEL, pool.id), ...inherited])].map((name) => ({ name, node: name }));
   };
@@ -66,11 +68,11 @@ export function ocmBackend({ ocm, identity, signal, nodesWith, remember }: OcmBa
     const sources = places?.length ? [...new Set(places)].sort() : [""];
     return (await ocm.list<MachineType>("/machine_types", signal))
       .filter((type) => !provider?.id || type.cloud_provider?.id === provider.id)
-      .flatMap(({ id: type, cpu, memory, category }) => {
+      .flatMap(({ id: type, cpu, memory, category, architecture }) => {
         const gpus = category === "accelerated_computing" ? undefined : 0;
         const size =
           cpu?.value && memory?.value ? { cpu: cpu.value * UNIT, memory: memory.value * UNIT, gpus } : undefined;
-        return sources.map((source) => ({ type, source, size, taints: [] }));
+        return sources.map((source) => ({ type, architecture, source, size, taints: [] }));
       });
   };
 

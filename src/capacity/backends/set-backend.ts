@@ -52,7 +52,9 @@ export function offersOf(dialect: Dialect, sets: readonly ScalableSet[]): Offer[
         key.endsWith("cluster-api-autoscaler-node-group-max-size"),
       );
       const managed = autoscaled || "topology.cluster.x-k8s.io/owned" in labels;
-      return { type, source: keyOf(set), size: sizeOf(set), taints: dialect.taintsOf(set), managed };
+      const nodeLabels = annotations["capacity.cluster-autoscaler.kubernetes.io/labels"] ?? "";
+      const architecture = /kubernetes\.io\/arch=(\w+)/.exec(nodeLabels)?.[1];
+      return { type, architecture, source: keyOf(set), size: sizeOf(set), taints: dialect.taintsOf(set), managed };
     })
     .sort((a, b) => a.source.localeCompare(b.source));
 }

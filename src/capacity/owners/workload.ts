@@ -1,4 +1,5 @@
 // A Kueue Workload that waits for Slipway's admission check.
+import { NODE_TYPE_LABEL } from "../../api/core.js";
 import type { GrantSummary } from "../../api/grant-summary.js";
 import type { AdmissionCheckState, KueueKinds, ResourceFlavor, Workload } from "../../api/kueue.js";
 import { isEnding, isReady, type MachineGrant } from "../../api/machine-grant.js";
@@ -11,8 +12,6 @@ import type { Context } from "../../runtime/index.js";
 import { digest, sameJson } from "../../support/json.js";
 import type { Need } from "../shopping.js";
 import { type Owner, ownerRef, type Stage } from "./owner.js";
-
-const INSTANCE_TYPE = "node.kubernetes.io/instance-type";
 
 type Answer = Pick<AdmissionCheckState, "state" | "message" | "podSetUpdates" | "requeueAfterSeconds">;
 
@@ -85,7 +84,7 @@ export function workloadNeeds({ spec, status }: Workload, { flavor }: KueueFacts
     const field = `spec.podSets[${index}].template`;
     const group = groupFrom({ name: `pod set ${name}`, count: assigned?.count ?? count, template, field });
     const type = [group.nodeSelector, ...flavors.map(({ nodeLabels }) => nodeLabels)]
-      .map((labels) => labels?.[INSTANCE_TYPE])
+      .map((labels) => labels?.[NODE_TYPE_LABEL])
       .find(Boolean);
     const tolerations = [...group.tolerations, ...flavors.flatMap((one) => one.tolerations ?? [])];
     return { index, type, pack: true, group: { ...group, tolerations } };

@@ -5,6 +5,7 @@ import {
   hasFinished,
   MACHINE_TYPES_LABEL,
 } from "../../api/appwrapper.js";
+import { NODE_TYPE_LABEL } from "../../api/core.js";
 import { GRANT_ANNOTATION } from "../../api/grant-summary.js";
 import { causeOf, lacksRoom, placementOf } from "../../api/reasons.js";
 import { isDeleting, type Stored } from "../../kube/objects.js";
@@ -70,7 +71,9 @@ export function wrapperNeeds(wrapper: AppWrapper, known: ReadonlySet<string>): N
   const label = wrapper.metadata.labels?.[MACHINE_TYPES_LABEL];
   if (!label) return [];
   const groups = wrapperGroups(wrapper).map((group, index) => ({ group, index }));
-  if (label === AUTO_MACHINE_TYPES) return groups.map((entry) => ({ ...entry, type: undefined, pack: true }));
+  if (label === AUTO_MACHINE_TYPES) {
+    return groups.map((entry) => ({ ...entry, type: entry.group.nodeSelector[NODE_TYPE_LABEL], pack: true }));
+  }
   // InstaScale counts only declared groups. A wrapper that declares none is served by its templates.
   const declared = groups.filter(({ group }) => group.declared);
   const types = splitTypes(label, known);

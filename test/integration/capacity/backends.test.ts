@@ -8,8 +8,7 @@ import { GPU, job, wrapper, wrapperUser } from "../../support/wrappers.js";
 import { BACKENDS, deploymentStock, type Stock } from "./backends.js";
 import { startEngine } from "./engine.js";
 
-const box = useSandbox({ parts: [] });
-const PARTS = ["queue", "capacity"];
+const box = useSandbox({ parts: ["queue", "capacity"] });
 
 function sharedSuite(newStock: () => Promise<Stock>) {
   async function setUp(context) {
@@ -84,7 +83,7 @@ function sharedSuite(newStock: () => Promise<Stock>) {
 describe.each(BACKENDS)("$name", (backend) => {
   beforeAll(async () => {
     await backend.connect?.(box);
-    await box.deploy({ parts: PARTS, settings: { capacity: backend.settings } });
+    await box.changeSettings({ capacity: backend.settings });
   });
   afterAll(() => box.ocm.disconnect());
   sharedSuite(() => backend.stock(box));
@@ -101,7 +100,7 @@ describe("MachineDeployments in a management cluster", () => {
       namespace: CLUSTER_API_NAMESPACE,
       clusterName: "sandbox",
     };
-    await box.deploy({ parts: PARTS, settings: { capacity: { clusterApi } } });
+    await box.changeSettings({ capacity: { backend: "auto", strategy: "duplicate", clusterApi } });
     return () => engine.stop(0);
   });
   sharedSuite(() => deploymentStock(box, management.admin));

@@ -1,18 +1,21 @@
 // Runs on the stand-in, or on a real Kueue if SLIPWAY_KUEUE names one.
 import { beforeAll, describe, it } from "vitest";
 import { grantSummary } from "../../../src/api/grant-summary.js";
-import { KueueV1beta2, QUEUE_NAME_LABEL } from "../../../src/api/kueue.js";
+import { KueueV1beta1, KueueV1beta2, QUEUE_NAME_LABEL } from "../../../src/api/kueue.js";
 import { MachineGrants, OWNER_LABEL } from "../../../src/api/machine-grant.js";
 import { Pods } from "../../../src/api/pod.js";
 import { Jobs } from "../../../src/api/workloads.js";
+import { part } from "../../../src/capacity/part.js";
 import { isConditionTrue } from "../../../src/kube/conditions.js";
 import { defineKind } from "../../../src/kube/kind.js";
+import { installCrds, looseCrd } from "../../../src/sandbox/crds.js";
 import { readDocument, readDocuments } from "../../../src/support/documents.js";
 import { packagePath } from "../../../src/support/package.js";
-import { uniqueName, useSandbox } from "../../support/index.js";
+import { uniqueName, useControlPlane, useSandbox } from "../../support/index.js";
 import { realKueue, startKueue } from "../../support/real-kueue.js";
 import { GPU, job, wrapperUser } from "../../support/wrappers.js";
 import { machineSetStock } from "./backends.js";
+import { startEngine } from "./engine.js";
 
 const { Workloads, AdmissionChecks, ResourceFlavors, LocalQueues } = KueueV1beta2;
 const ClusterQueues = defineKind(Workloads.apiVersion, "ClusterQueue", "clusterqueues", "Cluster");
@@ -147,5 +150,43 @@ describe("the admission check", () => {
     await expect.poll(async () => (await workload())?.spec.active).toBe(false);
     await expect.poll(async () => grantSummary(await workload())).toMatchObject({ phase: "Failed", reason });
     await expect.poll(stock.ordered).toBe(0);
+  });
+});
+
+describe("with a Kueue that serves only v1beta1", () => {
+  const plane = useControlPlane({ dedicated: true });
+
+  it("activates the check and answers a Workload", async ({ expect, onTestFinished }) => {
+    const { admin } = plane;
+    const settings = part.settings.parse({});
+    const environment = { namespace: "default", settings: () => settings };
+    const { Workloads, AdmissionChecks, ResourceFlavors } = KueueV1beta1;
+    await installCrds(admin, [
+      ...part.install(environment).crds,
+      ...[Workloads, AdmissionChecks, ResourceFlavors].map((kind) => looseCrd(kind)),
+    ]);
+    const engine = startEngine(admin, part.controllers(environment));
+    onTestFinished(() => engine.stop(0));
+
+    const check = await admin.create(AdmissionChecks, {
+      metadata: { name: "c" },
+      spec: { controllerName: "slipway.dev/capacity" },
+    });
+    const podSets = [{ name: "main", count: 1, template: job("j").spec.template }];
+    const workload = await admin.create(Workloads, {
+      metadata: { name: "w", namespace: "default" },
+      spec: { podSets },
+    });
+    const status = {
+      conditions: [{ type: "QuotaReserved", status: "True" }],
+      admissionChecks: [{ name: "c", state: "Pending", message: "" }],
+    };
+    await admin.patch(Workloads, workload, { status }, { subresource: "status" });
+    await expect
+      .poll(async () => isConditionTrue((await admin.get(AdmissionChecks, check)).status?.conditions, "Active"))
+      .toBe(true);
+    await expect
+      .poll(async () => (await admin.get(Workloads, workload)).status.admissionChecks)
+      .toMatchObject([{ state: "Pending", message: expect.stringContaining("no Machine API") }]);
   });
 });

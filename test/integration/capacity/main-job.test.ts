@@ -1,4 +1,5 @@
 import { expect, it } from "vitest";
+import { AppWrappers } from "../../../src/api/appwrapper.js";
 import { Nodes } from "../../../src/api/core.js";
 import { MachineSets } from "../../../src/api/machine-api.js";
 import { MachineGrants, OWNER_LABEL } from "../../../src/api/machine-grant.js";
@@ -40,6 +41,22 @@ it("takes a GPU Ray cluster from request to machines returned", async (context) 
   expect(await box.operator.metrics()).toMatch(
     new RegExp(`slipway_machine_seconds_total{namespace="${user.namespace}",type="g4dn.xlarge"} \\d`),
   );
+
+  // At rest, running every key again (as a change of settings does) changes nothing.
+  const versions = async () => {
+    const lists = await Promise.all([
+      box.admin.list(AppWrappers, { namespace: user.namespace }),
+      box.admin.list(MachineGrants, { fieldSelector: `metadata.name=grant-${uid}` }),
+      box.admin.list(Nodes, owned),
+    ]);
+    return lists.flat().map(({ metadata }) => metadata.resourceVersion);
+  };
+  await expect.poll(async () => (await box.admin.get(MachineGrants, { name: `grant-${uid}` })).spec.started).toBe(true);
+  await expect.poll(() => user.summary("train")).toMatchObject({ phase: "Ready" });
+  const before = await versions();
+  await box.changeSettings({ capacity: { maxMachines: 19 } });
+  await box.changeSettings({ capacity: { maxMachines: 20 } });
+  expect(await versions()).toEqual(before);
 
   await user.remove("train");
   await expect.poll(() => box.admin.find(MachineGrants, { name: `grant-${uid}` })).toBeUndefined();
