@@ -76,7 +76,11 @@ export class Backends {
       (key === POOL_LABEL ? cache.lookup(nodesByPool, value) : cache.list(NodeView))
         .filter(({ metadata }) => metadata.labels?.[key] === value)
         .map(({ metadata }) => metadata.name);
-    return ocmBackend({ ocm: this.#ocmClient(context), identity, signal, nodesWith, remember: this.#remember });
+    const ocm = this.#ocmClient(context);
+    // Another account may be offered other types.
+    const account = this.#ocm?.account;
+    const remember = <T>(key: string, load: () => Promise<T>): Promise<T> => this.#remember(`${account} ${key}`, load);
+    return ocmBackend({ ocm, identity, signal, nodesWith, remember });
   }
 
   /** Until `signal` aborts, tells of changes to sets and Machines in the management clusters that grants use. */
