@@ -47,19 +47,16 @@ export function conditionsOf(state: State): ConditionUpdate[] {
   });
 }
 
+type Reported = KubeObject & { status?: { conditions?: Condition[] } };
+
 /** v1's rule on the name also refuses a status for such an object, so this one is written through v1alpha1. */
 export async function reportWrongName(
   client: KubeClient,
   kind: Kind,
-  object: Stored<KubeObject>,
+  object: Stored<Reported>,
   state: State,
 ): Promise<void> {
-  const older = defineKind<KubeObject & { status?: { conditions?: Condition[] } }>(
-    `${kind.group}/v1alpha1`,
-    kind.kind,
-    kind.plural,
-    "Cluster",
-  );
+  const older = defineKind<Reported>(`${kind.group}/v1alpha1`, kind.kind, kind.plural, "Cluster");
   await writeStatus(
     client,
     older,

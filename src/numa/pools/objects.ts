@@ -103,8 +103,8 @@ function podSpec(pool: Pool, rendering: Rendering, seLinuxType: string | undefin
         image: rendering.image,
         args: argumentsFor(pool, rendering),
         env: Object.entries(downward).map(([name, fieldPath]) => ({ name, valueFrom: { fieldRef: { fieldPath } } })),
-        // No limit: a large GPU host's replies are large.
-        resources: { requests: { cpu: "10m", memory: "80Mi" } },
+        // No limit, since a large GPU host's replies are large. No CPU, since a sliver would cost pinned pods a core.
+        resources: { requests: { memory: "80Mi" } },
         // The kubelet's socket belongs to root.
         securityContext: {
           runAsUser: 0,

@@ -55,7 +55,9 @@ async function installChart({ admin, ca, adminKubeconfig }: ControlPlane): Promi
   await admin.apply(Namespaces, { metadata: { name: namespace } });
   // The controller that publishes this is off.
   await admin.apply(ConfigMaps, { metadata: { name: "kube-root-ca.crt", namespace }, data: { "ca.crt": ca } });
-  const values = valuesFile({ image: SLIPWAY_IMAGE, replicas: 1, hostNetwork: true });
+  // A machine with two cores has just one to give, and a test needs all of it.
+  const resources = { requests: { cpu: "0" } };
+  const values = valuesFile({ image: SLIPWAY_IMAGE, replicas: 1, hostNetwork: true, resources });
   await helm(["install", "slipway", CHART, "-n", namespace, "-f", values], adminKubeconfig);
 }
 
