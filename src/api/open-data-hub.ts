@@ -19,3 +19,9 @@ export const DataScienceClusterVersions: Kind<DataScienceCluster>[] = VERSIONS.m
 export const DscInitializationVersions: Kind<DscInitialization>[] = VERSIONS.map((version) =>
   defineKind(`dscinitialization.opendatahub.io/${version}`, "DSCInitialization", "dscinitializations", "Cluster"),
 );
+
+export const OdhDashboardConfigs = defineKind<KubeObject & { spec?: object }>(
+  "opendatahub.io/v1alpha",
+  "OdhDashboardConfig",
+  "odhdashboardconfigs",
+);

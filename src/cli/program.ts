@@ -3,6 +3,7 @@ import { packageVersion } from "../support/package.js";
 import { addDemoCommand } from "./demo.js";
 import { addJobCommands } from "./job.js";
 import { addMachinesCommands } from "./machines.js";
+import { addMeshCommands } from "./mesh.js";
 import { addNimCommands } from "./nim.js";
 import { addNumaCommands } from "./numa.js";
 import { addOperatorCommands } from "./operator.js";
@@ -29,6 +30,7 @@ export function createProgram(): Command {
   addQueueCommands(program);
   addMachinesCommands(program);
   addNumaCommands(program);
+  addMeshCommands(program);
   addOperatorCommands(program);
   addSandboxCommands(program);
   addDemoCommand(program);

@@ -7,4 +7,5 @@ export const PARTS: Readonly<Record<string, { readonly onByDefault: boolean; loa
   ray: { onByDefault: true, load: () => import("../ray/part.js") },
   nim: { onByDefault: true, load: () => import("../nim/part.js") },
   numa: { onByDefault: true, load: () => import("../numa/part.js") },
+  mesh: { onByDefault: false, load: () => import("../mesh/part.js") },
 };

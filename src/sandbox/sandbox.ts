@@ -49,6 +49,7 @@ export function startSandbox(options: SandboxOptions): Promise<Sandbox> {
   const { directory, platform = "openshift", signal, onProgress } = options;
   return withTeardown(async (teardown) => {
     const ray = await findRay(options);
+    const kustomize = await findKustomize(options);
     const plane = await startControlPlane(options);
     teardown.add(() => plane.stop());
 
@@ -59,6 +60,7 @@ export function startSandbox(options: SandboxOptions): Promise<Sandbox> {
       platform,
       teardown,
       resync,
+      kustomize,
       ray: ray.available ? ray.program : undefined,
     });
     const all: StandIn[] = Object.values(standIns);
@@ -102,5 +104,15 @@ async function findRay(options: SandboxOptions): Promise<RayAvailability> {
   } catch (error) {
     if (!(error instanceof MissingProgramError)) throw error;
     return { available: false, reason: error.message, hint: error.hint };
+  }
+}
+
+async function findKustomize(options: SandboxOptions): Promise<string | undefined> {
+  try {
+    return await findProgram("kustomize", options);
+  } catch (error) {
+    if (!(error instanceof MissingProgramError)) throw error;
+    options.onProgress?.(`KfDefs will not render: ${error.message}`);
+    return undefined;
   }
 }

@@ -39,6 +39,9 @@ export interface TestSandbox extends Omit<ControlPlane, "stop">, TestCluster, St
 // A killed operator's successor leads within seconds, yet a loaded machine does not cost the leader its Lease.
 const TEST_SETTINGS = { leaderElection: { leaseDuration: "8s", renewDeadline: "7s", retryPeriod: "1s" } };
 
+// The real CRDs do not cover these, so they stay loose in a conformance run.
+const WITHOUT_REAL_CRD = ["oauthclients.oauth.openshift.io", "ingresses.config.openshift.io"];
+
 // Workers keep their modules from file to file. These end with the worker.
 const shared = new Map<string, Promise<Sandbox>>();
 
@@ -98,7 +101,9 @@ async function start(platform: SandboxOptions["platform"], ray: boolean): Promis
   if (realCrdDirectory) {
     const installed = await sandbox.plane.admin.list(CustomResourceDefinitions, { metadataOnly: true });
     const loose = installed.filter(({ metadata }) => !metadata.annotations?.[CRD_FILE_ANNOTATION]);
-    const foreign = loose.map(({ metadata }) => metadata.name).filter((name) => !name.endsWith(".slipway.dev"));
+    const foreign = loose
+      .map(({ metadata }) => metadata.name)
+      .filter((name) => !name.endsWith(".slipway.dev") && !WITHOUT_REAL_CRD.includes(name));
     expect(foreign, `CRDs that ${realCrdDirectory} does not define`).toEqual([]);
   }
   return sandbox;

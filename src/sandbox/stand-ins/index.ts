@@ -5,6 +5,7 @@ import { Kubelets } from "./kubelets.js";
 import { KubeRay } from "./kuberay/kuberay.js";
 import { Kueue } from "./kueue.js";
 import { MachineCloud } from "./machine-cloud.js";
+import { MeshOperators } from "./mesh/mesh-operators.js";
 import { ModelServing } from "./model-serving.js";
 import { Ngc } from "./ngc.js";
 import { Ocm } from "./ocm/ocm.js";
@@ -28,6 +29,7 @@ export type StandIns = {
   readonly topologies: Topologies;
   readonly ngc: Ngc;
   readonly serving: ModelServing;
+  readonly mesh: MeshOperators;
 };
 
 export function createStandIns(environment: StandInEnvironment): StandIns {
@@ -48,5 +50,6 @@ export function createStandIns(environment: StandInEnvironment): StandIns {
     topologies: new Topologies(environment),
     ngc: new Ngc(environment),
     serving: new ModelServing(environment),
+    mesh: new MeshOperators(environment),
   };
 }

@@ -12,6 +12,8 @@ export interface StandInEnvironment {
   readonly platform: Platform;
   /** Path of the `ray` program, if real Ray is to run. */
   readonly ray: string | undefined;
+  /** Path of `kustomize`, if it could be had. */
+  readonly kustomize: string | undefined;
   readonly teardown: Teardown;
   /** Runs every stand-in's keys again, after a control has changed. */
   resync(): void;

@@ -1,0 +1,6 @@
+resources:
+  - dashboard.yaml
+configMapGenerator:
+  - name: dashboard-settings
+    envs:
+      - params.env

@@ -1,0 +1,5 @@
+resources:
+  - ../../base
+replicas:
+  - name: odh-dashboard
+    count: 2

@@ -1,0 +1,90 @@
+import { CustomResourceDefinitions } from "../../api/crd.js";
+import type { KfDefFailure } from "../../api/kfdef.js";
+import { MissingApiError } from "../../kube/errors.js";
+import { isDeleting, type Manifest, type Stored } from "../../kube/objects.js";
+import { containsJson, digest } from "../../support/json.js";
+import { during, Waiting } from "../outcomes.js";
+import { type Cluster, describe, idOf, type ObjectId } from "./cluster.js";
+import { mayDelete, type Owner, planWrite, type Wanted } from "./ownership.js";
+
+export const FIELD_MANAGER = "slipway-mesh";
+/** How long a deleted object's finalizers hold up the rest. Its operator may never have started. */
+const FINALIZER_PATIENCE_MS = 2 * 60_000;
+
+export interface Identity {
+  readonly uid: string;
+  readonly resourceVersion: string;
+}
+
+/** The version of each object that was last found right, by a digest of what was wanted. */
+export type Settled = Map<string, Identity>;
+
+/** Writes and deletes objects for one pass over one KfDef. */
+export class Applier {
+  readonly cluster: Cluster;
+  /** Hand it to the next pass, which then neither reads nor writes an object that has not changed. */
+  readonly settled: Settled = new Map();
+  readonly #before: Settled;
+  readonly #inUse = new Set<string>();
+
+  constructor(cluster: Cluster, before: Settled) {
+    this.cluster = cluster;
+    this.#before = before;
+  }
+
+  ensure(wanted: Wanted, owner: Owner, clash: KfDefFailure = "ApplyFailed"): Promise<Identity> {
+    return during(describe(idOf(wanted.object)), "ApplyFailed", async () => {
+      const identity = await this.#ensure(wanted, owner, clash).catch((error: unknown) => {
+        if (error instanceof MissingApiError) this.cluster.observe(CustomResourceDefinitions);
+        throw error;
+      });
+      this.#inUse.add(identity.uid);
+      return identity;
+    });
+  }
+
+  /** Deletes, last first, those of these objects that are the owner's and that this pass has not ensured. */
+  async removeAll(ids: readonly ObjectId[], owner: Owner): Promise<void> {
+    for (const id of ids.toReversed()) await during(describe(id), "ApplyFailed", () => this.#remove(id, owner));
+  }
+
+  async #ensure({ object, ifFound }: Wanted, owner: Owner, clash: KfDefFailure): Promise<Identity> {
+    const { cluster } = this;
+    const { kind, ref } = await cluster.requireAddress(idOf(object));
+    const key = digest([object, ifFound, owner.tracker?.metadata.uid]);
+    const settle = ({ uid, resourceVersion }: Identity): Identity => {
+      this.settled.set(key, { uid, resourceVersion });
+      return { uid, resourceVersion };
+    };
+
+    const known = this.#before.get(key);
+    if (known && cluster.observe(kind, ref) === known.resourceVersion) return settle(known);
+    const live = await cluster.find(kind, ref);
+    if (known && live?.metadata.resourceVersion === known.resourceVersion) return settle(known);
+    if (live && isDeleting(live)) throw new Waiting("WaitingForObject", "it is still being deleted");
+
+    const placed = { ...object, metadata: { ...object.metadata, ...ref } };
+    const write = await planWrite(cluster, { object: placed, ifFound }, live, owner, clash);
+    // What was left alone may be ours to take once its owner has gone, so that is decided anew.
+    if (live && !write) return live.metadata;
+    if (live && containsJson(live, write)) return settle(live.metadata);
+    return settle((await cluster.client.apply(kind, write as Manifest, { fieldManager: FIELD_MANAGER })).metadata);
+  }
+
+  async #remove(id: ObjectId, owner: Owner): Promise<void> {
+    const found = await this.cluster.recall(id);
+    if (!found || this.#inUse.has(found.live.metadata.uid)) return;
+    const { kind, live } = found;
+    if (!(await mayDelete(this.cluster, live, owner))) return;
+    if (!isDeleting(live)) await this.cluster.client.delete(kind, live);
+    if (!live.metadata.finalizers?.length) return;
+
+    // What comes next may be the operator that has to run those finalizers.
+    const left = patienceLeft(live);
+    if (left > 0) throw new Waiting("WaitingForObject", `waiting for ${live.metadata.finalizers.join(", ")}`, left);
+  }
+}
+
+function patienceLeft({ metadata: { deletionTimestamp } }: Stored<Manifest>): number {
+  return FINALIZER_PATIENCE_MS - (deletionTimestamp ? Date.now() - Date.parse(deletionTimestamp) : 0);
+}

@@ -1,0 +1,60 @@
+import { type ConfigMap, ConfigMaps } from "../../api/core.js";
+import type { KubeClient } from "../../kube/client.js";
+import { fitName } from "../../kube/names.js";
+import type { ObjectRef, Stored } from "../../kube/objects.js";
+import { digest, tryParseJson } from "../../support/json.js";
+import { type Cluster, isObjectId, type ObjectId } from "./cluster.js";
+
+/** When the namespace is deleted, the list of what lies outside it must outlast the KfDef's clean-up. */
+const FINALIZER = "slipway.dev/inventory";
+
+/** `wanted`, after those of `recorded` that it lacks. */
+export function withLeftovers<T>(recorded: readonly T[], wanted: readonly T[]): T[] {
+  return [...leftovers(recorded, wanted), ...wanted];
+}
+
+export function leftovers<T>(recorded: readonly T[], wanted: readonly T[]): T[] {
+  const kept = new Set(wanted.map((item) => digest(item)));
+  return recorded.filter((item) => !kept.has(digest(item)));
+}
+
+function refFor({ name, namespace }: ObjectRef): ObjectRef {
+  return { name: fitName(`slipway-inventory-${name}`, 253), namespace };
+}
+
+/** What a KfDef's applications may have made, in order. An object is listed before it is applied. */
+export class Inventory {
+  readonly #client: KubeClient;
+  readonly #ref: ObjectRef;
+  #stored: Stored<ConfigMap> | undefined;
+
+  private constructor(client: KubeClient, ref: ObjectRef, stored: Stored<ConfigMap> | undefined) {
+    this.#client = client;
+    this.#ref = ref;
+    this.#stored = stored;
+  }
+
+  static async of(cluster: Cluster, kfdef: ObjectRef): Promise<Inventory> {
+    return new Inventory(cluster.client, refFor(kfdef), await cluster.find(ConfigMaps, refFor(kfdef)));
+  }
+
+  get objects(): ObjectId[] {
+    return (this.#stored?.data?.objects ?? "").split("\n").map(tryParseJson).filter(isObjectId);
+  }
+
+  async record(ids: readonly ObjectId[]): Promise<void> {
+    const lines = ids.map(({ apiVersion, kind, namespace, name }) =>
+      JSON.stringify({ apiVersion, kind, namespace, name }),
+    );
+    const data = { objects: lines.join("\n") };
+    if (data.objects === (this.#stored?.data?.objects ?? "")) return;
+    this.#stored = await this.#client.apply(ConfigMaps, { metadata: { ...this.#ref, finalizers: [FINALIZER] }, data });
+  }
+
+  async discard(): Promise<void> {
+    if (!this.#stored?.metadata.finalizers?.includes(FINALIZER)) return;
+    const { finalizers, resourceVersion } = this.#stored.metadata;
+    const metadata = { resourceVersion, finalizers: finalizers.filter((name) => name !== FINALIZER) };
+    await this.#client.delete(ConfigMaps, await this.#client.patch(ConfigMaps, this.#ref, { metadata }));
+  }
+}

@@ -1,0 +1,95 @@
+// Whose an object is, and so what a KfDef may do to it. The controller and `mesh diff` both ask here.
+import { CustomResourceDefinitions } from "../../api/crd.js";
+import { INSTANCE_ANNOTATION, type KfDefFailure, KfDefs, OssmResourceTrackers } from "../../api/kfdef.js";
+import { APPLIED_ANNOTATION } from "../../api/labels.js";
+import { defineKind } from "../../kube/kind.js";
+import { isDnsLabel, isDnsSubdomain } from "../../kube/names.js";
+import { type KubeObject, keyOf, type Manifest, type ObjectRef, type Stored } from "../../kube/objects.js";
+import { containsJson, digest } from "../../support/json.js";
+import { Failure } from "../outcomes.js";
+import type { Cluster } from "./cluster.js";
+
+const CONFIGURABLE_LABEL = "opendatahub.io/configurable";
+const FORCE_UPDATE_LABEL = "opendatahub.io/force-update";
+
+export interface Wanted {
+  readonly object: Manifest;
+  /**
+   * What to do about one that is there and is nobody's: make it ours, update it but never delete it, leave it as it
+   * is, or accept it only if it already says the same.
+   */
+  readonly ifFound: "adopt" | "update" | "leave" | "compare";
+}
+
+export interface Owner {
+  readonly instance: string;
+  readonly namespace: string;
+  /** For a feature's objects. */
+  readonly tracker?: Stored<KubeObject> | undefined;
+}
+
+export function isOwnedBy({ metadata }: KubeObject, { instance, tracker }: Owner): boolean {
+  const annotated = metadata.annotations?.[INSTANCE_ANNOTATION];
+  // The operator that Slipway replaces marked a feature's objects by owner reference alone.
+  const tracked = tracker && metadata.ownerReferences?.some(({ uid }) => uid === tracker.metadata.uid);
+  return annotated === undefined ? Boolean(tracked) : annotated === instance;
+}
+
+/** The other KfDef that an object belongs to, if that still exists. */
+export async function rivalOf(cluster: Cluster, live: KubeObject, owner: Owner): Promise<ObjectRef | undefined> {
+  const instance = live.metadata.annotations?.[INSTANCE_ANNOTATION] ?? owner.instance;
+  const [, name = "", namespace = ""] = /^(.+)\.([^.]+)$/.exec(instance) ?? [];
+  if (instance === owner.instance || !isDnsSubdomain(name) || !isDnsLabel(namespace)) return undefined;
+  return (await cluster.find(KfDefs, { name, namespace }))?.metadata;
+}
+
+/** What to apply, or undefined to leave `live` alone. */
+export async function planWrite(
+  cluster: Cluster,
+  { object, ifFound }: Wanted,
+  live: KubeObject | undefined,
+  owner: Owner,
+  clash: KfDefFailure,
+): Promise<Manifest | undefined> {
+  if (!live) return stamp(object, owner);
+  const isConfigurable = object.metadata.labels?.[CONFIGURABLE_LABEL] === "true";
+  if (isConfigurable && live.metadata.labels?.[FORCE_UPDATE_LABEL] !== "true") return undefined;
+  if (isOwnedBy(live, owner)) return stamp(object, owner);
+  if (ifFound === "leave") return undefined;
+
+  const rival = await rivalOf(cluster, live, owner);
+  if (!rival && ifFound === "adopt") return stamp(object, owner);
+  if (containsJson(live, object)) return undefined;
+  if (!rival && ifFound === "update") return object;
+  // Two writers would undo each other without end.
+  throw new Failure(clash, `it exists, differs, and belongs to ${rival ? `KfDef ${keyOf(rival)}` : "someone else"}`);
+}
+
+/** Whether `live` is the owner's to delete, and would take nothing of others' with it. */
+export async function mayDelete(cluster: Cluster, live: Stored<Manifest>, owner: Owner): Promise<boolean> {
+  if (!isOwnedBy(live, owner)) return false;
+  if (live.kind === "Namespace") return live.metadata.name !== owner.namespace;
+  if (live.kind !== CustomResourceDefinitions.kind) return true;
+
+  const { group, names, versions, scope } = (await cluster.client.get(CustomResourceDefinitions, live)).spec;
+  const version = versions.find(({ served }) => served)?.name;
+  const kind = defineKind(`${group}/${version}`, names.kind, names.plural, scope);
+  if (!version || !(await cluster.kindOf(kind))) return version !== undefined;
+  const instances = await cluster.client.list(kind, { metadataOnly: true });
+  return instances.every((instance) => isOwnedBy(instance, owner));
+}
+
+function stamp(object: Manifest, { instance, tracker }: Owner): Manifest {
+  const { apiVersion, kind } = OssmResourceTrackers;
+  const ownerReferences = tracker
+    ? [{ apiVersion, kind, name: tracker.metadata.name, uid: tracker.metadata.uid }]
+    : object.metadata.ownerReferences;
+  // The digest tells a dropped field from an unchanged object. It leaves out values that could be guessed from it.
+  const shape = JSON.parse(JSON.stringify(object, (_key, value) => (typeof value === "string" ? "" : value)));
+  const annotations = {
+    ...object.metadata.annotations,
+    [INSTANCE_ANNOTATION]: instance,
+    [APPLIED_ANNOTATION]: digest(shape),
+  };
+  return { ...object, metadata: { ...object.metadata, annotations, ownerReferences } };
+}

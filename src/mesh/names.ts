@@ -1,0 +1,8 @@
+// Names that Open Data Hub's manifests expect.
+export const GATEWAY_NAME = "odh-gateway";
+export const DASHBOARD = "odh-dashboard";
+export const INGRESS_GATEWAY = "istio-ingressgateway";
+/** The one label that the ingress gateways of both mesh operators carry. */
+export const INGRESS_SELECTOR = { istio: "ingressgateway" };
+/** Models are called by programs, which cannot follow a login page. */
+export const MODEL_PATHS = ["/modelmesh/", "/vmodel-route/"];
