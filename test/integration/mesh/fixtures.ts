@@ -31,13 +31,11 @@ export async function kfDefTenant(box: TestSandbox, context: TestContext) {
 
   const submit = (spec) => box.admin.apply(KfDefs, { metadata: self, spec });
   const reaches = (phase: string, reason?: string, message: RegExp = /./) =>
-    context.expect
-      .poll(state, SLOW)
-      .toEqual({
-        phase,
-        reason: reason ?? context.expect.any(String),
-        message: context.expect.stringMatching(message),
-      });
+    context.expect.poll(state, SLOW).toEqual({
+      phase,
+      reason: reason ?? context.expect.any(String),
+      message: context.expect.stringMatching(message),
+    });
   const available = async () => {
     const { generation } = (await box.admin.get(KfDefs, self)).metadata;
     await reaches("Available", "Kubeflow Deployment completed", new RegExp(`^generation ${generation} `));
