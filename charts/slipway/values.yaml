@@ -12,6 +12,8 @@ parts:
   ray: true
   nim: true
   numa: true
+  # Its own ServiceAccount gets cluster-admin rights. Read docs/mesh.md first.
+  mesh: false
 
 # The operator's settings, as in docs/settings.md. Most changes apply without a restart.
 settings: {}
