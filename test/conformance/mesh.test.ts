@@ -49,9 +49,9 @@ it("gives the dashboard one Deployment with the patches of both overlays", async
   const [plain, dev, mesh, both] = await Promise.all(
     [[], ["dev"], ["service-mesh"], ["service-mesh", "dev"]].map(deploymentWith),
   );
-  expect(dev[0].resources).not.toEqual(plain[0].resources);
+  expect(dev[0].livenessProbe).not.toEqual(plain[0].livenessProbe);
   expect(mesh[0].image).not.toEqual(plain[0].image);
-  expect(both).toMatchObject([{ resources: dev[0].resources, image: mesh[0].image }]);
+  expect(both).toMatchObject([{ livenessProbe: dev[0].livenessProbe, image: mesh[0].image }]);
 });
 
 it("applies odh-common", async (context) => {
