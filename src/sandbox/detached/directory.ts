@@ -12,7 +12,8 @@ export interface SandboxRecord {
 }
 
 const RECORD = "slipway-sandbox.json";
-const OWN_ENTRY = /^(logs|pki|etcd|ngc-ca\.crt|(admin|user)\.kubeconfig|operator(-[a-z]+)?\.(kubeconfig|yaml|pid))$/;
+const OWN_ENTRY =
+  /^(logs|pki|etcd|repos|ngc-ca\.crt|(admin|user)\.kubeconfig|operator(-[a-z]+)?\.(kubeconfig|yaml|pid))$/;
 
 export function sandboxDirectory(given: string | undefined): string {
   if (given === "") throw new InvalidInputError("the sandbox's directory must not be empty text");

@@ -1,4 +1,5 @@
 import { createServer } from "node:http";
+import { join } from "node:path";
 import { AuthConfigs, Authorinos } from "../../../api/authorino.js";
 import type { CustomResourceDefinition } from "../../../api/crd.js";
 import { IngressConfigs, OAUTH_DISCOVERY_PATH, OAuthClients } from "../../../api/openshift-login.js";
@@ -81,9 +82,14 @@ export class MeshOperators implements StandIn {
   }
 
   operatorSettings(): JsonObject {
-    const { kustomize } = this.#environment;
+    const { kustomize, plane } = this.#environment;
     return {
-      mesh: { kustomize, localRoot: packagePath("examples", "mesh"), oauthDiscoveryUrl: this.#oauthDiscoveryUrl },
+      mesh: {
+        kustomize,
+        workDirectory: join(plane.directory, "repos"),
+        localRoot: packagePath("examples", "mesh"),
+        oauthDiscoveryUrl: this.#oauthDiscoveryUrl,
+      },
     };
   }
 
