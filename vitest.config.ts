@@ -26,6 +26,15 @@ export default defineConfig({
         },
       },
       { test: { name: "package", include: ["test/package/*.test.ts"], ...onControlPlane, testTimeout: 600_000 } },
+      {
+        test: {
+          name: "bench",
+          include: ["bench/*.bench.ts"],
+          ...onControlPlane,
+          testTimeout: 3_600_000,
+          fileParallelism: false,
+        },
+      },
       { test: { name: "conformance", include: ["test/conformance/**/*.test.ts"], ...onControlPlane } },
     ],
   },

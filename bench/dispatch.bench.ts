@@ -1,0 +1,122 @@
+// "Started" means that the workload's Job exists and is not suspended. No Job controller runs, so no pod is made.
+import { it, onTestFinished } from "vitest";
+import { AppWrappers } from "../src/api/appwrapper.js";
+import { Nodes } from "../src/api/core.js";
+import { Jobs } from "../src/api/workloads.js";
+import { resolveKind } from "../src/kube/discovery.js";
+import { reflect } from "../src/kube/reflector.js";
+import { appWrapperCrd } from "../src/queue/crd.js";
+import { startControlPlane } from "../src/sandbox/control-plane/control-plane.js";
+import { installCrds } from "../src/sandbox/crds.js";
+import { mapConcurrently, pause } from "../src/support/async.js";
+import { scratchDirectory } from "../test/support/index.js";
+import { realKueue, startKueue } from "../test/support/real-kueue.js";
+import { job, wrapper } from "../test/support/wrappers.js";
+import { median, ROUNDS, range, repeat, report, timed } from "./support/measure.js";
+import { readyNode, startOperator } from "./support/operator.js";
+
+const namespace = "default";
+const WORKLOADS = 1000;
+const placed = (object) => ({ ...object, metadata: { ...object.metadata, namespace } });
+const submitWrapper = (admin, name) => admin.create(AppWrappers, placed(wrapper(name, [job(name)])));
+
+/** Each contender starts on a new control plane, and gives the function that submits one workload. */
+const CONTENDERS = {
+  async Slipway(plane) {
+    await plane.admin.create(Nodes, readyNode("node", { cpu: 10_000, pods: 100_000 }));
+    // Without a controller manager, nothing else takes off the taint that a new Node gets.
+    await plane.admin.patch(Nodes, { name: "node" }, { spec: { taints: null } });
+    const { replica } = await startOperator(plane, ["queue"]);
+    return { submit: (name) => submitWrapper(plane.admin, name), stop: () => replica.kill() };
+  },
+
+  async "a bare client"({ admin }) {
+    await installCrds(admin, [appWrapperCrd]);
+    const setStatus = (object, status) => admin.patch(AppWrappers, object, { status }, { subresource: "status" });
+    const submit = async (name) => {
+      const created = await submitWrapper(admin, name);
+      await setStatus(created, { state: "Running", canrun: true });
+      await admin.create(Jobs, placed(job(name)));
+      await setStatus(created, { queuejobstate: "Dispatched" });
+    };
+    return { submit, stop() {} };
+  },
+
+  async Kueue(plane) {
+    const kueue = await startKueue(plane, realKueue);
+    const flavors = [{ name: "any", resources: [{ name: "cpu", nominalQuota: 10_000 }] }];
+    for (const [kind, metadata, spec] of [
+      ["ResourceFlavor", { name: "any" }, {}],
+      [
+        "ClusterQueue",
+        { name: "all" },
+        { namespaceSelector: {}, resourceGroups: [{ coveredResources: ["cpu"], flavors }] },
+      ],
+      ["LocalQueue", { name: "all", namespace }, { clusterQueue: "all" }],
+    ]) {
+      await plane.admin.create(await resolveKind(plane.admin, { apiVersion: "kueue.x-k8s.io/v1beta2", kind }), {
+        metadata,
+        spec,
+      });
+    }
+    const submit = (name) =>
+      plane.admin.create(Jobs, {
+        metadata: { name, namespace, labels: { "kueue.x-k8s.io/queue-name": "all" } },
+        spec: { ...job(name).spec, suspend: true },
+      });
+    return { submit, stop: () => kueue.kill() };
+  },
+};
+
+/** Returns a function that resolves when the Job of that name has started. */
+function watchStarts(client) {
+  const entries = new Map();
+  const entry = (name) => {
+    if (!entries.has(name)) {
+      let resolve;
+      const started = new Promise((done) => {
+        resolve = done;
+      });
+      entries.set(name, { started, resolve });
+    }
+    return entries.get(name);
+  };
+  void (async () => {
+    for await (const { object, items = [object] } of reflect(client, Jobs, { namespace })) {
+      for (const one of items) if (one?.spec && !one.spec.suspend) entry(one.metadata.name).resolve();
+    }
+  })();
+  return (name) => entry(name).started;
+}
+
+it("from submit to started", async () => {
+  const names = Object.keys(CONTENDERS).filter((name) => realKueue || name !== "Kueue");
+  const results = Object.fromEntries(names.map((name) => [name, { rates: [], latencies: [] }]));
+  for (const name of range(ROUNDS).flatMap(() => names)) {
+    const plane = await startControlPlane({ directory: scratchDirectory() });
+    onTestFinished(() => plane.stop());
+    const { submit, stop } = await CONTENDERS[name](plane);
+    const watching = new AbortController();
+    const started = watchStarts(plane.admin.with({ signal: watching.signal }));
+    const one = (id) => Promise.all([submit(id), started(id)]);
+
+    // The API server holds back creates for the first seconds of a CRD.
+    await pause(5000);
+    for (const index of range(5)) await one(`warm-${index}`);
+    const singles = await repeat(21, async (index) => {
+      await pause(50);
+      return timed(() => one(`single-${index}`));
+    });
+    const ids = range(WORKLOADS).map((index) => `bulk-${index}`);
+    const elapsed = await timed(() => Promise.all([mapConcurrently(ids, 16, submit), ...ids.map(started)]));
+    results[name].latencies.push(median(singles));
+    results[name].rates.push((WORKLOADS / elapsed) * 1000);
+    watching.abort();
+    await stop();
+    await plane.stop();
+  }
+  for (const [name, { rates, latencies }] of Object.entries(results)) {
+    report(`${name}, 1,000 one-pod workloads`, "a second", rates);
+    report(`${name}, one workload`, "ms", latencies);
+  }
+});
