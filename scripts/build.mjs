@@ -3,13 +3,23 @@ import { rmSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 import { bundledLicenses } from "./licenses.mjs";
 
-// The kubeconfig loader imports every generated API class for methods we never call. They cost 400 ms and 60 MB.
-const withoutGeneratedApis = {
-  name: "without-generated-apis",
+// Code that libraries import for functions we never call. It would be parsed at every start and held in memory.
+const UNUSED = [
+  // Every generated API class: 400 ms and 60 MB.
+  [
+    /client-node[\\/]dist[\\/]gen[\\/]index\.js$/,
+    "export const createConfiguration = undefined, ServerConfiguration = undefined;",
+  ],
+  // Imported for Headers, with 300 KB of URL tables.
+  [/node-fetch[\\/]lib[\\/]index\.m?js$/, "export const Headers = undefined; export default undefined;"],
+  // Messages in 40 languages.
+  [/zod[\\/]v4[\\/]locales[\\/]index\.js$/, 'export { default as en } from "./en.js";'],
+];
+
+const withoutUnusedCode = {
+  name: "without-unused-code",
   setup(bundler) {
-    bundler.onLoad({ filter: /client-node[\\/]dist[\\/]gen[\\/]index\.js$/ }, () => ({
-      contents: "export const createConfiguration = undefined, ServerConfiguration = undefined;",
-    }));
+    for (const [filter, contents] of UNUSED) bundler.onLoad({ filter }, () => ({ contents }));
   },
 };
 
@@ -34,7 +44,7 @@ const { metafile } = await build({
   banner: {
     js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
   },
-  plugins: [withoutGeneratedApis],
+  plugins: [withoutUnusedCode],
   logLevel: "warning",
 });
 

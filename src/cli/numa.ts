@@ -9,6 +9,7 @@ import {
 import { formatBytes } from "../support/streams.js";
 import { asCount, asDuration } from "./arguments.js";
 import { interrupted, withCluster } from "./connection.js";
+import { keepHeapSmall } from "./heap.js";
 import { type OutputFormat, outputOption, printData, printList } from "./output.js";
 import { note, paint, print, printable } from "./terminal.js";
 
@@ -90,6 +91,7 @@ export function addNumaCommands(program: Command): void {
     .option("-v, --verbosity <level>", "4 or more logs every scan", (text) => asCount(text.replace(/^=/, "")), 2)
     .action(async (options: ExporterOptions, command: Command) => {
       const stop = interrupted();
+      keepHeapSmall();
       const { runExporter } = await import("../numa/exporter/run.js");
       await withCluster(command, (client) => runExporter(client, options, stop));
     });

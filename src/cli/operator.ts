@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import type { ManifestOptions } from "../operator/install/manifests.js";
 import { connectionOptions, interrupted } from "./connection.js";
+import { keepHeapSmall } from "./heap.js";
 import { type OutputFormat, outputOption, printManifests } from "./output.js";
 
 export function addOperatorCommands(program: Command): void {
@@ -11,6 +12,7 @@ export function addOperatorCommands(program: Command): void {
     .option("--parts <names>", "comma-separated parts to run, instead of those in the settings")
     .action(async (options: { config?: string; parts?: string }, command: Command) => {
       const stop = interrupted();
+      keepHeapSmall();
       const { runOperator } = await import("../operator/run.js");
       await runOperator({ ...connectionOptions(command), ...options }, stop);
     });

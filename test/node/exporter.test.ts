@@ -12,17 +12,17 @@ const node = useRealNode();
 const slowly = { timeout: 120_000, interval: 250 };
 
 it("runs the exporter's DaemonSet on a real kubelet, where an exclusive CPU lowers available by one", async () => {
-  await node.admin.patch(Nodes, { name: NODE_NAME }, { metadata: { labels: { "node-role.kubernetes.io/numa": "" } } });
   const nodeGroups = [{ poolName: "numa", config: { infoRefreshMode: "PeriodicAndEvents", infoRefreshPeriod: "2s" } }];
   const resource = await node.admin.create(NumaResourcesOperators, {
     metadata: { name: "numaresourcesoperator" },
     spec: { nodeGroups },
   });
 
-  // This node has no pod network. The operator keeps a field that it does not set.
+  // This node has no pod network. The operator keeps a field that it does not set, and the node joins the pool after.
   const daemonSet = { name: "numaresourcesoperator-numa", namespace: OPERATOR_NAMESPACE };
   const spec = { template: { spec: { hostNetwork: true } } };
   await expect.poll(() => node.admin.patch(DaemonSets, daemonSet, { spec }), slowly).toBeDefined();
+  await node.admin.patch(Nodes, { name: NODE_NAME }, { metadata: { labels: { "node-role.kubernetes.io/numa": "" } } });
 
   // Its pod is ready only once the exporter has set both readiness gates.
   await expect.poll(async () => (await node.admin.get(DaemonSets, daemonSet)).status.numberReady, slowly).toBe(1);
