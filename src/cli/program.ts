@@ -1,6 +1,9 @@
 import { Command } from "commander";
 import { packageVersion } from "../support/package.js";
+import { addCompletionCommands } from "./completion.js";
 import { addDemoCommand } from "./demo.js";
+import { addDoctorCommand } from "./doctor.js";
+import { addExplainCommand } from "./explain.js";
 import { addJobCommands } from "./job.js";
 import { addMachinesCommands } from "./machines.js";
 import { addMeshCommands } from "./mesh.js";
@@ -31,8 +34,11 @@ export function createProgram(): Command {
   addMachinesCommands(program);
   addNumaCommands(program);
   addMeshCommands(program);
+  addExplainCommand(program);
+  addDoctorCommand(program);
   addOperatorCommands(program);
   addSandboxCommands(program);
   addDemoCommand(program);
+  addCompletionCommands(program);
   return program;
 }

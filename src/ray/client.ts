@@ -29,10 +29,13 @@ import { dashboardAuthOf, usesTls } from "./conventions.js";
 import { createJobs } from "./jobs/client.js";
 import type { CallOptions, Jobs } from "./jobs/types.js";
 
+export { ingressOf } from "./client/access.js";
+export { admissionVerdict, kueueVerdict, type Verdict } from "./client/admission.js";
 // For `explain` and the console, which bring objects of their own.
 export { clusterSources, follow, type Observed, observe, rayJobSources } from "./client/observe.js";
 export { describeRayJob } from "./client/ray-jobs.js";
-export { clusterRefs, describeCluster } from "./client/status.js";
+export { clusterRefs, describeCluster, troubleOf } from "./client/status.js";
+export { isV1beta2, type Wrapper, wrappedObjects } from "./wrapped.js";
 
 export interface RayWriteOptions extends CallOptions {
   /** Let the API server check it, but store nothing. */

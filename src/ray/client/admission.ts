@@ -2,6 +2,7 @@
 import type { AppWrapper, AppWrapperV1beta2 } from "../../api/appwrapper.js";
 import { grantSummary } from "../../api/grant-summary.js";
 import { QUEUE_NAME_LABEL, type Workload } from "../../api/kueue.js";
+import { causeOf } from "../../api/reasons.js";
 import { findCondition, isConditionTrue } from "../../kube/conditions.js";
 import type { KubeObject } from "../../kube/objects.js";
 import { isV1beta2, type Wrapper } from "../wrapped.js";
@@ -35,7 +36,7 @@ function dispatchVerdict(wrapper: AppWrapper): Verdict | undefined {
     .at(-1);
   const cause = {
     stage: "queue",
-    reason: latest?.reason?.replace(/\.$/, "") || (state ?? "AwaitingDispatcher"),
+    reason: causeOf(wrapper)?.reason || latest?.reason?.replace(/\.$/, "") || (state ?? "AwaitingDispatcher"),
     message: latest?.message || message || `the AppWrapper is ${state ?? "waiting for the dispatcher to see it"}`,
   } as const;
   if (!state) return { state: "Queueing", ...cause };
@@ -52,7 +53,7 @@ function machinesVerdict(owner: KubeObject): Verdict | undefined {
   return { state: phase === "Failed" ? "Failed" : "Queued", stage: "machines", reason, message };
 }
 
-function kueueVerdict(workload: Workload): Verdict | undefined {
+export function kueueVerdict(workload: Workload): Verdict | undefined {
   const { admission, conditions, admissionChecks = [] } = workload.status ?? {};
   if (isConditionTrue(conditions, "Finished")) return undefined;
   const check = admissionChecks.find(({ state }) => state !== "Ready");

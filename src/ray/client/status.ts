@@ -140,7 +140,7 @@ function runningVerdict(
   return starting("PodsStarting", `${head}; ${workers.ready} of ${workers.desired} workers are ready`);
 }
 
-function troubleOf({ metadata, status }: Pod): Pick<Verdict, "reason" | "message"> | undefined {
+export function troubleOf({ metadata, status }: Pod): Pick<Verdict, "reason" | "message"> | undefined {
   const scheduled = findCondition(status?.conditions, "PodScheduled");
   const waiting = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])]
     .map(({ state }) => state?.waiting)

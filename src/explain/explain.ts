@@ -1,0 +1,159 @@
+// Reads what bears on one object, explains it, and adds what only a call can tell.
+import type { KubeClient } from "../kube/client.js";
+import { ApiError } from "../kube/errors.js";
+import type { KubeObject } from "../kube/objects.js";
+import { RayClusterError } from "../ray/client/errors.js";
+import { createRay, ingressOf, type Verdict } from "../ray/client.js";
+import { openScope, pause } from "../support/async.js";
+import { messageOf } from "../support/errors.js";
+import { didYouMean } from "../support/nearest.js";
+import { chainsOf } from "./chains.js";
+import { Mirror } from "./mirror.js";
+import {
+  dependsOnOperator,
+  leaseFor,
+  probeWebhook,
+  WEBHOOK_PROBES,
+  withLeaseChecked,
+  withOperatorDown,
+} from "./operator-health.js";
+import { explainAccount, explainKfDef, explainNuma } from "./platform.js";
+import { accountSources, meshSources, numaSources, operatorSources, workloadSources } from "./sources.js";
+import { withPrecondition } from "./stages.js";
+import type { Target } from "./target.js";
+import type { Explanation } from "./types.js";
+import { explainChain, KUBERAY_MISSING } from "./workload.js";
+import { type CollectionName, readWorld, type Sources, type World } from "./world.js";
+
+export interface ExplainOptions {
+  readonly operatorNamespace: string;
+  /** Call a ready Ray cluster's dashboard. */
+  readonly dashboardCheck: boolean;
+}
+
+const KINDS: Record<Target["kind"], { home: CollectionName; sources(namespace: string): Sources }> = {
+  RayCluster: { home: "clusters", sources: workloadSources },
+  RayJob: { home: "rayJobs", sources: workloadSources },
+  AppWrapper: { home: "wrappers", sources: workloadSources },
+  Workload: { home: "workloads", sources: workloadSources },
+  Account: { home: "accounts", sources: accountSources },
+  KfDef: { home: "kfDefs", sources: meshSources },
+  NUMAResourcesOperator: { home: "numaOperators", sources: numaSources },
+};
+
+const DASHBOARD_TIMEOUT_MS = 15_000;
+/** A Lease that runs out and a dashboard that comes up send no event. */
+const RECHECK_MS = 5000;
+const SETTLE_MS = 250;
+
+export async function explain(client: KubeClient, target: Target, options: ExplainOptions): Promise<Explanation> {
+  return explainIn(await readWorld(client, sourcesFor(client, target, options)), client, target, options);
+}
+
+/** Yields at each change, and ends once the object no longer waits. */
+export async function* followExplanation(
+  parent: KubeClient,
+  target: Target,
+  options: ExplainOptions & { readonly onOutage: (message: string) => void },
+): AsyncGenerator<Explanation> {
+  let current = await explain(parent, target, options);
+  yield current;
+  const { signal, close } = openScope(parent.signal);
+  try {
+    const client = parent.with({ signal });
+    const mirror = new Mirror(client, sourcesFor(client, target, options));
+    let outage: string | undefined;
+    while (current.state === "Waiting") {
+      await mirror.changed.wait(signal, RECHECK_MS);
+      await pause(SETTLE_MS, signal);
+      signal.throwIfAborted();
+      if (mirror.outage && !outage) options.onOutage(mirror.outage);
+      outage = mirror.outage;
+      if (outage || !mirror.loaded) continue;
+      let next = await explainIn(mirror.world(), client, target, options);
+      // Watches of different kinds may disagree for a moment, so an end is confirmed by a fresh read.
+      if (next.state !== "Waiting") next = await explain(client, target, options);
+      if (JSON.stringify(next) !== JSON.stringify(current)) yield next;
+      current = next;
+    }
+  } finally {
+    close();
+  }
+}
+
+function sourcesFor({ namespace }: KubeClient, { kind }: Target, options: ExplainOptions): Sources {
+  return { ...KINDS[kind].sources(namespace), ...operatorSources(options.operatorNamespace) };
+}
+
+async function explainIn(
+  world: World,
+  client: KubeClient,
+  target: Target,
+  options: ExplainOptions,
+): Promise<Explanation> {
+  const found = explainPlatform(world, target) ?? (await explainWorkload(world, client, target, options));
+  if (!found) return explainAbsence(world, target, client.namespace);
+  if (leaseFor(found, world) || !dependsOnOperator(found)) return withLeaseChecked(found, world, Date.now());
+  const { queue, nim, mesh } = WEBHOOK_PROBES;
+  const probe = await probeWebhook(client, target.kind === "KfDef" ? mesh : target.kind === "Account" ? nim : queue);
+  return withOperatorDown(found, probe?.failure && "its webhook does not answer");
+}
+
+function explainPlatform(world: World, { name }: Target): Explanation | undefined {
+  const named = <T extends KubeObject>(objects: readonly T[] = []): T[] =>
+    objects.filter(({ metadata }) => metadata.name === name);
+  // The world holds only the target's kind of these.
+  return [
+    ...named(world.accounts).map((account) => explainAccount(account, world)),
+    ...named(world.kfDefs).map((kfdef) => explainKfDef(kfdef, world)),
+    ...named(world.numaOperators).map((resource) => explainNuma(resource, world)),
+  ][0];
+}
+
+async function explainWorkload(
+  world: World,
+  client: KubeClient,
+  target: Target,
+  { dashboardCheck }: ExplainOptions,
+): Promise<Explanation | undefined> {
+  const ingress = ingressOf(client);
+  const all = chainsOf(world)
+    .filter(({ subjects }) => subjects.some(({ kind, name }) => kind === target.kind && name === target.name))
+    .map((chain) => ({ chain, explanation: explainChain(chain, world, { ingress }) }));
+  // A wrapper may hold several clusters. The one in trouble speaks for it.
+  const chosen = all.find(({ explanation }) => explanation.blocker) ?? all[0];
+  if (!chosen) return undefined;
+  const { chain, explanation } = chosen;
+  const tryDashboard = dashboardCheck && explanation.kind === "RayCluster" && explanation.state === "Ready";
+  const probed = tryDashboard ? await probeDashboard(client, explanation.name) : undefined;
+  return { ...(probed ? explainChain(chain, world, { ingress, probed }) : explanation), ...target };
+}
+
+async function probeDashboard(client: KubeClient, name: string): Promise<Verdict | undefined> {
+  try {
+    for await (const status of createRay(client).progress(name, { timeoutMs: DASHBOARD_TIMEOUT_MS })) return status;
+    return undefined;
+  } catch (error) {
+    client.signal?.throwIfAborted();
+    if (error instanceof RayClusterError) return error.status;
+    if (error instanceof ApiError && error.status === 403) return undefined;
+    return { state: "Ready", stage: "dashboard", reason: "DashboardStarting", message: messageOf(error) };
+  }
+}
+
+function explainAbsence(world: World, { kind, name }: Target, namespace: string): Explanation {
+  const { home } = KINDS[kind];
+  const gap = world.gaps[home];
+  const where = kind === "NUMAResourcesOperator" ? "" : ` in namespace ${namespace}`;
+  if (gap === "missing" && kind.startsWith("Ray")) {
+    return withPrecondition({ kind, name, namespace, state: "Failed", stages: [], unseen: [] }, KUBERAY_MISSING);
+  }
+  const hint = "`slipway doctor` shows what this cluster and your rights allow.";
+  if (gap === "missing") throw new ApiError(404, "NotFound", `the cluster does not serve ${kind}s`, hint);
+  if (gap) throw new ApiError(403, "Forbidden", `you may not list ${kind}s${where}`, hint);
+  const known = [
+    ...(world[home] ?? []).map(({ metadata }) => metadata.name),
+    ...chainsOf(world).flatMap(({ subjects: [subject] }) => (subject.kind === kind ? subject.name : [])),
+  ];
+  throw new ApiError(404, "NotFound", `there is no ${kind} "${name}"${where}.${didYouMean(name, known)}`);
+}

@@ -1,0 +1,83 @@
+// What holds a workload up. Reasons come from the Ray client, so that `ray up --wait` gives the same ones.
+import { hasEnded, type Pod } from "../api/pod.js";
+import { lacksRoom } from "../api/reasons.js";
+import { findCondition, isConditionTrue } from "../kube/conditions.js";
+import { admissionVerdict, describeRayJob, isV1beta2, kueueVerdict, troubleOf, type Verdict } from "../ray/client.js";
+import type { Chain } from "./chains.js";
+import type { Obstacle } from "./stages.js";
+
+/** `ray` is the verdict on the chain's Ray cluster, if it has or awaits one. */
+export function obstacleOf(chain: Chain, ray: Verdict | undefined): Obstacle | undefined {
+  const { wrapper, workload, rayJob, cluster, pods, observed } = chain;
+  if (rayJob) {
+    const { state, message = "" } = describeRayJob(observed, { namespace: "", ...rayJob.metadata }) ?? {};
+    if (state === "Failed" || state === "ValidationFailed") {
+      return { stage: "job", reason: "JobFailed", message: message || "the job has failed", failed: true };
+    }
+  }
+  const finished = findCondition(workload?.status?.conditions, "Finished");
+  if (finished?.status === "True" && finished.reason === "Failed") {
+    return { stage: "pods", reason: "JobFailed", message: finished.message ?? "", failed: true };
+  }
+  if (hasCompleted(chain)) return undefined;
+
+  const queued =
+    wrapper || rayJob || cluster
+      ? admissionVerdict(rayJob ?? cluster, wrapper, observed.workloads)
+      : workload && kueueVerdict(workload);
+  if (queued) return placed(queued);
+  if (rayJob) return rayJobObstacle(chain, ray);
+  return ray ? clusterObstacle(ray) : podObstacle(pods);
+}
+
+export function hasCompleted({ wrapper, workload, rayJob }: Chain): boolean {
+  const state = wrapper && (isV1beta2(wrapper) ? wrapper.status?.phase : wrapper.status?.state);
+  return (
+    state === "Completed" ||
+    state === "Succeeded" ||
+    rayJob?.status?.jobDeploymentStatus === "Complete" ||
+    isConditionTrue(workload?.status?.conditions, "Finished")
+  );
+}
+
+function rayJobObstacle({ rayJob }: Chain, ray: Verdict | undefined): Obstacle | undefined {
+  const state = rayJob?.status?.jobDeploymentStatus;
+  if (state === "Running") return undefined;
+  if (rayJob?.spec.suspend) return { stage: "pods", reason: "Suspended", message: "spec.suspend is set" };
+  // A job needs its cluster's pods, but no way in from outside.
+  if (ray?.stage === "pods") return placed(ray);
+  return state
+    ? { stage: "job", reason: "JobStarting", message: rayJob?.status?.message || `the job is ${state}` }
+    : { stage: "pods", reason: "AwaitingKubeRay", message: "KubeRay has not reported on the job yet" };
+}
+
+function clusterObstacle(ray: Verdict): Obstacle | undefined {
+  if (ray.reason === "RouteRefused") return { ...placed(ray), stage: "route", failed: true };
+  return ray.stage === "ready" ? undefined : placed(ray);
+}
+
+function podObstacle(pods: readonly Pod[]): Obstacle | undefined {
+  const unready = pods.filter((pod) => !hasEnded(pod) && !isConditionTrue(pod.status?.conditions, "Ready"));
+  const trouble = unready.map(troubleOf).find(Boolean);
+  if (trouble) return placed({ ...trouble, state: "Starting", stage: "pods" });
+  if (unready.length > 0) {
+    return { stage: "pods", reason: "PodsStarting", message: `${unready.length} of ${pods.length} pods are not ready` };
+  }
+  // A failed pod that has been replaced is history.
+  const [failed] = pods.every(({ status }) => status?.phase === "Failed") ? pods : [];
+  if (!failed) return undefined;
+  const { reason = "PodFailed", message = "it has failed" } = failed.status ?? {};
+  return placed({ state: "Starting", stage: "pods", reason, message: `pod ${failed.metadata.name}: ${message}` });
+}
+
+/** The Ray client's stages are coarser than ours: it counts nodes and zones as part of the queue or the pods. */
+function placed({ state, stage, reason, message }: Verdict): Obstacle {
+  const text = message.replace("Insufficient resources to dispatch AppWrapper. ", "");
+  return { stage: finerStage(reason) ?? stage, reason, message: text, failed: state === "Failed" };
+}
+
+function finerStage(reason: string): string | undefined {
+  if (reason === "NoNumaZone" || reason === "TopologyAffinityError") return "numa";
+  if (reason === "WaitingForMachines" || reason === "MachinesFailed") return "machines";
+  return reason === "Unschedulable" || lacksRoom(reason) ? "nodes" : undefined;
+}

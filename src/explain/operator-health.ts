@@ -1,0 +1,69 @@
+// Whether the operator runs: by its Lease for those who may read it, and by its webhooks for everyone else.
+import { AppWrappers } from "../api/appwrapper.js";
+import type { Lease } from "../api/coordination.js";
+import { KfDefs } from "../api/kfdef.js";
+import { Accounts } from "../api/nim.js";
+import type { KubeClient } from "../kube/client.js";
+import { ApiError } from "../kube/errors.js";
+import type { Kind } from "../kube/kind.js";
+import { formatDuration } from "../support/duration.js";
+import { withPrecondition } from "./stages.js";
+import type { Explanation } from "./types.js";
+import { gapFrom, type World } from "./world.js";
+
+/** Allows for a change of leader, and for a clock that differs from the operator's. */
+const GRACE_MS = 30_000;
+
+/** Undefined while some replica leads. */
+export function leaseTrouble(lease: Lease, now: number): string | undefined {
+  const { holderIdentity, renewTime = "", leaseDurationSeconds = 0 } = lease.spec ?? {};
+  const silentMs = now - Date.parse(renewTime);
+  if (!holderIdentity) return `no replica holds the Lease ${lease.metadata.name}`;
+  if (silentMs <= leaseDurationSeconds * 1000 + GRACE_MS) return undefined;
+  return `the Lease ${lease.metadata.name} was last renewed ${formatDuration(silentMs)} ago`;
+}
+
+export function leaseFor({ kind }: Explanation, { leases }: World): Lease | undefined {
+  return leases?.find(({ metadata }) => metadata.name === (kind === "KfDef" ? "slipway-mesh" : "slipway"));
+}
+
+/** Whether only the operator can move it on. Kubernetes, Kueue and KubeRay do the rest. */
+export function dependsOnOperator({ state, blocker }: Explanation): boolean {
+  const ofOthers = ["AwaitingQuota", "AwaitingKueue", "Unschedulable", "RoutePending", "KubeRayMissing"];
+  if (state !== "Waiting" || !blocker) return false;
+  return !["pods", "job", "dashboard"].includes(blocker.stage) && !ofOthers.includes(blocker.reason);
+}
+
+export function withOperatorDown(explanation: Explanation, trouble: string | undefined): Explanation {
+  if (!trouble || !dependsOnOperator(explanation)) return explanation;
+  const message = `the operator is not running: ${trouble}`;
+  return withPrecondition(explanation, { stage: "operator", reason: "OperatorDown", message });
+}
+
+export function withLeaseChecked(explanation: Explanation, world: World, now: number): Explanation {
+  const lease = leaseFor(explanation, world);
+  return withOperatorDown(explanation, lease && leaseTrouble(lease, now));
+}
+
+/** For each part, an object that its schema lets through to the webhook. */
+export const WEBHOOK_PROBES = {
+  queue: { kind: AppWrappers, spec: { resources: { GenericItems: [] } } },
+  nim: { kind: Accounts, spec: { apiKeySecret: { name: "slipway-probe" } } },
+  mesh: { kind: KfDefs, spec: {} },
+} as const;
+
+/** Sends a dry run, which stores nothing. Undefined if the caller may not, or the kind is not served. */
+export async function probeWebhook(
+  client: KubeClient,
+  { kind, spec }: { kind: Kind; spec: object },
+): Promise<{ failure: string | undefined } | undefined> {
+  const object = { metadata: { name: "slipway-probe", namespace: client.namespace }, spec };
+  try {
+    await client.create(kind, object, { dryRun: true });
+    return { failure: undefined };
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    const failure = /failed calling webhook.*/s.exec(error.message)?.[0];
+    return gapFrom(error) && !error.message.includes("admission webhook") ? undefined : { failure };
+  }
+}

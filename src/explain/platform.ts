@@ -1,0 +1,113 @@
+// Pure: the objects that set a platform up, rather than run on it.
+import { featuresOf, type KfDef, kfDefState, MESH_FEATURES } from "../api/kfdef.js";
+import type { Account } from "../api/nim.js";
+import { NUMA_OPERATOR_NAME, type NumaResourcesOperator } from "../api/numa.js";
+import { findCondition } from "../kube/conditions.js";
+import { subjectOf } from "./chains.js";
+import { type Obstacle, type Step, walk } from "./stages.js";
+import type { Explanation } from "./types.js";
+import { lacking, type World } from "./world.js";
+
+function unseenBy(stage: string): Obstacle {
+  return { stage, reason: "AwaitingOperator", message: "the operator has not reported on it yet" };
+}
+
+const ACCOUNT_STEPS = {
+  key: "APIKeyValidation",
+  catalog: "ConfigMapUpdate",
+  runtime: "TemplateUpdate",
+  "pull secret": "SecretUpdate",
+};
+
+export function explainAccount(account: Account, world: World): Explanation {
+  const conditions = account.status?.conditions;
+  const reports = Object.entries(ACCOUNT_STEPS).map(([name, type]) => ({ ...findCondition(conditions, type), name }));
+  const open = reports.find(({ status }) => status === "False") ?? reports.find(({ status }) => status !== "True");
+  const overall = findCondition(conditions, "AccountStatus");
+  const obstacle =
+    open &&
+    (open.reason
+      ? {
+          stage: open.name,
+          reason: open.reason,
+          message: (open.status === "False" ? open : overall)?.message ?? "",
+          failed: open.status === "False",
+        }
+      : unseenBy(open.name));
+  const steps = reports.map(({ name, message = "", lastTransitionTime: endedAt }) => ({ name, message, endedAt }));
+  return {
+    ...walk(subjectOf("Account", account), account.metadata.creationTimestamp, steps, obstacle),
+    unseen: lacking(world, "forbidden", ["leases"]),
+  };
+}
+
+export function explainKfDef(kfdef: KfDef, world: World): Explanation {
+  const { phase, reason = phase, message = "" } = kfDefState(kfdef);
+  const [, type, held = ""] = (phase !== "Available" && /^(feature|application|repo) (\S+): /.exec(message)) || [];
+  const begun: string[] = featuresOf(kfdef, world.trackers ?? []);
+  const features = MESH_FEATURES.filter((name) => begun.includes(name) || (type === "feature" && name === held));
+  const names = (items: ReadonlyArray<{ name?: string }> = []): string => items.map(({ name }) => name).join(", ");
+  const steps: Step[] = [
+    { name: "spec", message: "accepted" },
+    { name: "repos", message: names(kfdef.spec?.repos) || "none" },
+    ...features.map((name) => ({ name, message: "applied" })),
+    {
+      name: "applications",
+      message: names(kfdef.spec?.applications) || "none",
+      endedAt: findCondition(kfdef.status?.conditions, "Available")?.lastTransitionTime,
+    },
+  ];
+  const stages: Record<string, string | undefined> = {
+    repo: "repos",
+    application: "applications",
+    feature: features.find((name) => name === held),
+  };
+  const stage = stages[type ?? ""] ?? (phase === "Degraded" ? "spec" : "applications");
+  const obstacle =
+    phase === "New"
+      ? unseenBy("spec")
+      : { stage, reason: phase === "Deleting" ? phase : reason, message, failed: phase === "Degraded" };
+  const subject = subjectOf("KfDef", kfdef);
+  return {
+    ...walk(subject, kfdef.metadata.creationTimestamp, steps, phase === "Available" ? undefined : obstacle),
+    unseen: lacking(world, "forbidden", ["trackers", "leases"]),
+  };
+}
+
+export function explainNuma(resource: NumaResourcesOperator, world: World): Explanation {
+  const { conditions, daemonsets = [], nodeGroups = [] } = resource.status ?? {};
+  const published = world.topologies?.length;
+  const steps: Step[] = [
+    { name: "pools", message: nodeGroups.map(({ selector }) => selector).join(", ") || "resolved" },
+    {
+      name: "exporters",
+      message: "running",
+      details: daemonsets.map(({ name }) => `DaemonSet ${name}`),
+      endedAt: findCondition(conditions, "Available")?.lastTransitionTime,
+    },
+    { name: "topologies", message: `published by ${published ?? "an unknown number of"} nodes`, unknown: !published },
+  ];
+  return {
+    ...walk(
+      subjectOf("NUMAResourcesOperator", resource),
+      resource.metadata.creationTimestamp,
+      steps,
+      numaObstacle(resource),
+    ),
+    unseen: lacking(world, "forbidden", ["topologies", "leases"]),
+  };
+}
+
+function numaObstacle({ metadata, status }: NumaResourcesOperator): Obstacle | undefined {
+  if (metadata.name !== NUMA_OPERATOR_NAME) {
+    return { stage: "pools", reason: "WrongName", message: `only ${NUMA_OPERATOR_NAME} is acted on`, failed: true };
+  }
+  const current = ["Degraded", "Progressing", "Available"]
+    .map((type) => findCondition(status?.conditions, type))
+    .find((condition) => condition?.status === "True");
+  if (!current) return unseenBy("pools");
+  const { type, reason = type, message = "" } = current;
+  if (type === "Available") return undefined;
+  const stage = reason === "DaemonSetIsUpdating" ? "exporters" : "pools";
+  return { stage, reason, message, failed: type === "Degraded" };
+}

@@ -1,0 +1,39 @@
+// Which collections bear on each kind of subject. Without a namespace, they cover all.
+import { Leases } from "../api/coordination.js";
+import { KfDefs, OssmResourceTrackers } from "../api/kfdef.js";
+import { Accounts } from "../api/nim.js";
+import { NumaResourcesOperators } from "../api/numa.js";
+import { Pods } from "../api/pod.js";
+import { NodeResourceTopologies } from "../api/topology.js";
+import type { Kind } from "../kube/kind.js";
+import { clusterSources, rayJobSources } from "../ray/client.js";
+import type { Source, Sources } from "./world.js";
+
+export function sourceOf(kind: Kind, namespace?: string): Source {
+  return { kinds: [kind], options: { namespace } };
+}
+
+export function operatorSources(operatorNamespace: string): Sources {
+  return { leases: sourceOf(Leases, operatorNamespace) };
+}
+
+export function numaSources(): Sources {
+  return { numaOperators: sourceOf(NumaResourcesOperators), topologies: sourceOf(NodeResourceTopologies) };
+}
+
+export function workloadSources(namespace: string | undefined): Sources {
+  return {
+    ...clusterSources({ namespace }),
+    ...rayJobSources({ namespace }),
+    pods: sourceOf(Pods, namespace),
+    topologies: sourceOf(NodeResourceTopologies),
+  };
+}
+
+export function accountSources(namespace: string | undefined): Sources {
+  return { accounts: sourceOf(Accounts, namespace) };
+}
+
+export function meshSources(namespace: string | undefined): Sources {
+  return { kfDefs: sourceOf(KfDefs, namespace), trackers: sourceOf(OssmResourceTrackers) };
+}

@@ -1,0 +1,39 @@
+// A cluster with no Slipway, no KubeRay, and what an earlier install left behind.
+import { expect, it } from "vitest";
+import { Nodes } from "../../../src/api/core.js";
+import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
+import { Deployments } from "../../../src/api/workloads.js";
+import { useControlPlane } from "../../support/index.js";
+import { deployment } from "../../support/wrappers.js";
+
+const plane = useControlPlane({ dedicated: true });
+
+it("explain names KubeRay as missing", async () => {
+  const user = await plane.tenant();
+  expect((await user.cli(["explain", "ray/a"])).stdout).toMatch(
+    /Cause: +KubeRayMissing.*\nTo do: +Ask an admin to install/,
+  );
+});
+
+it("doctor finds what is lacking and what is left over, and gives each a remedy", async () => {
+  const { spec } = deployment("mcad");
+  await plane.admin.create(Deployments, { metadata: { name: "mcad-controller", namespace: "kube-system" }, spec });
+  await plane.admin.create(Nodes, { metadata: { name: "forgotten", labels: { [OWNER_LABEL]: "gone" } } });
+  const { code, stdout } = await plane.cli(["doctor", "-o", "json"]);
+  const findings = JSON.parse(stdout);
+  const lines = findings.map(({ status, check, message }) => `${status} ${check}: ${message}`).join("\n");
+  expect(code).toBe(1);
+  expect(lines).toMatch(/^ok platform: Kubernetes v1\./);
+  expect(lines).toContain("warning part/ray: KubeRay is not installed");
+  expect(lines).toContain("failure operator: no operator has taken a Lease");
+  expect(lines).toContain("failure upstream: kube-system/mcad-controller still runs");
+  expect(lines).toContain("failure machines: Node forgotten");
+  expect(findings.filter(({ status, remedy }) => status !== "ok" && !remedy)).toEqual([]);
+});
+
+it("doctor lists the rights that a user lacks", async () => {
+  const nobody = await plane.user("nobody");
+  expect((await nobody.cli(["doctor"])).stdout).toMatch(
+    /! rights\/queue .*appwrappers \(get, list.*\n +→ .*rolebinding/,
+  );
+});
