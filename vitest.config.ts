@@ -25,6 +25,7 @@ export default defineConfig({
           fileParallelism: false,
         },
       },
+      { test: { name: "browser", include: ["test/browser/*.test.ts"], ...onControlPlane } },
       { test: { name: "package", include: ["test/package/*.test.ts"], ...onControlPlane, testTimeout: 600_000 } },
       {
         test: {

@@ -1,4 +1,4 @@
-// Bundles the CLI and the SDK into dist/. With --package, also writes the SDK's types and the libraries' licences.
+// Bundles the CLI, the SDK and the console's page into dist/. With --package, also writes the SDK's types and the libraries' licences.
 import { rmSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 import { bundledLicenses } from "./licenses.mjs";
@@ -48,9 +48,22 @@ const { metafile } = await build({
   logLevel: "warning",
 });
 
+const page = await build({
+  metafile: true,
+  entryPoints: ["src/console/web/main.tsx"],
+  outdir: "dist/console",
+  bundle: true,
+  format: "esm",
+  minify: true,
+  logLevel: "warning",
+});
+
 if (forPackage) {
   const { generateDtsBundle } = await import("dts-bundle-generator");
   const entry = { filePath: "src/index.ts", output: { exportReferencedTypes: false, noBanner: true } };
   writeFileSync("dist/index.d.ts", generateDtsBundle([entry], { preferredConfigPath: "tsconfig.types.json" })[0]);
-  writeFileSync("dist/THIRD-PARTY-LICENSES.txt", bundledLicenses(metafile));
+  writeFileSync(
+    "dist/THIRD-PARTY-LICENSES.txt",
+    bundledLicenses({ inputs: { ...metafile.inputs, ...page.metafile.inputs } }),
+  );
 }

@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import { packageVersion } from "../support/package.js";
 import { addCompletionCommands } from "./completion.js";
+import { addConsoleCommand } from "./console.js";
 import { addDemoCommand } from "./demo.js";
 import { addDoctorCommand } from "./doctor.js";
 import { addExplainCommand } from "./explain.js";
@@ -36,6 +37,7 @@ export function createProgram(): Command {
   addMeshCommands(program);
   addExplainCommand(program);
   addDoctorCommand(program);
+  addConsoleCommand(program);
   addOperatorCommands(program);
   addSandboxCommands(program);
   addDemoCommand(program);

@@ -66,7 +66,8 @@ export function addSandboxCommands(program: Command): void {
   sandbox.command("supervise <options>", { hidden: true }).action(async (options: string) => {
     const stop = interrupted();
     const { supervise } = await import("../sandbox/detached/supervisor.js");
-    await supervise(JSON.parse(options), stop);
+    const { console: withConsole, ...rest } = JSON.parse(options);
+    await supervise(rest, stop, withConsole ? (await import("./demo/console.js")).serveConsole : undefined);
     process.exit();
   });
 }
@@ -80,6 +81,7 @@ function printSandbox({ directory, platform, server, operator, ray, ...files }: 
     Ray: ray.available ? "real" : `pods are only marked running: ${ray.reason}`,
     User: files.userKubeconfig,
     Admin: files.adminKubeconfig,
+    ...(files.consoleUrl && { Console: files.consoleUrl }),
   };
   for (const [label, value] of Object.entries(rows)) print(`${`${label}:`.padEnd(12)}${value}`);
 }

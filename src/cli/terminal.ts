@@ -1,5 +1,7 @@
 import { styleText } from "node:util";
 
+export { shellQuote } from "../support/shell.js";
+
 type Style = Parameters<typeof styleText>[0];
 
 /** Results go to stdout. */
@@ -20,9 +22,4 @@ export function paint(style: Style, text: string, stream: NodeJS.WriteStream = p
 /** Text from the cluster, without the control characters by which its author could drive the reader's terminal. */
 export function printable(text: string): string {
   return text.replace(/[^\P{Cc}\n\t]/gu, "\uFFFD");
-}
-
-/** A word as a POSIX shell must see it, for commands that we suggest. */
-export function shellQuote(word: string): string {
-  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }

@@ -9,14 +9,7 @@ import { messageOf } from "../support/errors.js";
 import { didYouMean } from "../support/nearest.js";
 import { chainsOf } from "./chains.js";
 import { Mirror } from "./mirror.js";
-import {
-  dependsOnOperator,
-  leaseFor,
-  probeWebhook,
-  WEBHOOK_PROBES,
-  withLeaseChecked,
-  withOperatorDown,
-} from "./operator-health.js";
+import { dependsOnOperator, leaseFor, webhookChecker, withLeaseChecked, withOperatorDown } from "./operator-health.js";
 import { explainAccount, explainKfDef, explainNuma } from "./platform.js";
 import { accountSources, meshSources, numaSources, operatorSources, workloadSources } from "./sources.js";
 import { withPrecondition } from "./stages.js";
@@ -47,7 +40,7 @@ const RECHECK_MS = 5000;
 const SETTLE_MS = 250;
 
 export async function explain(client: KubeClient, target: Target, options: ExplainOptions): Promise<Explanation> {
-  return explainIn(await readWorld(client, sourcesFor(client, target, options)), client, target, options);
+  return explainer(client, target, options)(await readWorld(client, sourcesFor(client, target, options)));
 }
 
 /** Yields at each change, and ends once the object no longer waits. */
@@ -62,6 +55,7 @@ export async function* followExplanation(
   try {
     const client = parent.with({ signal });
     const mirror = new Mirror(client, sourcesFor(client, target, options));
+    const explainIn = explainer(client, target, options);
     let outage: string | undefined;
     while (current.state === "Waiting") {
       await mirror.changed.wait(signal, RECHECK_MS);
@@ -70,7 +64,7 @@ export async function* followExplanation(
       if (mirror.outage && !outage) options.onOutage(mirror.outage);
       outage = mirror.outage;
       if (outage || !mirror.loaded) continue;
-      let next = await explainIn(mirror.world(), client, target, options);
+      let next = await explainIn(mirror.world());
       // Watches of different kinds may disagree for a moment, so an end is confirmed by a fresh read.
       if (next.state !== "Waiting") next = await explain(client, target, options);
       if (JSON.stringify(next) !== JSON.stringify(current)) yield next;
@@ -85,18 +79,21 @@ function sourcesFor({ namespace }: KubeClient, { kind }: Target, options: Explai
   return { ...KINDS[kind].sources(namespace), ...operatorSources(options.operatorNamespace) };
 }
 
-async function explainIn(
-  world: World,
+function explainer(
   client: KubeClient,
   target: Target,
   options: ExplainOptions,
-): Promise<Explanation> {
-  const found = explainPlatform(world, target) ?? (await explainWorkload(world, client, target, options));
-  if (!found) return explainAbsence(world, target, client.namespace);
-  if (leaseFor(found, world) || !dependsOnOperator(found)) return withLeaseChecked(found, world, Date.now());
-  const { queue, nim, mesh } = WEBHOOK_PROBES;
-  const probe = await probeWebhook(client, target.kind === "KfDef" ? mesh : target.kind === "Account" ? nim : queue);
-  return withOperatorDown(found, probe?.failure && "its webhook does not answer");
+): (world: World) => Promise<Explanation> {
+  const webhookFails = webhookChecker(
+    client,
+    target.kind === "KfDef" ? "mesh" : target.kind === "Account" ? "nim" : "queue",
+  );
+  return async (world) => {
+    const found = explainPlatform(world, target) ?? (await explainWorkload(world, client, target, options));
+    if (!found) return explainAbsence(world, target, client.namespace);
+    if (leaseFor(found, world) || !dependsOnOperator(found)) return withLeaseChecked(found, world, Date.now());
+    return withOperatorDown(found, (await webhookFails()) ? "its webhook does not answer" : undefined);
+  };
 }
 
 function explainPlatform(world: World, { name }: Target): Explanation | undefined {
@@ -124,7 +121,7 @@ async function explainWorkload(
   const chosen = all.find(({ explanation }) => explanation.blocker) ?? all[0];
   if (!chosen) return undefined;
   const { chain, explanation } = chosen;
-  const tryDashboard = dashboardCheck && explanation.kind === "RayCluster" && explanation.state === "Ready";
+  const tryDashboard = dashboardCheck && explanation.kind === "RayCluster" && !explanation.blocker;
   const probed = tryDashboard ? await probeDashboard(client, explanation.name) : undefined;
   return { ...(probed ? explainChain(chain, world, { ingress, probed }) : explanation), ...target };
 }

@@ -1,5 +1,6 @@
 // What holds a workload up. Reasons come from the Ray client, so that `ray up --wait` gives the same ones.
 import { hasEnded, type Pod } from "../api/pod.js";
+import { RAY_CLUSTER_LABEL } from "../api/ray.js";
 import { lacksRoom } from "../api/reasons.js";
 import { findCondition, isConditionTrue } from "../kube/conditions.js";
 import { admissionVerdict, describeRayJob, isV1beta2, kueueVerdict, troubleOf, type Verdict } from "../ray/client.js";
@@ -7,7 +8,7 @@ import type { Chain } from "./chains.js";
 import type { Obstacle } from "./stages.js";
 
 /** `ray` is the verdict on the chain's Ray cluster, if it has or awaits one. */
-export function obstacleOf(chain: Chain, ray: Verdict | undefined): Obstacle | undefined {
+export function obstacleOf(chain: Chain, ray: Verdict | undefined, seesPods: boolean): Obstacle | undefined {
   const { wrapper, workload, rayJob, cluster, pods, observed } = chain;
   if (rayJob) {
     const { state, message = "" } = describeRayJob(observed, { namespace: "", ...rayJob.metadata }) ?? {};
@@ -27,7 +28,17 @@ export function obstacleOf(chain: Chain, ray: Verdict | undefined): Obstacle | u
       : workload && kueueVerdict(workload);
   if (queued) return placed(queued);
   if (rayJob) return rayJobObstacle(chain, ray);
-  return ray ? clusterObstacle(ray) : podObstacle(pods);
+  if (ray) return clusterObstacle(ray);
+  if (pods.length > 0 || !seesPods || !expectsPods(chain)) return podObstacle(pods);
+  return { stage: "pods", reason: "NoPods", message: "it has been let through, but has no pods" };
+}
+
+/** Whether it makes pods that we would know for its own. */
+function expectsPods({ wrapper, workload }: Chain): boolean {
+  if (!wrapper) return workload?.metadata.ownerReferences?.some(({ kind }) => kind === "Job") ?? false;
+  if (isV1beta2(wrapper) || wrapper.status?.state !== "Running") return false;
+  const { totalcpu, totalmemory, totalgpu } = wrapper.status;
+  return Boolean(totalcpu || totalmemory || totalgpu);
 }
 
 export function hasCompleted({ wrapper, workload, rayJob }: Chain): boolean {
@@ -44,6 +55,9 @@ function rayJobObstacle({ rayJob }: Chain, ray: Verdict | undefined): Obstacle |
   const state = rayJob?.status?.jobDeploymentStatus;
   if (state === "Running") return undefined;
   if (rayJob?.spec.suspend) return { stage: "pods", reason: "Suspended", message: "spec.suspend is set" };
+  const shared = rayJob?.spec.clusterSelector?.[RAY_CLUSTER_LABEL];
+  if (shared && state)
+    return { stage: "job", reason: "AwaitingCluster", message: `it waits for Ray cluster ${shared}` };
   // A job needs its cluster's pods, but no way in from outside.
   if (ray?.stage === "pods") return placed(ray);
   return state

@@ -13,6 +13,7 @@ import { gapFrom, type World } from "./world.js";
 
 /** Allows for a change of leader, and for a clock that differs from the operator's. */
 const GRACE_MS = 30_000;
+const PROBE_INTERVAL_MS = 30_000;
 
 /** Undefined while some replica leads. */
 export function leaseTrouble(lease: Lease, now: number): string | undefined {
@@ -27,11 +28,23 @@ export function leaseFor({ kind }: Explanation, { leases }: World): Lease | unde
   return leases?.find(({ metadata }) => metadata.name === (kind === "KfDef" ? "slipway-mesh" : "slipway"));
 }
 
+const OF_OTHERS = [
+  "AwaitingQuota",
+  "AwaitingKueue",
+  "AwaitingAdmissionCheck",
+  "AwaitingController",
+  "Deactivated",
+  "Suspended",
+  "Unschedulable",
+  "TopologyAffinityError",
+  "RoutePending",
+  "KubeRayMissing",
+];
+
 /** Whether only the operator can move it on. Kubernetes, Kueue and KubeRay do the rest. */
 export function dependsOnOperator({ state, blocker }: Explanation): boolean {
-  const ofOthers = ["AwaitingQuota", "AwaitingKueue", "Unschedulable", "RoutePending", "KubeRayMissing"];
   if (state !== "Waiting" || !blocker) return false;
-  return !["pods", "job", "dashboard"].includes(blocker.stage) && !ofOthers.includes(blocker.reason);
+  return !["pods", "job", "dashboard"].includes(blocker.stage) && !OF_OTHERS.includes(blocker.reason);
 }
 
 export function withOperatorDown(explanation: Explanation, trouble: string | undefined): Explanation {
@@ -66,4 +79,16 @@ export async function probeWebhook(
     const failure = /failed calling webhook.*/s.exec(error.message)?.[0];
     return gapFrom(error) && !error.message.includes("admission webhook") ? undefined : { failure };
   }
+}
+
+/** Whether a part's webhook fails. An answer is kept for a while, or a long watch would flood the audit log. */
+export function webhookChecker(client: KubeClient, part: keyof typeof WEBHOOK_PROBES): () => Promise<boolean> {
+  let [fails, freshUntil] = [false, 0];
+  return async () => {
+    if (Date.now() >= freshUntil) {
+      fails = (await probeWebhook(client, WEBHOOK_PROBES[part]))?.failure !== undefined;
+      freshUntil = Date.now() + PROBE_INTERVAL_MS;
+    }
+    return fails;
+  };
 }

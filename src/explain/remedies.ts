@@ -1,4 +1,5 @@
 import type { GrantReason, QueueReason } from "../api/reasons.js";
+import { shellQuote } from "../support/shell.js";
 import type { Subject } from "./types.js";
 
 const WAIT = "Nothing to do: this passes by itself.";
@@ -70,6 +71,8 @@ export const REMEDIES: Readonly<Record<string, string>> = {
   CrashLoopBackOff: "Read why it ends with `kubectl logs --previous -n {namespace} POD`.",
   CreateContainerConfigError: "Create the Secret or ConfigMap that the message names.",
   PodsStarting: "Large images take minutes to pull. If this lasts, see `kubectl get events -n {namespace}`.",
+  NoPods: "If this lasts, something refuses its pods: see `kubectl get events -n {namespace}`.",
+  AwaitingCluster: "Ask `slipway explain ray/NAME` about the cluster that the message names.",
   Dispatched: WAIT,
   JobStarting: WAIT,
   JobFailed: `Read the job's log and mend the cause, ${RESUBMIT}.`,
@@ -104,6 +107,6 @@ export function remedyFor(reason: string, stage: string, { kind, name, namespace
   const fallback =
     stage === "pods"
       ? `See more with \`kubectl get events${where}\`.`
-      : `Act on the message. See more with \`kubectl describe ${kind.toLowerCase()} ${name}${where}\`.`;
+      : `Act on the message. See more with \`kubectl describe ${kind.toLowerCase()} ${shellQuote(name)}${where}\`.`;
   return ((Object.hasOwn(REMEDIES, reason) && REMEDIES[reason]) || fallback).replaceAll("{namespace}", namespace ?? "");
 }

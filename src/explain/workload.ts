@@ -35,7 +35,7 @@ export function explainChain(chain: Chain, world: World, { ingress, probed }: Wo
   const isRay = subject.kind.startsWith("Ray");
   const hasCluster = chain.cluster || subject.kind === "RayCluster";
   const ray = hasCluster ? describeCluster(chain.observed, { name, namespace }, ingress) : undefined;
-  const obstacle = obstacleOf(chain, probed ?? ray);
+  const obstacle = obstacleOf(chain, probed ?? ray, world.pods !== undefined);
   const grant = grantSummary(chain.root) ?? (chain.workload && grantSummary(chain.workload));
 
   const needed = (step: Step, applies: unknown): Step[] => (applies || obstacle?.stage === step.name ? [step] : []);
@@ -54,7 +54,8 @@ export function explainChain(chain: Chain, world: World, { ingress, probed }: Wo
   const walked = walk(subject, chain.root.metadata.creationTimestamp, steps, obstacle);
   const explanation: Explanation = {
     ...walked,
-    state: !obstacle && hasCompleted(chain) ? "Finished" : walked.state,
+    // A cluster without its Route still runs, and can be reached by port-forward.
+    state: obstacle?.reason === "RouteRefused" ? "Ready" : !obstacle && hasCompleted(chain) ? "Finished" : walked.state,
     machines: heldMachines(grant),
     dashboardUrl: ray && isExposed(ray) ? ray.dashboardUrl : undefined,
     unseen: lacking(world, "forbidden", isRay ? BEARING_ON_RAY : BEARING),
@@ -133,7 +134,7 @@ function podsStep({ pods }: Chain, { gaps }: World): Step {
   const none = gaps.pods ? "you may not list pods" : "it has no pods now";
   return {
     name: "pods",
-    message: pods.length > 0 ? `${ready.length} of ${pods.length} ready` : none,
+    message: pods.length > 0 ? `${ready.length} of ${pods.length} pods ready` : none,
     unknown: pods.length === 0,
     endedAt: latest(ready.map(({ status }) => trueSince(status?.conditions, "Ready"))),
     details: few([...pods.filter((pod) => !isReady(pod)), ...ready].map(describe)),

@@ -1,6 +1,5 @@
 // The objects that explanations are made from, and what of them the caller could not have.
 import type { Lease } from "../api/coordination.js";
-import type { ConfigMap } from "../api/core.js";
 import type { KfDef } from "../api/kfdef.js";
 import type { MachineGrant } from "../api/machine-grant.js";
 import type { Account } from "../api/nim.js";
@@ -16,7 +15,6 @@ import type { Observed } from "../ray/client.js";
 
 interface Collections extends Observed {
   readonly accounts?: readonly Account[];
-  readonly catalogs?: readonly ConfigMap[];
   readonly kfDefs?: readonly KfDef[];
   readonly trackers?: readonly KubeObject[];
   readonly numaOperators?: readonly NumaResourcesOperator[];
@@ -72,7 +70,6 @@ const TITLES: Readonly<Record<CollectionName, string>> = {
   httpRoutes: "HTTPRoutes",
   events: "Events",
   accounts: "NIM Accounts",
-  catalogs: "ConfigMaps",
   kfDefs: "KfDefs",
   trackers: "OssmResourceTrackers",
   numaOperators: "NUMAResourcesOperators",

@@ -1,5 +1,5 @@
 import { Nodes } from "../api/core.js";
-import { NodeResourceTopologies } from "../api/topology.js";
+import { NodeResourceTopologies, type NodeResourceTopology } from "../api/topology.js";
 import type { KubeClient } from "../kube/client.js";
 import type { Manifest } from "../kube/objects.js";
 import { type Amounts, formatAmount, UNIT } from "../placement/amounts.js";
@@ -35,25 +35,27 @@ export async function readZones(client: KubeClient, node?: string): Promise<Node
   const published = node
     ? [await client.get(NodeResourceTopologies, { name: node })]
     : await client.list(NodeResourceTopologies);
-  return published.map((topology) => {
-    const { policy, scope, zones } = topologyOf(topology);
-    const resourcesOf = (allocatable: Amounts, available: Amounts): NodeZones["zones"][number]["resources"] =>
-      Object.fromEntries(
-        Object.entries(allocatable).map(([name, amount]) => [
-          name,
-          { allocatable: amount / UNIT, available: (available[name] ?? 0) / UNIT },
-        ]),
-      );
-    return {
-      node: topology.metadata.name,
-      policy,
-      scope,
-      zones: zones.map(({ name, allocatable, available }) => ({
+  return published.map(zonesOf);
+}
+
+export function zonesOf(topology: NodeResourceTopology): NodeZones {
+  const { policy, scope, zones } = topologyOf(topology);
+  const resourcesOf = (allocatable: Amounts, available: Amounts): NodeZones["zones"][number]["resources"] =>
+    Object.fromEntries(
+      Object.entries(allocatable).map(([name, amount]) => [
         name,
-        resources: resourcesOf(allocatable, available),
-      })),
-    };
-  });
+        { allocatable: amount / UNIT, available: (available[name] ?? 0) / UNIT },
+      ]),
+    );
+  return {
+    node: topology.metadata.name,
+    policy,
+    scope,
+    zones: zones.map(({ name, allocatable, available }) => ({
+      name,
+      resources: resourcesOf(allocatable, available),
+    })),
+  };
 }
 
 /** Tries each pod or pod template among `documents` on every node. */

@@ -35,6 +35,14 @@ it("says so when Ray cannot be had, keeps the sandbox if asked, and the same ste
   expect({ code, stdout, stderr }).toMatchObject({ code: 0, stdout: "" });
   expect(stderr).toMatch(new RegExp(`6. SKIPPED[\\s\\S]*${PROGRAMS.ray.package.name}[\\s\\S]*7. `));
 
+  const consoleUrl = /The console.*: (http\S+)/.exec(stderr)[1];
+  expect((await fetch(consoleUrl)).status).toBe(200);
+  const admin = { kubeconfig: join(directory, "admin.kubeconfig") };
+  for (const exhibit of ["ray/notebook", "aw/fine-tune", "account/nim", "kfdef/portal", "numa/numaresourcesoperator"]) {
+    const explained = await runCli(["explain", exhibit, "-n", "demo", "--watch", "--no-dashboard-check"], admin);
+    expect(explained).toMatchObject({ code: 0, stdout: expect.stringContaining(": Ready") });
+  }
+
   const kubeconfig = join(directory, "user.kubeconfig");
   const up = ["ray", "up", "again", "--workers", "2", "--gpus", "1", "--machine-types", "m5.xlarge,g4dn.xlarge"];
   expect(await runCli(up, { kubeconfig })).toMatchObject({ code: 0 });
@@ -46,5 +54,6 @@ it("says so when Ray cannot be had, keeps the sandbox if asked, and the same ste
   const operator = readFileSync(join(directory, "operator.pid"), "utf8").trim();
   await runCli(["sandbox", "down", "--dir", directory]);
   await expect.poll(() => processesIn(directory)).toEqual([]);
+  await expect(fetch(consoleUrl)).rejects.toThrow();
   expect(() => process.kill(Number(operator), 0)).toThrow("ESRCH");
 });

@@ -7,7 +7,8 @@ import { launchSandbox, type ReadySandbox } from "../../sandbox/detached/control
 import { startSandbox } from "../../sandbox/sandbox.js";
 import { packagePath } from "../../support/package.js";
 import { note, paint, shellQuote } from "../terminal.js";
-import { runMainJob } from "./job.js";
+import { leaveExhibits } from "./exhibits.js";
+import { runMainJob, type Stage } from "./job.js";
 import { Narrator } from "./narrator.js";
 
 type Sandbox = Pick<ReadySandbox, "userKubeconfig" | "adminKubeconfig" | "ray">;
@@ -18,11 +19,12 @@ export async function runDemo({ keep, dir }: { keep?: boolean; dir?: string }, s
   say.step("A sandbox: a real control plane and Slipway's operator, with stand-ins for the cloud and the kubelets");
 
   if (keep) {
-    const sandbox = await launchSandbox({ ...options, directory: dir });
+    const sandbox = await launchSandbox({ ...options, directory: dir, console: true });
     const down = `${selfCommand()} sandbox down${dir ? ` --dir ${shellQuote(sandbox.directory)}` : ""}`;
     try {
-      await perform(sandbox, say, signal);
+      await perform(sandbox, say, signal, [runMainJob, leaveExhibits]);
       printNextSteps(say, [`export KUBECONFIG=${shellQuote(sandbox.userKubeconfig)}`]);
+      note(`\nThe console, as the sandbox's admin: ${sandbox.consoleUrl}`);
     } finally {
       note(`\nThe sandbox is still running. To stop it: ${down}`);
     }
@@ -44,11 +46,12 @@ async function perform(
   { userKubeconfig, adminKubeconfig, ray }: Sandbox,
   say: Narrator,
   signal: AbortSignal,
+  acts: ReadonlyArray<(stage: Stage) => Promise<void>> = [runMainJob],
 ): Promise<void> {
   const user = await connect({ kubeconfig: userKubeconfig });
   const admin = (await KubeClient.connect({ kubeconfig: adminKubeconfig })).with({ signal });
   try {
-    await runMainJob({ user, admin, ray, say, signal });
+    for (const act of acts) await act({ user, admin, ray, say, signal });
   } finally {
     user.close();
     admin.close();

@@ -14,7 +14,7 @@ import { Istios, ServiceMeshControlPlanes } from "../../api/service-mesh.js";
 import type { KubeClient } from "../../kube/client.js";
 import { firstServed, serves } from "../../kube/discovery.js";
 import { ifVisible } from "../../kube/errors.js";
-import { type Kind } from "../../kube/kind.js";
+import type { Kind } from "../../kube/kind.js";
 import { mapConcurrently } from "../../support/async.js";
 import { groupBy } from "../../support/collections.js";
 import { type Finding, ok, warning } from "./finding.js";

@@ -19,12 +19,13 @@ export interface ReadySandbox {
   readonly userKubeconfig: string;
   readonly operator: "running" | "stopped";
   readonly ray: RayAvailability;
+  readonly consoleUrl?: string | undefined;
 }
 
 export type SandboxStatus =
   ReadySandbox | { readonly state: "starting" | "stopped" | "absent"; readonly directory: string };
 
-export type LaunchOptions = Partial<Omit<SandboxOptions, "env">>;
+export type LaunchOptions = Partial<Omit<SandboxOptions, "env">> & { readonly console?: boolean };
 
 export type SupervisorMessage =
   | { readonly type: "progress"; readonly message: string }

@@ -9,18 +9,24 @@ import { type Sandbox, type SandboxOptions, startSandbox } from "../sandbox.js";
 import type { ReadySandbox, SupervisorMessage } from "./control.js";
 import { claimDirectory } from "./directory.js";
 
-export async function supervise(options: SandboxOptions, stop: AbortSignal): Promise<void> {
+/** Starts a console on the sandbox, and returns its URL. */
+type ConsoleHost = (sandbox: Sandbox, signal: AbortSignal) => Promise<string>;
+
+export async function supervise(options: SandboxOptions, stop: AbortSignal, serveConsole?: ConsoleHost): Promise<void> {
   const { directory } = options;
   const { signal, close } = openScope(stop);
   const token = randomBytes(24).toString("hex");
   let sandbox: Sandbox | undefined;
+  let consoleUrl: string | undefined;
   // Nobody would know of a sandbox whose command was killed before it was ready.
   process.once("disconnect", () => sandbox ?? close());
 
   const server = createServer(async ({ headers, method }, response) => {
     if (headers.authorization !== `Bearer ${token}`) return void response.writeHead(401).end();
     if (method !== "DELETE") {
-      return void response.end(JSON.stringify(sandbox ? describe(sandbox) : { state: "starting", directory }));
+      return void response.end(
+        JSON.stringify(sandbox ? { ...describe(sandbox), consoleUrl } : { state: "starting", directory }),
+      );
     }
     close();
     await finished;
@@ -31,7 +37,8 @@ export async function supervise(options: SandboxOptions, stop: AbortSignal): Pro
     await claimDirectory(directory, { port, token });
     const onProgress = (message: string): void => void tell({ type: "progress", message });
     sandbox = await startSandbox({ ...options, signal, onProgress });
-    await tell({ type: "ready", status: describe(sandbox) });
+    consoleUrl = await serveConsole?.(sandbox, signal);
+    await tell({ type: "ready", status: { ...describe(sandbox), consoleUrl } });
     await whenAborted(signal);
     await sandbox.stop();
   };

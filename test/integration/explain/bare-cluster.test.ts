@@ -3,7 +3,8 @@ import { expect, it } from "vitest";
 import { Nodes } from "../../../src/api/core.js";
 import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
 import { Deployments } from "../../../src/api/workloads.js";
-import { useControlPlane } from "../../support/index.js";
+import { packagePath } from "../../../src/support/package.js";
+import { run, useControlPlane } from "../../support/index.js";
 import { deployment } from "../../support/wrappers.js";
 
 const plane = useControlPlane({ dedicated: true });
@@ -36,4 +37,11 @@ it("doctor lists the rights that a user lacks", async () => {
   expect((await nobody.cli(["doctor"])).stdout).toMatch(
     /! rights\/queue .*appwrappers \(get, list.*\n +→ .*rolebinding/,
   );
+});
+
+it("bash completes through the printed script", async () => {
+  const script = `slipway() { "$NODE" "$CLI" "$@"; }; source <(slipway completion bash)
+    COMP_WORDS=(slipway -n demo explain --wa); COMP_CWORD=4; _slipway; echo "\${COMPREPLY[@]}"`;
+  const env = { NODE: process.execPath, CLI: packagePath("dist", "slipway.js") };
+  expect(await run("bash", ["-c", script], { env })).toMatchObject({ code: 0, stdout: "--watch\n" });
 });

@@ -12,7 +12,6 @@ import { explain } from "../../../src/explain/explain.js";
 import { REMEDIES } from "../../../src/explain/remedies.js";
 import { parseTarget } from "../../../src/explain/target.js";
 import { KubeClient } from "../../../src/kube/client.js";
-import { createRay } from "../../../src/ray/client.js";
 import { uniqueName, useSandbox } from "../../support/index.js";
 import { GPU, job, privateNodes, wrapper, wrapperUser } from "../../support/wrappers.js";
 import { machineSetStock } from "../capacity/backends.js";
@@ -58,7 +57,7 @@ describe.concurrent("explain names", () => {
     await ask("a");
     await context.expect
       .poll(async () => (await explained(user, "aw/a")).stages.at(-1).message, SLOWLY)
-      .toBe("1 of 1 ready");
+      .toBe("1 of 1 pods ready");
     await ask("b");
     await blocks(context, user, "aw/b", "machines", "MachineLimit");
     const { stdout } = await user.cli(["explain", "appwrapper/a"]);
@@ -67,11 +66,14 @@ describe.concurrent("explain names", () => {
     context.expect(stdout).toContain("Hidden: you may not read NodeResourceTopologies, the operator's Lease");
   });
 
-  it("a stock-out", async (context) => {
+  it.for([
+    ["provisioning", "Booting", /InsufficientInstanceCapacity/],
+    ["failed", "MachineFailed", /VcpuLimitExceeded/],
+  ] as const)("a stock-out that leaves the Machine %s", async ([stockOut, reason, message], context) => {
     const { user, ask, type } = await withStock(context);
-    box.cloud.set(type, { stockOut: "failed" });
+    box.cloud.set(type, { stockOut });
     await ask("a");
-    await blocks(context, user, "aw/a", "machines", "MachineFailed", /capacity/i);
+    await blocks(context, user, "aw/a", "machines", reason, message);
   });
 
   it("an unknown machine type", async (context) => {
@@ -126,9 +128,8 @@ describe.concurrent("explain names", () => {
 
   it("an image that cannot be pulled, for a RayJob", async (context) => {
     const user = await rayUser(box, context);
-    box.kubelets.setPods(({ metadata }) => metadata.namespace === user.namespace, "image-pull-error");
-    const { via, ...cluster } = TINY;
-    await createRay(user.client).rayJobs.submit({ name: "a", entrypoint: "true", cluster: { ...cluster, via } });
+    box.kubelets.setPods({ namespace: user.namespace }, "image-pull-error");
+    await user.ray.rayJobs.submit({ name: "a", entrypoint: "true", cluster: TINY });
     await blocks(context, user, "rayjob/a", "pods", "ImagePullBackOff", /^pod a-/);
   });
 
@@ -156,7 +157,9 @@ describe.concurrent("explain names", () => {
     await serveDashboard(box, context, user, "a");
     const { code, stdout } = await watch;
     const last = JSON.parse(stdout.trim().split("\n").at(-1));
-    context.expect({ code, ...last }).toMatchObject({ code: 0, state: "Ready", dashboardUrl: /^https:/ });
+    context
+      .expect({ code, ...last })
+      .toMatchObject({ code: 0, state: "Ready", dashboardUrl: context.expect.stringMatching(/^https:/) });
     context
       .expect(last.stages.map(({ name, state }) => `${name} ${state}`).join())
       .toBe("nodes done,pods done,route done,dashboard done");

@@ -1,0 +1,87 @@
+import { MachineGrants } from "../api/machine-grant.js";
+import { Mirror } from "../explain/mirror.js";
+import * as sources from "../explain/sources.js";
+import type { KubeClient } from "../kube/client.js";
+import { ingressOf } from "../ray/client.js";
+import { pause } from "../support/async.js";
+import { messageOf } from "../support/errors.js";
+import { sameJson } from "../support/json.js";
+import { catalogReader } from "./catalogs.js";
+import type { Status, Tables, Update } from "./protocol.js";
+import { gapsOf, tablesOf } from "./rows.js";
+
+export interface FeedOptions {
+  /** Undefined for all. */
+  readonly namespace: string | undefined;
+  readonly operatorNamespace: string;
+  readonly flags: readonly string[];
+}
+
+/** Changes that come closer together than this go out as one update. */
+const BATCH_MS = 300;
+/** A Lease that runs out sends no event. */
+const RECHECK_MS = 10_000;
+
+/** One set of watches, shared by every open page. It runs until the client's signal aborts. */
+export class Feed {
+  readonly #listeners = new Set<(update: Update) => void>();
+  #tables: Tables = { workloads: {}, holdings: {}, nodes: {}, numaOperators: {}, accounts: {}, kfDefs: {} };
+  #status: Status;
+
+  constructor(client: KubeClient, options: FeedOptions) {
+    const { namespace, flags } = options;
+    // A URL may carry a user and password.
+    const server = new URL(client.connection.server).host;
+    this.#status = { server, namespace, flags, loaded: false, gaps: gapsOf({ gaps: {} }) };
+    void this.#run(client, options);
+  }
+
+  /** Calls `listener` with everything now, and then with each change. Returns the way to stop. */
+  subscribe(listener: (update: Update) => void): () => void {
+    this.#listeners.add(listener);
+    listener({ status: this.#status, changes: this.#tables });
+    return () => this.#listeners.delete(listener);
+  }
+
+  async #run(client: KubeClient, { namespace, operatorNamespace }: FeedOptions): Promise<void> {
+    const mirror = new Mirror(client, {
+      ...sources.workloadSources(namespace),
+      ...sources.accountSources(namespace),
+      ...sources.meshSources(namespace),
+      ...sources.numaSources(),
+      ...sources.operatorSources(operatorNamespace),
+      grants: sources.sourceOf(MachineGrants),
+    });
+    const readCatalogs = catalogReader(client);
+    const { signal } = client;
+    while (!signal?.aborted) {
+      await mirror.changed.wait(signal, RECHECK_MS);
+      const [world, { loaded, outage }] = [mirror.world(), mirror];
+      const status = { ...this.#status, loaded, outage, gaps: gapsOf(world) };
+      try {
+        const catalogs = await readCatalogs(world.accounts ?? []);
+        const context = { namespace, catalogs, now: Date.now(), ingress: ingressOf(client) };
+        this.#publish(status, tablesOf(world, { ...context, earlierHoldings: this.#tables.holdings }));
+      } catch (error) {
+        this.#publish({ ...status, outage: `an object could not be read: ${messageOf(error)}` }, this.#tables);
+      }
+      await pause(BATCH_MS, signal);
+    }
+  }
+
+  #publish(status: Status, tables: Tables): void {
+    const changed = (Object.keys(tables) as Array<keyof Tables>)
+      .map((name) => [name, difference(this.#tables[name], tables[name])] as const)
+      .filter(([, rows]) => Object.keys(rows).length > 0);
+    const isNews = changed.length > 0 || !sameJson(status, this.#status);
+    [this.#status, this.#tables] = [status, tables];
+    if (isNews) for (const listener of this.#listeners) listener({ status, changes: Object.fromEntries(changed) });
+  }
+}
+
+function difference(before: Readonly<Record<string, object>>, after: Readonly<Record<string, object>>): object {
+  return Object.fromEntries([
+    ...Object.keys(before).flatMap((key) => (Object.hasOwn(after, key) ? [] : [[key, null]])),
+    ...Object.entries(after).filter(([key, row]) => JSON.stringify(row) !== JSON.stringify(before[key])),
+  ]);
+}

@@ -1,0 +1,79 @@
+import type { ComponentChildren, VNode } from "preact";
+import type { Explanation, Stage, StageState } from "../../explain/types.js";
+import { Badge, Command, Elapsed, inNamespace, poolsText } from "./parts.js";
+
+const MARKS: Record<StageState, string> = { done: "✓", waiting: "●", failed: "✕", ahead: "", unknown: "?" };
+
+/** One object's way through its stages, what blocks it, and what to do. */
+export function Timeline({ of, children }: { of: Explanation; children?: ComponentChildren }): VNode {
+  const { kind, name, namespace, state, stages, blocker, machines, unseen } = of;
+  return (
+    <section class="card timeline" aria-label={`${kind} ${name}`}>
+      <header>
+        <div>
+          <h2>{name}</h2>
+          <span class="muted">{namespace ? `${kind} in ${namespace}` : kind}</span>
+        </div>
+        <Badge state={state} />
+      </header>
+      {blocker && (
+        <div class={`cause ${state.toLowerCase()}`}>
+          <strong>{blocker.reason}</strong>
+          <p>{blocker.message}</p>
+          <p>
+            <b>To do: </b>
+            {blocker.remedy.split("`").map((text, index) => (index % 2 ? <code key={text}>{text}</code> : text))}
+          </p>
+        </div>
+      )}
+      <ol>
+        {stages.map((stage) => (
+          <StageItem key={stage.name} stage={stage} blocks={stage.name === blocker?.stage} />
+        ))}
+      </ol>
+      {machines && (
+        <p>
+          Holds <b>{poolsText(machines.pools)}</b>, for <Elapsed from={machines.heldSince} />.
+        </p>
+      )}
+      {unseen.length > 0 && <p class="muted">You may not read {unseen.join(", ")}.</p>}
+      <Command
+        label="Follow it"
+        words={["slipway", "explain", `${kind.toLowerCase()}/${name}`, "--watch", ...inNamespace(namespace)]}
+      />
+      {children}
+    </section>
+  );
+}
+
+function StageItem({ stage, blocks }: { stage: Stage; blocks: boolean }): VNode {
+  const { name, state, message, startedAt, endedAt, details } = stage;
+  return (
+    <li class={state}>
+      <span class="mark" role="img" aria-label={state}>
+        {MARKS[state]}
+      </span>
+      <div>
+        <b>{name}</b>
+        {[blocks ? "" : message, ...details].filter(Boolean).map((line) => (
+          <p class="muted" key={line}>
+            {line}
+          </p>
+        ))}
+      </div>
+      {startedAt && <Elapsed from={startedAt} to={endedAt} />}
+    </li>
+  );
+}
+
+/** The stages at a glance, for a row of a table. */
+export function Progress({ stages }: Pick<Explanation, "stages">): VNode {
+  const label = stages.map(({ name, state }) => `${name}: ${state}`).join(", ");
+  return (
+    <span class="progress" role="img" aria-label={label} title={label}>
+      {stages.map(({ name, state }) => (
+        <i key={name} class={state} />
+      ))}
+    </span>
+  );
+}
