@@ -36,6 +36,7 @@ export default defineConfig({
           fileParallelism: false,
         },
       },
+      { test: { name: "soak", include: ["test/soak/*.test.ts"], ...onControlPlane } },
       { test: { name: "conformance", include: ["test/conformance/**/*.test.ts"], ...onControlPlane } },
     ],
   },

@@ -1,19 +1,18 @@
 // "Started" means that the workload's Job exists and is not suspended. No Job controller runs, so no pod is made.
-import { it, onTestFinished } from "vitest";
+import { it } from "vitest";
 import { AppWrappers } from "../src/api/appwrapper.js";
 import { Nodes } from "../src/api/core.js";
 import { Jobs } from "../src/api/workloads.js";
 import { resolveKind } from "../src/kube/discovery.js";
 import { reflect } from "../src/kube/reflector.js";
 import { appWrapperCrd } from "../src/queue/crd.js";
-import { startControlPlane } from "../src/sandbox/control-plane/control-plane.js";
 import { installCrds } from "../src/sandbox/crds.js";
 import { mapConcurrently, pause } from "../src/support/async.js";
-import { scratchDirectory } from "../test/support/index.js";
 import { realKueue, startKueue } from "../test/support/real-kueue.js";
 import { job, wrapper } from "../test/support/wrappers.js";
-import { median, ROUNDS, range, repeat, report, timed } from "./support/measure.js";
-import { readyNode, startOperator } from "./support/operator.js";
+import { readyNode } from "./support/fleet.js";
+import { inTurns, median, range, repeat, timed } from "./support/measure.js";
+import { freshControlPlane, NEW_CRD_MS, startOperator } from "./support/operator.js";
 
 const namespace = "default";
 const WORKLOADS = 1000;
@@ -24,8 +23,6 @@ const submitWrapper = (admin, name) => admin.create(AppWrappers, placed(wrapper(
 const CONTENDERS = {
   async Slipway(plane) {
     await plane.admin.create(Nodes, readyNode("node", { cpu: 10_000, pods: 100_000 }));
-    // Without a controller manager, nothing else takes off the taint that a new Node gets.
-    await plane.admin.patch(Nodes, { name: "node" }, { spec: { taints: null } });
     const { replica } = await startOperator(plane, ["queue"]);
     return { submit: (name) => submitWrapper(plane.admin, name), stop: () => replica.kill() };
   },
@@ -89,19 +86,15 @@ function watchStarts(client) {
   return (name) => entry(name).started;
 }
 
-it("from submit to started", async () => {
-  const names = Object.keys(CONTENDERS).filter((name) => realKueue || name !== "Kueue");
-  const results = Object.fromEntries(names.map((name) => [name, { rates: [], latencies: [] }]));
-  for (const name of range(ROUNDS).flatMap(() => names)) {
-    const plane = await startControlPlane({ directory: scratchDirectory() });
-    onTestFinished(() => plane.stop());
-    const { submit, stop } = await CONTENDERS[name](plane);
+it("from submit to started", () =>
+  inTurns({ ...CONTENDERS, Kueue: realKueue && CONTENDERS.Kueue }, async (start) => {
+    const plane = await freshControlPlane();
+    const { submit, stop } = await start(plane);
     const watching = new AbortController();
     const started = watchStarts(plane.admin.with({ signal: watching.signal }));
     const one = (id) => Promise.all([submit(id), started(id)]);
 
-    // The API server holds back creates for the first seconds of a CRD.
-    await pause(5000);
+    await pause(NEW_CRD_MS);
     for (const index of range(5)) await one(`warm-${index}`);
     const singles = await repeat(21, async (index) => {
       await pause(50);
@@ -109,14 +102,8 @@ it("from submit to started", async () => {
     });
     const ids = range(WORKLOADS).map((index) => `bulk-${index}`);
     const elapsed = await timed(() => Promise.all([mapConcurrently(ids, 16, submit), ...ids.map(started)]));
-    results[name].latencies.push(median(singles));
-    results[name].rates.push((WORKLOADS / elapsed) * 1000);
     watching.abort();
     await stop();
     await plane.stop();
-  }
-  for (const [name, { rates, latencies }] of Object.entries(results)) {
-    report(`${name}, 1,000 one-pod workloads`, "a second", rates);
-    report(`${name}, one workload`, "ms", latencies);
-  }
-});
+    return { "1,000 one-pod workloads|a second": (WORKLOADS / elapsed) * 1000, "one workload|ms": median(singles) };
+  }));

@@ -2,11 +2,15 @@ import { expect, it } from "vitest";
 import { Nodes, Secrets } from "../src/api/core.js";
 import { NodeResourceTopologies } from "../src/api/topology.js";
 import { PARTS } from "../src/operator/parts.js";
+import { installCrds } from "../src/sandbox/crds.js";
+import { createStandIns } from "../src/sandbox/stand-ins/index.js";
 import { mapConcurrently, pause } from "../src/support/async.js";
 import { fakeNode } from "../test/support/fake-node.js";
 import { runCli, scratchDirectory, useControlPlane } from "../test/support/index.js";
-import { ROUNDS, range, repeat, report, residentMiB } from "./support/measure.js";
-import { readyNode, startOperator } from "./support/operator.js";
+import { readyNode } from "./support/fleet.js";
+import { inTurns, ROUNDS, range, repeat, report, residentMiB } from "./support/measure.js";
+import { numaPeer, startNumaPeer } from "./support/numa-peer.js";
+import { freshControlPlane, startOperator } from "./support/operator.js";
 
 const plane = useControlPlane({ dedicated: true });
 /** V8 gives back the memory of start-up after about 10 idle seconds. */
@@ -21,8 +25,25 @@ const restingMemory = (parts: string[]) =>
     return resident;
   });
 
-it("the operator at rest", async () => {
-  report("all parts in one process, idle", "MiB", await restingMemory(Object.keys(PARTS)));
+const sandboxCrds = (fresh) =>
+  Object.values(createStandIns({ plane: fresh, platform: "openshift" })).flatMap(({ crds = [] }) => crds);
+
+it("at rest", () => {
+  const contenders = {
+    "Slipway, all six parts": (fresh) => startOperator(fresh, Object.keys(PARTS)),
+    "numaresources-operator": numaPeer && startNumaPeer,
+  };
+  return inTurns(contenders, async (start) => {
+    const fresh = await freshControlPlane();
+    // The sandbox's CRDs, or the controllers that need them would sleep.
+    await installCrds(fresh.admin, sandboxCrds(fresh));
+    const { pid, stop } = await start(fresh);
+    await pause(SETTLE_MS);
+    const resident = residentMiB(pid);
+    await stop();
+    await fresh.stop();
+    return { "idle|MiB": resident };
+  });
 });
 
 it("the NUMA exporter", async () => {

@@ -1,47 +1,52 @@
 import { it } from "vitest";
-import { ConfigMaps } from "../src/api/core.js";
-import { NumaResourcesOperators } from "../src/api/numa.js";
+import { MachineConfigPools } from "../src/api/machine-config.js";
+import { NUMA_OPERATOR_NAME, NumaResourcesOperators } from "../src/api/numa.js";
 import { DaemonSets } from "../src/api/workloads.js";
 import { waitForList, waitForObject } from "../src/kube/wait.js";
+import { installCrds } from "../src/sandbox/crds.js";
 import { pause } from "../src/support/async.js";
-import { useControlPlane } from "../test/support/index.js";
-import { ROUNDS, range, repeat, report, timed } from "./support/measure.js";
-import { startOperator } from "./support/operator.js";
+import { inTurns, median, range, repeat, timed } from "./support/measure.js";
+import { MACHINE_CONFIG_CRDS, numaPeer, startNumaPeer } from "./support/numa-peer.js";
+import { freshControlPlane, NAMESPACE, NEW_CRD_MS, startOperator } from "./support/operator.js";
 
-const plane = useControlPlane({ dedicated: true });
-const namespace = "slipway-system";
+const POOLS = range(50).map((index) => `p${index}`);
 
-it("50 NUMA pools", async () => {
-  const { admin } = plane;
-  await startOperator(plane, ["numa"], { numa: { exporterImage: "slipway" } });
-  // The API server holds back creates for the first seconds of a CRD.
-  await pause(5000);
-  const metadata = { name: "numaresourcesoperator" };
-  const setPools = (count) =>
-    admin.apply(NumaResourcesOperators, {
-      metadata,
-      spec: { nodeGroups: range(count).map((i) => ({ poolName: `p${i}` })) },
-    });
-  const untilCount = (kind, count) =>
-    waitForList(admin, kind, (items) => items.length === count, { namespace, what: `${count} ${kind.plural}` });
+const CONTENDERS = {
+  Slipway: (plane) => startOperator(plane, ["numa"], { numa: { exporterImage: "exporter" } }),
+  "numaresources-operator": numaPeer && startNumaPeer,
+};
 
-  const rollouts = await repeat(ROUNDS, async () => {
-    await Promise.all([setPools(0), untilCount(DaemonSets, 0), untilCount(ConfigMaps, 0)]);
-    return timed(() => Promise.all([setPools(50), untilCount(DaemonSets, 50)]));
-  });
-  report("50 pools, to the last DaemonSet", "ms", rollouts);
+it("50 NUMA pools", () =>
+  inTurns(CONTENDERS, async (start) => {
+    const plane = await freshControlPlane();
+    const { admin } = plane;
+    await installCrds(admin, MACHINE_CONFIG_CRDS);
+    for (const name of POOLS) {
+      await admin.create(MachineConfigPools, { metadata: { name }, spec: { nodeSelector: { matchLabels: { name } } } });
+    }
+    const { stop } = await start(plane);
+    await pause(NEW_CRD_MS);
 
-  const repairs = await repeat(7, async () => {
-    await pause(200);
-    const old = await admin.get(DaemonSets, { name: "numaresourcesoperator-p7", namespace });
-    const back = waitForObject(
-      admin,
-      DaemonSets,
-      old.metadata,
-      (found) => found && found.metadata.uid !== old.metadata.uid,
-      { what: "the repair" },
+    const spec = { nodeGroups: POOLS.map((poolName) => ({ poolName })) };
+    const waiting = { namespace: NAMESPACE, what: "the DaemonSets", timeoutMs: 60_000 };
+    const rollout = await timed(() =>
+      Promise.all([
+        admin.create(NumaResourcesOperators, { metadata: { name: NUMA_OPERATOR_NAME }, spec }),
+        waitForList(admin, DaemonSets, ({ length }) => length === POOLS.length, waiting),
+      ]),
     );
-    return timed(() => Promise.all([admin.delete(DaemonSets, old), back]));
-  });
-  report("one of 50 DaemonSets, deleted to back", "ms", repairs);
-});
+    const repairs = await repeat(7, async () => {
+      const old = await admin.get(DaemonSets, { name: `${NUMA_OPERATOR_NAME}-p7`, namespace: NAMESPACE });
+      const isNew = (found) => found && found.metadata.uid !== old.metadata.uid;
+      const back = waitForObject(admin, DaemonSets, old.metadata, isNew, waiting);
+      // Long enough for the last repair's work to end, and for the Go client's rate limit to refill.
+      await pause(3000);
+      return timed(() => Promise.all([admin.delete(DaemonSets, old), back]));
+    });
+    await stop();
+    await plane.stop();
+    return {
+      "50 pools, to the last DaemonSet|ms": rollout,
+      "one of 50 DaemonSets, deleted to back|ms": median(repairs),
+    };
+  }));

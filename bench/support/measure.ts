@@ -1,4 +1,5 @@
 import { readFileSync } from "node:fs";
+import { getOrCreate } from "../../src/support/collections.js";
 
 /** How often each measurement is repeated. */
 export const ROUNDS = Number(process.env.SLIPWAY_BENCH_ROUNDS ?? 3);
@@ -25,6 +26,24 @@ export async function repeat(count: number, measure: (round: number) => Promise<
   const samples = [];
   for (let round = 0; round < count; round++) samples.push(await measure(round));
   return samples;
+}
+
+/**
+ * Measures each contender once a round, so that a slow minute of the machine is nobody's alone, and reports them.
+ * One that is undefined is left out. `measure` gives its figures under keys of the form `what|unit`.
+ */
+export async function inTurns<T>(
+  contenders: Record<string, T | undefined>,
+  measure: (contender: T) => Promise<Record<string, number>>,
+): Promise<void> {
+  const present = Object.entries(contenders).filter(([, contender]) => contender);
+  const samples = new Map<string, number[]>();
+  for (const [name, contender] of range(ROUNDS).flatMap(() => present)) {
+    for (const [key, value] of Object.entries(await measure(contender))) {
+      getOrCreate(samples, `${name}, ${key}`, () => []).push(value);
+    }
+  }
+  for (const [key, values] of samples) report(...key.split("|"), values);
 }
 
 /** Resident memory in MiB: now, or at its peak. Linux only. */

@@ -5,17 +5,29 @@ import { Namespaces } from "../../src/api/core.js";
 import { resolveKind } from "../../src/kube/discovery.js";
 import { accessObjects, installedCrds } from "../../src/operator/install/access.js";
 import { parseSettings } from "../../src/operator/settings.js";
-import type { ControlPlane } from "../../src/sandbox/control-plane/control-plane.js";
+import { type ControlPlane, startControlPlane } from "../../src/sandbox/control-plane/control-plane.js";
 import { installCrds } from "../../src/sandbox/crds.js";
 import { OperatorProcess, operatorPorts } from "../../src/sandbox/operator-process.js";
 import { scratchDirectory } from "../../test/support/index.js";
+
+export const NAMESPACE = "slipway-system";
+/** The API server holds back creates for the first seconds of a CRD. */
+export const NEW_CRD_MS = 5000;
+
+/** etcd and the API server. Without a controller manager nothing would take the first taint off a Node, so none is put on. */
+export async function freshControlPlane(): Promise<ControlPlane> {
+  const apiServerFlags = { "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition" };
+  const plane = await startControlPlane({ directory: scratchDirectory(), apiServerFlags });
+  onTestFinished(() => plane.stop());
+  return plane;
+}
 
 /** The built operator beside etcd and the API server alone, with these parts in one process. Resolves once it works. */
 export async function startOperator(plane: ControlPlane, parts: string[], own = {}) {
   const { admin } = plane;
   const ports = await operatorPorts();
   const settings = await parseSettings({ ...own, parts, webhook: { url: `https://127.0.0.1:${ports.webhooks}` } });
-  await admin.apply(Namespaces, { metadata: { name: "slipway-system" } });
+  await admin.apply(Namespaces, { metadata: { name: NAMESPACE } });
   await installCrds(admin, installedCrds(settings));
   for (const object of accessObjects(settings)) await admin.apply(await resolveKind(admin, object), object);
 
@@ -27,15 +39,10 @@ export async function startOperator(plane: ControlPlane, parts: string[], own = 
     parts,
     ports,
   });
-  await replica.writeSettings({ ...own, namespace: "slipway-system" });
+  await replica.writeSettings({ ...own, namespace: NAMESPACE });
   await replica.start();
   onTestFinished(() => replica.stop());
-  const states = async () =>
-    (await replica.metrics()).match(/^slipway_controller_up.*/gm)?.filter((line) => !line.includes("webhook")) ?? [];
-  await expect.poll(states, { interval: 250 }).not.toEqual([]);
-  await expect
-    .poll(async () => (await states()).every((line) => line.endsWith(" 1")), { interval: 250, timeout: 600_000 })
-    .toBe(true);
+  await untilWorking(replica);
 
   /** The sum of the series whose line matches. */
   const metric = async (pattern: RegExp) =>
@@ -43,14 +50,14 @@ export async function startOperator(plane: ControlPlane, parts: string[], own = 
       .split("\n")
       .filter((line) => !line.startsWith("#") && pattern.test(line))
       .reduce((total, line) => total + Number(line.split(" ").at(-1)), 0);
-  return { replica, metric, pid: Number(readFileSync(`${stem}.pid`, "utf8")) };
+  return { replica, metric, stop: () => replica.stop(), pid: Number(readFileSync(`${stem}.pid`, "utf8")) };
 }
 
-/** A Ready Node that no kubelet backs. */
-export function readyNode(name: string, allocatable: object) {
-  const labels = { "kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "topology.kubernetes.io/zone": "a" };
-  return {
-    metadata: { name, labels },
-    status: { capacity: allocatable, allocatable, conditions: [{ type: "Ready", status: "True" }] },
-  };
+export async function untilWorking(replica: OperatorProcess): Promise<void> {
+  const states = async () =>
+    (await replica.metrics()).match(/^slipway_controller_up.*/gm)?.filter((line) => !line.includes("webhook")) ?? [];
+  await expect.poll(states, { interval: 250 }).not.toEqual([]);
+  await expect
+    .poll(async () => (await states()).every((line) => line.endsWith(" 1")), { interval: 250, timeout: 600_000 })
+    .toBe(true);
 }

@@ -128,7 +128,7 @@ export class KubeClient {
       for await (const { type, object } of decodeWatch<T>(stream)) yield { type, object: withTypeMeta(kind, object) };
     } catch (error) {
       this.signal?.throwIfAborted();
-      if (scope.signal.aborted) this.transport.dropIdleConnections();
+      if (scope.signal.aborted) this.transport.dropQuietConnections();
       throw error instanceof SlipwayError ? explain(kind, error) : connectionErrorFrom(this.connection.server, error);
     } finally {
       scope.close();

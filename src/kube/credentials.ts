@@ -44,7 +44,6 @@ export class Credentials {
     this.#access = undefined;
   }
 
-  /** Call when a connection went silent. Its idle neighbours are likely dead too, and each would cost a timeout. */
   dropIdleConnections(): void {
     for (const socket of Object.values(this.#pool?.agent.freeSockets ?? {}).flat()) socket?.destroy();
   }

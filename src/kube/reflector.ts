@@ -43,20 +43,24 @@ export async function* reflect<T extends KubeObject>(
   let lastFailureAt = 0;
 
   while (!client.signal?.aborted) {
+    let openedAt = Number.POSITIVE_INFINITY;
+    const lasted = (): boolean => performance.now() - openedAt >= SHORTEST_HEALTHY_WATCH_MS;
     try {
       if (resourceVersion === undefined) resourceVersion = yield* listAll(client, kind, options);
 
-      const startedAt = performance.now();
       const startedFrom: string = resourceVersion;
       const timeoutSeconds = Math.round(jitter(timing.watchSeconds));
       for await (const event of client.watch(kind, { ...options, resourceVersion, timeoutSeconds })) {
+        openedAt = Math.min(openedAt, performance.now());
         resourceVersion = event.object.metadata.resourceVersion;
         yield event;
       }
-      if (resourceVersion !== startedFrom || performance.now() - startedAt >= SHORTEST_HEALTHY_WATCH_MS) continue;
+      if (resourceVersion !== startedFrom || lasted()) continue;
     } catch (error) {
       if (client.signal?.aborted) return;
       if (needsFreshList(error)) resourceVersion = undefined;
+      // To resume costs the server little, so a watch that worked starts its back-off afresh. A list is not so cheap.
+      else if (lasted()) failures = 0;
       yield { type: "FAILED", error };
     }
     failures = performance.now() - lastFailureAt > BACKOFF_RESET_MS ? 1 : failures + 1;

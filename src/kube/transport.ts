@@ -39,6 +39,7 @@ export class Transport {
   readonly connection: Connection;
   readonly #credentials: Credentials;
   readonly #hooks: TransportHooks;
+  readonly #streams = new Set<IncomingMessage>();
 
   constructor(connection: Connection, hooks: TransportHooks = {}) {
     this.connection = connection;
@@ -56,14 +57,15 @@ export class Transport {
     });
   }
 
-  /** Opens a reply that has no end in sight, such as a watch or a log. It lasts until the request's signal aborts. */
+  /** Opens a reply that has no end in sight, such as a watch. It lasts until the request's signal aborts. */
   async stream(request: ApiRequest): Promise<IncomingMessage> {
     const response = await this.#send(request, async (reply) => reply);
-    response.once(
-      "close",
-      onAbort(request.signal, () => response.destroy(request.signal?.reason)),
-    );
-    return response;
+    const disarm = onAbort(request.signal, () => response.destroy(request.signal?.reason));
+    this.#streams.add(response);
+    return response.once("close", () => {
+      disarm();
+      this.#streams.delete(response);
+    });
   }
 
   /** The URL, agent and headers for a protocol of the caller's own, such as a WebSocket. */
@@ -75,8 +77,13 @@ export class Transport {
     return { url, ...(await this.#credentials.current()) };
   }
 
-  dropIdleConnections(): void {
+  /**
+   * Call when a connection went silent, as after a load balancer's failover. The others are likely dead too. An idle
+   * one would cost its next request a timeout, and a watch would report nothing until its deadline, minutes later.
+   */
+  dropQuietConnections(): void {
     this.#credentials.dropIdleConnections();
+    for (const stream of this.#streams) stream.destroy(new Error("another connection went silent"));
   }
 
   close(): void {
@@ -124,7 +131,7 @@ export class Transport {
       request.signal?.throwIfAborted();
       if (cause instanceof SlipwayError) throw cause;
       if (/CERT|SIGNATURE/.test(codeOf(cause) ?? "")) this.#credentials.invalidate();
-      if (scope.signal.aborted) this.dropIdleConnections();
+      if (scope.signal.aborted && status === undefined) this.dropQuietConnections();
       // A write that was cut off may have happened, so only a read is sent again.
       const resend = request.method === "GET" && codeOf(cause) === "ECONNRESET" && !scope.signal.aborted;
       const error = connectionErrorFrom(this.connection.server, scope.signal.reason ?? cause);

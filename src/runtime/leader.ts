@@ -15,6 +15,9 @@ export interface LeaseTiming {
   readonly retryPeriod: number;
 }
 
+/** Renewals are the only traffic at rest, so they are also how a dead connection is noticed. */
+const MAX_REQUEST_MS = 10_000;
+
 export class LeadershipLostError extends SlipwayError {
   override name = "LeadershipLostError";
 }
@@ -30,7 +33,7 @@ export class LeaderElector {
   #trustedUntil = 0;
 
   constructor(client: KubeClient, ref: ObjectRef, identity: string, timing: LeaseTiming, log: Logger) {
-    this.#client = client.with({ timeoutMs: timing.renewDeadline / 2 });
+    this.#client = client.with({ timeoutMs: Math.min(timing.renewDeadline / 2, MAX_REQUEST_MS) });
     this.#ref = ref;
     this.#identity = identity;
     this.#timing = timing;

@@ -66,6 +66,16 @@ describe("a cache behind a faulty network", () => {
     await expect.poll(() => changes).toEqual(["added a"]);
   });
 
+  it("leaves it at once when a request finds its connection dead", async () => {
+    const { proxy, changes, put } = await watched([], { ...FAST, watchSeconds: 300 });
+    const request = (timeoutMs) => proxy.client.with({ timeoutMs }).request({ method: "GET", path: "/version" });
+    await request(30_000);
+    proxy.halfOpen();
+    await put("a");
+    await expect(request(1)).rejects.toThrow("no answer");
+    await expect.poll(() => changes).toEqual(["added a"]);
+  });
+
   it("keeps trying through a storm of 429s, and misses nothing", async () => {
     const { proxy, changes, put, health, up } = await watched();
     proxy.fail(429);

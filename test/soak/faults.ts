@@ -1,0 +1,114 @@
+// What goes wrong during a soak. Each fault ends by itself, and resolves when it has.
+import { expect } from "vitest";
+import { AppWrappers } from "../../src/api/appwrapper.js";
+import { Namespaces, Nodes } from "../../src/api/core.js";
+import { CustomResourceDefinitions } from "../../src/api/crd.js";
+import { MachineGrants, OWNER_LABEL } from "../../src/api/machine-grant.js";
+import { RayClusters } from "../../src/api/ray.js";
+import { Routes } from "../../src/api/route.js";
+import { Templates } from "../../src/api/template.js";
+import { NodeResourceTopologies } from "../../src/api/topology.js";
+import { resourceName } from "../../src/kube/kind.js";
+import { installCrds } from "../../src/sandbox/crds.js";
+import { OCM_POOL_LABEL } from "../../src/sandbox/stand-ins/ocm/ocm.js";
+import { pause } from "../../src/support/async.js";
+import { choose } from "./plan.js";
+import { insist, type World } from "./world.js";
+
+const REMOVABLE = [Routes, Templates, RayClusters, NodeResourceTopologies, AppWrappers, MachineGrants];
+
+/** Mostly the main process, which has five of the six parts. */
+const victim = ({ operators }: World, pick) => operators[pick % 5 === 0 ? 1 : 0];
+const lasting = (pick, longestMs) => pause((longestMs * (1 + (pick % 10))) / 10);
+
+const turns = new Map<string, Promise<unknown>>();
+
+/** Two faults of one kind on one thing follow each other, so that neither undoes the other half-way. */
+function inTurn(key: string, fault: () => Promise<unknown>) {
+  turns.set(key, (turns.get(key) ?? Promise.resolve()).then(fault));
+  return turns.get(key);
+}
+
+async function failRequests(world: World, pick, how) {
+  const { network } = victim(world, pick);
+  network.fail(how);
+  await lasting(pick, 500);
+  network.heal();
+}
+
+async function failNgc({ box }: World, pick, reply) {
+  const override = () => reply;
+  box.ngc.overrides.add(override);
+  await lasting(pick, 2000);
+  box.ngc.overrides.delete(override);
+}
+
+type Fault = (world: World, pick: number) => unknown;
+
+/** Each with its weight. Those that stop everything for seconds are rare, or no work would be under way to disturb. */
+export const FAULTS: Record<string, [number, Fault]> = {
+  "SIGKILL of the operator": [8, (world, pick) => victim(world, pick).process.kill()],
+  "API server restart": [1, ({ box }) => inTurn("API server", () => box.restartApiServer())],
+  "etcd compaction": [16, ({ box }) => inTurn("etcd", () => box.etcd.compact())],
+  "connections cut": [8, (world, pick) => victim(world, pick).network.cut()],
+  "connections half-open": [3, (world, pick) => victim(world, pick).network.halfOpen()],
+  "API server 429": [4, (world, pick) => failRequests(world, pick, 429)],
+  "API server 5xx": [4, (world, pick) => failRequests(world, pick, choose(pick, [500, 503, 504]))],
+  "OCM 429 or 5xx": [
+    40,
+    ({ box }, pick) => {
+      const [method, status] = [choose(pick, ["GET", "POST", "DELETE"]), choose(pick >> 2, [429, 500, 503])];
+      // The worst is a call that took effect and says that it did not. Unused faults must not pile up into an outage.
+      box.ocm.server.faults.unshift({ method, status, afterEffect: status >= 500 && pick % 2 === 0 });
+      box.ocm.server.faults.splice(4);
+    },
+  ],
+  "OCM tokens expire": [10, ({ box }) => box.ocm.server.accessTokens.clear()],
+  "NGC 429": [15, (world, pick) => failNgc(world, pick, { status: 429, headers: { "retry-after": "1" } })],
+  "NGC 5xx": [25, (world, pick) => failNgc(world, pick, { status: choose(pick, [500, 502, 503]) })],
+  "NGC answers with a web page": [10, (world, pick) => failNgc(world, pick, { status: 200, body: "<html>Back soon" })],
+  "stock-out": [
+    15,
+    async ({ box, stock }, pick) => {
+      box.cloud.set(stock.type, { stockOut: choose(pick, ["failed", "provisioning"]) });
+      box.ocm.setSoldOut(stock.type, true);
+      await lasting(pick, 2000);
+      stock.setSoldOut(false);
+      box.ocm.setSoldOut(stock.type, false);
+    },
+  ],
+  "machine lost": [
+    10,
+    ({ box, stock }, pick) =>
+      insist(async () => {
+        const node = choose(pick, await box.admin.list(Nodes, { labelSelector: OWNER_LABEL }));
+        if (node)
+          await (node.metadata.labels[OCM_POOL_LABEL] ? box.admin.delete(Nodes, node) : stock.lose(node.metadata.name));
+      }),
+  ],
+  "CRD removed and restored": [
+    4,
+    ({ box }, pick) => {
+      const name = resourceName(choose(pick, REMOVABLE));
+      return inTurn(name, async () => {
+        await insist(() => box.admin.delete(CustomResourceDefinitions, { name }));
+        const stored = () => box.admin.find(CustomResourceDefinitions, { name });
+        await expect.poll(stored, { timeout: 180_000, interval: 250, message: `${name} must go` }).toBeUndefined();
+        await lasting(pick, 1000);
+        const crds = box.sandbox.crds.filter(({ metadata }) => metadata.name === name);
+        await insist(() => installCrds(box.admin, crds));
+      });
+    },
+  ],
+  "namespace deleted": [
+    8,
+    async ({ box, tenants, addTenant }, pick) => {
+      const [gone] = tenants.splice(pick % tenants.length, 1, await insist(addTenant));
+      await insist(async () => {
+        const stored = await box.admin.find(Namespaces, { name: gone.namespace });
+        if (stored && !stored.metadata.deletionTimestamp) await box.admin.delete(Namespaces, stored);
+      });
+      gone.client.close();
+    },
+  ],
+};

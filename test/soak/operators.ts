@@ -1,0 +1,87 @@
+// The operator's two processes, each behind a network that can fail, and restarted as a kubelet would.
+import { readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
+import { expect } from "vitest";
+import { KubeClient } from "../../src/kube/client.js";
+import type { OperatorProcess } from "../../src/sandbox/operator-process.js";
+import { pause } from "../../src/support/async.js";
+import type { TestSandbox } from "../support/index.js";
+import { startTcpProxy } from "../support/tcp-proxy.js";
+
+const HEAP_PROBE = new URL("heap-probe.mjs", import.meta.url);
+
+export class SoakedOperator {
+  readonly process: OperatorProcess;
+  readonly network: Awaited<ReturnType<typeof startTcpProxy>>;
+  /** The ServiceAccount's, which must not show in a log either. */
+  readonly token: string;
+  starts = 0;
+  readonly #stopped = new AbortController();
+
+  constructor(process, network, token) {
+    Object.assign(this, { process, network, token });
+    void this.#keepRunning();
+  }
+
+  /** Restarts every process of the sandbox behind a proxy of its own. */
+  static takeOver(box: TestSandbox): Promise<SoakedOperator[]> {
+    process.env.NODE_OPTIONS = `--expose-gc --import=${HEAP_PROBE}`;
+    const takeOver = async (replica: OperatorProcess) => {
+      const { kubeconfig } = replica.launch;
+      const direct = await KubeClient.connect({ kubeconfig });
+      const network = await startTcpProxy(direct);
+      await replica.stop();
+      writeFileSync(kubeconfig, network.kubeconfig);
+      return new SoakedOperator(replica, network, direct.connection.user.token);
+    };
+    return Promise.all([...box.sandbox.operator.processes.values()].map(takeOver));
+  }
+
+  get name(): string {
+    return this.process.launch.parts.join("+");
+  }
+
+  /** Whether it leads, with every cache full and every watch open. */
+  async healthy(): Promise<boolean> {
+    const metrics = await this.process.metrics().catch(() => "");
+    const gauges = metrics.match(/^(leader_election_master_status|slipway_(controller|watch)_up)\{.*/gm) ?? [];
+    return gauges.length > 0 && gauges.every((line) => line.endsWith(" 1"));
+  }
+
+  /** MiB in use after a full collection. */
+  async heap(): Promise<number> {
+    const readings = () => [...this.process.log().matchAll(/^heap after collection: (\d+)/gm)];
+    const before = readings().length;
+    process.kill(this.#pid, "SIGUSR2");
+    await expect.poll(() => readings().length).toBeGreaterThan(before);
+    return Number(readings().at(-1)[1]) / 2 ** 20;
+  }
+
+  sockets(): number {
+    const isSocket = (fd) => {
+      try {
+        return readlinkSync(`/proc/${this.#pid}/fd/${fd}`).startsWith("socket:");
+      } catch {
+        return false;
+      }
+    };
+    return readdirSync(`/proc/${this.#pid}/fd`).filter(isSocket).length;
+  }
+
+  close(): void {
+    this.#stopped.abort();
+    this.network.close();
+  }
+
+  get #pid(): number {
+    return Number(readFileSync(`${this.process.launch.stem}.pid`, "utf8"));
+  }
+
+  async #keepRunning(): Promise<void> {
+    const { signal } = this.#stopped;
+    while (!signal.aborted) {
+      this.starts++;
+      await this.process.start(signal).catch(() => pause(250));
+      await this.process.exited;
+    }
+  }
+}

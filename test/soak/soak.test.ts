@@ -1,0 +1,108 @@
+// All six parts under random load and faults. docs/soak.md says what is checked, and how to replay a run.
+import { cpSync, mkdtempSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, it, onTestFailed, onTestFinished } from "vitest";
+import { pause } from "../../src/support/async.js";
+import { SlipwayError } from "../../src/support/errors.js";
+import { useSandbox } from "../support/index.js";
+import { badLines, expectEveryPartToWork, expectNothingLeft, orders, steadyOutputs, violations } from "./checks.js";
+import { FAULTS } from "./faults.js";
+import { LOAD } from "./load.js";
+import { choose, drawSteps } from "./plan.js";
+import { createWorld, insist, SETTINGS, type World } from "./world.js";
+
+const SEED = Number(process.env.SLIPWAY_SOAK_SEED ?? Math.floor(Math.random() * 1e6));
+const MINUTES = Number(process.env.SLIPWAY_SOAK_MINUTES ?? 10);
+const FAULTS_A_MINUTE = 100;
+const ACTIONS_A_MINUTE = 150;
+const TENANTS = 3;
+/** What a process may gain between two rests. Code compiled late and a few more idle connections fit in it. */
+const ALLOWED_GROWTH = { heapMiB: 3, sockets: 8 };
+
+const box = useSandbox({ dedicated: true, settings: SETTINGS });
+const say = (line: string) => process.stdout.write(`>> ${line}\n`);
+const tally = { faults: 0, actions: 0, orders: new Set<string>() };
+
+const weightsOf = (table, except?: string) =>
+  Object.fromEntries(Object.entries(table).flatMap(([name, [weight]]) => (name === except ? [] : [[name, weight]])));
+
+/** Plays the load and the faults for `ms`, and looks for broken promises all the while. */
+async function storm(world: World, seed: number, ms: number, except?: string): Promise<void> {
+  const outputs = await steadyOutputs(world);
+  while (world.tenants.length < TENANTS) world.tenants.push(await insist(world.addTenant));
+  const faults = drawSteps(weightsOf(FAULTS, except), seed, FAULTS_A_MINUTE, ms).map(async ({ atMs, name, pick }) => {
+    await pause(atMs);
+    await FAULTS[name][1](world, pick);
+    tally.faults++;
+  });
+  const load = drawSteps(weightsOf(LOAD), seed + 1, ACTIONS_A_MINUTE, ms).map(async ({ atMs, name, pick }) => {
+    await pause(atMs);
+    await LOAD[name][1](world, choose(pick >> 4, world.tenants), pick).then(() => tally.actions++, unlessBug);
+  });
+
+  const over = new AbortController();
+  const watching = async () => {
+    while (!over.signal.aborted) {
+      for (const { name } of (await orders(world).catch(unlessBug)) ?? []) tally.orders.add(name);
+      expect((await violations(world, outputs).catch(unlessBug)) ?? []).toEqual([]);
+      await pause(500, over.signal);
+    }
+  };
+  const playing = async () => {
+    await Promise.all([...faults, ...load]);
+    box.ocm.reset();
+    await expectNothingLeft(world);
+  };
+  await Promise.all([playing().finally(() => over.abort()), watching()]);
+  expect(await steadyOutputs(world)).toEqual(outputs);
+}
+
+/** A fault may fail any call. Anything else is a mistake in the soak or the SDK. */
+function unlessBug(error: unknown): undefined {
+  if (!(error instanceof SlipwayError)) throw error;
+}
+
+it(`keeps its promises for ${MINUTES} minutes, with seed ${SEED}`, { timeout: (MINUTES + 15) * 60_000 }, async () => {
+  say(`replay with SLIPWAY_SOAK_SEED=${SEED} SLIPWAY_SOAK_MINUTES=${MINUTES} npm run soak`);
+  onTestFailed(() => {
+    const kept = mkdtempSync(join(tmpdir(), "slipway-soak-"));
+    cpSync(join(box.directory, "logs"), kept, { recursive: true });
+    say(`the logs are in ${kept}`);
+  });
+  const world = await createWorld(box);
+  const { operators } = world;
+  onTestFinished(() => operators.forEach((operator) => void operator.close()));
+  const ms = (MINUTES * 60_000) / 2;
+  await expectEveryPartToWork(world);
+
+  await storm(world, SEED * 4, ms);
+  say(`${tally.faults} faults with crashes: ${operators.map(({ starts }) => starts - 1).join(" and ")} restarts`);
+
+  // A leak shows only in a process that lives, so from here on none is killed, and its Lease outlasts any outage.
+  const leaderElection = { leaseDuration: "10m", renewDeadline: "9m", retryPeriod: "1s" };
+  await box.sandbox.operator.writeSettings({ leaderElection });
+  await Promise.all(operators.map(({ process }) => process.stop()));
+  await expectEveryPartToWork(world);
+  const usage = (operator) => operator.heap().then((heapMiB) => ({ heapMiB, sockets: operator.sockets() }));
+  const starts = operators.map((operator) => operator.starts);
+  const before = await Promise.all(operators.map(usage));
+
+  await storm(world, SEED * 4 + 2, ms, "SIGKILL of the operator");
+  await expectEveryPartToWork(world);
+  expect(operators.map((operator) => operator.starts)).toEqual(starts);
+  for (const [index, operator] of operators.entries()) {
+    const { heapMiB, sockets } = before[index];
+    // Idle connections close after 45 s.
+    await expect.poll(() => operator.sockets(), { timeout: 60_000 }).toBeLessThan(sockets + ALLOWED_GROWTH.sockets);
+    const after = await usage(operator);
+    say(
+      `${operator.name}: heap ${heapMiB.toFixed(1)} to ${after.heapMiB.toFixed(1)} MiB, sockets ${sockets} to ${after.sockets}`,
+    );
+    expect(after.heapMiB).toBeLessThan(heapMiB + ALLOWED_GROWTH.heapMiB);
+  }
+
+  say(`${tally.faults} faults, ${tally.actions} actions that got through, ${tally.orders.size} sets and pools ordered`);
+  expect(tally.orders.size).toBeGreaterThan(0);
+  expect((await badLines(world)).slice(0, 5)).toEqual([]);
+});

@@ -1,0 +1,100 @@
+// The cluster that a soak works on: what is there at the start, and what must still be there at the end.
+import { expect } from "vitest";
+import { Namespaces, Secrets, secretData } from "../../src/api/core.js";
+import { KueueV1beta2 } from "../../src/api/kueue.js";
+import { MachineConfigPools } from "../../src/api/machine-config.js";
+import { Accounts } from "../../src/api/nim.js";
+import { RoleBindings } from "../../src/api/rbac.js";
+import { KubeClient } from "../../src/kube/client.js";
+import { createRay } from "../../src/ray/client.js";
+import { addUser } from "../../src/sandbox/users.js";
+import { readDocuments } from "../../src/support/documents.js";
+import { packagePath } from "../../src/support/package.js";
+import { machineSetStock, SIZE } from "../integration/capacity/backends.js";
+import type { TestSandbox } from "../support/index.js";
+import { SoakedOperator } from "./operators.js";
+
+export const MACHINE_LIMIT = 8;
+export const KUEUE_QUEUE = "on-demand";
+export const NUMA_POOLS = ["worker", "a", "b", "c"];
+/** Starts every NGC key, so that a log can be searched for all of them. */
+export const KEY_PREFIX = "nvapi-soak-secret";
+/** Its key stays valid and nobody touches it, so its outputs must never go. */
+export const STEADY_ACCOUNT = { name: "nim", namespace: "demo" };
+
+export const SETTINGS = {
+  logLevel: "debug",
+  queue: { backoffTime: "2s" },
+  capacity: { maxMachines: MACHINE_LIMIT, backend: "machine-api", provisioningTimeout: "20s", retryDelay: "500ms" },
+  nim: { retryDelay: "100ms", requestsPerSecond: 200 },
+  mesh: { retryDelay: "500ms" },
+  // A killed leader's successor takes over soon, and an outage costs the leader its Lease.
+  leaderElection: { leaseDuration: "3s", renewDeadline: "2500ms", retryPeriod: "500ms" },
+};
+
+export type World = Awaited<ReturnType<typeof createWorld>>;
+export type Tenant = Awaited<ReturnType<World["addTenant"]>>;
+
+export async function createWorld(box: TestSandbox) {
+  const { admin } = box;
+  const stock = await machineSetStock(box);
+  await stock.scale(1);
+  await expect.poll(stock.machines).toHaveLength(1);
+  box.ocm.server.sizes.set(stock.type, SIZE);
+  await box.ocm.connect({ hosted: false });
+
+  const [check, flavor] = await readDocuments(packagePath("examples", "queue", "kueue-admin.yaml"));
+  await admin.apply(KueueV1beta2.AdmissionChecks, check);
+  await admin.apply(KueueV1beta2.ResourceFlavors, flavor);
+  box.kueue.setQueue(KUEUE_QUEUE, { checks: ["slipway"], flavor: "on-demand" });
+  for (const name of NUMA_POOLS.slice(1)) {
+    await admin.create(MachineConfigPools, { metadata: { name }, spec: { nodeSelector: { matchLabels: { name } } } });
+  }
+
+  const addAccount = async (client, namespace, key) => {
+    box.ngc.keys.add(`${KEY_PREFIX}-${key}`);
+    const data = secretData({ api_key: `${KEY_PREFIX}-${key}` });
+    await admin.apply(Secrets, { metadata: { name: "key", namespace }, data });
+    const spec = { apiKeySecret: { name: "key" }, validationRefreshRate: "2s", nimConfigRefreshRate: "3s" };
+    await client.apply(Accounts, { metadata: { name: "nim", namespace }, spec });
+  };
+  await addAccount(admin, STEADY_ACCOUNT.namespace, "steady");
+
+  let tenantsMade = 0;
+  const addTenant = async () => {
+    const namespace = `team-${++tenantsMade}`;
+    const client = await KubeClient.connect({ kubeconfig: await addUser(box, namespace, namespace) });
+    await admin.apply(RoleBindings, {
+      metadata: { name: "edit", namespace },
+      roleRef: { apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "edit" },
+      subjects: [{ kind: "User", name: namespace }],
+    });
+    return { namespace, client, ray: createRay(client) };
+  };
+
+  return {
+    box,
+    stock,
+    addAccount,
+    addTenant,
+    /** The one machine that an admin started, in the set that the operator copies and reuses. */
+    adminsMachine: (await stock.machines())[0].name,
+    operators: await SoakedOperator.takeOver(box),
+    /** Those that the load uses now. */
+    tenants: [],
+    /** Namespaces of past and present tenants that still exist. */
+    tenantNamespaces: async () =>
+      (await admin.list(Namespaces)).filter(({ metadata }) => metadata.name.startsWith("team-")),
+  };
+}
+
+/** Repeats a call of the soak's own until it gets through the faults. */
+export async function insist<T>(call: () => Promise<T>): Promise<T> {
+  let result: T;
+  const attempt = async () => {
+    result = await call();
+    return true;
+  };
+  await expect.poll(attempt, { timeout: 180_000, interval: 250 }).toBe(true);
+  return result;
+}
