@@ -116,7 +116,8 @@ it("keeps the request timeout off an open stream", async () => {
     (_request, response, n) => n === 1 && open.push(response) && response.flushHeaders(),
   );
   const stream = await transport.stream({ ...get, timeoutMs: 1000 });
-  await expect(transport.json({ ...get, timeoutMs: 1000 })).rejects.toThrow("no answer");
+  const other = await transportTo(() => {});
+  await expect(other.transport.json({ ...get, timeoutMs: 1000 })).rejects.toThrow("no answer");
   open[0].end("still here");
   expect(Buffer.concat(await stream.toArray()).toString()).toBe("still here");
 });

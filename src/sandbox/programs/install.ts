@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { createReadStream, createWriteStream, existsSync } from "node:fs";
+import { createReadStream, createWriteStream, lstatSync, rmSync } from "node:fs";
 import { chmod, mkdir, mkdtemp, rename, rm, symlink } from "node:fs/promises";
 import { basename, dirname, join, relative } from "node:path";
 import { pipeline } from "node:stream/promises";
@@ -24,9 +24,8 @@ export async function publish(
   try {
     await install(directory);
     if (!isComplete(directory)) throw new SlipwayError("the package does not hold the program");
-    if (existsSync(home) && !isComplete(home)) await rm(home, { recursive: true, force: true });
-    // A link whose target was deleted.
-    if (!existsSync(home)) await rm(home, { force: true });
+    // In this order, a link that another install makes meanwhile is never taken for a damaged one.
+    if (lstatSync(home, { throwIfNoEntry: false }) && !isComplete(home)) rmSync(home, { recursive: true, force: true });
     keep();
     await symlink(relative(dirname(home), directory), home);
   } catch (error) {
