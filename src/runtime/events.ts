@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { type Event, Events } from "../api/events.js";
 import type { KubeClient } from "../kube/client.js";
-import { isNotFound } from "../kube/errors.js";
+import { isNamespaceTerminating, isNotFound } from "../kube/errors.js";
 import { fitName } from "../kube/names.js";
 import type { KubeObject, Stored } from "../kube/objects.js";
 import { microTimestamp } from "../kube/time.js";
@@ -72,7 +72,9 @@ export class EventRecorder {
     };
     history.writes = history.writes
       .then(() => this.#write(event))
-      .catch((error: unknown) => this.#log.warn({ error, reason }, "cannot record an Event"));
+      .catch((error: unknown) => {
+        if (!isNamespaceTerminating(error)) this.#log.warn({ error, reason }, "cannot record an Event");
+      });
   }
 
   async #write(event: Event): Promise<void> {

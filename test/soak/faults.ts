@@ -47,7 +47,7 @@ type Fault = (world: World, pick: number) => unknown;
 
 /** Each with its weight. Those that stop everything for seconds are rare, or no work would be under way to disturb. */
 export const FAULTS: Record<string, [number, Fault]> = {
-  "SIGKILL of the operator": [8, (world, pick) => victim(world, pick).process.kill()],
+  "SIGKILL of the operator": [14, (world, pick) => victim(world, pick).process.kill()],
   "API server restart": [1, ({ box }) => inTurn("API server", () => box.restartApiServer())],
   "etcd compaction": [16, ({ box }) => inTurn("etcd", () => box.etcd.compact())],
   "connections cut": [8, (world, pick) => victim(world, pick).network.cut()],
@@ -91,9 +91,11 @@ export const FAULTS: Record<string, [number, Fault]> = {
     ({ box }, pick) => {
       const name = resourceName(choose(pick, REMOVABLE));
       return inTurn(name, async () => {
+        // By uid, because the NUMA part puts its own CRD back at once.
+        const stored = async () => (await box.admin.find(CustomResourceDefinitions, { name }))?.metadata.uid;
+        const uid = await insist(stored);
         await insist(() => box.admin.delete(CustomResourceDefinitions, { name }));
-        const stored = () => box.admin.find(CustomResourceDefinitions, { name });
-        await expect.poll(stored, { timeout: 180_000, interval: 250, message: `${name} must go` }).toBeUndefined();
+        await expect.poll(stored, { timeout: 180_000, interval: 250, message: `${name} must go` }).not.toBe(uid);
         await lasting(pick, 1000);
         const crds = box.sandbox.crds.filter(({ metadata }) => metadata.name === name);
         await insist(() => installCrds(box.admin, crds));

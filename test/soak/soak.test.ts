@@ -21,7 +21,7 @@ const TENANTS = 3;
 const ALLOWED_GROWTH = { heapMiB: 3, sockets: 8 };
 
 const box = useSandbox({ dedicated: true, settings: SETTINGS });
-const say = (line: string) => process.stdout.write(`>> ${line}\n`);
+const say = (line: string) => process.stdout.write(`>> [${process.uptime().toFixed()}s] ${line}\n`);
 const tally = { faults: 0, actions: 0, orders: new Set<string>() };
 
 const weightsOf = (table, except?: string) =>

@@ -42,7 +42,7 @@ export async function acquireShare(
     const hold = { owner: grant.owner.uid, count: pool.count };
     await shared.write({ add: pool.count, baseline: shared.unclaimed, hold: [pool.id, hold] });
   }
-  const taken = await claim(access, shared, grant, pool);
+  const [taken] = await claim(access, shared, grant, pool);
   const state = await tend(access, shared.claimedBy(pool.id), replace);
   return { ...state, failure: state.failure ?? taken, note: shared.shrunk ? shrunkNote(shared) : state.note };
 }
@@ -69,12 +69,13 @@ export async function releaseShare(access: SetAccess, grant: GrantSpec, pool: Gr
   if (hold.count > 0) {
     const taken = await claim(access, shared, grant, pool);
     const mine = shared.claimedBy(pool.id).filter(isLive);
-    const obstacle = obstacleToLowering(access, shared, pool);
+    const obstacle = obstacleToLowering(access, shared, pool, hold.count - taken.length);
     if (obstacle) {
       if (!hold.ending) await shared.write({ hold: [pool.id, { ...hold, ending: true }] });
       return report("blocked", mine, obstacle);
     }
-    if (taken) access.warn("MachineKept", `${taken}, so it stays. Scale ${pool.name} down when it is free.`);
+    for (const why of taken)
+      access.warn("MachineKept", `${why}, so it stays. Scale ${pool.name} down when it is free.`);
     const [annotation] = dialect.deleteAnnotations;
     for (const machine of mine.filter(({ metadata }) => !metadata.annotations?.[annotation])) {
       await shared.patchMachine(machine, { annotations: { [annotation]: "true" } });
@@ -92,10 +93,17 @@ export async function releaseShare(access: SetAccess, grant: GrantSpec, pool: Gr
   return report("gone", []);
 }
 
-function obstacleToLowering({ dialect }: SetAccess, shared: SharedSet, pool: GrantPool): PoolState["note"] {
+function obstacleToLowering(
+  { dialect }: SetAccess,
+  shared: SharedSet,
+  pool: GrantPool,
+  due: number,
+): PoolState["note"] {
   if (!shared.settled) return busy(shared, "is still scaling");
   const mine = shared.claimedBy(pool.id).filter(isLive);
   if (shared.shrunk) return mine.length + shared.newcomers.length > 0 ? shrunkNote(shared) : undefined;
+  // A scale-down for another pool took one of ours. Its replica can come off only with the replacement.
+  if (mine.length < due) return busy(shared, "has yet to replace a Machine");
   const rival = shared.machines.find((machine) => {
     if (!isLive(machine) || mine.includes(machine)) return false;
     const marked = dialect.deleteAnnotations.some((key) => machine.metadata.annotations?.[key]);
@@ -105,21 +113,16 @@ function obstacleToLowering({ dialect }: SetAccess, shared: SharedSet, pool: Gra
   return rival && mine.length > 0 ? busy(shared, `would delete Machine ${rival.metadata.name} first`) : undefined;
 }
 
-/** Labels the new Machines that are the pool's due. Returns why one of them cannot be had, if so. */
-async function claim(
-  access: SetAccess,
-  shared: SharedSet,
-  grant: GrantSpec,
-  pool: GrantPool,
-): Promise<string | undefined> {
+/** Labels the new Machines that are the pool's due. Returns a reason for each that cannot be had. */
+async function claim(access: SetAccess, shared: SharedSet, grant: GrantSpec, pool: GrantPool): Promise<string[]> {
   // During a scale-down or a rollout, a new Machine may be the set's own.
-  if (shared.shrunk || shared.machines.filter(isLive).length > shared.replicas) return undefined;
+  if (shared.shrunk || shared.machines.filter(isLive).length > shared.replicas) return [];
   await shared.refillBaseline();
   const due = (shared.ledger.holds[pool.id]?.count ?? 0) - shared.claimedBy(pool.id).filter(isLive).length;
-  let taken: string | undefined;
+  const taken: string[] = [];
   for (const machine of shared.newcomers.slice(0, Math.max(0, due))) {
     if (!grant.adopted && (await runsOthersPods(access, machine, grant))) {
-      taken = `Machine ${machine.metadata.name} already runs pods of another namespace`;
+      taken.push(`Machine ${machine.metadata.name} already runs pods of another namespace`);
       continue;
     }
     const labels = poolLabels(grant, pool);
