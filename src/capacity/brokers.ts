@@ -1,6 +1,7 @@
 import { CAPACITY_CONTROLLER_NAME, type KueueKinds, KueueV1beta1, KueueV1beta2 } from "../api/kueue.js";
 import { grantName, MACHINES_FINALIZER, MachineGrants } from "../api/machine-grant.js";
 import { firstIn } from "../api/predecessors.js";
+import { isDeleting } from "../kube/objects.js";
 import {
   type Context,
   type Controller,
@@ -17,7 +18,7 @@ import type { Owner } from "./owners/owner.js";
 import { workloadOwner } from "./owners/workload.js";
 import { Wrappers, wrapperOwner } from "./owners/wrapper.js";
 import type { CapacitySettings } from "./settings.js";
-import { MachineDeploymentView, MachineSetView, NodeView, Predecessors } from "./views.js";
+import { MachineDeploymentView, MachineSetView, NamespaceView, NodeView, Predecessors } from "./views.js";
 
 /** The broker, once for each version of Kueue. Exactly one is awake, whether or not the cluster has Kueue. */
 export function brokerControllers(settings: () => CapacitySettings, backends: Backends): Controller[] {
@@ -34,7 +35,10 @@ export function brokerControllers(settings: () => CapacitySettings, backends: Ba
     const owners = [...(predecessor ? [] : wrappers.map(wrapperOwner)), ...workloadOwners(kueue, context)];
     const leftAlone = new Set(predecessor ? wrappers.map(({ metadata }) => metadata.uid) : []);
     const buyer = new Buyer(context, backends, settings(), readConfig(context));
-    return new BrokerPass(context, settings(), buyer).run(owners, leftAlone);
+    return new BrokerPass(context, settings(), buyer).run(
+      owners.map((owner) => endedWithNamespace(owner, context)),
+      leftAlone,
+    );
   };
 
   const broker = (name: string, kueue: KueueKinds, when: Pick<Controller, "requires" | "unless">): Controller[] => {
@@ -43,7 +47,7 @@ export function brokerControllers(settings: () => CapacitySettings, backends: Ba
     const loop = defineLoop({
       ...when,
       name,
-      watches: [MachineGrants, InstaScaleConfigs, OcmSecrets, Predecessors, ...optional, ...kueueViews],
+      watches: [MachineGrants, InstaScaleConfigs, OcmSecrets, Predecessors, NamespaceView, ...optional, ...kueueViews],
       reads: [NodeView],
       optional: [...optional, ...kueueViews.filter((kind) => !when.requires?.includes(kind))],
       run(context): Promise<Result> {
@@ -69,6 +73,12 @@ export function brokerControllers(settings: () => CapacitySettings, backends: Ba
     ...broker("capacity", KueueV1beta1, { unless: [KueueV1beta2.Workloads] }),
     ...broker("capacity-with-kueue", KueueV1beta2, { requires: [KueueV1beta2.Workloads] }),
   ];
+}
+
+/** A namespace can hang in its deletion, or be forced out from around its objects, which then take no more writes. */
+function endedWithNamespace(owner: Owner, { cache }: Context): Owner {
+  const namespace = cache.get(NamespaceView, owner.ref.namespace);
+  return namespace && !isDeleting(namespace) ? owner : { ...owner, stage: "ended" };
 }
 
 function workloadOwners(kueue: KueueKinds, { cache }: Context): Owner[] {

@@ -1,6 +1,6 @@
 import { AppWrappers } from "../api/appwrapper.js";
 import { ClusterMachines, MachineDeployments } from "../api/cluster-api.js";
-import { ConfigMaps, Nodes, Secrets } from "../api/core.js";
+import { ConfigMaps, Namespaces, Nodes, Secrets } from "../api/core.js";
 import { crdFor } from "../api/crd-schema.js";
 import { KueueV1beta2 } from "../api/kueue.js";
 import { MachineSets, Machines } from "../api/machine-api.js";
@@ -40,7 +40,7 @@ export const part: Part<CapacitySettings> = {
       allow([...MANAGE, "update"], MachineGrants),
       ...[MachineGrants, Workloads, AdmissionChecks].map((kind) => allow(["patch"], kind, { subresource: "status" })),
       ...[AppWrappers, Workloads, Nodes].map((kind) => allow([...READ, "patch"], kind)),
-      ...[AdmissionChecks, ResourceFlavors, Deployments].map((kind) => allow(["list", "watch"], kind)),
+      ...[AdmissionChecks, ResourceFlavors, Deployments, Namespaces].map((kind) => allow(["list", "watch"], kind)),
       ...[MachineSets, MachineDeployments].map((kind) => allow(MANAGE, kind)),
       ...[Machines, ClusterMachines].map((kind) => allow([...READ, "patch", "delete"], kind)),
       allow(["list"], Pods),

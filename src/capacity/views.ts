@@ -1,5 +1,5 @@
 import { ClusterMachines, MachineDeployments } from "../api/cluster-api.js";
-import { Nodes } from "../api/core.js";
+import { Namespaces, Nodes } from "../api/core.js";
 import { MACHINE_API_NAMESPACE, MachineSets, Machines } from "../api/machine-api.js";
 import { OWNER_LABEL, POOL_LABEL } from "../api/machine-grant.js";
 import { asPredecessor } from "../api/predecessors.js";
@@ -20,6 +20,8 @@ export const NodeView = view(Nodes, {
 });
 export const nodesByPool = index(NodeView, ({ metadata }) => [metadata.labels?.[POOL_LABEL]]);
 export const grantedNodes = index(NodeView, ({ metadata }) => [metadata.labels?.[OWNER_LABEL] && "granted"]);
+
+export const NamespaceView = view(Namespaces, { metadataOnly: true, keep: () => ({}) });
 
 export const MachineSetView = view(MachineSets, { namespace: MACHINE_API_NAMESPACE });
 export const MachineDeploymentView = view(MachineDeployments, {});

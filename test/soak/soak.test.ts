@@ -1,8 +1,12 @@
 // All six parts under random load and faults. docs/soak.md says what is checked, and how to replay a run.
-import { cpSync, mkdtempSync } from "node:fs";
+import { cpSync, mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, it, onTestFailed, onTestFinished } from "vitest";
+import { AppWrappers } from "../../src/api/appwrapper.js";
+import { Namespaces } from "../../src/api/core.js";
+import { MachineSets, Machines } from "../../src/api/machine-api.js";
+import { MachineGrants } from "../../src/api/machine-grant.js";
 import { pause } from "../../src/support/async.js";
 import { SlipwayError } from "../../src/support/errors.js";
 import { useSandbox } from "../support/index.js";
@@ -65,10 +69,14 @@ function unlessBug(error: unknown): undefined {
 
 it(`keeps its promises for ${MINUTES} minutes, with seed ${SEED}`, { timeout: (MINUTES + 15) * 60_000 }, async () => {
   say(`replay with SLIPWAY_SOAK_SEED=${SEED} SLIPWAY_SOAK_MINUTES=${MINUTES} npm run soak`);
-  onTestFailed(() => {
+  onTestFailed(async () => {
     const kept = mkdtempSync(join(tmpdir(), "slipway-soak-"));
     cpSync(join(box.directory, "logs"), kept, { recursive: true });
-    say(`the logs are in ${kept}`);
+    for (const kind of [AppWrappers, MachineGrants, MachineSets, Machines, Namespaces]) {
+      const objects = await box.admin.list(kind).catch(String);
+      writeFileSync(join(kept, `${kind.plural}.json`), JSON.stringify(objects, null, 2));
+    }
+    say(`the logs and objects are in ${kept}`);
   });
   const world = await createWorld(box);
   const { operators } = world;

@@ -79,11 +79,16 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
 
     // Nothing here is worth a graceful stop, and the API server's takes seconds.
     let apiServer: Child | undefined;
+    let manager: Child | undefined;
     const stopApiServer = async (): Promise<void> => void (await apiServer?.kill());
     const restartApiServer = async (): Promise<void> => {
+      // No load balancer keeps it away until the server is ready. Before that, discovery lacks the CRDs, and it would
+      // remove a namespace with custom resources still inside.
+      manager?.signal("SIGSTOP");
       await stopApiServer();
       apiServer = startServer("kube-apiserver", apiServerProgram, flags, directory);
       await apiServer.until(() => answersOk(`${server}/readyz`, { ca }), signal);
+      manager?.signal("SIGCONT");
     };
     teardown.add(stopApiServer);
     await restartApiServer();
@@ -113,7 +118,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
         return child;
       };
       const scheduler = await launch("kube-scheduler", schedulerFlags(adminKubeconfig));
-      const manager = await launch("kube-controller-manager", controllerManagerFlags(adminKubeconfig, directory));
+      manager = await launch("kube-controller-manager", controllerManagerFlags(adminKubeconfig, directory));
       await manager.until(() => admin.find(ServiceAccounts, { name: "default", namespace: "default" }), signal);
       if (!scheduler.running) throw scheduler.failure();
     };

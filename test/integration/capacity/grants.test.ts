@@ -131,6 +131,20 @@ describe("with the default strategy", () => {
     await user.remove("w");
     await expect.poll(stock.machines).toEqual([]);
   });
+
+  it.concurrent("returns the machines of an owner whose namespace was forced out from around it", async (context) => {
+    const { expect, user, stock, ask } = await setUp(context);
+    await ask("w");
+    await expect.poll(() => user.status("w")).toMatchObject({ running: 1 });
+    const metadata = { name: user.namespace };
+    await box.admin.delete(Namespaces, metadata);
+    const terminating = await box.admin.get(Namespaces, metadata);
+    await box.admin.replace(Namespaces, { ...terminating, spec: { finalizers: [] } }, { subresource: "finalize" });
+    await expect.poll(stock.machines).toEqual([]);
+    expect(await box.admin.find(Namespaces, metadata)).toBeUndefined();
+    // Nothing else lets the wrapper go.
+    await box.admin.create(Namespaces, { metadata });
+  });
 });
 
 it("keeps to the limits, caps the time held, and releases everything for an uninstall", async (context) => {
