@@ -3,11 +3,12 @@ import { expect } from "vitest";
 import { AppWrappers } from "../../src/api/appwrapper.js";
 import { ConfigMaps, CoreEvents, Namespaces, Nodes, Secrets } from "../../src/api/core.js";
 import { KfDefs, kfDefState, OssmResourceTrackers } from "../../src/api/kfdef.js";
-import { MachineSets } from "../../src/api/machine-api.js";
+import { MACHINE_API_NAMESPACE, MachineSets, Machines } from "../../src/api/machine-api.js";
 import { MachineGrants, OWNER_LABEL } from "../../src/api/machine-grant.js";
 import { Accounts } from "../../src/api/nim.js";
 import { Templates } from "../../src/api/template.js";
 import { DaemonSets } from "../../src/api/workloads.js";
+import { machineApi } from "../../src/capacity/backends/dialects.js";
 import { OCM_TOKEN } from "../../src/sandbox/stand-ins/ocm/server.js";
 import { groupBy, sum } from "../../src/support/collections.js";
 import { applyKfDef, KFDEF, MOST_MACHINES_EACH, setNumaPools, submitWrapper } from "./load.js";
@@ -23,6 +24,23 @@ export async function steadyOutputs({ box }: World) {
   const catalog = await box.admin.find(ConfigMaps, { name: "nim-cm", namespace });
   const pullSecret = await box.admin.find(Secrets, { name: "nim-pull", namespace });
   return { catalog: catalog?.metadata.uid, models: Object.keys(catalog?.data ?? {}), pull: pullSecret?.metadata.uid };
+}
+
+/** New Machines of the reused set that another tenant got to first. The operator marks their Nodes, and leaves them. */
+async function keptMachines({ box, stock }: World): Promise<string[]> {
+  const marked = (await box.admin.list(Nodes, { labelSelector: OWNER_LABEL })).map(({ metadata }) => metadata.name);
+  return (await stock.machines()).filter(({ name, owner }) => !owner && marked.includes(name)).map(({ name }) => name);
+}
+
+/** As the docs tell an admin to. */
+async function removeKeptMachines(world: World): Promise<void> {
+  const { box, stock } = world;
+  const metadata = { annotations: { [machineApi.deleteAnnotations[0]]: "true" } };
+  for (const name of await keptMachines(world)) {
+    await box.admin.patch(Machines, { name, namespace: MACHINE_API_NAMESPACE }, { metadata });
+    await stock.scale(-1);
+    world.kept.push(name);
+  }
 }
 
 /** What the providers have been asked for, read from them and not from the operator's ledger. */
@@ -44,6 +62,7 @@ export async function orders({ box, stock }: World) {
 /** Broken promises that are visible at this moment. */
 export async function violations(world: World, outputs): Promise<string[]> {
   const ordered = await orders(world);
+  const kept = await keptMachines(world);
   const total = (some) => sum(some.map(({ count }) => count));
   const doubled = [...groupBy(ordered, ({ owner }) => owner)].filter(
     ([owner, own]) => owner && total(own) > MOST_MACHINES_EACH,
@@ -51,7 +70,7 @@ export async function violations(world: World, outputs): Promise<string[]> {
   const machines = await world.stock.machines();
   const now = await steadyOutputs(world);
   return [
-    total(ordered) > MACHINE_LIMIT && `over the limit: ${JSON.stringify(ordered)}`,
+    total(ordered) - kept.length > MACHINE_LIMIT && `over the limit: ${JSON.stringify(ordered)}`,
     doubled.length > 0 && `bought twice: ${JSON.stringify(doubled)}`,
     !machines.some(({ name }) => name === world.adminsMachine) && "the admin's own machine was deleted",
     JSON.stringify(now) !== JSON.stringify(outputs) && `a valid Account lost an output: ${JSON.stringify(now)}`,
@@ -67,8 +86,11 @@ export async function expectNothingLeft(world: World): Promise<void> {
   }
   await insist(() => box.admin.delete(KfDefs, KFDEF));
   const names = (objects) => objects.map(({ metadata }) => metadata.name);
+  const grants = async () => (await box.admin.list(MachineGrants)).map(({ spec, status }) => ({ spec, status }));
+  await eventually("every grant ends", grants).toEqual([]);
+  await removeKeptMachines(world);
   await eventually("nothing is leaked or stuck", async () => ({
-    grants: (await box.admin.list(MachineGrants)).map(({ spec, status }) => ({ spec, status })),
+    grants: await grants(),
     orders: await orders(world),
     machines: await stock.machines(),
     nodes: names(await box.admin.list(Nodes)).sort(),

@@ -81,9 +81,13 @@ export const FAULTS: Record<string, [number, Fault]> = {
     10,
     ({ box, stock }, pick) =>
       insist(async () => {
-        const node = choose(pick, await box.admin.list(Nodes, { labelSelector: OWNER_LABEL }));
-        if (node)
-          await (node.metadata.labels[OCM_POOL_LABEL] ? box.admin.delete(Nodes, node) : stock.lose(node.metadata.name));
+        const pooled = await box.admin.list(Nodes, { labelSelector: `${OWNER_LABEL},${OCM_POOL_LABEL}` });
+        const claimed = (await stock.machines()).filter(({ owner }) => owner);
+        const ways = [
+          ...pooled.map((node) => () => box.admin.delete(Nodes, node)),
+          ...claimed.map((machine) => () => stock.lose(machine.name)),
+        ];
+        await choose(pick, ways)?.();
       }),
   ],
   "CRD removed and restored": [

@@ -111,6 +111,7 @@ it(`keeps its promises for ${MINUTES} minutes, with seed ${SEED}`, { timeout: (M
   }
 
   say(`${tally.faults} faults, ${tally.actions} actions that got through, ${tally.orders.size} sets and pools ordered`);
+  say(`${world.kept.length} machines of the reused set were left to the admin, because other tenants got there first`);
   expect(tally.orders.size).toBeGreaterThan(0);
   expect((await badLines(world)).slice(0, 5)).toEqual([]);
 });

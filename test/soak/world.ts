@@ -82,6 +82,8 @@ export async function createWorld(box: TestSandbox) {
     operators: await SoakedOperator.takeOver(box),
     /** Those that the load uses now. */
     tenants: [],
+    /** Machines that `reuse` left to the admin. */
+    kept: [],
     /** Namespaces of past and present tenants that still exist. */
     tenantNamespaces: async () =>
       (await admin.list(Namespaces)).filter(({ metadata }) => metadata.name.startsWith("team-")),

@@ -3,6 +3,7 @@
 import { Nodes } from "../../api/core.js";
 import { type GrantPool, type GrantSpec, POOL_LABEL } from "../../api/machine-grant.js";
 import { hasEnded, Pods } from "../../api/pod.js";
+import { ifVisible } from "../../kube/errors.js";
 import { controllerOf, isDeleting } from "../../kube/objects.js";
 import { formatFieldSelector } from "../../kube/selector.js";
 import { nameLabelKeys } from "../../placement/pinning.js";
@@ -44,7 +45,11 @@ export async function acquireShare(
   }
   const [taken] = await claim(access, shared, grant, pool);
   const state = await tend(access, shared.claimedBy(pool.id), replace);
-  return { ...state, failure: state.failure ?? taken, note: shared.shrunk ? shrunkNote(shared) : state.note };
+  return {
+    ...state,
+    failure: state.failure ?? (taken && inUse(taken)),
+    note: shared.shrunk ? shrunkNote(shared) : state.note,
+  };
 }
 
 export async function releaseShare(access: SetAccess, grant: GrantSpec, pool: GrantPool): Promise<ReleaseState> {
@@ -74,8 +79,7 @@ export async function releaseShare(access: SetAccess, grant: GrantSpec, pool: Gr
       if (!hold.ending) await shared.write({ hold: [pool.id, { ...hold, ending: true }] });
       return report("blocked", mine, obstacle);
     }
-    for (const why of taken)
-      access.warn("MachineKept", `${why}, so it stays. Scale ${pool.name} down when it is free.`);
+    for (const machine of taken) await leaveBehind(access, machine, grant, pool);
     const [annotation] = dialect.deleteAnnotations;
     for (const machine of mine.filter(({ metadata }) => !metadata.annotations?.[annotation])) {
       await shared.patchMachine(machine, { annotations: { [annotation]: "true" } });
@@ -113,16 +117,16 @@ function obstacleToLowering(
   return rival && mine.length > 0 ? busy(shared, `would delete Machine ${rival.metadata.name} first`) : undefined;
 }
 
-/** Labels the new Machines that are the pool's due. Returns a reason for each that cannot be had. */
-async function claim(access: SetAccess, shared: SharedSet, grant: GrantSpec, pool: GrantPool): Promise<string[]> {
+/** Labels the new Machines that are the pool's due. Returns those that others' pods got to first. */
+async function claim(access: SetAccess, shared: SharedSet, grant: GrantSpec, pool: GrantPool): Promise<AnyMachine[]> {
   // During a scale-down or a rollout, a new Machine may be the set's own.
   if (shared.shrunk || shared.machines.filter(isLive).length > shared.replicas) return [];
   await shared.refillBaseline();
   const due = (shared.ledger.holds[pool.id]?.count ?? 0) - shared.claimedBy(pool.id).filter(isLive).length;
-  const taken: string[] = [];
+  const taken: AnyMachine[] = [];
   for (const machine of shared.newcomers.slice(0, Math.max(0, due))) {
     if (!grant.adopted && (await runsOthersPods(access, machine, grant))) {
-      taken.push(`Machine ${machine.metadata.name} already runs pods of another namespace`);
+      taken.push(machine);
       continue;
     }
     const labels = poolLabels(grant, pool);
@@ -134,6 +138,13 @@ async function claim(access: SetAccess, shared: SharedSet, grant: GrantSpec, poo
     await shared.patchMachine(machine, { labels, spec });
   }
   return taken;
+}
+
+/** With the pool's labels on its Node, it is reported as held by no grant until an admin has dealt with it. */
+async function leaveBehind(access: SetAccess, machine: AnyMachine, grant: GrantSpec, pool: GrantPool): Promise<void> {
+  const { node: name } = access.dialect.progressOf(machine);
+  if (name) await ifVisible(access.local.patch(Nodes, { name }, { metadata: { labels: poolLabels(grant, pool) } }));
+  access.warn("MachineKept", `${inUse(machine)}, so it stays. Scale ${pool.name} down when it is free.`);
 }
 
 async function runsOthersPods(
@@ -177,6 +188,10 @@ async function takeOver(
   const ours = bought.slice(0, pool.count);
   const baseline = shared.unclaimed.filter((machine) => !ours.includes(machine));
   await shared.write({ baseline, dropLabel, hold: [pool.id, { owner: grant.owner.uid, count: ours.length }] });
+}
+
+function inUse({ metadata }: AnyMachine): string {
+  return `Machine ${metadata.name} already runs pods of another namespace`;
 }
 
 function busy({ set }: SharedSet, why: string): PoolState["note"] {

@@ -27,7 +27,7 @@ export async function checkMachines(client: KubeClient): Promise<Finding[]> {
       failure(
         "machines",
         `${object.kind} ${keyOf(object)} was bought for a workload, but no MachineGrant holds it`,
-        "Nothing will give it back. Check that no pod needs it, then delete its machine set or pool.",
+        "Nothing will give it back. Check that no pod needs it, then remove it. Scale a shared set down; delete a copy or a pool.",
       ),
     );
   const overdue = grants

@@ -1,6 +1,9 @@
 // Orders of events on a shared set that a running operator reaches only by chance.
 import { expect, it } from "vitest";
-import { MachineSets, Machines } from "../../../src/api/machine-api.js";
+import { Nodes } from "../../../src/api/core.js";
+import { Machines, MACHINE_API_NAMESPACE as namespace } from "../../../src/api/machine-api.js";
+import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
+import { Pods } from "../../../src/api/pod.js";
 import { machineApi } from "../../../src/capacity/backends/dialects.js";
 import { acquireShare, releaseShare } from "../../../src/capacity/backends/reuse.js";
 import { useSandbox } from "../../support/index.js";
@@ -8,17 +11,27 @@ import { machineSetStock } from "./backends.js";
 
 const box = useSandbox({ parts: ["queue"] });
 
-it("returns both replicas when a scale-down for one pool takes the other's Machine", async ({ onTestFinished }) => {
+async function setUp({ onTestFinished }) {
   const stock = await machineSetStock(box);
   onTestFinished(async () => void (await stock.remove()));
-  const { namespace } = (await box.admin.list(MachineSets))[0].metadata;
-  const access = { dialect: machineApi, client: box.admin, local: box.admin, warn: () => {} };
-
-  const shares = [];
-  for (const id of ["a", "b"]) {
+  const warnings = [];
+  const access = { dialect: machineApi, client: box.admin, local: box.admin, warn: (reason) => warnings.push(reason) };
+  const share = (id) => {
     const grant = { owner: { uid: id, name: id, namespace: "demo" } };
     const pool = { id, name: stock.type, source: `${namespace}/${stock.type}`, count: 1 };
-    const machine = async () => (await acquireShare(access, grant, pool, false)).machines[0];
+    return {
+      acquire: () => acquireShare(access, grant, pool, false),
+      release: async () => (await releaseShare(access, grant, pool)).progress,
+    };
+  };
+  return { stock, warnings, share };
+}
+
+it("returns both replicas when a scale-down for one pool takes the other's Machine", async (context) => {
+  const { stock, share } = await setUp(context);
+  const shares = [];
+  for (const { acquire, release } of [share("a"), share("b")]) {
+    const machine = async () => (await acquire()).machines[0];
     await expect.poll(machine).toMatchObject({ node: expect.any(String) });
     const { name } = await machine();
     // Marked Machines rank equally, as failed ones do, and the stand-in then takes the first by name.
@@ -27,7 +40,7 @@ it("returns both replicas when a scale-down for one pool takes the other's Machi
       { name, namespace },
       { metadata: { annotations: { [machineApi.deleteAnnotations[0]]: "true" } } },
     );
-    shares.push({ name, release: async () => (await releaseShare(access, grant, pool)).progress });
+    shares.push({ name, release });
   }
   const [taken, spared] = shares.sort((a, b) => a.name.localeCompare(b.name));
 
@@ -37,4 +50,25 @@ it("returns both replicas when a scale-down for one pool takes the other's Machi
 
   await expect.poll(async () => [await taken.release(), await spared.release()]).toEqual(["gone", "gone"]);
   expect(await stock.ordered()).toBe(0);
+});
+
+it("leaves a Machine that another tenant's pod got to first, and marks its Node for the admin", async (context) => {
+  const { stock, warnings, share } = await setUp(context);
+  const { acquire, release } = share("late");
+  // The set grows, and nobody looks until its Machine has booted.
+  await expect.poll(acquire).toBeDefined();
+  const machine = async () =>
+    (await box.admin.list(Machines, { namespace })).find(({ metadata }) => metadata.name.startsWith(stock.type));
+  await expect.poll(machine).toMatchObject({ status: { nodeRef: {} } });
+  const { name } = (await machine()).status.nodeRef;
+  await box.admin.create(Pods, {
+    metadata: { name, namespace: "default" },
+    spec: { nodeName: name, containers: [{ name: "c", image: "c" }] },
+  });
+
+  expect(await acquire()).toMatchObject({ machines: [], failure: expect.stringContaining("another namespace") });
+  await expect.poll(release).toBe("gone");
+  expect(await stock.machines()).toEqual([{ name, owner: undefined }]);
+  expect((await box.admin.get(Nodes, { name })).metadata.labels).toMatchObject({ [OWNER_LABEL]: "late" });
+  expect(warnings).toContain("MachineKept");
 });
