@@ -8,6 +8,7 @@ import {
   type MachineGrant,
   MachineGrants,
 } from "../api/machine-grant.js";
+import { staleCacheError } from "../kube/errors.js";
 import { isLabelKey } from "../kube/names.js";
 import type { Stored } from "../kube/objects.js";
 import { timestamp } from "../kube/time.js";
@@ -141,7 +142,7 @@ export class Buyer {
     const known = new Set(cached.map(({ metadata, spec }) => `${metadata.uid} ${spec.attempt}`));
     const live = await client.list(MachineGrants);
     if (live.some(({ metadata, spec }) => !known.has(`${metadata.uid} ${spec.attempt}`))) {
-      throw new Error("the cache of grants is behind, so nothing is bought yet");
+      throw staleCacheError("grants");
     }
     this.#verified = true;
     return undefined;

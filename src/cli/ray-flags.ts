@@ -1,10 +1,11 @@
 // Flags that the ray, job and rayjob commands share.
+
 import { type Command, Option } from "commander";
 import type { RayAccessOptions, RayClusterOptions } from "../ray/client/types.js";
 import type { JobSubmission } from "../ray/jobs/types.js";
+import { shellQuote } from "../support/shell.js";
 import { asCount, asList, asPairs } from "./arguments.js";
 import { UsageError } from "./failure.js";
-import { shellQuote } from "./terminal.js";
 
 export interface ClusterFlags extends Pick<RayClusterOptions, "image" | "via" | "auth" | "idleTimeout"> {
   file?: string;

@@ -3,6 +3,7 @@ import type { RayAccessOptions, RayClusterOptions, RayClusterStatus, RayLaunch }
 import type { Ray } from "../ray/client.js";
 import { whenAborted } from "../support/async.js";
 import { formatDuration } from "../support/duration.js";
+import { shellQuote } from "../support/shell.js";
 import { asCount, asDuration } from "./arguments.js";
 import { connectionOptions, interrupted, withCluster } from "./connection.js";
 import { InterruptedError, UsageError } from "./failure.js";
@@ -16,7 +17,7 @@ import {
   suggestion,
   wordsFor,
 } from "./ray-flags.js";
-import { note, paint, print, printable, shellQuote } from "./terminal.js";
+import { note, paint, print, printable } from "./terminal.js";
 
 interface WaitFlags extends RayAccessOptions {
   timeout?: number;

@@ -2,9 +2,10 @@ import { Argument, type Command, Option } from "commander";
 import type { ReadySandbox } from "../sandbox/detached/control.js";
 import { PROGRAMS, type ProgramName } from "../sandbox/programs/table.js";
 import { PLATFORMS, type Platform } from "../sandbox/stand-ins/stand-in.js";
+import { shellQuote } from "../support/shell.js";
 import { interrupted } from "./connection.js";
 import { type OutputFormat, outputOption, printData } from "./output.js";
-import { note, print, shellQuote } from "./terminal.js";
+import { note, print } from "./terminal.js";
 
 interface Flags {
   readonly dir?: string;

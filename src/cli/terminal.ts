@@ -1,7 +1,5 @@
 import { styleText } from "node:util";
 
-export { shellQuote } from "../support/shell.js";
-
 type Style = Parameters<typeof styleText>[0];
 
 /** Results go to stdout. */

@@ -50,6 +50,11 @@ export function apiErrorFrom(status: number, body: unknown): ApiError {
   return new ApiError(status, String(reason ?? ""), text.trim());
 }
 
+/** For a cache that is found to be behind. Like any conflict, it is retried quietly. */
+export function staleCacheError(what: string): ApiError {
+  return new ApiError(409, "Conflict", `the cache of ${what} is behind`);
+}
+
 export function connectionErrorFrom(server: string, cause: unknown): ConnectionError {
   const hint = /CERT|SIGNATURE|TLS|SSL/.test(codeOf(cause) ?? "")
     ? "Check the certificate authority in the kubeconfig."

@@ -1,6 +1,7 @@
 // Changes are data, so that a plan can be tested as a table and printed as a dry run.
 import { APPLIED_ANNOTATION } from "../../api/labels.js";
 import type { KubeClient } from "../../kube/client.js";
+import { isAlreadyExists, staleCacheError } from "../../kube/errors.js";
 import {
   controllerReference,
   isControlledBy,
@@ -104,7 +105,11 @@ function serverSideApply(
 }
 
 function overwrite(client: KubeClient, view: View, wanted: KubeObject, existing?: KubeObject): Promise<KubeObject> {
-  if (!existing) return client.create(view, wanted);
+  if (!existing) {
+    return client.create(view, wanted).catch((error: unknown) => {
+      throw isAlreadyExists(error) ? staleCacheError(view.plural) : error;
+    });
+  }
   const [before, after] = [existing.metadata, wanted.metadata];
   const labels = { ...before.labels, ...after.labels };
   const annotations = { ...before.annotations, ...after.annotations };

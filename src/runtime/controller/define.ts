@@ -1,4 +1,5 @@
-import { isConflict } from "../../kube/errors.js";
+import { isConflict, staleCacheError } from "../../kube/errors.js";
+import { resourceName } from "../../kube/kind.js";
 import { isDeleting, type KubeObject, keyOf, type Stored } from "../../kube/objects.js";
 import { messageOf } from "../../support/errors.js";
 import type { View } from "../cache/view.js";
@@ -55,6 +56,9 @@ export function defineController<T extends KubeObject>(root: View<T>, options: O
         return await advance(root, options, latest, context);
       } catch (error) {
         if (isConflict(error)) throw error;
+        if (messageOf(error) === `${resourceName(root)} "${object.metadata.name}" not found`) {
+          throw staleCacheError(root.plural);
+        }
         if (!onError) base.events.warning(object, "ReconcileFailed", messageOf(error));
         await onError?.(object, error, context).catch((second: unknown) => {
           base.log.warn({ error: second }, "cannot report the failure on the object");
