@@ -1,6 +1,6 @@
 // The MachineSet half of the Machine API stand-in.
 import { MACHINE_API_NAMESPACE, type Machine, type MachineSet, MachineSets, Machines } from "../../api/machine-api.js";
-import { controllerReference, isDeleting } from "../../kube/objects.js";
+import { controllerReference, isControlledBy, isDeleting } from "../../kube/objects.js";
 import { matchesSelector } from "../../kube/selector.js";
 import { defineController, TerminalError } from "../../runtime/index.js";
 import { INFRASTRUCTURE_NAME, REGION } from "./cluster-config.js";
@@ -82,8 +82,13 @@ export const machineSetController = defineController(MachineSets, {
       const metadata = { ...template.metadata, name: "", generateName: `${name}-`, namespace, ownerReferences };
       await client.create(Machines, { metadata, spec: template.spec });
     }
-    const victims = victimOrder(machines, deletePolicy).slice(0, Math.max(0, machines.length - replicas));
-    for (const victim of victims) await client.delete(Machines, victim);
+    if (machines.length > replicas) {
+      // The real controller chooses from its cache, and so can miss a delete annotation. No client can prevent that.
+      const all = await client.list(Machines, { namespace });
+      const live = all.filter((machine) => isControlledBy(machine, set) && !isDeleting(machine));
+      const victims = victimOrder(live, deletePolicy).slice(0, Math.max(0, live.length - replicas));
+      for (const victim of victims) await client.delete(Machines, victim);
+    }
     const ready = machines.filter(({ status }) => status?.nodeRef).length;
     const counts = { replicas: machines.length, readyReplicas: ready, availableReplicas: ready };
     await setStatus({ ...counts, observedGeneration: generation });
