@@ -4,6 +4,7 @@ import type { Kind } from "../kube/kind.js";
 import type { Manifest } from "../kube/objects.js";
 import { groupOf } from "../placement/templates.js";
 import { admit, defineWebhook, deny, type Webhook } from "../runtime/index.js";
+import { getOrCreate } from "../support/collections.js";
 import { sameJson, valueAt } from "../support/json.js";
 import { KindResolver, objectsOf, titleOf } from "./allow-list.js";
 import type { QueueSettings } from "./settings.js";
@@ -13,6 +14,12 @@ export const ACCESS_CHECK_NAME = "appwrappers.queue.slipway.dev";
 /** Admits a wrapper only from someone who could create each of its items themselves. */
 export function accessCheck(settings: () => QueueSettings): Webhook {
   const kinds = new KindResolver();
+  // A burst from one author asks one question many times. Reviews share an answer that is on its way, and keep none.
+  const asking = new Map<string, Promise<boolean>>();
+  const may: typeof userMay = (client, user, action) => {
+    const key = JSON.stringify([user, action]);
+    return getOrCreate(asking, key, () => userMay(client, user, action).finally(() => asking.delete(key)));
+  };
   return defineWebhook<AppWrapper>(AppWrappers, {
     type: "validating",
     name: ACCESS_CHECK_NAME,
@@ -38,7 +45,7 @@ export function accessCheck(settings: () => QueueSettings): Webhook {
           const name = [right.resource, right.subresource].filter(Boolean).join("/");
           if (reviewed.has(`${right.group} ${name}`)) continue;
           reviewed.add(`${right.group} ${name}`);
-          if (await userMay(client, userInfo, { ...right, namespace })) continue;
+          if (await may(client, userInfo, { ...right, namespace })) continue;
           const unknown = kind ? "" : ` (the cluster does not serve ${object.kind} in ${object.apiVersion})`;
           return deny(
             `${userInfo.username} may not create ${name} in ${namespace}, so may not wrap ${titleOf(object)}${unknown}`,
