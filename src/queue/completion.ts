@@ -9,6 +9,7 @@ import { groupOf } from "../placement/templates.js";
 import { type CacheReader, type View, view } from "../runtime/index.js";
 import { isRecord, valueAt } from "../support/json.js";
 import type { ItemAccess } from "./items.js";
+import { PodView } from "./views.js";
 
 /** What an item says about having finished. */
 export interface Outcome {
@@ -31,12 +32,14 @@ export const WATCHED_KINDS: readonly Kind[] = [
 
 export const ItemViews: ReadonlyArray<View<Outcome & KubeObject>> = WATCHED_KINDS.map((kind) =>
   view(kind, {
-    labels: { matchExpressions: [{ key: WRAPPER_LABEL, operator: "Exists" }] },
+    // Pods share the dispatcher's watch. To list by label, the server may have to read every pod in one request.
+    ...(kind === Pods ? PodView.scope : { labels: { matchExpressions: [{ key: WRAPPER_LABEL, operator: "Exists" }] } }),
     keep: (item) => {
       const { labels, ownerReferences } = item.metadata;
+      if (labels?.[WRAPPER_LABEL] === undefined) return undefined;
       if (kind === Pods && (controllerOf(item)?.kind ?? "AppWrapper") !== "AppWrapper") return undefined;
       return {
-        metadata: { labels: { [WRAPPER_LABEL]: labels?.[WRAPPER_LABEL] ?? "" }, ownerReferences },
+        metadata: { labels: { [WRAPPER_LABEL]: labels[WRAPPER_LABEL] }, ownerReferences },
         ...outcomeOf(item),
       };
     },
