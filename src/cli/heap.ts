@@ -1,9 +1,16 @@
-import { setFlagsFromString } from "node:v8";
+import { getHeapStatistics, setFlagsFromString } from "node:v8";
+
+const LARGE_HEAP_BYTES = 64 * 2 ** 20;
 
 /**
  * For a process that stays. V8 grows its young generation to 32 MiB in any burst of parsing, such as a first list,
- * and keeps it. A small one costs more, but shorter, collections.
+ * and keeps it. That is put off until the heap is large anyway, when a small one would cost more than it saves.
  */
 export function keepHeapSmall(): void {
   setFlagsFromString("--semi-space-growth-factor=1");
+  const timer = setInterval(() => {
+    if (getHeapStatistics().used_heap_size < LARGE_HEAP_BYTES) return;
+    setFlagsFromString("--semi-space-growth-factor=2");
+    clearInterval(timer);
+  }, 2000).unref();
 }

@@ -131,7 +131,10 @@ export class Feed {
         break;
       case "PAGE":
         for (const object of step.items.map((item) => this.#prepare(item))) {
-          for (const [store, items] of this.#listing) items.set(keyOf(object), store.project(object));
+          for (const [store, items] of this.#listing) {
+            const kept = store.project(object);
+            if (kept) items.set(keyOf(object), kept);
+          }
         }
         break;
       case "LISTED":

@@ -21,7 +21,7 @@ it("reports only the differences of a relist", () => {
   changes.length = 0;
   const listed = [object("same", "same", "1"), object("edited", "edited", "2"), object("reborn", "twin", "2")];
   store.replace(new Map(listed.map((item) => [item.metadata.name, item])));
-  expect(changes).toEqual(["edited@1 > edited@2", "gone@1 > none", "reborn@1 > none", "none > twin@2"]);
+  expect(changes).toEqual(["gone@1 > none", "edited@1 > edited@2", "reborn@1 > none", "none > twin@2"]);
 });
 
 it("keeps only what the view asks for, and is silent about the rest", () => {

@@ -1,4 +1,4 @@
-import { type KubeObject, keyOf, type Stored } from "../../kube/objects.js";
+import type { KubeObject, Stored } from "../../kube/objects.js";
 import { getOrCreate } from "../../support/collections.js";
 import { deepFreeze, sameJson } from "../../support/json.js";
 import type { View } from "./view.js";
@@ -38,7 +38,7 @@ export class Store {
   lookup(indexer: Indexer, value: string): Item[] {
     const entries = getOrCreate(this.#indexes, indexer, () => {
       const built = new Map<string, Set<string>>();
-      for (const item of this.#items.values()) this.#reindex(built, indexer, undefined, item);
+      for (const [key, item] of this.#items) this.#reindex(built, indexer, key, undefined, item);
       return built;
     });
     return [...(entries.get(value) ?? [])].flatMap((key) => this.#items.get(key) ?? []);
@@ -68,8 +68,8 @@ export class Store {
 
   /** Swaps in a fresh list. Listeners hear only of differences, and only once all of it is in. */
   replace(items: ReadonlyMap<string, Item | undefined>): void {
-    const keys = new Set([...this.#items.keys(), ...items.keys()]);
-    const changes = [...keys].flatMap((key) => this.#put(key, items.get(key)));
+    const changes = this.keys().flatMap((key) => (items.has(key) ? [] : this.#put(key, undefined)));
+    for (const [key, item] of items) changes.push(...this.#put(key, item));
     for (const [before, after] of changes) this.#notify(before, after);
   }
 
@@ -78,7 +78,7 @@ export class Store {
     if (before === after || (before && after && sameRevision(before, after))) return [];
     if (after) this.#items.set(key, after);
     else this.#items.delete(key);
-    for (const [indexer, entries] of this.#indexes) this.#reindex(entries, indexer, before, after);
+    for (const [indexer, entries] of this.#indexes) this.#reindex(entries, indexer, key, before, after);
 
     if (!before || !after) return [[before, after]];
     if (before.metadata.uid !== after.metadata.uid) {
@@ -90,21 +90,18 @@ export class Store {
     return this.#view.keep && sameJson(unversioned(before), unversioned(after)) ? [] : [[before, after]];
   }
 
-  #reindex(
-    entries: Map<string, Set<string>>,
-    indexer: Indexer,
-    before: Item | undefined,
-    after: Item | undefined,
-  ): void {
-    const valuesOf = (item: Item): string[] =>
-      this.#guarded(() => indexer(item as never))?.flatMap((value) => value ?? []) ?? [];
-    if (before) {
-      for (const value of valuesOf(before)) {
-        entries.get(value)?.delete(keyOf(before));
-        if (entries.get(value)?.size === 0) entries.delete(value);
-      }
+  #reindex(entries: Map<string, Set<string>>, indexer: Indexer, key: string, before?: Item, after?: Item): void {
+    for (const value of this.#valuesOf(indexer, before)) {
+      if (value !== undefined && entries.get(value)?.delete(key) && entries.get(value)?.size === 0)
+        entries.delete(value);
     }
-    if (after) for (const value of valuesOf(after)) getOrCreate(entries, value, () => new Set()).add(keyOf(after));
+    for (const value of this.#valuesOf(indexer, after)) {
+      if (value !== undefined) getOrCreate(entries, value, () => new Set()).add(key);
+    }
+  }
+
+  #valuesOf(indexer: Indexer, item: Item | undefined): ReturnType<Indexer> {
+    return (item && this.#guarded(() => indexer(item as never))) ?? [];
   }
 
   #notify(before: Item | undefined, after: Item | undefined): void {
