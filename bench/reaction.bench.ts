@@ -99,10 +99,5 @@ describe("rest", () => {
     report("two minutes at rest, other writes", "", [others.filter(isWrite).length]);
     report("two minutes at rest, other reads", "", [others.filter((call) => !isWrite(call)).length]);
     report("two minutes at rest, calls to NGC and OCM", "", [ngc.calls.length + ocm.server.requests.length]);
-    if (process.env.DEBUG_REST)
-      console.log(
-        others.map((c) => `${c.method} ${c.path}`),
-        ocm.server.requests,
-      );
   });
 });
