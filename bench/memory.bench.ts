@@ -1,6 +1,7 @@
 import { expect, it } from "vitest";
 import { Nodes, Secrets } from "../src/api/core.js";
 import { NodeResourceTopologies } from "../src/api/topology.js";
+import { topologyCrd } from "../src/numa/crds.js";
 import { PARTS } from "../src/operator/parts.js";
 import { installCrds } from "../src/sandbox/crds.js";
 import { createStandIns } from "../src/sandbox/stand-ins/index.js";
@@ -53,6 +54,7 @@ it("the NUMA exporter", async () => {
     name: `pod-${index}`,
     containers: [{ name: "c", cpuIds: [index % 64] }],
   }));
+  await installCrds(plane.admin, [topologyCrd()]);
   await plane.admin.create(Nodes, readyNode("node", { cpu: 64 }));
   const samples = await repeat(ROUNDS, async () => {
     const exporter = runCli(["numa", "export", "--node=node", "--sleep-interval=1s", ...node.flags], {

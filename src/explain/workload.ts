@@ -109,7 +109,8 @@ function nodesStep(chain: Chain): Step {
   const nodes = nodesOf(chain);
   return {
     name: "nodes",
-    message: nodes.length > 0 ? `on ${few(nodes).join(", ")}` : "no pod is on a node",
+    message:
+      nodes.length > 0 ? `on ${nodes.length > 3 ? `${nodes.length} nodes` : nodes.join(", ")}` : "no pod is on a node",
     unknown: nodes.length === 0,
     endedAt: latest(chain.pods.map(({ status }) => trueSince(status?.conditions, "PodScheduled"))),
   };

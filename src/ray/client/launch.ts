@@ -3,6 +3,7 @@ import { RayClusters } from "../../api/ray.js";
 import type { KubeClient } from "../../kube/client.js";
 import { requireKind } from "../../kube/discovery.js";
 import { ApiError, isConflict } from "../../kube/errors.js";
+import { isDeleting } from "../../kube/objects.js";
 import { InvalidInputError } from "../../support/errors.js";
 import { isV1beta2 } from "../wrapped.js";
 import { MAX_CLUSTER_NAME, type Plan, planCluster, type Way } from "./manifests.js";
@@ -37,6 +38,11 @@ export async function launchCluster(client: KubeClient, input: unknown, mode: Wr
     requireKind(client, RayClusters),
   ]);
   const current = wayOf(held);
+  const outermost = held.wrapper ?? held.live;
+  if (outermost && isDeleting(outermost)) {
+    const message = `Ray cluster "${name}" is still going down in namespace ${namespace}`;
+    throw new ApiError(409, "AlreadyExists", message, "Try again in a moment.");
+  }
   if (current && !mode.update) {
     const hint = `Change it with \`slipway ray apply\`, or take it down with: slipway ray down ${name}`;
     throw new ApiError(409, "AlreadyExists", `Ray cluster "${name}" already exists in namespace ${namespace}`, hint);
