@@ -7,8 +7,6 @@ import type { PodTemplate, Toleration } from "./pod.js";
 
 /** Label on a job: the LocalQueue that it waits in. */
 export const QUEUE_NAME_LABEL = "kueue.x-k8s.io/queue-name";
-/** Label on a Workload: the uid of the job that it stands for. */
-export const JOB_UID_LABEL = "kueue.x-k8s.io/job-uid";
 /** Annotation, `"true"` on the LocalQueue that CodeFlare's clients use when none is named. */
 export const DEFAULT_QUEUE_ANNOTATION = "kueue.x-k8s.io/default-queue";
 /** `spec.controllerName` of the AdmissionChecks that Slipway answers. */

@@ -2,7 +2,7 @@
 import type { AppWrapperCondition, AppWrapperStatus } from "./appwrapper.js";
 
 /** The wrapper lacks nodes, so new machines could help. */
-export const LACKS_ROOM = [
+const LACKS_ROOM = [
   /** The nodes that it may use have too little of a resource. */
   "InsufficientResources",
   /** They have enough in all, but in pieces smaller than a pod. */

@@ -22,7 +22,7 @@ export interface InstaScaleConfig {
 const DEFAULTS: InstaScaleConfig = { strategy: "reuse", maxScaleout: 3 };
 
 /** A wrong value is named in `problems`, and keeps the value that it had in `before`. */
-export function parseConfig(
+function parseConfig(
   { data = {} }: ConfigMap,
   before: InstaScaleConfig = DEFAULTS,
 ): { config: InstaScaleConfig; problems: string[] } {

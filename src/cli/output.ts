@@ -33,7 +33,7 @@ export async function printList<Row>(
   print(formatTable(rows, columns));
 }
 
-export function formatTable<Row>(rows: readonly Row[], columns: Columns<Row>): string {
+function formatTable<Row>(rows: readonly Row[], columns: Columns<Row>): string {
   const cellsOf = (row: Row): string[] =>
     Object.values(columns).map((cell) => printable(String(cell(row) ?? "-")).replace(/\s+/g, " "));
   const headings = Object.keys(columns);

@@ -10,7 +10,7 @@ import type { NumaSettings } from "./settings.js";
 export type Platform = Exclude<NumaSettings["platform"], "auto">;
 
 export const VersionView = view(ClusterVersions, { keep: ({ status }) => ({ version: status?.desired?.version }) });
-export const InfrastructureView = view(Infrastructures, {
+const InfrastructureView = view(Infrastructures, {
   keep: ({ status }) => ({ hosted: status?.controlPlaneTopology === "External" }),
 });
 export const PLATFORM_VIEWS = [VersionView, InfrastructureView];

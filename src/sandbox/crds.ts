@@ -54,7 +54,7 @@ export async function installCrds(
 }
 
 /** Puts the directory's definition in place of each CRD whose name and stored version it has. */
-export async function preferFrom(
+async function preferFrom(
   directory: string,
   crds: readonly CustomResourceDefinition[],
 ): Promise<CustomResourceDefinition[]> {

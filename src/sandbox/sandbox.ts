@@ -14,7 +14,7 @@ import type { Platform, StandIn } from "./stand-ins/stand-in.js";
 import { withTeardown } from "./teardown.js";
 import { addUser } from "./users.js";
 
-export const DEMO_NAMESPACE = "demo";
+const DEMO_NAMESPACE = "demo";
 
 export interface SandboxOptions extends OperatorChoice, FindOptions {
   /** An empty, private directory. It is left in place when the sandbox stops. */

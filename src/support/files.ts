@@ -31,7 +31,7 @@ export function inputName(path: string): string {
 }
 
 /** Decodes UTF-8, UTF-16 with a byte order mark (PowerShell's default) or Windows-1252, with LF line ends. */
-export function decodeText(bytes: Buffer): string {
+function decodeText(bytes: Buffer): string {
   const mark = bytes.toString("hex", 0, 2);
   const encoding = mark === "fffe" ? "utf-16le" : mark === "feff" ? "utf-16be" : "utf-8";
   let text: string;

@@ -7,7 +7,7 @@ import type { ScalableSet } from "./dialects.js";
 import { type AnyMachine, isLive, machinesOf, type SetAccess, setRef } from "./sets.js";
 
 /** Annotation on a reused set: a `Ledger` as JSON. It changes in the same write as the replicas. */
-export const REUSE_ANNOTATION = "slipway.dev/reuse";
+const REUSE_ANNOTATION = "slipway.dev/reuse";
 
 export interface Hold {
   readonly owner: string;

@@ -77,7 +77,7 @@ function stageOf(workload: Workload, grant: MachineGrant | undefined, { checks }
   return states.includes("Pending") && !owesRetry(workload, grant) ? "wanting" : "content";
 }
 
-export function workloadNeeds({ spec, status }: Workload, { flavor }: KueueFacts): Need[] {
+function workloadNeeds({ spec, status }: Workload, { flavor }: KueueFacts): Need[] {
   return spec.podSets.map(({ name, count, template }, index) => {
     const assigned = status?.admission?.podSetAssignments.find((entry) => entry.name === name);
     const flavors = Object.values(assigned?.flavors ?? {}).flatMap((one) => flavor(one)?.spec ?? []);
@@ -92,7 +92,7 @@ export function workloadNeeds({ spec, status }: Workload, { flavor }: KueueFacts
 }
 
 /** Undefined when nothing may be written: `Retry` on an evicted Workload would strand it. */
-export function answerFor(
+function answerFor(
   workload: Workload,
   grant: MachineGrant | undefined,
   summary: GrantSummary | undefined,

@@ -3,7 +3,7 @@ import type { Manifest } from "../../kube/objects.js";
 import { isRecord } from "../../support/json.js";
 import { isSecret } from "../render/objects.js";
 
-export const HIDDEN = "(hidden)";
+const HIDDEN = "(hidden)";
 
 /** The top-level fields of an object that hold secrets. */
 export function secretFields(object: Pick<Manifest, "apiVersion" | "kind">): string[] {

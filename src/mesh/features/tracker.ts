@@ -36,7 +36,7 @@ function isListEntry(value: unknown): value is ListEntry {
   return isRecord(value) && isObjectId(value.target) && Array.isArray(value.list) && Array.isArray(value.key);
 }
 
-export function trackerName({ namespace }: Owner, feature: MeshFeatureName): string {
+function trackerName({ namespace }: Owner, feature: MeshFeatureName): string {
   return `${namespace}-${feature}`;
 }
 

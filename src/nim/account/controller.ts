@@ -35,7 +35,7 @@ import {
   TemplateChanges,
 } from "./views.js";
 
-export const ACCOUNT_FINALIZER = "runtimes.opendatahub.io/nim-cleanup-finalizer";
+const ACCOUNT_FINALIZER = "runtimes.opendatahub.io/nim-cleanup-finalizer";
 
 export function accountController({ namespace, settings }: PartEnvironment<NimSettings>): Controller {
   const nvidia = sharedNvidia(settings);

@@ -22,7 +22,7 @@ export const CATALOG = { kind: ConfigMaps, field: "nimConfig", suffix: "cm" } sa
 export const TEMPLATE = { kind: Templates, field: "runtimeTemplate", suffix: "template" } satisfies Output;
 export const RUNTIME_CONFIG_MAP = { kind: ConfigMaps, field: "runtimeTemplate", suffix: "runtime" } satisfies Output;
 export const PULL_SECRET = { kind: Secrets, field: "nimPullSecret", suffix: "pull" } satisfies Output;
-export const OUTPUTS: readonly Output[] = [CATALOG, TEMPLATE, RUNTIME_CONFIG_MAP, PULL_SECRET];
+const OUTPUTS: readonly Output[] = [CATALOG, TEMPLATE, RUNTIME_CONFIG_MAP, PULL_SECRET];
 
 export function defaultName({ metadata }: Account, { suffix }: Output): string {
   return `${metadata.name}-${suffix}`;

@@ -6,7 +6,7 @@ const MAX_DELAY_MS = 3_600_000;
 const ROUTINE_SLOTS = 2;
 
 /** Holds back one step of one Account after a failure. New inputs are tried at once. */
-export class RetryGate {
+class RetryGate {
   #last: { inputs: string; failures: number; notBefore: number; error: Error } | undefined;
 
   /** The failure that still stands, and until when. */

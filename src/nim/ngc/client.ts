@@ -22,7 +22,7 @@ export interface NgcOptions {
   readonly onRequest?: ((call: string, url: URL, status: number | undefined) => void) | undefined;
 }
 
-export const NGC_DEFAULTS = {
+const NGC_DEFAULTS = {
   apiUrl: "https://api.ngc.nvidia.com",
   registryUrl: "https://nvcr.io",
   authUrl: "https://authn.nvidia.com",

@@ -23,7 +23,7 @@ const DAY_MS = 86_400_000;
 const RENEW_BEFORE_MS = DAY_MS / 2;
 
 /** Where CodeFlare's SDK keeps them too. */
-export function certificateDirectory({ name, namespace }: Ref): string {
+function certificateDirectory({ name, namespace }: Ref): string {
   if (![name, namespace].every(isDnsSubdomain)) throw new InvalidInputError(`"${name}" is not a valid name`);
   const { CODEFLARE_TLS_DIR, XDG_DATA_HOME } = process.env;
   const base = CODEFLARE_TLS_DIR || join(XDG_DATA_HOME || join(homedir(), ".local", "share"), "codeflare", "tls");

@@ -7,7 +7,7 @@ import type { DashboardHttp } from "./http.js";
 import { type LocalFile, readDirectory } from "./local-files.js";
 
 /** The most that Ray's dashboard accepts in one request. */
-export const MAX_PACKAGE_BYTES = 100 * MiB;
+const MAX_PACKAGE_BYTES = 100 * MiB;
 
 /** An archive for Ray's package store. Its name comes from its content, so an unchanged one is sent once. */
 export interface Package {

@@ -53,7 +53,7 @@ export function awsMachineSet(name: string, instanceType: string, size: Instance
 }
 
 /** Machines in the order in which a scale-down takes them. Annotated and errored ones rank equally. */
-export function victimOrder<M extends Machine>(machines: readonly M[], policy: string | undefined): M[] {
+function victimOrder<M extends Machine>(machines: readonly M[], policy: string | undefined): M[] {
   const rank = ({ metadata, status }: M): number => {
     const marked = DELETE_ANNOTATIONS.some((key) => metadata.annotations?.[key]);
     if (marked || status?.errorReason || status?.errorMessage) return 0;

@@ -22,7 +22,7 @@ import { INGRESS_DOMAIN } from "../router/router.js";
 import type { StandIn, StandInEnvironment } from "../stand-in.js";
 import { Components, runComponent } from "./components.js";
 
-export const OAUTH_ISSUER = `https://oauth-openshift.${INGRESS_DOMAIN}`;
+const OAUTH_ISSUER = `https://oauth-openshift.${INGRESS_DOMAIN}`;
 const BACKOFF = { firstMs: 50, maxMs: 5000 };
 
 /**

@@ -33,7 +33,7 @@ export interface OcmFault {
 type Reply = readonly [status: number, body?: object];
 
 export const OCM_TOKEN = "sandbox-offline-token";
-export const OCM_CLIENT = { client_id: "sandbox", client_secret: "sandbox-client-secret" };
+const OCM_CLIENT = { client_id: "sandbox", client_secret: "sandbox-client-secret" };
 const CLUSTER_ID = "2sandbox0cluster0id";
 const ZONES = [`${REGION}a`, `${REGION}b`];
 
