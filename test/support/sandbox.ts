@@ -1,4 +1,5 @@
-import { afterAll, beforeAll, expect } from "vitest";
+import { afterAll, beforeAll, expect, vi } from "vitest";
+import { Nodes } from "../../src/api/core.js";
 import { CustomResourceDefinitions } from "../../src/api/crd.js";
 import { Pods } from "../../src/api/pod.js";
 import { Deployments, Jobs } from "../../src/api/workloads.js";
@@ -47,7 +48,8 @@ const shared = new Map<string, Promise<Sandbox>>();
 
 /**
  * A control plane with stand-ins, and a fresh operator for this suite. Call it at the top of a file or suite, and
- * read its fields only inside tests and hooks. Remove any cluster-scoped object that a test makes.
+ * read its fields only inside tests and hooks. Remove any cluster-scoped object that a test makes: a suite that
+ * leaves an untainted Node fails.
  */
 export function useSandbox(options: UseSandboxOptions = {}): TestSandbox {
   const { platform = "openshift", ray = false, dedicated } = options;
@@ -76,8 +78,9 @@ export function useSandbox(options: UseSandboxOptions = {}): TestSandbox {
     await deploy(options);
   });
   afterAll(async () => {
-    if (dedicated) return sandbox?.stop();
-    for (const standIn of Object.values<StandIn>(sandbox?.standIns ?? {})) standIn.reset?.();
+    if (dedicated || !sandbox) return sandbox?.stop();
+    for (const standIn of Object.values<StandIn>(sandbox.standIns)) standIn.reset?.();
+    await expectNoSpareNodes(sandbox);
   });
   return Object.assign(
     handle,
@@ -120,4 +123,16 @@ async function vacate({ plane, crds }: Sandbox, namespace: string): Promise<void
   for (const kind of [...custom, Deployments, Jobs, Pods]) {
     await ifVisible(plane.admin.request({ method: "DELETE", path: collectionPath(kind, namespace), body }));
   }
+}
+
+/** A Node that any pod may use would let a later suite's workload start without the machines that it expects. */
+async function expectNoSpareNodes({ plane }: Sandbox): Promise<void> {
+  const check = async () => {
+    const open = (await plane.admin.list(Nodes)).filter(({ spec }) => !spec?.taints?.length);
+    expect(
+      open.map(({ metadata }) => metadata.name),
+      "Nodes that this suite left open to all",
+    ).toEqual(["worker-0"]);
+  };
+  await vi.waitFor(check, { timeout: 60_000 });
 }

@@ -1,5 +1,6 @@
 // One suite for every backend.
-import { afterAll, beforeAll, describe, it } from "vitest";
+import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
+import { ClusterMachines } from "../../../src/api/cluster-api.js";
 import { Nodes } from "../../../src/api/core.js";
 import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
 import { CLUSTER_API_NAMESPACE } from "../../../src/sandbox/stand-ins/cluster-api.js";
@@ -103,5 +104,7 @@ describe("MachineDeployments in a management cluster", () => {
     await box.changeSettings({ capacity: { backend: "auto", strategy: "duplicate", clusterApi } });
     return () => engine.stop(0);
   });
+  // Once the management cluster has stopped, nothing would remove its Machines' Nodes from the shared one.
+  afterAll(() => vi.waitFor(async () => expect(await management.admin.list(ClusterMachines)).toEqual([]), 60_000));
   sharedSuite(() => deploymentStock(box, management.admin));
 });
