@@ -76,11 +76,12 @@ export function useSandbox(options: UseSandboxOptions = {}): TestSandbox {
     sandbox = await (dedicated ? start(platform, ray) : (shared.get(key) as Promise<Sandbox>));
     Object.assign(handle, sandbox.plane, sandbox.standIns, { sandbox });
     await deploy(options);
+    // Returned, so that it runs after every `afterAll` and after the suite's own clean-ups.
+    return dedicated ? undefined : () => expectNoSpareNodes(sandbox);
   });
   afterAll(async () => {
-    if (dedicated || !sandbox) return sandbox?.stop();
-    for (const standIn of Object.values<StandIn>(sandbox.standIns)) standIn.reset?.();
-    await expectNoSpareNodes(sandbox);
+    if (dedicated) return sandbox?.stop();
+    for (const standIn of Object.values<StandIn>(sandbox?.standIns ?? {})) standIn.reset?.();
   });
   return Object.assign(
     handle,
