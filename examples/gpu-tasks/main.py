@@ -40,6 +40,8 @@ tasks = [
     for seed, node in enumerate(gpu_nodes())
 ]
 results = ray.get(tasks)
+# Left to Python's exit, Ray's log thread can end in a traceback.
+ray.shutdown()
 
 for number, (node, gpus, _) in enumerate(results):
     print(f"task {number} ran on worker {node[:8]} with GPU {gpus[0]}")
