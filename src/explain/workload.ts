@@ -107,10 +107,10 @@ function nodesOf({ pods }: Chain): string[] {
 
 function nodesStep(chain: Chain): Step {
   const nodes = nodesOf(chain);
+  const where = nodes.length > 3 ? `${nodes.length} nodes` : nodes.join(", ");
   return {
     name: "nodes",
-    message:
-      nodes.length > 0 ? `on ${nodes.length > 3 ? `${nodes.length} nodes` : nodes.join(", ")}` : "no pod is on a node",
+    message: nodes.length > 0 ? `on ${where}` : "no pod is on a node",
     unknown: nodes.length === 0,
     endedAt: latest(chain.pods.map(({ status }) => trueSince(status?.conditions, "PodScheduled"))),
   };

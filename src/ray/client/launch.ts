@@ -38,8 +38,8 @@ export async function launchCluster(client: KubeClient, input: unknown, mode: Wr
     requireKind(client, RayClusters),
   ]);
   const current = wayOf(held);
-  const outermost = held.wrapper ?? held.live;
-  if (outermost && isDeleting(outermost)) {
+  const holder = held.wrapper ?? held.live;
+  if (holder && isDeleting(holder)) {
     const message = `Ray cluster "${name}" is still going down in namespace ${namespace}`;
     throw new ApiError(409, "AlreadyExists", message, "Try again in a moment.");
   }
