@@ -43,6 +43,20 @@ describe.concurrent("a cluster", () => {
     await expect(ray.jobs("a")).rejects.toMatchObject({ name: "RayClusterError", status: { state: "Starting" } });
   });
 
+  it("is neither started nor changed while it is going down", async (context) => {
+    const { expect } = context;
+    const { ray, ref } = await rayUser(sandbox, context);
+    const cluster = { ...TINY, name: "a", via: "plain" } as const;
+    const setFinalizers = (finalizers) => sandbox.admin.patch(RayClusters, ref("a"), { metadata: { finalizers } });
+    await ray.up(cluster);
+    await setFinalizers(["example.com/hold"]);
+    await ray.down("a");
+
+    await expect(ray.up(cluster)).rejects.toThrow("still going down");
+    await expect(ray.apply(cluster)).rejects.toThrow("still going down");
+    await setFinalizers([]);
+  });
+
   it("has two Routes with no domain asked for, its own URLs, and leaves nothing behind", async (context) => {
     const { expect } = context;
     const { ray, names, namespace } = await rayUser(sandbox, context);
