@@ -14,7 +14,7 @@ export interface Stock {
   readonly type: string;
   /** Machines of the type that exist, the admin's own included. */
   machines(): Promise<Array<{ name: string; owner: string | undefined }>>;
-  failed(): Promise<Array<{ name: string }>>;
+  failed(): Promise<Array<{ name: string; owner: string | undefined }>>;
   /** Replicas asked of the provider, over all sets or pools. */
   ordered(): Promise<number>;
   /** Adds to the admin's own set or pool. */
@@ -38,13 +38,12 @@ async function setStock(client, sets, machines, type, set, setSoldOut): Promise<
     (await client.list(kind, { namespace })).filter(
       ({ metadata }) => metadata.name.startsWith(type) && !metadata.deletionTimestamp,
     );
+  const withOwner = ({ metadata }) => ({ name: metadata.name, owner: metadata.labels?.[OWNER_LABEL] });
   return {
     type,
     setSoldOut,
-    failed: async () =>
-      (await ofType(machines)).filter(({ status }) => status?.phase === "Failed").map(({ metadata }) => metadata),
-    machines: async () =>
-      (await ofType(machines)).map(({ metadata }) => ({ name: metadata.name, owner: metadata.labels?.[OWNER_LABEL] })),
+    failed: async () => (await ofType(machines)).filter(({ status }) => status?.phase === "Failed").map(withOwner),
+    machines: async () => (await ofType(machines)).map(withOwner),
     ordered: async () => (await ofType(sets)).reduce((total, { spec }) => total + spec.replicas, 0),
     async scale(by) {
       for (;;) {

@@ -162,8 +162,6 @@ it.for(BACKENDS.map((backend, index) => ({ ...backend, seed: SEED * 100 + index 
     }
 
     stock.setSoldOut(false);
-    // A failed Machine of the admin's holds up every release from a reused set, until they remove it.
-    for (const { name } of await stock.failed()) await stock.lose(name);
     for (const one of await box.admin.list(AppWrappers, { namespace: user.namespace })) {
       if (!hasFinished(one)) await user.remove(one.metadata.name);
     }
@@ -177,8 +175,13 @@ it.for(BACKENDS.map((backend, index) => ({ ...backend, seed: SEED * 100 + index 
       ordered: await stock.ordered(),
       owners: (await stock.machines()).map(({ owner }) => owner),
     });
+    // A failed Machine of the admin's holds up every release from a reused set, until they remove it. One that was
+    // ordered during the stock-out can still fail after it.
+    const removeAdminsFailed = async () => {
+      for (const { name, owner } of await stock.failed()) if (!owner) await stock.lose(name);
+    };
     await expect
-      .poll(leftBehind)
+      .poll(() => removeAdminsFailed().then(leftBehind))
       .toEqual({ grants: [], finalizers: [], ordered: admins, owners: Array(admins).fill(undefined) });
     expect((await stock.machines()).map(({ name }) => name)).toContain(first);
     expect(capacity.crashes).toBeGreaterThan(0);
