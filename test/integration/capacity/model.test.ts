@@ -8,6 +8,7 @@ import { KubeClient } from "../../../src/kube/client.js";
 import { resolveKind } from "../../../src/kube/discovery.js";
 import { accessObjects } from "../../../src/operator/install/access.js";
 import { parseSettings } from "../../../src/operator/settings.js";
+import type { Engine } from "../../../src/runtime/engine.js";
 import { pause } from "../../../src/support/async.js";
 import { useSandbox } from "../../support/index.js";
 import { GPU, job, wrapper, wrapperUser } from "../../support/wrappers.js";
@@ -43,23 +44,33 @@ afterAll(() => operator.close());
 /** Capacity, which dies after a random few writes and starts again with nothing in memory. */
 function crashingCapacity(settings, seed) {
   const lives = fc.sample(fc.integer({ min: 1, max: 14 }), { seed, numRuns: 1000 });
-  const state = { crashes: 0, crashing: true, engine: undefined };
+  let crashes = 0;
+  let stopping = false;
+  let engine: Engine;
+  let restart: Promise<void> | undefined;
   const start = () => {
-    let writesLeft = lives[state.crashes % lives.length];
+    let writesLeft = lives[crashes % lives.length];
     let dead = false;
-    const engine = startEngine(operator, part.controllers({ namespace, settings: () => settings }), () => {
-      if (!dead && state.crashing && writesLeft-- === 0) {
+    engine = startEngine(operator, part.controllers({ namespace, settings: () => settings }), () => {
+      if (!dead && !stopping && writesLeft-- === 0) {
         dead = true;
-        state.crashes++;
+        crashes++;
         // Writes already sent may land, as they would within a Lease's duration.
-        void engine.stop(1000).then(start);
+        restart = engine.stop(1000).then(start);
       }
       if (dead) throw new Error("crashed");
     });
-    state.engine = engine;
   };
   start();
-  return state;
+  return {
+    crashes: () => crashes,
+    async stop() {
+      stopping = true;
+      // A restart that is under way would otherwise live on into the next test.
+      await restart;
+      await engine.stop(0);
+    },
+  };
 }
 
 it.for(BACKENDS.map((backend, index) => ({ ...backend, seed: SEED * 100 + index })))(
@@ -78,8 +89,7 @@ it.for(BACKENDS.map((backend, index) => ({ ...backend, seed: SEED * 100 + index 
     await expect.poll(stock.machines).toHaveLength(1);
     const capacity = crashingCapacity(settings, backend.seed);
     context.onTestFinished(async () => {
-      capacity.crashing = false;
-      await capacity.engine.stop(0);
+      await capacity.stop();
       await stock.remove();
       await box.ocm.disconnect();
     });
@@ -184,6 +194,6 @@ it.for(BACKENDS.map((backend, index) => ({ ...backend, seed: SEED * 100 + index 
       .poll(() => removeAdminsFailed().then(leftBehind))
       .toEqual({ grants: [], finalizers: [], ordered: admins, owners: Array(admins).fill(undefined) });
     expect((await stock.machines()).map(({ name }) => name)).toContain(first);
-    expect(capacity.crashes).toBeGreaterThan(0);
+    expect(capacity.crashes()).toBeGreaterThan(0);
   },
 );

@@ -296,6 +296,6 @@ it("runs the example, writes nothing at rest or after a restart, and keeps the l
   await box.admin.delete(OssmResourceTrackers, { name: `${t.namespace}-shared-config-maps` });
   await box.admin.patch(OAuthClients, client, { secret: "changed" });
   await expect.poll(async () => (await box.admin.get(OAuthClients, client)).secret, SLOW).toBe(client.secret);
+  await expect.poll(t.features, SLOW).toEqual(MESH_FEATURES);
   await t.available();
-  expect(await t.features()).toEqual(MESH_FEATURES);
 });
