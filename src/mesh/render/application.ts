@@ -11,6 +11,7 @@ import type { Application, Definition } from "../spec.js";
 import { kustomizeBuild } from "./kustomize.js";
 import { inApplyOrder, toManifest } from "./objects.js";
 import { buildsOn, flatten, withParameters } from "./overlays.js";
+import { isRepeatedKeyError } from "./repeated-keys.js";
 import { localPath, Stage } from "./stage.js";
 
 const MESH_OVERLAY = "service-mesh";
@@ -42,7 +43,13 @@ export async function renderApplication(
     const base = isPrebuilt ? undefined : await stage.locate(join(application.path, "base"));
     const target = base ? join(directory, "parent") : await stage.add(application.path);
     if (base) await stage.writeKustomization(target, await parentOf(definition, application, stage, base, target));
-    const documents = await kustomizeBuild(settings.kustomize, { stage: directory, target }, scope.signal);
+    const build = (): Promise<unknown[]> =>
+      kustomizeBuild(settings.kustomize, { stage: directory, target }, scope.signal);
+    const documents = await build().catch(async (failure: unknown) => {
+      if (!isRepeatedKeyError(failure)) throw failure;
+      await stage.dropRepeatedKeys();
+      return build();
+    });
     return inApplyOrder(documents.map(toManifest));
   } finally {
     scope.close();

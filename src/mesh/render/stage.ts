@@ -6,6 +6,7 @@ import { readText } from "../../support/files.js";
 import { isRecord, type JsonObject } from "../../support/json.js";
 import { isWithin, realPathOf } from "../repo/paths.js";
 import { type Resolver, rewriteKustomization, rewritePlugin } from "./references.js";
+import { withoutRepeatedKeys } from "./repeated-keys.js";
 
 const KUSTOMIZATION_NAMES = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const FIELD_SPEC_KEYS = ["group", "version", "kind", "path", "create"];
@@ -24,6 +25,8 @@ export class Stage {
   readonly #signal: AbortSignal;
   readonly #overrides = new Map<string, string>();
   readonly #staged = new Set<string>();
+  /** Copies that are named as resources or patches, and so hold YAML. */
+  readonly #manifests = new Set<string>();
   #extras = 0;
 
   constructor(root: string, directory: string, signal: AbortSignal) {
@@ -91,6 +94,14 @@ export class Stage {
     return write(join(home, "kustomization.yaml"), toYaml(kustomization));
   }
 
+  /** Slow on large files, so it is for when kustomize has found such a key. */
+  async dropRepeatedKeys(): Promise<void> {
+    for (const copy of this.#manifests) {
+      this.#signal.throwIfAborted();
+      if ((await stat(copy)).isFile()) await write(copy, withoutRepeatedKeys(await readText(copy)));
+    }
+  }
+
   #resolver(directory: string, home: string): Resolver {
     const inRepo = (reference: string): string => {
       if (REMOTE.test(reference)) throw new InvalidInputError("remote bases and files are not fetched");
@@ -98,6 +109,11 @@ export class Stage {
       return join(directory, reference);
     };
     const copied = async (reference: string): Promise<string> => localPath(home, await this.add(inRepo(reference)));
+    const manifest = async (reference: string): Promise<string> => {
+      const path = await copied(reference);
+      this.#manifests.add(join(home, path));
+      return path;
+    };
     const written = async (content: string): Promise<string> => localPath(home, await this.#extra(content));
     const documents = async (reference: string): Promise<unknown[]> =>
       isInline(reference)
@@ -105,9 +121,9 @@ export class Stage {
         : parseDocuments(await this.read(inRepo(reference)), reference);
 
     const resolver: Resolver = {
-      resource: copied,
+      resource: manifest,
       file: copied,
-      patch: (reference) => (isInline(reference) ? written(reference) : copied(reference)),
+      patch: (reference) => (isInline(reference) ? written(reference) : manifest(reference)),
       configuration: async (reference) => written(toYaml(...(await documents(reference)).map(plainFieldSpecs))),
       async plugins(reference): Promise<string> {
         const configs: JsonObject[] = [];

@@ -117,6 +117,16 @@ describe("overlays and parameters", () => {
     expect(one.data).toEqual({ t: "yes" });
   });
 
+  it("lets the last of a manifest's repeated keys win, and leaves a generator's file as it is", async () => {
+    const repeated = "size: small\nsize: large\n";
+    const objects = await renderFiles({
+      ...application("app", [], { configMapGenerator: [{ name: "verbatim", files: ["data.yaml"] }] }),
+      "app/base/objects.yaml": `apiVersion: v1\nkind: ConfigMap\nmetadata: { name: one }\ndata: { size: small, size: large }`,
+      "app/base/data.yaml": repeated,
+    });
+    expect(objects.map(({ data }) => data)).toEqual([{ size: "large" }, { "data.yaml": repeated }]);
+  });
+
   it("applies an object of two applications once, in its last form", async () => {
     const twice = {
       ...application("a", [configMap("one", { from: "a" })]),
