@@ -39,6 +39,7 @@ export async function clientCertificate(
   if (!(days >= 1 && days <= 365)) throw new InvalidInputError("days: give a number from 1 to 365");
   const { name, namespace = "" } = cluster.metadata;
   const authority = await readAuthority(client, cluster);
+  refuseExpired(authority, name);
   const directory = certificateDirectory({ name, namespace });
   const paths = { ca: join(directory, "ca.crt"), cert: join(directory, "tls.crt"), key: join(directory, "tls.key") };
 
@@ -69,6 +70,15 @@ async function readAuthority(client: KubeClient, cluster: RayCluster): Promise<K
   if (cert && key) return { cert, key };
   throw new SlipwayError(`Secret "${name}" does not hold the cluster's certificate authority`, {
     hint: "The operator creates it. Check that the operator is running.",
+  });
+}
+
+/** Ray's client would only report a timeout. */
+function refuseExpired({ cert }: KeyPair, name: string): void {
+  const end = new Date(new X509Certificate(cert).validTo);
+  if (end.getTime() > Date.now()) return;
+  throw new SlipwayError(`the certificate authority of Ray cluster "${name}" expired at ${end.toISOString()}`, {
+    hint: "Take the cluster down and start it again, which gives it a new one.",
   });
 }
 

@@ -1,6 +1,6 @@
 import { beforeAll, describe, expect, it } from "vitest";
 import { AppWrappers } from "../../../src/api/appwrapper.js";
-import { ConfigMaps, CoreEvents, Namespaces } from "../../../src/api/core.js";
+import { ConfigMaps, CoreEvents, Namespaces, Nodes } from "../../../src/api/core.js";
 import { MachineSets, Machines } from "../../../src/api/machine-api.js";
 import { MachineGrants, OWNER_LABEL } from "../../../src/api/machine-grant.js";
 import { ResourceQuotas } from "../../../src/api/quota.js";
@@ -176,6 +176,26 @@ it("keeps to the limits, caps the time held, and releases everything for an unin
   });
   context.onTestFinished(async () => void (await box.admin.delete(MachineSets, stray)));
   await expect.poll(() => box.operator.metrics()).toMatch(/^slipway_machines_unowned 1$/m);
+});
+
+it("keeps a namespace to its limit of GPUs, and sets name labels when an admin asks for them", async (context) => {
+  await deploy({ perNamespace: { maxGpus: 1 }, nameLabels: true });
+  const [{ user, stock, ask }, other] = [await setUp(context), await setUp(context)];
+  const { uid } = (await ask("a")).metadata;
+  await expect.poll(() => user.state("a")).toBe("Running");
+  const [{ metadata }] = await box.admin.list(Nodes, { labelSelector: `${OWNER_LABEL}=${uid}` });
+  expect(metadata.labels).toMatchObject({ a: "a", [`a-${user.namespace}`]: `a-${user.namespace}` });
+
+  await ask("b");
+  await expect.poll(() => user.summary("b")).toMatchObject({ phase: "Waiting", reason: "GpuLimit" });
+  await other.ask("c");
+  await expect.poll(() => other.user.state("c")).toBe("Running");
+  expect(await stock.ordered()).toBe(1);
+  await user.remove("a");
+  await expect.poll(() => user.state("b")).toBe("Running");
+
+  await Promise.all([user.remove("b"), other.user.remove("c")]);
+  await expect.poll(() => box.admin.list(MachineGrants)).toEqual([]);
 });
 
 it("adopts what InstaScale bought, and keeps its ConfigMap's meaning", async (context) => {

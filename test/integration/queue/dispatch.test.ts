@@ -123,6 +123,14 @@ describe.concurrent("the dispatcher", () => {
     expect(await box.admin.find(Jobs, user.ref("one"))).toBeDefined();
   });
 
+  it("completes with its RayJob, which needs no completionstatus", async (context) => {
+    const { expect, user } = await setUp(context);
+    // KubeRay ends a job with no cluster at once, as ValidationFailed.
+    const item = { apiVersion: "ray.io/v1", kind: "RayJob", metadata: { name: "j" }, spec: { entrypoint: "true" } };
+    await box.admin.create(AppWrappers, { ...wrapper("w", [item]), metadata: user.ref("w") });
+    await expect.poll(() => user.status("w")).toMatchObject({ state: "Completed", canrun: false });
+  });
+
   it("requeues pods that never start, then gives up", async (context) => {
     const { expect, user } = await setUp(context);
     const schedulingSpec = { minAvailable: 2, requeuing: { timeInSeconds: 1, maxNumRequeuings: 1 } };

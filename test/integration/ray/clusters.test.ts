@@ -5,12 +5,12 @@ import { readFile, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, it } from "vitest";
 import { AppWrappers } from "../../../src/api/appwrapper.js";
-import { ConfigMaps, Nodes, Secrets, secretValue } from "../../../src/api/core.js";
+import { ConfigMaps, Nodes, Secrets, secretData, secretValue } from "../../../src/api/core.js";
 import { Ingresses, NetworkPolicies } from "../../../src/api/networking.js";
 import { RayClusters, RayJobs } from "../../../src/api/ray.js";
 import { Routes } from "../../../src/api/route.js";
 import { childNames } from "../../../src/ray/conventions.js";
-import { issueCertificate } from "../../../src/support/certificates.js";
+import { createAuthority, issueCertificate } from "../../../src/support/certificates.js";
 import { packagePath } from "../../../src/support/package.js";
 import { runCli, scratchDirectory, uniqueName, useSandbox } from "../../support/index.js";
 import { PODS_ONLY, rayUser, serveDashboard, TINY } from "./fixtures.js";
@@ -144,6 +144,10 @@ describe.concurrent("a cluster", () => {
     await writeFile(first.key.replace(/key$/, "crt"), expired.cert);
     const renewed = await issue();
     expect(renewed.serial).not.toBe(new X509Certificate(expired.cert).serialNumber);
+
+    const ended = await createAuthority({ commonName: "root-ca", lifetimeMs: -1000 });
+    await sandbox.admin.patch(Secrets, secret, { data: secretData({ "ca.crt": ended.cert, "ca.key": ended.key }) });
+    await expect(ray.env("a")).rejects.toThrow('the certificate authority of Ray cluster "a" expired');
 
     await client.delete(RayClusters, ref("a"));
     await expect.poll(() => names(Secrets)).toEqual([]);
