@@ -1,5 +1,7 @@
 // What the exporter's controller and the scheduler's share.
+
 import { ClusterVersions, Infrastructures } from "../api/openshift.js";
+import type { PodSpec } from "../api/pod.js";
 import type { KubeClient } from "../kube/client.js";
 import type { Condition, ConditionUpdate } from "../kube/conditions.js";
 import { defineKind, type Kind } from "../kube/kind.js";
@@ -23,6 +25,10 @@ export function platformOf(cache: CacheReader, { platform }: NumaSettings): Plat
 
 export function isPaused({ metadata }: KubeObject): boolean {
   return metadata.annotations?.["config.numa-operator.openshift.io/pause-reconciliation"] === "enabled";
+}
+
+export function pullSecretsOf({ imagePullSecrets }: NumaSettings): PodSpec["imagePullSecrets"] {
+  return imagePullSecrets.length > 0 ? imagePullSecrets.map((name) => ({ name })) : undefined;
 }
 
 export function verbosityFlag(logLevel = ""): string {

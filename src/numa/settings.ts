@@ -8,6 +8,10 @@ export const numaSettings = section({
   poolLabel: z.string().refine(isLabelKey, "is not a label key").optional(),
   /** The manifests pass the operator's own image. */
   exporterImage: z.string().prefault(() => process.env.SLIPWAY_IMAGE ?? ""),
+  /** For the exporter's and the scheduler's pods. The manifests pass the operator's own. */
+  imagePullSecrets: z
+    .array(z.string().min(1))
+    .prefault(() => process.env.SLIPWAY_IMAGE_PULL_SECRETS?.match(/[^,]+/g) ?? []),
   allowCustomImage: looseBoolean().prefault(() => process.env.EXPORTER_IMAGE_RESTRICTION === "false"),
   /** Deleting a MachineConfig reboots every node of its pool. */
   removeOldMachineConfigs: looseBoolean().default(false),

@@ -75,6 +75,9 @@ spec:
           args: [operator, --config=/etc/slipway/settings.yaml, "--parts={{ join "," $parts }}"]
           env:
             - { name: SLIPWAY_IMAGE, value: {{ quote $image }} }
+            {{- with .Values.imagePullSecrets }}
+            - { name: SLIPWAY_IMAGE_PULL_SECRETS, value: {{ join "," . | quote }} }
+            {{- end }}
             {{- with .Values.proxy }}
             {{- with .httpsProxy }}
             - { name: HTTPS_PROXY, value: {{ quote . }} }

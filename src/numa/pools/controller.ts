@@ -21,7 +21,15 @@ import {
 import { mapConcurrently } from "../../support/async.js";
 import { groupBy } from "../../support/collections.js";
 import { messageOf } from "../../support/errors.js";
-import { conditionsOf, degraded, isPaused, PLATFORM_VIEWS, platformOf, reportWrongName } from "../common.js";
+import {
+  conditionsOf,
+  degraded,
+  isPaused,
+  PLATFORM_VIEWS,
+  platformOf,
+  pullSecretsOf,
+  reportWrongName,
+} from "../common.js";
 import { topologyCrd } from "../crds.js";
 import type { NumaSettings } from "../settings.js";
 import { HostedKubeletConfigs, kubeletConfigOf } from "./kubelet-config.js";
@@ -110,7 +118,7 @@ export function poolsController(
       const dropped = cache.ownedBy(resource, source).filter(({ metadata }) => !wanted.has(metadata.name));
       await mapConcurrently(dropped, POOLS_AT_ONCE, (object) => apply([remove(source, object)]));
     }
-    const rendering: Rendering = { resource, namespace, platform, image };
+    const rendering: Rendering = { resource, namespace, platform, image, imagePullSecrets: pullSecretsOf(settings()) };
     await mapConcurrently(settled, POOLS_AT_ONCE, (pool) => {
       const configMap = configMapFor(pool, rendering, kubeletConfigOf(cache, pool));
       return apply([

@@ -22,6 +22,7 @@ export interface Rendering {
   readonly namespace: string;
   readonly platform: Platform;
   readonly image: string;
+  readonly imagePullSecrets: PodSpec["imagePullSecrets"];
 }
 
 export function objectName(pool: string): string {
@@ -87,6 +88,7 @@ function podSpec(pool: Pool, rendering: Rendering, seLinuxType: string | undefin
   const onePerNode = { topologyKey: "kubernetes.io/hostname", labelSelector: { matchLabels: EXPORTER_LABELS } };
   return {
     serviceAccountName: EXPORTER_ACCOUNT,
+    imagePullSecrets: rendering.imagePullSecrets,
     priorityClassName: "system-node-critical",
     nodeSelector: matchLabels,
     affinity: {

@@ -18,6 +18,7 @@ import {
   isPaused,
   PLATFORM_VIEWS,
   platformOf,
+  pullSecretsOf,
   reportWrongName,
   type State,
   VersionView,
@@ -65,7 +66,7 @@ export function schedulerController(
       const config = schedulerConfig(scheduler, namespace);
       await apply([
         ensure(OwnConfigMaps, config, { replace: true }),
-        ensure(OwnDeployments, schedulerDeployment(scheduler, config), { replace: true }),
+        ensure(OwnDeployments, schedulerDeployment(scheduler, config, pullSecretsOf(settings())), { replace: true }),
       ]);
 
       const available = isConditionTrue(cache.get(OwnDeployments, deployment)?.status?.conditions, "Available");

@@ -1,6 +1,7 @@
 // The topology-aware scheduler. Its image supplies the plugin.
 import type { ConfigMap } from "../../api/core.js";
 import type { NumaResourcesScheduler } from "../../api/numa.js";
+import type { PodSpec } from "../../api/pod.js";
 import type { Deployment } from "../../api/workloads.js";
 import { toYaml } from "../../support/documents.js";
 import { parseDuration } from "../../support/duration.js";
@@ -94,6 +95,7 @@ export function schedulerConfig(scheduler: Scheduler, namespace: string): Config
 export function schedulerDeployment(
   { imageSpec, replicas, logLevel, cacheResyncDebug }: Scheduler,
   config: ConfigMap,
+  imagePullSecrets: PodSpec["imagePullSecrets"],
 ): Deployment {
   const labels = { app: SCHEDULER };
   const dumps = cacheResyncDebug !== "Disabled";
@@ -112,6 +114,7 @@ export function schedulerDeployment(
         metadata: { labels, annotations: { "configmap.hash": digest(config.data) } },
         spec: {
           serviceAccountName: SCHEDULER,
+          imagePullSecrets,
           affinity: { podAntiAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [apart] } },
           tolerations: ["control-plane", "master"].map((role) => ({
             key: `node-role.kubernetes.io/${role}`,

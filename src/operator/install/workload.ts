@@ -116,10 +116,11 @@ function podSpec({ name, parts }: Instance, values: Values, matchLabels: object)
   };
 }
 
-function environment({ image, proxy, trustedCa }: Values): EnvVar[] {
+function environment({ image, imagePullSecrets, proxy, trustedCa }: Values): EnvVar[] {
   const inCluster = ["$(KUBERNETES_SERVICE_HOST)", ".svc", ".cluster.local"];
   const variables = {
     SLIPWAY_IMAGE: image,
+    SLIPWAY_IMAGE_PULL_SECRETS: imagePullSecrets.join(),
     HTTPS_PROXY: proxy.httpsProxy,
     HTTP_PROXY: proxy.httpProxy,
     NO_PROXY: (proxy.httpsProxy || proxy.httpProxy) && [...inCluster, proxy.noProxy].filter(Boolean).join(),

@@ -1,4 +1,4 @@
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, vi } from "vitest";
 import { ConfigMaps, Namespaces } from "../../../src/api/core.js";
 import { CustomResourceDefinitions } from "../../../src/api/crd.js";
 import { NumaResourcesSchedulers } from "../../../src/api/numa.js";
@@ -93,5 +93,22 @@ describe("on plain Kubernetes", () => {
 
     await box.admin.patch(NumaResourcesSchedulers, metadata, { spec: { replicas: 99 } });
     await expect.poll(trueOnes).toContain("InternalError");
+  });
+
+  it("gives the exporter and the scheduler the pull Secrets that the manifests pass", async ({ onTestFinished }) => {
+    vi.stubEnv("SLIPWAY_IMAGE_PULL_SECRETS", "one,two");
+    onTestFinished(() => void vi.unstubAllEnvs());
+    await box.operator.restart();
+    await numa.set({ nodeGroups: [{ poolName: "worker" }] });
+    await box.admin.apply(NumaResourcesSchedulers, {
+      metadata: { name: "numaresourcesscheduler" },
+      spec: { imageSpec: "scheduler:1" },
+    });
+    const pullSecrets = async () =>
+      [
+        await numa.daemonSet("worker"),
+        await box.admin.find(Deployments, { name: "secondary-scheduler", namespace }),
+      ].map((workload) => workload?.spec.template.spec.imagePullSecrets);
+    await expect.poll(pullSecrets).toEqual(Array(2).fill([{ name: "one" }, { name: "two" }]));
   });
 });
