@@ -5,8 +5,8 @@ import type { Job, Jobs } from "../ray/jobs/types.js";
 import { asPairs } from "./arguments.js";
 import { interrupted } from "./connection.js";
 import { InterruptedError, UsageError } from "./failure.js";
-import { type Columns, type OutputFormat, outputOption, printData, printList } from "./output.js";
-import { ageOf, printFields, withRay } from "./ray.js";
+import { ageOf, type Columns, type OutputFormat, outputOption, printData, printFields, printList } from "./output.js";
+import { withRay } from "./ray.js";
 import {
   accessOptions,
   addAccessFlags,

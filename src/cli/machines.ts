@@ -1,7 +1,6 @@
 import type { Command } from "commander";
-import { formatDuration } from "../support/duration.js";
 import { withCluster } from "./connection.js";
-import { type OutputFormat, outputOption, printList } from "./output.js";
+import { ageOf, type OutputFormat, outputOption, printList } from "./output.js";
 
 export function addMachinesCommands(program: Command): void {
   program
@@ -23,7 +22,7 @@ export function addMachinesCommands(program: Command): void {
             TYPE: ({ type }) => type,
             READY: ({ ready, count }) => `${ready}/${count}`,
             PHASE: ({ phase }) => phase,
-            HELD: ({ heldSince }) => formatDuration(Date.now() - Date.parse(heldSince)),
+            HELD: ({ heldSince }) => ageOf(heldSince),
             REASON: ({ reason }) => reason,
           },
         });

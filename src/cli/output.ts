@@ -1,4 +1,5 @@
 import { Option } from "commander";
+import { formatDuration } from "../support/duration.js";
 import { note, print, printable } from "./terminal.js";
 
 export type OutputFormat = "json" | "yaml";
@@ -49,4 +50,15 @@ function formatTable<Row>(rows: readonly Row[], columns: Columns<Row>): string {
         .trimEnd(),
     )
     .join("\n");
+}
+
+/** One line for each field that has a value. */
+export function printFields(fields: Readonly<Record<string, string | number | undefined>>): void {
+  const shown = Object.entries(fields).filter(([, value]) => value !== undefined && value !== "");
+  const width = Math.max(...shown.map(([label]) => label.length)) + 2;
+  for (const [label, value] of shown) print(`${`${label}:`.padEnd(width)} ${printable(String(value))}`);
+}
+
+export function ageOf(time: string | undefined): string | undefined {
+  return time && formatDuration(Date.now() - Date.parse(time));
 }

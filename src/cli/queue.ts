@@ -1,7 +1,6 @@
 import type { Command } from "commander";
-import { formatDuration } from "../support/duration.js";
 import { withCluster } from "./connection.js";
-import { type OutputFormat, outputOption, printList } from "./output.js";
+import { ageOf, type OutputFormat, outputOption, printList } from "./output.js";
 
 export function addQueueCommands(program: Command): void {
   program
@@ -23,7 +22,7 @@ export function addQueueCommands(program: Command): void {
             NAME: ({ name }) => name,
             STATE: ({ state }) => state,
             PRIORITY: ({ priority }) => Math.round(priority),
-            AGE: ({ createdAt }) => formatDuration(Date.now() - Date.parse(createdAt)),
+            AGE: ({ createdAt }) => ageOf(createdAt),
             REASON: ({ reason }) => reason,
             MESSAGE: ({ message }) => message?.replace("Insufficient resources to dispatch AppWrapper. ", ""),
           },

@@ -7,7 +7,7 @@ import { shellQuote } from "../support/shell.js";
 import { asCount, asDuration } from "./arguments.js";
 import { connectionOptions, interrupted, withCluster } from "./connection.js";
 import { InterruptedError, UsageError } from "./failure.js";
-import { type Columns, type OutputFormat, outputOption, printData, printList } from "./output.js";
+import { ageOf, type Columns, type OutputFormat, outputOption, printData, printFields, printList } from "./output.js";
 import {
   accessOptions,
   addAccessFlags,
@@ -217,15 +217,4 @@ async function printStatus(status: RayClusterStatus, format: OutputFormat | unde
       : "",
     Age: ageOf(status.createdAt),
   });
-}
-
-/** One line for each field that has a value. */
-export function printFields(fields: Readonly<Record<string, string | number | undefined>>): void {
-  const shown = Object.entries(fields).filter(([, value]) => value !== undefined && value !== "");
-  const width = Math.max(...shown.map(([label]) => label.length)) + 2;
-  for (const [label, value] of shown) print(`${`${label}:`.padEnd(width)} ${printable(String(value))}`);
-}
-
-export function ageOf(time: string | undefined): string | undefined {
-  return time && formatDuration(Date.now() - Date.parse(time));
 }

@@ -4,8 +4,8 @@ import type { Ray } from "../ray/client.js";
 import { asDuration } from "./arguments.js";
 import { connectionOptions, interrupted } from "./connection.js";
 import { InterruptedError, UsageError } from "./failure.js";
-import { type Columns, type OutputFormat, outputOption, printData, printList } from "./output.js";
-import { ageOf, printFields, wayOf, withRay } from "./ray.js";
+import { ageOf, type Columns, type OutputFormat, outputOption, printData, printFields, printList } from "./output.js";
+import { wayOf, withRay } from "./ray.js";
 import {
   addClusterFlags,
   addEnvironmentFlags,

@@ -4,7 +4,7 @@ import { PROGRAMS, type ProgramName } from "../sandbox/programs/table.js";
 import { PLATFORMS, type Platform } from "../sandbox/stand-ins/stand-in.js";
 import { shellQuote } from "../support/shell.js";
 import { interrupted } from "./connection.js";
-import { type OutputFormat, outputOption, printData } from "./output.js";
+import { type OutputFormat, outputOption, printData, printFields } from "./output.js";
 import { note, print } from "./terminal.js";
 
 interface Flags {
@@ -74,7 +74,7 @@ export function addSandboxCommands(program: Command): void {
 }
 
 function printSandbox({ directory, platform, server, operator, ray, ...files }: ReadySandbox): void {
-  const rows = {
+  printFields({
     Directory: directory,
     Platform: platform,
     "API server": server,
@@ -82,7 +82,6 @@ function printSandbox({ directory, platform, server, operator, ray, ...files }: 
     Ray: ray.available ? "real" : `pods are only marked running: ${ray.reason}`,
     User: files.userKubeconfig,
     Admin: files.adminKubeconfig,
-    ...(files.consoleUrl && { Console: files.consoleUrl }),
-  };
-  for (const [label, value] of Object.entries(rows)) print(`${`${label}:`.padEnd(12)}${value}`);
+    Console: files.consoleUrl,
+  });
 }

@@ -1,5 +1,6 @@
 // What the SDK and the operator agree on. All of it is stored in clusters, so none of it may change.
 import { createHash } from "node:crypto";
+import { OWNER_LABEL } from "../api/machine-grant.js";
 import { podTemplatesOf, type RayCluster } from "../api/ray.js";
 import { fitName } from "../kube/names.js";
 import { parseDuration } from "../support/duration.js";
@@ -40,8 +41,6 @@ export const OAUTH_CONTAINER = "oauth-proxy";
 export const OAUTH_PORT = 8443;
 
 export const DEFAULT_IDLE_TIMEOUT_MS = 60 * 60_000;
-/** The node selector key that ties pods to machines bought for them. */
-const MACHINE_OWNER_LABEL = "slipway.dev/owner";
 
 export function annotationOf({ metadata }: RayCluster, key: keyof typeof ANNOTATIONS): string | undefined {
   return metadata.annotations?.[ANNOTATIONS[key]];
@@ -103,7 +102,7 @@ export function usesTls({ spec }: RayCluster): boolean | undefined {
 export function idleTimeoutOf(cluster: RayCluster): number | undefined {
   const asked = annotationOf(cluster, "idleTimeout");
   if (asked !== undefined) return Math.max(0, parseDuration(asked) ?? 0) || undefined;
-  const onBoughtMachines = podTemplatesOf(cluster.spec).some(({ spec }) => spec.nodeSelector?.[MACHINE_OWNER_LABEL]);
+  const onBoughtMachines = podTemplatesOf(cluster.spec).some(({ spec }) => spec.nodeSelector?.[OWNER_LABEL]);
   return onBoughtMachines && cluster.metadata.labels?.[MANAGED_LABEL] === "true" ? DEFAULT_IDLE_TIMEOUT_MS : undefined;
 }
 

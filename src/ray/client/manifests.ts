@@ -1,5 +1,6 @@
 // Pure: from options and a way to run, to the object that is written.
 import { AppWrappers, AppWrappersV1beta2, AUTO_MACHINE_TYPES, MACHINE_TYPES_LABEL } from "../../api/appwrapper.js";
+import { NODE_TYPE_LABEL } from "../../api/core.js";
 import { QUEUE_NAME_LABEL } from "../../api/kueue.js";
 import { RAY_CLUSTER_LABEL, type RayClusterSpec, RayClusters } from "../../api/ray.js";
 import { type Kind, manifest } from "../../kube/kind.js";
@@ -30,7 +31,6 @@ export interface Plan {
 }
 
 export const MAX_CLUSTER_NAME = 53;
-const INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type";
 const PRIORITY_CLASS_LABEL = "kueue.x-k8s.io/priority-class";
 
 export function planCluster(asked: RayClusterOptions, namespace: string | undefined, way: Way): Plan {
@@ -52,7 +52,7 @@ export function placedSpec(options: RayClusterOptions, sizes: Sizes, way: Way): 
   const types = machineTypesOf(options, groups.length);
   const placements = groups.map((_, index): Placement => {
     if (!types || types === AUTO_MACHINE_TYPES) return {};
-    if (way.wrapper !== "v1beta1") return { nodeSelector: { [INSTANCE_TYPE_LABEL]: types[index] ?? "" } };
+    if (way.wrapper !== "v1beta1") return { nodeSelector: { [NODE_TYPE_LABEL]: types[index] ?? "" } };
     // InstaScale's convention, which the dispatcher points at the machines that were bought.
     const matchExpressions = [{ key: options.name, operator: "In", values: [options.name] }];
     const required = { nodeSelectorTerms: [{ matchExpressions }] };
