@@ -1,10 +1,12 @@
 import { dirname } from "node:path";
 import { expect, it } from "vitest";
 import { AppWrappers } from "../../../src/api/appwrapper.js";
-import { Nodes, Secrets, secretData } from "../../../src/api/core.js";
+import { ConfigMaps, Nodes, Secrets, secretData } from "../../../src/api/core.js";
 import { MachineGrants, OWNER_LABEL } from "../../../src/api/machine-grant.js";
 import { Accounts } from "../../../src/api/nim.js";
 import { Pods } from "../../../src/api/pod.js";
+import { Cluster } from "../../../src/mesh/apply/cluster.js";
+import { Inventory } from "../../../src/mesh/apply/inventory.js";
 import { findProgram } from "../../../src/sandbox/programs/find.js";
 import { readText } from "../../../src/support/files.js";
 import { packagePath } from "../../../src/support/package.js";
@@ -37,13 +39,20 @@ it("leaves work running, and the documented steps release machines and finalizer
   expect(await nodes()).toHaveLength(1);
   await box.admin.create(AppWrappers, { ...wrapper("later", []), metadata: user.ref("later") });
 
+  const inventory = await Inventory.of(new Cluster(box.admin, user.namespace), user.ref("platform"));
+  await inventory.record([{ apiVersion: "v1", kind: "Service", name: "web" }]);
+  const finalizers = async () =>
+    [...(await box.admin.list(Accounts, user)), ...(await box.admin.list(ConfigMaps, user))].flatMap(
+      ({ metadata }) => metadata.finalizers ?? [],
+    );
+
   const steps = /## Uninstall[\s\S]*?```sh\n(for kind[\s\S]*?)```/.exec(
     await readText(packagePath("docs", "install.md")),
   )[1];
   const env = { PATH: `${dirname(await findProgram("kubectl"))}:${process.env.PATH}`, HOME: box.directory };
-  expect((await box.admin.get(Accounts, user.ref("nim"))).metadata.finalizers).toHaveLength(1);
+  expect(await finalizers()).toHaveLength(2);
   await run("sh", ["-c", steps], { kubeconfig: box.adminKubeconfig, env });
-  expect((await box.admin.get(Accounts, user.ref("nim"))).metadata.finalizers ?? []).toEqual([]);
+  expect(await finalizers()).toEqual([]);
 
   await box.deploy({ ...choice, settings: { capacity: { releaseAll: true } } });
   await expect.poll(() => box.admin.list(MachineGrants)).toEqual([]);
