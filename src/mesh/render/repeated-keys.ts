@@ -1,4 +1,4 @@
-// Kustomize 3 let the last of a mapping's repeated keys win, and published manifests rely on that. Later versions refuse them.
+// Published manifests repeat keys in a mapping, which kustomize 5 refuses. Here the last one wins.
 import { isScalar, parseAllDocuments, visit, type YAMLMap } from "yaml";
 import { messageOf } from "../../support/errors.js";
 
