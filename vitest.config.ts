@@ -8,13 +8,30 @@ const onControlPlane = {
   expect: { poll: { timeout: 30_000, interval: 50 } },
 };
 
+// These check no write to another project's CRD, so a conformance run would only repeat `npm test`.
+const WITHOUT_REAL_CRDS = [
+  "{kube,runtime,sandbox}/*",
+  "{install,mesh}/render.test.ts",
+  "capacity/ocm-client.test.ts",
+  "explain/bare-cluster.test.ts",
+  "nim/check.test.ts",
+  "operator/bad-input.test.ts",
+].map((pattern) => `test/integration/${pattern}`);
+
 export default defineConfig({
   test: {
     // Each worker runs a control plane, which keeps a core busy.
     maxWorkers: 2,
     projects: [
       { test: { name: "unit", include: ["src/**/*.test.ts"], isolate: false, testTimeout: 30_000 } },
-      { test: { name: "integration", include: ["test/integration/**/*.test.ts"], ...onControlPlane } },
+      {
+        test: {
+          name: "integration",
+          include: ["test/integration/**/*.test.ts"],
+          exclude: process.env.SLIPWAY_CONFORMANCE_DIR ? WITHOUT_REAL_CRDS : [],
+          ...onControlPlane,
+        },
+      },
       { test: { name: "e2e", include: ["test/e2e/**/*.test.ts"], ...onControlPlane, testTimeout: 300_000 } },
       {
         test: {
