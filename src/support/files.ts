@@ -53,3 +53,8 @@ export async function writeAtomically(path: string, content: string | Uint8Array
     await rm(draft, { force: true });
   }
 }
+
+/** The file that a draft was to replace. A process killed in `writeAtomically` leaves its draft behind. */
+export function withoutDraftSuffix(path: string): string {
+  return path.replace(/\.[0-9a-f]{8}\.tmp$/, "");
+}

@@ -3,6 +3,7 @@ import { chmod, mkdir, readdir, readFile, rm, rmdir, writeFile } from "node:fs/p
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { codeOf, InvalidInputError, messageOf } from "../../support/errors.js";
+import { withoutDraftSuffix } from "../../support/files.js";
 import { isRecord, tryParseJson } from "../../support/json.js";
 
 /** Where the sandbox's supervisor takes requests. No pid is kept, so none can be signalled after it is reused. */
@@ -13,7 +14,7 @@ export interface SandboxRecord {
 
 const RECORD = "slipway-sandbox.json";
 const OWN_ENTRY =
-  /^(logs|pki|etcd|repos|ngc-ca\.crt|(admin|user)\.kubeconfig|operator(-[a-z]+)?\.(kubeconfig|yaml|pid))$/;
+  /^(logs|pki|etcd|repos|submitter-\w{6}|ngc-ca\.crt|(admin|user)\.kubeconfig|operator(-[a-z]+)?\.(kubeconfig|yaml|pid))$/;
 
 export function sandboxDirectory(given: string | undefined): string {
   if (given === "") throw new InvalidInputError("the sandbox's directory must not be empty text");
@@ -41,7 +42,7 @@ export async function claimDirectory(directory: string, record: SandboxRecord): 
 
 /** Removes what a sandbox wrote, and the directory too unless someone has put other files there. */
 export async function clearDirectory(directory: string): Promise<void> {
-  const own = (await readdir(directory)).filter((name) => OWN_ENTRY.test(name));
+  const own = (await readdir(directory)).filter((name) => OWN_ENTRY.test(withoutDraftSuffix(name)));
   for (const name of [...own, RECORD]) await rm(join(directory, name), { recursive: true, force: true });
   await rmdir(directory).catch((error: unknown) => {
     if (!["ENOTEMPTY", "ENOTDIR", "EBUSY"].includes(codeOf(error) ?? "")) throw error;
