@@ -1,6 +1,6 @@
 // Tenants cannot read MachineGrants, so each owner carries a summary of its own. It is for display, and never trusted.
 import type { KubeObject } from "../kube/objects.js";
-import { isRecord } from "../support/json.js";
+import { isRecord, tryParseJson } from "../support/json.js";
 
 /** Annotation on an AppWrapper or Workload: a `GrantSummary` as JSON. */
 export const GRANT_ANNOTATION = "slipway.dev/grant";
@@ -28,13 +28,8 @@ export interface GrantSummary {
 
 export function grantSummary(owner: Pick<KubeObject, "metadata">): GrantSummary | undefined {
   const text = owner.metadata.annotations?.[GRANT_ANNOTATION];
-  if (!text) return undefined;
-  try {
-    const summary: unknown = JSON.parse(text);
-    return isSummary(summary) ? summary : undefined;
-  } catch {
-    return undefined;
-  }
+  const summary = text && tryParseJson(text);
+  return isSummary(summary) ? summary : undefined;
 }
 
 function isSummary(value: unknown): value is GrantSummary {

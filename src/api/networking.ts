@@ -14,6 +14,7 @@ export interface Ingress extends KubeObject {
     tls?: Array<{ hosts?: string[]; secretName?: string }>;
     rules?: Array<{ host?: string; http?: { paths: IngressPath[] } }>;
   };
+  status?: { loadBalancer?: { ingress?: Array<{ ip?: string }> } };
 }
 
 export interface NetworkPeer {

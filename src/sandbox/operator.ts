@@ -29,8 +29,7 @@ const SANDBOX_SETTINGS = { capacity: { maxMachines: 20 } };
 const WAIT = { timeoutMs: 60_000 };
 
 export async function crdsOfAllParts(): Promise<ReturnType<typeof installedCrds>> {
-  const parts = Object.keys(PARTS);
-  return parts.length === 0 ? [] : installedCrds(await parseSettings({ parts }));
+  return installedCrds(await parseSettings({ parts: Object.keys(PARTS) }));
 }
 
 /** Installs the shipped RBAC and webhook configurations, and runs a process for each instance. */
@@ -47,7 +46,7 @@ export class SandboxOperator {
   /** `fromStandIns` are the settings that point the operator at them. */
   constructor(plane: ControlPlane, fromStandIns: readonly JsonObject[]) {
     this.#plane = plane;
-    this.#base = mergeSettings("capacity" in PARTS ? SANDBOX_SETTINGS : {}, ...fromStandIns);
+    this.#base = mergeSettings(SANDBOX_SETTINGS, ...fromStandIns);
   }
 
   get main(): OperatorProcess {

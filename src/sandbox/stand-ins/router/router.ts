@@ -1,8 +1,8 @@
 import type { CustomResourceDefinition } from "../../../api/crd.js";
 import { INGRESS_EXTENSION, type IngressExtension } from "../../../api/ingress-extension.js";
+import { Ingresses } from "../../../api/networking.js";
 import { Routes } from "../../../api/route.js";
 import { mergeConditions } from "../../../kube/conditions.js";
-import { PARTS } from "../../../operator/parts.js";
 import { type Context, type Controller, defineLoop, writeStatus } from "../../../runtime/index.js";
 import { createAuthority, issueCertificate } from "../../../support/certificates.js";
 import type { JsonObject } from "../../../support/json.js";
@@ -11,7 +11,7 @@ import { looseCrd } from "../../crds.js";
 import { LOOPBACK } from "../../ports.js";
 import type { PodNetwork } from "../pod-network.js";
 import type { StandIn, StandInEnvironment } from "../stand-in.js";
-import { Ingresses, ingressRules } from "./ingresses.js";
+import { ingressRules } from "./ingresses.js";
 import { type Rule, startProxy } from "./proxy.js";
 import { admit, guardCustomHosts, routeRule } from "./routes.js";
 
@@ -64,7 +64,7 @@ export class Router implements StandIn {
 
   operatorSettings(): JsonObject {
     // OpenShift generates hosts. An Ingress must name its own.
-    return this.crds.length === 0 && "ray" in PARTS ? { ray: { ingressDomain: INGRESS_DOMAIN } } : {};
+    return this.crds.length === 0 ? { ray: { ingressDomain: INGRESS_DOMAIN } } : {};
   }
 
   controllers(): Controller[] {
