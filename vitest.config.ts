@@ -18,6 +18,9 @@ const WITHOUT_REAL_CRDS = [
   "operator/bad-input.test.ts",
 ].map((pattern) => `test/integration/${pattern}`);
 
+// Integration suites that call `describeWithPeers`.
+const ALSO_ON_PEERS = ["test/integration/capacity/kueue.test.ts"];
+
 export default defineConfig({
   test: {
     // Each worker runs a control plane, which keeps a core busy.
@@ -27,12 +30,21 @@ export default defineConfig({
       {
         test: {
           name: "integration",
-          include: ["test/integration/**/*.test.ts"],
+          include: ["test/integration/**/*.test.ts", "test/contracts/*.test.ts"],
           exclude: process.env.SLIPWAY_CONFORMANCE_DIR ? WITHOUT_REAL_CRDS : [],
           ...onControlPlane,
         },
       },
       { test: { name: "e2e", include: ["test/e2e/**/*.test.ts"], ...onControlPlane, testTimeout: 300_000 } },
+      {
+        test: {
+          name: "peers",
+          include: ["test/{contracts,peers}/*.test.ts", ...ALSO_ON_PEERS],
+          provide: { realPeers: true },
+          ...onControlPlane,
+          testTimeout: 300_000,
+        },
+      },
       {
         test: {
           name: "node",

@@ -8,7 +8,8 @@ import { reflect } from "../src/kube/reflector.js";
 import { appWrapperCrd } from "../src/queue/crd.js";
 import { installCrds } from "../src/sandbox/crds.js";
 import { mapConcurrently, pause } from "../src/support/async.js";
-import { realKueue, startKueue } from "../test/support/real-kueue.js";
+import { KUEUE } from "../test/support/peers/kueue.js";
+import { crdsOf, programOf, startPeer } from "../test/support/peers/peer.js";
 import { job, wrapper } from "../test/support/wrappers.js";
 import { readyNode } from "./support/fleet.js";
 import { inTurns, median, range, repeat, timed } from "./support/measure.js";
@@ -40,7 +41,8 @@ const CONTENDERS = {
   },
 
   async Kueue(plane) {
-    const kueue = await startKueue(plane, realKueue);
+    await installCrds(plane.admin, await crdsOf(KUEUE));
+    const kueue = await startPeer(KUEUE, { plane });
     const flavors = [{ name: "any", resources: [{ name: "cpu", nominalQuota: 10_000 }] }];
     for (const [kind, metadata, spec] of [
       ["ResourceFlavor", { name: "any" }, {}],
@@ -87,7 +89,7 @@ function watchStarts(client) {
 }
 
 it("from submit to started", () =>
-  inTurns({ ...CONTENDERS, Kueue: realKueue && CONTENDERS.Kueue }, async (start) => {
+  inTurns({ ...CONTENDERS, Kueue: programOf(KUEUE) && CONTENDERS.Kueue }, async (start) => {
     const plane = await freshControlPlane();
     const { submit, stop } = await start(plane);
     const watching = new AbortController();

@@ -1,7 +1,7 @@
-import { Argument, type Command, Option } from "commander";
+import { Argument, type Command, InvalidArgumentError, Option } from "commander";
 import type { ReadySandbox } from "../sandbox/detached/control.js";
 import { PROGRAMS, type ProgramName } from "../sandbox/programs/table.js";
-import { PLATFORMS, type Platform } from "../sandbox/stand-ins/stand-in.js";
+import { PLATFORMS, type Platform, REPLACEABLE, type Replaceable } from "../sandbox/stand-ins/stand-in.js";
 import { shellQuote } from "../support/shell.js";
 import { interrupted } from "./connection.js";
 import { type OutputFormat, outputOption, printData, printFields } from "./output.js";
@@ -11,6 +11,7 @@ interface Flags {
   readonly dir?: string;
   readonly platform?: Platform;
   readonly crds?: string;
+  readonly without?: Replaceable[];
   readonly ray?: boolean;
   readonly output?: OutputFormat;
 }
@@ -26,6 +27,7 @@ export function addSandboxCommands(program: Command): void {
   command("up", "start a sandbox and leave it running")
     .addOption(new Option("--platform <name>", "the kind of cluster to play").choices(PLATFORMS).default("openshift"))
     .option("--crds <directory>", "take CRDs from here in place of the sandbox's own")
+    .option("--without <names>", `leave out stand-ins, to run real controllers: ${REPLACEABLE.join(", ")}`, addNames)
     .option("--no-ray", "only mark Ray pods as running")
     .addOption(outputOption())
     .action(async ({ dir, output, ...options }: Flags) => {
@@ -71,6 +73,15 @@ export function addSandboxCommands(program: Command): void {
     await supervise(rest, stop, withConsole ? (await import("./demo/console.js")).serveConsole : undefined);
     process.exit();
   });
+}
+
+function addNames(list: string, earlier: Replaceable[] = []): Replaceable[] {
+  const names = list.split(",").map((given) => {
+    const name = REPLACEABLE.find((known) => known === given.trim());
+    if (!name) throw new InvalidArgumentError(`"${given}" is not one of ${REPLACEABLE.join(", ")}.`);
+    return name;
+  });
+  return [...earlier, ...names];
 }
 
 function printSandbox({ directory, platform, server, operator, ray, ...files }: ReadySandbox): void {

@@ -10,7 +10,7 @@ import { installCrds } from "./crds.js";
 import { crdsOfAllParts, type OperatorChoice, SandboxOperator } from "./operator.js";
 import { type FindOptions, findProgram, MissingProgramError } from "./programs/find.js";
 import { createStandIns, type StandIns } from "./stand-ins/index.js";
-import type { Platform, StandIn } from "./stand-ins/stand-in.js";
+import type { Platform, Replaceable, StandIn } from "./stand-ins/stand-in.js";
 import { withTeardown } from "./teardown.js";
 import { addUser } from "./users.js";
 
@@ -23,6 +23,10 @@ export interface SandboxOptions extends OperatorChoice, FindOptions {
   readonly platform?: Platform | undefined;
   /** A directory of CRDs to take in place of the sandbox's own. */
   readonly crds?: string | undefined;
+  /** Installed too, and in place of any of the sandbox's own that has the same name. */
+  readonly extraCrds?: readonly CustomResourceDefinition[] | undefined;
+  /** Controllers whose stand-ins do not run. */
+  readonly without?: readonly Replaceable[] | undefined;
   /** Run real Ray if it can be had. Default true. */
   readonly ray?: boolean | undefined;
 }
@@ -46,7 +50,7 @@ export interface Sandbox {
 
 /** Runs a sandbox whose stand-ins live in this process. It ends when this process does. */
 export function startSandbox(options: SandboxOptions): Promise<Sandbox> {
-  const { directory, platform = "openshift", signal, onProgress } = options;
+  const { directory, platform = "openshift", without = [], extraCrds = [], signal, onProgress } = options;
   return withTeardown(async (teardown) => {
     const ray = await findRay(options);
     const kustomize = await findKustomize(options);
@@ -58,6 +62,7 @@ export function startSandbox(options: SandboxOptions): Promise<Sandbox> {
     const standIns = createStandIns({
       plane,
       platform,
+      without,
       teardown,
       resync,
       kustomize,
@@ -66,7 +71,7 @@ export function startSandbox(options: SandboxOptions): Promise<Sandbox> {
     const all: StandIn[] = Object.values(standIns);
 
     onProgress?.("Installing CRDs");
-    const listed = [...all.flatMap((standIn) => standIn.crds ?? []), ...(await crdsOfAllParts())];
+    const listed = [...all.flatMap((standIn) => standIn.crds ?? []), ...(await crdsOfAllParts()), ...extraCrds];
     const crds = [...new Map(listed.map((crd) => [crd.metadata.name, crd])).values()];
     await installCrds(plane.admin.with({ signal }), crds, options.crds);
 
@@ -78,7 +83,9 @@ export function startSandbox(options: SandboxOptions): Promise<Sandbox> {
       metrics: new Metrics(),
       health: new Health(log),
       client: plane.admin.with({ fieldManager: "sandbox" }),
-      controllers: all.flatMap((standIn) => standIn.controllers?.() ?? []),
+      controllers: all
+        .filter(({ replaceable }) => !replaceable || !without.includes(replaceable))
+        .flatMap((standIn) => standIn.controllers?.() ?? []),
       identity: "sandbox",
     });
     teardown.add(() => engine?.stop(0));

@@ -17,9 +17,12 @@ import { pause } from "../../src/support/async.js";
 import type { JsonObject } from "../../src/support/json.js";
 import { type TestCluster, useTenants } from "./cluster.js";
 import { realCrdDirectory } from "./conformance.js";
+import { crdsOf, type Peer, startPeer } from "./peers/peer.js";
 import { scratchDirectory } from "./run.js";
 
-export interface UseSandboxOptions extends OperatorChoice, Pick<SandboxOptions, "platform"> {
+export interface UseSandboxOptions extends OperatorChoice, Pick<SandboxOptions, "platform" | "without"> {
+  /** Real controllers to run in place of their stand-ins, as `describeWithPeers` gives them. They imply `dedicated`. */
+  peers?: readonly Peer[];
   /** Run real Ray in Ray pods. Default false: they are only marked running. */
   ray?: boolean;
   /** One for this suite alone: for tests that restart servers or remove CRDs. */
@@ -52,7 +55,8 @@ const shared = new Map<string, Promise<Sandbox>>();
  * leaves an untainted Node fails.
  */
 export function useSandbox(options: UseSandboxOptions = {}): TestSandbox {
-  const { platform = "openshift", ray = false, dedicated } = options;
+  const { platform = "openshift", ray = false, without = [], peers = [] } = options;
+  const dedicated = options.dedicated || peers.length > 0;
   let sandbox: Sandbox;
   const deploy = ({ parts, settings }: OperatorChoice) =>
     sandbox.operator.deploy({ parts, settings: { ...TEST_SETTINGS, ...settings } });
@@ -71,9 +75,10 @@ export function useSandbox(options: UseSandboxOptions = {}): TestSandbox {
   } as TestSandbox;
 
   beforeAll(async () => {
-    const key = `${platform} ${ray}`;
-    if (!dedicated && !shared.has(key)) shared.set(key, start(platform, ray));
-    sandbox = await (dedicated ? start(platform, ray) : (shared.get(key) as Promise<Sandbox>));
+    const key = `${platform} ${ray} ${without}`;
+    const begin = () => start({ platform, ray, without, peers });
+    if (!dedicated && !shared.has(key)) shared.set(key, begin());
+    sandbox = await (dedicated ? begin() : (shared.get(key) as Promise<Sandbox>));
     Object.assign(handle, sandbox.plane, sandbox.standIns, { sandbox });
     await deploy(options);
     // Returned, so that it runs after every `afterAll` and after the suite's own clean-ups.
@@ -92,7 +97,7 @@ export function useSandbox(options: UseSandboxOptions = {}): TestSandbox {
   );
 }
 
-async function start(platform: SandboxOptions["platform"], ray: boolean): Promise<Sandbox> {
+async function start({ platform, ray, without, peers }: UseSandboxOptions): Promise<Sandbox> {
   // A test that asks for Ray fails without it.
   if (ray) await findProgram("ray");
   const sandbox = await startSandbox({
@@ -100,6 +105,8 @@ async function start(platform: SandboxOptions["platform"], ray: boolean): Promis
     platform,
     ray,
     crds: realCrdDirectory,
+    extraCrds: (await Promise.all(peers.map(crdsOf))).flat(),
+    without: [...without, ...peers.map(({ replaces }) => replaces)],
     parts: [],
   });
   if (realCrdDirectory) {
@@ -110,7 +117,8 @@ async function start(platform: SandboxOptions["platform"], ray: boolean): Promis
       .filter((name) => !name.endsWith(".slipway.dev") && !WITHOUT_REAL_CRD.includes(name));
     expect(foreign, `CRDs that ${realCrdDirectory} does not define`).toEqual([]);
   }
-  return sandbox;
+  const children = await Promise.all(peers.map((peer) => startPeer(peer, sandbox)));
+  return { ...sandbox, stop: () => Promise.all(children.map((child) => child.kill())).then(sandbox.stop) };
 }
 
 /** The namespace controller waits five seconds, during which a finished test's workloads would hold room. */

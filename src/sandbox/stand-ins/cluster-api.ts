@@ -88,6 +88,7 @@ export class ClusterApi implements StandIn {
   /** They may run against another control plane. Nodes join the sandbox all the same. */
   controllers(): Controller[] {
     const { admin } = this.#environment.plane;
+    if (this.#environment.without.includes("cluster-api")) return [];
     return [
       defineController(MachineDeployments, { name: "machine-deployments", owns: [ClusterMachines], reconcile: scale }),
       defineController(ClusterMachines, {

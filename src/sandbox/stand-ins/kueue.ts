@@ -26,6 +26,7 @@ export interface StandInQueue {
 
 /** Stands in for Kueue's handling of admission checks, for Jobs. It keeps no real quota, and has no queue until given one. */
 export class Kueue implements StandIn {
+  readonly replaceable = "kueue";
   readonly crds = [looseCrd(Workloads), looseCrd(AdmissionChecks), looseCrd(ResourceFlavors, { status: false })];
   readonly #queues = new Map<string, StandInQueue>();
   readonly #requeueAt = new Map<string, number>();

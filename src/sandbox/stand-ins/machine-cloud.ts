@@ -86,7 +86,7 @@ export class MachineCloud implements StandIn {
         cleanup: (machine, context) => this.#retire(machine, context),
       },
     });
-    return [machineSetController, machines];
+    return this.#environment.without.includes("machineset") ? [machines] : [machineSetController, machines];
   }
 
   #behaviourOf(machine: Machine): CloudBehaviour {

@@ -7,9 +7,14 @@ import type { Teardown } from "../teardown.js";
 export const PLATFORMS = ["openshift", "hypershift", "kubernetes"] as const;
 export type Platform = (typeof PLATFORMS)[number];
 
+/** The controllers that can be left out, for real ones to take their place. The cloud and the kubelets always stay. */
+export const REPLACEABLE = ["kuberay", "machineset", "cluster-api", "kueue"] as const;
+export type Replaceable = (typeof REPLACEABLE)[number];
+
 export interface StandInEnvironment {
   readonly plane: ControlPlane;
   readonly platform: Platform;
+  readonly without: readonly Replaceable[];
   /** Path of the `ray` program, if real Ray is to run. */
   readonly ray: string | undefined;
   /** Path of `kustomize`, if it could be had. */
@@ -21,6 +26,8 @@ export interface StandInEnvironment {
 
 /** Plays something that a real cluster has. Its other public members are the controls that tests use. */
 export interface StandIn {
+  /** The name under which all of its controllers can be left out. Its CRDs and objects stay. */
+  readonly replaceable?: Replaceable;
   readonly crds?: readonly CustomResourceDefinition[];
   /** Creates its objects and servers, once the CRDs are served. */
   start?(): Promise<void>;

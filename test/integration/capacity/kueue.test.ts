@@ -1,4 +1,3 @@
-// Runs on the stand-in, or on a real Kueue if SLIPWAY_KUEUE names one.
 import { beforeAll, describe, it } from "vitest";
 import { grantSummary } from "../../../src/api/grant-summary.js";
 import { KueueV1beta1, KueueV1beta2, QUEUE_NAME_LABEL } from "../../../src/api/kueue.js";
@@ -11,8 +10,7 @@ import { defineKind } from "../../../src/kube/kind.js";
 import { installCrds, looseCrd } from "../../../src/sandbox/crds.js";
 import { readDocument, readDocuments } from "../../../src/support/documents.js";
 import { packagePath } from "../../../src/support/package.js";
-import { uniqueName, useControlPlane, useSandbox } from "../../support/index.js";
-import { realKueue, startKueue } from "../../support/real-kueue.js";
+import { describeWithPeers, KUEUE, uniqueName, useControlPlane, useSandbox } from "../../support/index.js";
 import { GPU, job, wrapperUser } from "../../support/wrappers.js";
 import { machineSetStock } from "./backends.js";
 import { startEngine } from "./engine.js";
@@ -21,13 +19,13 @@ const { Workloads, AdmissionChecks, ResourceFlavors, LocalQueues } = KueueV1beta
 const ClusterQueues = defineKind(Workloads.apiVersion, "ClusterQueue", "clusterqueues", "Cluster");
 const example = (name) => packagePath("examples", "queue", name);
 
-describe("the admission check", () => {
+describeWithPeers("the admission check", [KUEUE], (peers) => {
+  const realKueue = peers.length > 0;
   const settings = { capacity: { maxMachines: 12, retryDelay: "4s", retries: 1 } };
-  const box = useSandbox({ parts: ["capacity"], settings, dedicated: Boolean(realKueue) });
+  const box = useSandbox({ parts: ["capacity"], settings, peers });
   let clusterQueue;
 
   beforeAll(async () => {
-    const kueue = realKueue && (await startKueue(box, realKueue));
     const [check, flavor, queue] = await readDocuments(example("kueue-admin.yaml"));
     clusterQueue = queue;
     await box.admin.apply(AdmissionChecks, check);
@@ -45,7 +43,7 @@ describe("the admission check", () => {
     };
     await box.admin.patch(AdmissionChecks, other, { status: { conditions: [active] } }, { subresource: "status" });
     return async () => {
-      if (kueue) return void (await kueue.kill());
+      if (realKueue) return;
       await Promise.all([
         box.admin.delete(AdmissionChecks, check),
         box.admin.delete(AdmissionChecks, other),

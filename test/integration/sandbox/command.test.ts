@@ -44,6 +44,11 @@ describe("slipway sandbox", () => {
     await expect.poll(() => processesIn(directory)).toEqual([]);
   });
 
+  it("names the stand-ins that can be left out", async () => {
+    const { stderr } = await sandbox("up", newDirectory(), "--without", "kueue,kubelets");
+    expect(stderr).toContain('"kubelets" is not one of kuberay, machineset, cluster-api, kueue');
+  });
+
   it("leaves alone a directory that is not a sandbox's", async () => {
     const directory = scratchDirectory();
     writeFileSync(join(directory, "admin.kubeconfig"), "mine");

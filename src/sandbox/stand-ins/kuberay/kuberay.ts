@@ -26,6 +26,7 @@ const HeadServices = view(Services, ofRay);
 
 /** Stands in for the KubeRay operator. */
 export class KubeRay implements StandIn {
+  readonly replaceable = "kuberay";
   readonly crds = [looseCrd(RayClusters), looseCrd(RayJobs)];
   readonly #jobs: Controller;
 
