@@ -67,7 +67,8 @@ export type KfDefFailure =
   | "ApplyFailed"
   | "MissingOperator"
   | "MeshConflict"
-  | "MeshNotReady";
+  | "MeshNotReady"
+  | "PodsNotReady";
 
 export function instanceOf({ metadata }: KubeObject): string {
   return `${metadata.name}.${metadata.namespace}`;

@@ -87,11 +87,14 @@ export function addNimCommands(program: Command): void {
     .command("undeploy")
     .description("stop serving a model")
     .argument("<name>")
-    .option("--keep-cache", "keep the claim that holds the downloaded model")
-    .action(async (name: string, flags: { keepCache?: boolean }, command: Command) => {
-      const deleted = await withNim(command, (client) => client.undeploy(name, flags));
+    .option("--keep-cache", "keep the claim that holds the downloaded model (the default)")
+    .addOption(new Option("--delete-cache", "delete that claim too").conflicts("keepCache"))
+    .action(async (name: string, flags: { deleteCache?: boolean }, command: Command) => {
+      const deleted = await withNim(command, (client) => client.undeploy(name, { keepCache: !flags.deleteCache }));
       if (deleted.length === 0) note(`${name} is not deployed.`);
       for (const object of deleted) print(`${object} deleted`);
+      if (deleted.length > 0 && !flags.deleteCache)
+        note(`Its cache is kept. To delete that: slipway nim undeploy ${name} --delete-cache`);
     });
 }
 
@@ -101,12 +104,13 @@ async function withNim<T>(command: Command, work: (nim: Nim) => Promise<T>): Pro
 }
 
 async function deploy(nim: Nim, model: string, flags: DeployFlags): Promise<void> {
-  const { name, image, objects } = await nim.deploy({
+  const { name, image, objects, warnings } = await nim.deploy({
     ...flags,
     model,
     tolerations: flags.toleration,
     startupTimeoutMs: flags.startupTimeout,
   });
+  for (const warning of warnings) note(`Warning: ${printable(warning)}`);
   if (flags.dryRun) return printManifests(objects, flags.output);
   for (const { kind, metadata } of objects) note(`${kind}/${metadata.name} created`);
   const onProgress = (reason: string): void => note(`Waiting: ${printable(reason)}`);

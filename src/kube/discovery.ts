@@ -5,11 +5,11 @@ import { defineKind, groupVersionPath, type Kind, resourceName } from "./kind.js
 // Any logged-in user may read discovery. A failure here is an error, never "not served".
 
 interface ResourceList {
-  readonly resources?: ReadonlyArray<{ name: string; kind: string; namespaced: boolean }>;
+  readonly resources?: ReadonlyArray<{ name: string; kind: string; namespaced: boolean; verbs?: string[] }>;
 }
 
-/** The kinds served under one group and version; none if that is absent. */
-export async function servedKinds(client: KubeClient, apiVersion: string): Promise<Kind[]> {
+/** The kinds served under one group and version; none if that is absent. With `verb`, those that offer it. */
+export async function servedKinds(client: KubeClient, apiVersion: string, verb?: string): Promise<Kind[]> {
   const list = await client
     .request<ResourceList>({ method: "GET", path: groupVersionPath(apiVersion) })
     .catch((error: unknown): ResourceList => {
@@ -17,8 +17,17 @@ export async function servedKinds(client: KubeClient, apiVersion: string): Promi
       throw error;
     });
   return (list.resources ?? [])
-    .filter(({ name }) => !name.includes("/"))
+    .filter(({ name, verbs }) => !name.includes("/") && (!verb || verbs?.includes(verb)))
     .map(({ name, kind, namespaced }) => defineKind(apiVersion, kind, name, namespaced ? "Namespaced" : "Cluster"));
+}
+
+/** Every kind that can be listed, in its group's preferred version or else in the first that has it. */
+export async function listableKinds(client: KubeClient): Promise<Kind[]> {
+  type Groups = { groups: Array<{ versions: Array<{ groupVersion: string }> }> };
+  const { groups } = await client.request<Groups>({ method: "GET", path: "/apis" });
+  const versions = ["v1", ...groups.flatMap((group) => group.versions.map(({ groupVersion }) => groupVersion))];
+  const kinds = (await Promise.all(versions.map((version) => servedKinds(client, version, "list")))).flat();
+  return [...new Map(kinds.toReversed().map((kind) => [resourceName(kind), kind])).values()].reverse();
 }
 
 export async function serves(client: KubeClient, kind: Kind): Promise<boolean> {

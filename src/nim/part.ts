@@ -28,7 +28,8 @@ export const part: Part<NimSettings> = {
     userRules: [
       allow([...MANAGE, "update"], Accounts),
       ...[ServingRuntimes, InferenceServices].map((kind) => allow([...READ, "create", "delete"], kind)),
-      ...[Secrets, PersistentVolumeClaims].map((kind) => allow(["get", "create", "delete"], kind)),
+      allow(["get", "create", "patch", "delete"], Secrets),
+      allow(["get", "create", "delete"], PersistentVolumeClaims),
       ...[ConfigMaps, Templates].map((kind) => allow(["get"], kind)),
     ],
     viewerRules: [allow(READ, Accounts)],

@@ -4,6 +4,9 @@ import { userMay } from "../api/rbac.js";
 import { isDnsLabel, isDnsSubdomain } from "../kube/names.js";
 import { keyOf } from "../kube/objects.js";
 import { admit, defineWebhook, deny, type Verdict, type Webhook } from "../runtime/index.js";
+import { SHARED_WITH_ANNOTATION } from "./copies.js";
+
+const SHARING = `metadata.?annotations[?"${SHARED_WITH_ANNOTATION}"]`;
 
 /** The operator can read every Secret. Without this check, any editor could have it copy another team's key. */
 export const accountWebhook: Webhook = defineWebhook(Accounts, {
@@ -13,7 +16,12 @@ export const accountWebhook: Webhook = defineWebhook(Accounts, {
   operations: ["CREATE", "UPDATE"],
   coversOwnNamespace: true,
   // Finalizers and labels can then be edited while the operator is down.
-  matchConditions: [{ name: "spec-changes", expression: "oldObject == null || object.?spec != oldObject.?spec" }],
+  matchConditions: [
+    {
+      name: "spec-or-sharing-changes",
+      expression: `oldObject == null || object.?spec != oldObject.?spec || object.${SHARING} != oldObject.${SHARING}`,
+    },
+  ],
   async review({ operation, namespace, object, userInfo }, { client }): Promise<Verdict> {
     if (operation === "CREATE") {
       const accounts = await client.list(Accounts, { namespace, metadataOnly: true });

@@ -9,7 +9,7 @@ import { type Inventory, leftovers, withLeftovers } from "./inventory.js";
 import type { Owner, Wanted } from "./ownership.js";
 import { generatedClient, generatedIds, generatedSecret, secretRequests } from "./secret-generator.js";
 
-/** Others' work lives in or on these, so one that was there before a KfDef is there after it. */
+/** Others' work lives in or on these, so one that was there before a KfDef never becomes its own. */
 const NEVER_ADOPTED = ["Namespace", "ServiceMeshControlPlane", "Istio"];
 const DISCOVERY_LAG_MS = 500;
 

@@ -5,7 +5,7 @@ import { isDeleting, type Manifest, type Stored } from "../../kube/objects.js";
 import { containsJson, digest } from "../../support/json.js";
 import { during, Waiting } from "../outcomes.js";
 import { type Cluster, describe, idOf, type ObjectId } from "./cluster.js";
-import { mayDelete, type Owner, planWrite, type Wanted } from "./ownership.js";
+import { disowning, isOwnedBy, mayDelete, type Owner, planWrite, type Wanted } from "./ownership.js";
 
 export const FIELD_MANAGER = "slipway-mesh";
 /** How long a deleted object's finalizers hold up the rest. Its operator may never have started. */
@@ -24,6 +24,8 @@ export class Applier {
   readonly cluster: Cluster;
   /** Hand it to the next pass, which then neither reads nor writes an object that has not changed. */
   readonly settled: Settled = new Map();
+  /** What was no longer wanted, but was not for a KfDef to delete. */
+  readonly kept: ObjectId[] = [];
   readonly #before: Settled;
   readonly #inUse = new Set<string>();
 
@@ -75,7 +77,11 @@ export class Applier {
     const found = await this.cluster.recall(id);
     if (!found || this.#inUse.has(found.live.metadata.uid)) return;
     const { kind, live } = found;
-    if (!(await mayDelete(this.cluster, live, owner))) return;
+    if (!isOwnedBy(live, owner)) return;
+    if (!isDeleting(live) && !(await mayDelete(this.cluster, live, owner))) {
+      await this.cluster.client.patch(kind, live, disowning(live, owner));
+      return void this.kept.push(idOf(live));
+    }
     if (!isDeleting(live)) await this.cluster.client.delete(kind, live);
     if (!live.metadata.finalizers?.length) return;
 

@@ -2,7 +2,8 @@ import { type ConfigMap, ConfigMaps } from "../../api/core.js";
 import type { KubeClient } from "../../kube/client.js";
 import { fitName } from "../../kube/names.js";
 import type { ObjectRef, Stored } from "../../kube/objects.js";
-import { digest, tryParseJson } from "../../support/json.js";
+import { digest, isRecord, tryParseJson, valueAt } from "../../support/json.js";
+import type { Checksums } from "../repo/source.js";
 import { type Cluster, isObjectId, type ObjectId } from "./cluster.js";
 
 /** When the namespace is deleted, the list of what lies outside it must outlast the KfDef's clean-up. */
@@ -46,9 +47,17 @@ export class Inventory {
     const lines = ids.map(({ apiVersion, kind, namespace, name }) =>
       JSON.stringify({ apiVersion, kind, namespace, name }),
     );
-    const data = { objects: lines.join("\n") };
-    if (data.objects === (this.#stored?.data?.objects ?? "")) return;
-    this.#stored = await this.#client.apply(ConfigMaps, { metadata: { ...this.#ref, finalizers: [FINALIZER] }, data });
+    await this.#save("objects", lines.join("\n"));
+  }
+
+  /** The checksum that each repository had when it was first fetched for this revision of the spec. */
+  checksums(revision: string): Checksums {
+    const stored = valueAt(tryParseJson(this.#stored?.data?.checksums ?? ""), [revision]);
+    return isRecord(stored) ? (stored as Checksums) : {};
+  }
+
+  async recordChecksums(revision: string, checksums: Checksums): Promise<void> {
+    await this.#save("checksums", Object.keys(checksums).length > 0 ? JSON.stringify({ [revision]: checksums }) : "");
   }
 
   async discard(): Promise<void> {
@@ -56,5 +65,11 @@ export class Inventory {
     const { finalizers, resourceVersion } = this.#stored.metadata;
     const metadata = { resourceVersion, finalizers: finalizers.filter((name) => name !== FINALIZER) };
     await this.#client.delete(ConfigMaps, await this.#client.patch(ConfigMaps, this.#ref, { metadata }));
+  }
+
+  async #save(key: "objects" | "checksums", value: string): Promise<void> {
+    if (value === (this.#stored?.data?.[key] ?? "")) return;
+    const data = { ...this.#stored?.data, [key]: value };
+    this.#stored = await this.#client.apply(ConfigMaps, { metadata: { ...this.#ref, finalizers: [FINALIZER] }, data });
   }
 }

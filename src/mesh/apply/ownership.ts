@@ -8,15 +8,20 @@ import { type KubeObject, keyOf, type Manifest, type ObjectRef, type Stored } fr
 import { containsJson, digest } from "../../support/json.js";
 import { Failure } from "../outcomes.js";
 import type { Cluster } from "./cluster.js";
+import { isVacant } from "./occupants.js";
 
 const CONFIGURABLE_LABEL = "opendatahub.io/configurable";
 const FORCE_UPDATE_LABEL = "opendatahub.io/force-update";
+/** On an object that was there before its KfDef, which therefore never deletes it. */
+const ADOPTED_ANNOTATION = "slipway.dev/adopted";
+/** These hold data, which outlives the KfDef that made them. */
+const STORAGE_KINDS = ["PersistentVolumeClaim", "PersistentVolume"];
 
 export interface Wanted {
   readonly object: Manifest;
   /**
-   * What to do about one that is there and is nobody's: make it ours, update it but never delete it, leave it as it
-   * is, or accept it only if it already says the same.
+   * What to do about one that is there and is nobody's: look after it as ours, only update it, leave it as it
+   * is, or accept it only if it already says the same. None of them is ever deleted.
    */
   readonly ifFound: "adopt" | "update" | "leave" | "compare";
 }
@@ -33,6 +38,14 @@ export function isOwnedBy({ metadata }: KubeObject, { instance, tracker }: Owner
   // The operator that Slipway replaces marked a feature's objects by owner reference alone.
   const tracked = tracker && metadata.ownerReferences?.some(({ uid }) => uid === tracker.metadata.uid);
   return annotated === undefined ? Boolean(tracked) : annotated === instance;
+}
+
+function isAdopted({ metadata }: KubeObject): boolean {
+  return metadata.annotations?.[ADOPTED_ANNOTATION] !== undefined;
+}
+
+function isMadeBy(object: KubeObject, owner: Owner): boolean {
+  return isOwnedBy(object, owner) && !isAdopted(object);
 }
 
 /** The other KfDef that an object belongs to, if that still exists. */
@@ -54,11 +67,11 @@ export async function planWrite(
   if (!live) return stamp(object, owner);
   const isConfigurable = object.metadata.labels?.[CONFIGURABLE_LABEL] === "true";
   if (isConfigurable && live.metadata.labels?.[FORCE_UPDATE_LABEL] !== "true") return undefined;
-  if (isOwnedBy(live, owner)) return stamp(object, owner);
+  if (isOwnedBy(live, owner)) return stamp(object, owner, isAdopted(live));
   if (ifFound === "leave") return undefined;
 
   const rival = await rivalOf(cluster, live, owner);
-  if (!rival && ifFound === "adopt") return stamp(object, owner);
+  if (!rival && ifFound === "adopt") return stamp(object, owner, true);
   if (containsJson(live, object)) return undefined;
   if (!rival && ifFound === "update") return object;
   // Two writers would undo each other without end.
@@ -67,8 +80,11 @@ export async function planWrite(
 
 /** Whether `live` is the owner's to delete, and would take nothing of others' with it. */
 export async function mayDelete(cluster: Cluster, live: Stored<Manifest>, owner: Owner): Promise<boolean> {
-  if (!isOwnedBy(live, owner)) return false;
-  if (live.kind === "Namespace") return live.metadata.name !== owner.namespace;
+  if (!isMadeBy(live, owner) || STORAGE_KINDS.includes(live.kind)) return false;
+  if (live.kind === "Namespace") {
+    const { name } = live.metadata;
+    return name !== owner.namespace && isVacant(cluster.client, name, (object) => isMadeBy(object, owner));
+  }
   if (live.kind !== CustomResourceDefinitions.kind) return true;
 
   const { group, names, versions, scope } = (await cluster.client.get(CustomResourceDefinitions, live)).spec;
@@ -76,20 +92,32 @@ export async function mayDelete(cluster: Cluster, live: Stored<Manifest>, owner:
   const kind = defineKind(`${group}/${version}`, names.kind, names.plural, scope);
   if (!version || !(await cluster.kindOf(kind))) return version !== undefined;
   const instances = await cluster.client.list(kind, { metadataOnly: true });
-  return instances.every((instance) => isOwnedBy(instance, owner));
+  return instances.every((instance) => isMadeBy(instance, owner));
 }
 
-function stamp(object: Manifest, { instance, tracker }: Owner): Manifest {
+/** The merge patch that makes an object nobody's, so that it does not go with its tracker either. */
+export function disowning({ metadata }: Stored<Manifest>, { tracker }: Owner): object {
+  const { resourceVersion } = metadata;
+  const annotations = { [INSTANCE_ANNOTATION]: null, [ADOPTED_ANNOTATION]: null };
+  const ownerReferences = metadata.ownerReferences?.filter(({ uid }) => uid !== tracker?.metadata.uid);
+  return { metadata: { resourceVersion, annotations, ownerReferences } };
+}
+
+function stamp(object: Manifest, { instance, tracker }: Owner, adopted = false): Manifest {
   const { apiVersion, kind } = OssmResourceTrackers;
-  const ownerReferences = tracker
-    ? [{ apiVersion, kind, name: tracker.metadata.name, uid: tracker.metadata.uid }]
-    : object.metadata.ownerReferences;
+  // The garbage collector would delete these without asking what they hold, or who made them.
+  const isCollectable = !adopted && object.kind !== "Namespace";
+  const ownerReferences =
+    tracker && isCollectable
+      ? [{ apiVersion, kind, name: tracker.metadata.name, uid: tracker.metadata.uid }]
+      : object.metadata.ownerReferences;
   // The digest tells a dropped field from an unchanged object. It leaves out values that could be guessed from it.
   const shape = JSON.parse(JSON.stringify(object, (_key, value) => (typeof value === "string" ? "" : value)));
   const annotations = {
     ...object.metadata.annotations,
     [INSTANCE_ANNOTATION]: instance,
     [APPLIED_ANNOTATION]: digest(shape),
+    ...(adopted && { [ADOPTED_ANNOTATION]: "true" }),
   };
   return { ...object, metadata: { ...object.metadata, annotations, ownerReferences } };
 }

@@ -12,16 +12,17 @@ import { whenAborted } from "../../support/async.js";
 import { messageOf } from "../../support/errors.js";
 import { installApplications } from "../apply/applications.js";
 import { Applier } from "../apply/applier.js";
-import { Cluster } from "../apply/cluster.js";
+import { Cluster, describe } from "../apply/cluster.js";
 import { Inventory } from "../apply/inventory.js";
 import type { Owner } from "../apply/ownership.js";
+import { requirePodsReady } from "../apply/readiness.js";
 import { discoverPlatform, meshOf } from "../features/mesh.js";
 import { installFeatures, removeFeatures } from "../features/run.js";
 import { during, Failure, Waiting } from "../outcomes.js";
 import type { MeshSettings } from "../settings.js";
 import { parseDefinition } from "../spec.js";
 import { Memory } from "./memory.js";
-import type { Renderer } from "./renderer.js";
+import { type Renderer, revisionOf } from "./renderer.js";
 import { available, conditionsFor, judgeWait, type Verdict } from "./status.js";
 
 interface Pass {
@@ -71,16 +72,22 @@ async function install({ kfdef, owner, context, settings, applier, renderer }: P
   const { cluster } = applier;
   const definition = parseDefinition(kfdef);
   const { plugin, ignoredPlugins } = definition;
-  const { applications, repos } = renderer.result(definition, settings);
+  const inventory = await Inventory.of(cluster, kfdef.metadata);
+  const revision = revisionOf(definition);
+  const { applications, repos, checksums } = renderer.result(definition, settings, inventory.checksums(revision));
+  await inventory.recordChecksums(revision, checksums);
 
   let renewals: number[] = [];
   if (plugin) {
     const platform = await during(MESH_PLUGIN_KIND, "ApplyFailed", () => discoverPlatform(cluster, plugin, settings));
     renewals = await installFeatures(applier, meshOf(definition, plugin, platform, cluster), owner);
   }
-  await installApplications(applier, applications, await Inventory.of(cluster, kfdef.metadata), owner);
+  await installApplications(applier, applications, inventory, owner);
   // Applications have now dropped their mesh overlays, and protect themselves again.
   if (!plugin) await removeFeatures(applier, owner);
+  for (const { name, objects } of applications) {
+    await during(`application ${name}`, "ApplyFailed", () => requirePodsReady(cluster, objects));
+  }
 
   const verdict = available(kfdef);
   await context.setStatus({ conditions: conditionsFor(kfdef, verdict, Date.now()), reposCache: [...repos] });
@@ -123,6 +130,14 @@ async function runPass(
     const { verdict, until } = judgeWait(kfdef, error, { readyTimeout: settings.readyTimeout, now });
     if (verdict) await report(kfdef, verdict, context);
     return requeueAt(until, now + (error.retryMs ?? settings.readyTimeout));
+  } finally {
+    for (const id of applier.kept) {
+      context.events.normal(
+        kfdef,
+        "ObjectKept",
+        `${describe(id)} stays: it holds data, or what the KfDef did not make`,
+      );
+    }
   }
 }
 

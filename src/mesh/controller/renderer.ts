@@ -3,6 +3,7 @@ import { backoffDelay } from "../../support/backoff.js";
 import { digest } from "../../support/json.js";
 import { Waiting } from "../outcomes.js";
 import { type Rendering, type RenderOptions, Workshop } from "../render/workshop.js";
+import type { Checksums } from "../repo/source.js";
 import type { MeshSettings } from "../settings.js";
 import type { Definition } from "../spec.js";
 
@@ -33,14 +34,14 @@ export class Renderer {
   }
 
   /** The rendering of this definition. Until there is one it throws what it waits for, or the last failure. */
-  result(definition: Definition, settings: MeshSettings): Rendering {
+  result(definition: Definition, settings: MeshSettings, checksums: Checksums): Rendering {
     const inputs = inputsOf(definition, settings);
     if (this.#job?.inputs !== inputs) {
       this.#job?.scope.close();
       const error = new Waiting("Preparing", "reading the repositories");
       const job: Job = { inputs, scope: openScope(this.#hooks.signal), outcome: { error } };
       this.#job = job;
-      this.#idle = this.#idle.then(() => this.#run(job, definition, settings));
+      this.#idle = this.#idle.then(() => this.#run(job, definition, settings, checksums));
     }
     const { outcome } = this.#job as Job;
     if ("error" in outcome) throw outcome.error;
@@ -54,7 +55,7 @@ export class Renderer {
     await this.#workshop.clear();
   }
 
-  async #run(job: Job, definition: Definition, settings: MeshSettings): Promise<void> {
+  async #run(job: Job, definition: Definition, settings: MeshSettings, checksums: Checksums): Promise<void> {
     const { signal } = job.scope;
     for (let failures = 0; !signal.aborted; ) {
       const onStep: RendererHooks["onStep"] = (verb, subject) => {
@@ -65,7 +66,7 @@ export class Renderer {
         this.#hooks.onChange();
       };
       try {
-        job.outcome = { rendering: await this.#workshop.render(definition, { settings, signal, onStep }) };
+        job.outcome = { rendering: await this.#workshop.render(definition, { settings, signal, onStep, checksums }) };
         return this.#hooks.onChange();
       } catch (error) {
         if (signal.aborted) return;
@@ -79,8 +80,13 @@ export class Renderer {
   }
 }
 
-function inputsOf({ applications, version, plugin }: Definition, settings: MeshSettings): string {
+/** Changes with each edit of a KfDef that can change what it renders. */
+export function revisionOf({ applications, version, plugin }: Definition): string {
   const plain = applications.map((application) => ({ ...application, parameters: [...application.parameters] }));
+  return digest([plain, version, plugin !== undefined]);
+}
+
+function inputsOf(definition: Definition, settings: MeshSettings): string {
   const { kustomize, localRoot, caFile, limits, workDirectory } = settings;
-  return digest([plain, version, plugin !== undefined, kustomize, localRoot, caFile, limits, workDirectory]);
+  return digest([revisionOf(definition), kustomize, localRoot, caFile, limits, workDirectory]);
 }

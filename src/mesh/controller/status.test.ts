@@ -16,6 +16,7 @@ it.each([
   ["a wait within the limit", after(pending), "WaitingForMesh", 4, "Pending"],
   ["a wait past the limit", after(pending), "WaitingForMesh", 5, "Degraded"],
   ["a wait that is overdue already", after(overdue), "WaitingForMesh", 0, "Degraded"],
+  ["a wait for pods past the limit", after(pending), "WaitingForPods", 5, "Degraded"],
   ["a long wait for something else", after(pending), "WaitingForObject", 9, "Pending"],
   ["rendering after a restart", after(available(fresh)), "Preparing", 0, undefined],
   ["rendering a changed spec", after(older), "Preparing", 0, "Pending"],

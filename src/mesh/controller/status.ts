@@ -1,9 +1,15 @@
-import { type KfDef, type KfDefCondition, kfDefState } from "../../api/kfdef.js";
+import { type KfDef, type KfDefCondition, type KfDefFailure, kfDefState } from "../../api/kfdef.js";
 import { findCondition } from "../../kube/conditions.js";
 import { timestamp } from "../../kube/time.js";
-import type { Waiting } from "../outcomes.js";
+import type { Waiting, WaitReason } from "../outcomes.js";
 
 const MAX_MESSAGE_LENGTH = 2048;
+
+/** The waits that have a time limit, and what each is called after it. */
+const OVERDUE: Partial<Record<WaitReason, KfDefFailure>> = {
+  WaitingForMesh: "MeshNotReady",
+  WaitingForPods: "PodsNotReady",
+};
 
 export interface Verdict {
   readonly phase: "Available" | "Pending" | "Degraded";
@@ -25,14 +31,16 @@ export function judgeWait(
 ): { verdict?: Verdict; until?: number } {
   const state = kfDefState(kfdef);
   // A restarted operator renders again. That alone is no news.
-  const isNews = state.message !== available(kfdef).message && state.reason !== "MeshNotReady";
+  const isOverdue = Object.values(OVERDUE).some((name) => name === state.reason);
+  const isNews = state.message !== available(kfdef).message && !isOverdue;
   if (reason === "Preparing" && !isNews) return {};
-  if (reason !== "WaitingForMesh") return { verdict: { phase: "Pending", reason, message } };
+  const overdue = OVERDUE[reason];
+  if (!overdue) return { verdict: { phase: "Pending", reason, message } };
 
   const since = findCondition(kfdef.status?.conditions, "Pending")?.lastTransitionTime;
   const until = (since ? Date.parse(since) : now) + readyTimeout;
-  return state.reason === "MeshNotReady" || now >= until
-    ? { verdict: { phase: "Degraded", reason: "MeshNotReady", message } }
+  return state.reason === overdue || now >= until
+    ? { verdict: { phase: "Degraded", reason: overdue, message } }
     : { verdict: { phase: "Pending", reason, message }, until };
 }
 

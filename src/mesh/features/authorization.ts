@@ -2,13 +2,12 @@
 import { Authorinos } from "../../api/authorino.js";
 import { AuthorizationPolicies } from "../../api/service-mesh.js";
 import type { JsonObject } from "../../support/json.js";
-import { DASHBOARD, INGRESS_SELECTOR, MODEL_PATHS } from "../names.js";
+import { DASHBOARD, INGRESS_SELECTOR } from "../names.js";
 import { create, type Steps } from "./feature.js";
 import type { Mesh } from "./mesh.js";
 
 /** The last Authorino that works with nothing but AuthConfig v1beta1. */
 const V1BETA1_IMAGE = "quay.io/kuadrant/authorino:v0.13.0";
-const OPEN_PATHS = ["/auth/", "/metrics/", ...MODEL_PATHS].map((prefix) => `${prefix}*`);
 const DENIALS = {
   unauthenticated: { code: 401, message: { value: "Access denied" } },
   unauthorized: { code: 403, message: { value: "Unauthorized" } },
@@ -28,7 +27,7 @@ export const authorizationPolicy: Steps = (mesh) => [
       selector: { matchLabels: INGRESS_SELECTOR },
       action: "CUSTOM",
       provider: { name: providerName(mesh) },
-      rules: [{ to: [{ operation: { hosts: [mesh.host, `${mesh.host}:*`], notPaths: OPEN_PATHS } }] }],
+      rules: [{ to: [{ operation: { hosts: [mesh.host, `${mesh.host}:*`] } }] }],
     },
   }),
 ];
@@ -61,16 +60,20 @@ export const dashboardProtection: Steps = (mesh) => {
     namespace: { value: mesh.home },
     name: { value: DASHBOARD },
   };
-  const rules = (isOldAuthorino(mesh) ? rulesAsLists : rulesAsMaps)(audiences, resourceAttributes);
+  // Before v1beta3 an AuthConfig can name only fixed groups, and not the caller's.
+  const groups = mesh.authConfigs.version === "v1beta3" ? { selector: "auth.identity.user.groups" } : undefined;
+  const rules = isOldAuthorino(mesh)
+    ? rulesAsLists(audiences, resourceAttributes)
+    : rulesAsMaps(audiences, { resourceAttributes, authorizationGroups: groups });
   const metadata = { name: `${DASHBOARD}-protection`, namespace: mesh.home, labels: { [label.key]: label.value } };
   return [create(mesh.authConfigs, { metadata, spec: { hosts: [mesh.host], ...rules } })];
 };
 
-function rulesAsMaps(audiences: readonly string[], resourceAttributes: JsonObject): JsonObject {
+function rulesAsMaps(audiences: readonly string[], review: JsonObject): JsonObject {
   const user = { selector: "auth.identity.user.username" };
   return {
     authentication: { "kubernetes-users": { kubernetesTokenReview: { audiences } } },
-    authorization: { "kubernetes-rbac": { kubernetesSubjectAccessReview: { user, resourceAttributes } } },
+    authorization: { "kubernetes-rbac": { kubernetesSubjectAccessReview: { user, ...review } } },
     response: { ...DENIALS, success: { headers: { "x-auth-data": { json: { properties: { username: user } } } } } },
   };
 }

@@ -141,6 +141,8 @@ function oauth2(mesh: Mesh, { tokenEndpoint, authorizationEndpoint }: OAuthServe
     forward_bearer_token: true,
     pass_through_matcher: [
       { name: ":authority", string_match: ownHost, invert_match: true },
+      // A caller that brings a token needs no login. Authorino checks the token.
+      { name: "authorization", string_match: { prefix: "Bearer ", ignore_case: true } },
       ...MODEL_PATHS.map((prefix) => ({ name: ":path", string_match: { prefix } })),
     ],
   };

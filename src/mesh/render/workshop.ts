@@ -6,6 +6,7 @@ import { sum } from "../../support/collections.js";
 import { digest } from "../../support/json.js";
 import { during, Failure } from "../outcomes.js";
 import { type Checkout, fetchRepo } from "../repo/fetch.js";
+import type { Checksums } from "../repo/source.js";
 import type { MeshSettings } from "../settings.js";
 import type { Definition, Repo } from "../spec.js";
 import { renderApplication } from "./application.js";
@@ -22,11 +23,14 @@ export interface RenderedApplication {
 export interface Rendering {
   readonly applications: readonly RenderedApplication[];
   readonly repos: ReadonlyArray<{ name: string; localPath: string }>;
+  readonly checksums: Checksums;
 }
 
 export interface RenderOptions {
   readonly settings: MeshSettings;
   readonly signal: AbortSignal;
+  /** What an earlier fetch found. A repository that has changed since is refused. */
+  readonly checksums?: Checksums;
   readonly onStep?: (verb: "fetch" | "render", subject: string) => void;
 }
 
@@ -35,12 +39,14 @@ export class Workshop {
   readonly #checkouts = new Map<string, Checkout>();
   #directory: string | undefined;
 
-  async render(definition: Definition, { settings, signal, onStep }: RenderOptions): Promise<Rendering> {
+  async render(definition: Definition, options: RenderOptions): Promise<Rendering> {
+    const { settings, signal, onStep, checksums: earlier } = options;
     const keyOf = ({ source }: Repo): string => digest([source, definition.version, settings.localRoot]);
     const needed = definition.applications.map(({ repo }) => keyOf(repo));
     await this.#discard((key) => !needed.includes(key));
 
     const repos = new Map<string, string>();
+    const checksums = new Map<string, string>();
     const applications: RenderedApplication[] = [];
     for (const application of definition.applications) {
       const { name, repo } = application;
@@ -50,6 +56,7 @@ export class Workshop {
         if (!kept) onStep?.("fetch", `repo ${repo.name}`);
         const checkout = kept ?? (await fetchRepo(repo.source, parent, settings, signal));
         this.#checkouts.set(keyOf(repo), checkout);
+        if (checkout.sha256) checksums.set(repo.name, requireUnchanged(checkout.sha256, earlier, repo));
         return { root: checkout.root, scratch: parent };
       });
       repos.set(repo.name, root);
@@ -66,6 +73,7 @@ export class Workshop {
     return {
       applications: lastWins(applications),
       repos: [...repos].map(([name, localPath]) => ({ name, localPath })),
+      checksums: Object.fromEntries(checksums),
     };
   }
 
@@ -87,6 +95,12 @@ export class Workshop {
       if (isStale(key) && this.#checkouts.delete(key)) await checkout.discard();
     }
   }
+}
+
+function requireUnchanged(sha256: string, earlier: Checksums = {}, { name }: Repo): string {
+  if (!Object.hasOwn(earlier, name) || earlier[name] === sha256) return sha256;
+  const change = `its SHA-256 was ${earlier[name]} at the first fetch, and is now ${sha256}`;
+  throw new Failure("RepoFetchFailed", `${change}. To apply the new content, change spec.version`);
 }
 
 /** An object that several applications render is applied once, in its first place and its last form. */

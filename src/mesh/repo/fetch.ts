@@ -18,6 +18,8 @@ const MAX_REDIRECTS = 10;
 export interface Checkout {
   /** A path with no link in it. Nothing below it is ever written to. */
   readonly root: string;
+  /** Of the tarball. A local directory has none. */
+  readonly sha256?: string;
   discard(): Promise<void>;
 }
 
@@ -45,7 +47,7 @@ export async function fetchRepo(
       await discard();
       throw cause;
     });
-    return { root, discard };
+    return { root, sha256: actual, discard };
   } finally {
     scope.close();
   }

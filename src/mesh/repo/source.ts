@@ -4,6 +4,9 @@ import { InvalidInputError } from "../../support/errors.js";
 /** Where a repository comes from, and the checksum that its tarball must have. */
 export type Source = ({ readonly url: string } | { readonly path: string }) & { readonly sha256?: string | undefined };
 
+/** The SHA-256 of each tarball, by the name of its repository. */
+export type Checksums = Readonly<Record<string, string>>;
+
 /** Errors never quote the URI, whose query may hold a token. */
 export function parseSource(uri: string): Source {
   const [, location = "", fragment] = /^([^#]*)(?:#(.*))?$/s.exec(uri.trim()) ?? [];

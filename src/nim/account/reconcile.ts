@@ -5,6 +5,7 @@ import type { Change } from "../../runtime/index.js";
 import { SlipwayError } from "../../support/errors.js";
 import { KeyRejectedError } from "../ngc/errors.js";
 import { findAirGappedCatalog, refreshCatalog } from "./catalog-step.js";
+import { refreshCopies } from "./copies-step.js";
 import { checkKey, type KeyOutcome, rejection } from "./key-step.js";
 import {
   ensurePullSecret,
@@ -32,7 +33,7 @@ export async function reconcileConnected(pass: Pass, key: string): Promise<void>
       steps = {
         ConfigMapUpdate: await blameOnly(pass, () => refreshCatalog(pass, key)),
         TemplateUpdate: await storeRuntime(pass, false),
-        SecretUpdate: await store(pass, PULL_SECRET, ensurePullSecret(pass.account, key)),
+        SecretUpdate: await storeKey(pass, key),
       };
     } catch (error) {
       // A legacy key meets another of NVIDIA's servers during the refresh.
@@ -61,9 +62,7 @@ export async function reconcileAirGapped(
     APIKeyValidation: passed("Air-gapped: the key is not checked"),
     ConfigMapUpdate: await findAirGappedCatalog(pass, applicationsNamespace),
     TemplateUpdate: await storeRuntime(pass, true),
-    SecretUpdate: key
-      ? await store(pass, PULL_SECRET, ensurePullSecret(pass.account, key))
-      : passed("Air-gapped: no key, so no pull Secret"),
+    SecretUpdate: key ? await storeKey(pass, key) : passed("Air-gapped: no key, so no pull Secret"),
   });
   await pass.report({ ...pass.status, conditions });
 }
@@ -79,6 +78,14 @@ async function storeRuntime(pass: Pass, airGapped: boolean): Promise<Verdict> {
   const output = pass.cache.serves(Templates) ? TEMPLATE : RUNTIME_CONFIG_MAP;
   if (output === TEMPLATE) await removeOutputs(pass.account, pass, [RUNTIME_CONFIG_MAP]);
   return store(pass, output, ensureRuntime(pass.account, output, airGapped));
+}
+
+function storeKey(pass: Pass, key: string): Promise<Verdict> {
+  return blameOnly(pass, async () => {
+    const verdict = await store(pass, PULL_SECRET, ensurePullSecret(pass.account, key));
+    await refreshCopies(pass, key);
+    return verdict;
+  });
 }
 
 function store(pass: Pass, output: Output, change: Change): Promise<Verdict> {

@@ -4,7 +4,7 @@ import { type InferenceService, InferenceServices, type ServingRuntime, ServingR
 import type { Container, KeyReference, ResourceRequirements } from "../../api/pod.js";
 import { manifest } from "../../kube/kind.js";
 import { fitName } from "../../kube/names.js";
-import type { Manifest, ObjectMeta, StringMap } from "../../kube/objects.js";
+import type { KubeObject, Manifest, ObjectMeta, StringMap } from "../../kube/objects.js";
 import { parseQuantity } from "../../kube/quantity.js";
 import { InvalidInputError } from "../../support/errors.js";
 import { type NimModel, REGISTRY } from "../model.js";
@@ -12,8 +12,8 @@ import { DASHBOARD_LABEL, KEY_VARIABLE, MANAGED_LABEL, PLACEHOLDER, SERVING_PORT
 import { requireName } from "./account.js";
 import type { NimDeployOptions } from "./types.js";
 
-/** Marks what `deploy` made. `undeploy` deletes no claim or Secret without it. */
-export const DEPLOYED_LABEL = "slipway.dev/nim-deployed";
+/** Marks what `deploy` made. `undeploy` deletes no runtime, claim or Secret without it. */
+const DEPLOYED_LABEL = "slipway.dev/nim-deployed";
 
 /** KServe appends "-predictor" and more to make the names of Services. */
 const MAX_NAME_LENGTH = 45;
@@ -63,7 +63,7 @@ export function resolveTarget(options: NimDeployOptions, models: readonly NimMod
   for (const field of ["cpu", "memory", "storageSize"] as const) parseQuantity(options[field] ?? 1, field);
 
   const image = `${(options.registry ?? REGISTRY).replace(/\/$/, "")}/${model.namespace}/${model.name}:${tag}`;
-  return { name, namespace, model: model.name, tag, image, claim: options.claim ?? `${PLACEHOLDER.claim}-${name}` };
+  return { name, namespace, model: model.name, tag, image, claim: options.claim ?? cacheName(name) };
 }
 
 export function deployedMetadata(
@@ -73,6 +73,15 @@ export function deployedMetadata(
   annotations?: StringMap,
 ): ObjectMeta {
   return { name, namespace, labels: { ...labels, [DEPLOYED_LABEL]: "true" }, annotations };
+}
+
+export function wasDeployed({ metadata }: KubeObject): boolean {
+  return metadata.labels?.[DEPLOYED_LABEL] === "true";
+}
+
+/** The claim that a model gets unless it brings one. */
+export function cacheName(name: string): string {
+  return `${PLACEHOLDER.claim}-${name}`;
 }
 
 export function claimFor({ claim, namespace }: Target, options: NimDeployOptions): PersistentVolumeClaim & Manifest {

@@ -45,6 +45,8 @@ export interface NimDeployOptions extends NimAccountOptions {
 export interface NimDeployment {
   readonly name: string;
   readonly image: string;
+  /** What may keep the model from working as expected. */
+  readonly warnings: readonly string[];
   /** What was created, or would be. Secret values are hidden. */
   readonly objects: ReadonlyArray<{
     readonly apiVersion: string;
@@ -61,7 +63,7 @@ export interface NimWaitOptions {
 }
 
 export interface NimUndeployOptions {
-  /** Leave the claim, so that the next deploy of this name need not download the model. */
+  /** Leave the claim, so that the next deploy of this name need not download the model. Default true. */
   readonly keepCache?: boolean | undefined;
   readonly signal?: AbortSignal | undefined;
 }

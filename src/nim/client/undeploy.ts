@@ -2,13 +2,17 @@ import { PersistentVolumeClaims, Secrets } from "../../api/core.js";
 import { InferenceServices, type ServingRuntime, ServingRuntimes } from "../../api/kserve.js";
 import type { KubeClient } from "../../kube/client.js";
 import type { Kind } from "../../kube/kind.js";
-import { type KubeObject, keyOf } from "../../kube/objects.js";
+import { isDeleting, type KubeObject, keyOf } from "../../kube/objects.js";
 import { SlipwayError } from "../../support/errors.js";
 import { NIM_RUNTIME_ANNOTATION } from "../serving-runtime.js";
-import { DEPLOYED_LABEL } from "./plan.js";
+import { cacheName, wasDeployed } from "./plan.js";
 import type { NimUndeployOptions } from "./types.js";
 
-export async function undeploy(client: KubeClient, name: string, { keepCache }: NimUndeployOptions): Promise<string[]> {
+export async function undeploy(
+  client: KubeClient,
+  name: string,
+  { keepCache = true }: NimUndeployOptions,
+): Promise<string[]> {
   const { namespace } = client;
   const [services, runtimes] = await Promise.all([
     client.list(InferenceServices, { namespace }),
@@ -24,28 +28,24 @@ export async function undeploy(client: KubeClient, name: string, { keepCache }: 
 
   const doomed: Array<readonly [Kind, KubeObject]> = service ? [[InferenceServices, service]] : [];
   const isShared = services.some((other) => other !== service && other.spec.predictor.model?.runtime === runtimeName);
-  if (runtime && !isShared) {
-    const others = runtimes.filter((other) => other !== runtime);
-    const dependencies = [
-      [Secrets, secretsOf],
-      ...(keepCache ? [] : [[PersistentVolumeClaims, claimsOf] as const]),
-    ] as const;
-    for (const [kind, namesIn] of dependencies) {
-      const inUse = new Set(others.flatMap(namesIn));
-      for (const unused of new Set(namesIn(runtime).filter((candidate) => !inUse.has(candidate)))) {
-        const object = await client.find<KubeObject>(kind, { name: unused, namespace });
-        if (object && wasDeployed(object)) doomed.push([kind, object]);
-      }
+  const retired = runtime && wasDeployed(runtime) && !isShared ? runtime : undefined;
+  const others = runtimes.filter((other) => other !== retired);
+  // An earlier undeploy may have left the cache alone behind.
+  const claims = retired ? claimsOf(retired) : [cacheName(name)];
+  const dependencies = [
+    [Secrets, retired ? secretsOf(retired) : [], others.flatMap(secretsOf)],
+    [PersistentVolumeClaims, keepCache ? [] : claims, others.flatMap(claimsOf)],
+  ] as const;
+  for (const [kind, names, inUse] of dependencies) {
+    for (const unused of new Set(names.filter((candidate) => !inUse.includes(candidate)))) {
+      const object = await client.find<KubeObject>(kind, { name: unused, namespace });
+      if (object && wasDeployed(object) && !isDeleting(object)) doomed.push([kind, object]);
     }
-    // The runtime is the record of the rest, so it goes last: a run that is cut short can be repeated.
-    doomed.push([ServingRuntimes, runtime]);
   }
+  // The runtime is the record of the rest, so it goes last: a run that is cut short can be repeated.
+  if (retired) doomed.push([ServingRuntimes, retired]);
   for (const [kind, object] of doomed) await client.delete(kind, object);
   return doomed.map(([{ kind }, { metadata }]) => `${kind}/${metadata.name}`);
-}
-
-function wasDeployed({ metadata }: KubeObject): boolean {
-  return metadata.labels?.[DEPLOYED_LABEL] === "true";
 }
 
 function claimsOf({ spec }: ServingRuntime): string[] {

@@ -1,4 +1,4 @@
-import type { ConfigMap } from "../../api/core.js";
+import { type ConfigMap, Nodes } from "../../api/core.js";
 import { CustomResourceDefinitions } from "../../api/crd.js";
 import { KubeletConfigs, MachineConfigPools, MachineConfigs } from "../../api/machine-config.js";
 import { NUMA_OPERATOR_NAME, type NumaResourcesOperator, NumaResourcesOperators } from "../../api/numa.js";
@@ -7,6 +7,7 @@ import { type Pod, Pods } from "../../api/pod.js";
 import { NodeResourceTopologies } from "../../api/topology.js";
 import { DaemonSets } from "../../api/workloads.js";
 import { controllerOf, isControlledBy, type KubeObject, type Stored } from "../../kube/objects.js";
+import { matchesSelector } from "../../kube/selector.js";
 import {
   type Controller,
   defineController,
@@ -48,6 +49,8 @@ const OldMachineConfigs = view(MachineConfigs, {
   keep: ({ metadata: { name, ownerReferences } }) =>
     name.startsWith(machineConfigName("")) ? { metadata: { ownerReferences } } : undefined,
 });
+
+const NodeLabels = view(Nodes, { pageSize: 200, keep: ({ metadata: { labels } }) => ({ metadata: { labels } }) });
 
 /** Upstream's objects belong to this same resource, to its KubeletConfig, or to nobody. */
 const fromUpstream = {
@@ -130,6 +133,7 @@ export function poolsController(
     const progress = pools.map((pool) => ({
       pool,
       settled: settled.includes(pool),
+      nodes: cache.list(NodeLabels).filter(({ metadata }) => matchesSelector(pool.nodes, metadata.labels)).length,
       daemonSet: cache.get(OwnDaemonSets, { namespace, name: objectName(pool.name) }),
     }));
     const allReady = progress.every(({ daemonSet }) => isReady(daemonSet));
@@ -148,7 +152,7 @@ export function poolsController(
   return defineController(NumaResourcesOperators, {
     name: "numa-pools",
     owns: [OwnDaemonSets, OwnConfigMaps],
-    watches: [...ofOpenShift, HostedKubeletConfigs, Exporters].map((source: View) =>
+    watches: [...ofOpenShift, HostedKubeletConfigs, Exporters, NodeLabels].map((source: View) =>
       watch(source, (_changed, cache) => cache.list(NumaResourcesOperators)),
     ),
     optional: [...ofOpenShift, NodeResourceTopologies, SecurityContextConstraints],

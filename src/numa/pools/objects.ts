@@ -1,8 +1,9 @@
 // The DaemonSet and ConfigMap of one pool.
 import type { ConfigMap } from "../../api/core.js";
 import type { TopologyManagerConfig } from "../../api/machine-config.js";
+import { OWNER_LABEL } from "../../api/machine-grant.js";
 import type { NumaResourcesOperator } from "../../api/numa.js";
-import type { PodSpec, Volume } from "../../api/pod.js";
+import type { PodSpec, Toleration, Volume } from "../../api/pod.js";
 import type { DaemonSet } from "../../api/workloads.js";
 import { toYaml } from "../../support/documents.js";
 import { digest } from "../../support/json.js";
@@ -97,7 +98,7 @@ function podSpec(pool: Pool, rendering: Rendering, seLinuxType: string | undefin
         : undefined,
       podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [onePerNode] },
     },
-    tolerations: pool.config.tolerations,
+    tolerations: [...(pool.config.tolerations ?? [tolerate(GPU_TAINT)]), tolerate(OWNER_LABEL)],
     readinessGates: Object.values(READINESS_CONDITIONS).map((conditionType) => ({ conditionType })),
     containers: [
       {
@@ -125,6 +126,13 @@ function podSpec(pool: Pool, rendering: Rendering, seLinuxType: string | undefin
     ],
     volumes: mounts.map(([, volume]) => volume),
   };
+}
+
+/** Clouds put it on GPU nodes, which are the ones whose zones matter most. */
+const GPU_TAINT = "nvidia.com/gpu";
+
+function tolerate(key: string): Toleration {
+  return { key, operator: "Exists" };
 }
 
 const KUBELET_CONFIG = "/host-kubelet/config.yaml";

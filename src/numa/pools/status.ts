@@ -10,6 +10,8 @@ export interface PoolProgress {
   readonly pool: Pool;
   readonly settled: boolean;
   readonly daemonSet: DaemonSet | undefined;
+  /** How many nodes the pool has. */
+  readonly nodes: number;
 }
 
 export interface Progress {
@@ -38,6 +40,11 @@ export function isReady(daemonSet: DaemonSet | undefined): boolean {
   );
 }
 
+/** A DaemonSet counts only the nodes whose taints it tolerates, so it calls itself ready with no pod at all. */
+function untolerated({ daemonSet, nodes }: PoolProgress): number {
+  return Math.max(0, nodes - (daemonSet?.status?.desiredNumberScheduled ?? 0));
+}
+
 export function statusFor({
   namespace,
   platform,
@@ -52,10 +59,18 @@ export function statusFor({
   });
   const unsettled = pools.filter(({ settled }) => !settled);
   const unready = pools.filter(({ daemonSet }) => !isReady(daemonSet));
-  const daemonsets = pools.filter((pool) => !unready.includes(pool)).map(refOf);
+  const gaps = pools.filter((entry) => !unready.includes(entry) && untolerated(entry) > 0);
+  const bare = gaps.filter((entry) => untolerated(entry) === entry.nodes);
+  const gapMessage = gaps
+    .map(
+      (entry) =>
+        `Pool ${entry.pool.name} has no exporter on ${untolerated(entry)} of ${entry.nodes} nodes: add their taints to its config.tolerations`,
+    )
+    .join(". ");
+  const daemonsets = pools.filter((pool) => !unready.includes(pool) && !bare.includes(pool)).map(refOf);
   const paused = pools.filter(({ pool }) => pool.machineConfigPool?.spec?.paused);
 
-  let state: State = { type: "Available" };
+  let state: State = { type: "Available", message: gapMessage };
   if (unsettled.length > 0) {
     state = {
       type: "Progressing",
@@ -65,6 +80,8 @@ export function statusFor({
   } else if (unready.length > 0) {
     const message = [`Waiting for the exporter in pool ${namesOf(unready)}`, ...obstacles].join(". ");
     state = { type: "Progressing", reason: "DaemonSetIsUpdating", message };
+  } else if (bare.length > 0) {
+    state = { type: "Degraded", reason: "NodesNotTolerated", message: gapMessage };
   }
   const pausedCondition = {
     type: "MachineConfigPoolPaused",

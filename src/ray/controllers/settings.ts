@@ -22,7 +22,12 @@ export const raySettings = section({
   }),
   mTLSEnabled: looseBoolean().default(true),
   rayDashboardOAuthEnabled: looseBoolean().default(false),
-  oauthProxyImage: z.string().min(1).default("registry.redhat.io/openshift4/ose-oauth-proxy:latest"),
+  oauthProxyImage: z
+    .string()
+    .min(1)
+    .default(
+      "registry.redhat.io/openshift4/ose-oauth-proxy@sha256:1ea6a01bf3e63cdcf125c6064cbd4a4a270deaf0f157b3eabb78f60556840366",
+    ),
   networkPolicies: looseBoolean().default(true),
   /** Where KubeRay may run. Only from there does it reach a dashboard that has no token. */
   kuberayNamespaces: z

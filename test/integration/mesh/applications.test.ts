@@ -1,10 +1,11 @@
 import { describe, expect, it } from "vitest";
-import { ConfigMaps, Namespaces, Secrets, secretValue } from "../../../src/api/core.js";
+import { ConfigMaps, Namespaces, PersistentVolumeClaims, Secrets, secretValue } from "../../../src/api/core.js";
 import { CustomResourceDefinitions } from "../../../src/api/crd.js";
 import { INSTANCE_ANNOTATION, KfDefs } from "../../../src/api/kfdef.js";
 import { OAuthClients } from "../../../src/api/openshift-login.js";
 import { allow, ClusterRoles, RoleBindings, Roles } from "../../../src/api/rbac.js";
 import { Routes } from "../../../src/api/route.js";
+import { Deployments } from "../../../src/api/workloads.js";
 import { defineKind, manifest } from "../../../src/kube/kind.js";
 import { accessObjects } from "../../../src/operator/install/access.js";
 import { parseSettings } from "../../../src/operator/settings.js";
@@ -135,6 +136,47 @@ describe.concurrent("a KfDef", () => {
       false,
     ]);
     await expect.poll(t.events, SLOW).toContain("KfDefDeletionSuccessful");
+  });
+
+  it.for(["pruned", "deleted"])("keeps data, and all that it did not make, when %s", async (how, context) => {
+    const { expect } = context;
+    const t = await kfDefTenant(box, context);
+    const spec = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } };
+    const claim = (name) => manifest(PersistentVolumeClaims, { metadata: t.ref(name), spec });
+    await box.admin.create(PersistentVolumeClaims, claim("before"));
+    await box.admin.create(ConfigMaps, { metadata: t.ref("before") });
+    const space = manifest(Namespaces, { metadata: { name: t.mesh.namespace } });
+    const objects = [claim("before"), claim("made"), configMap("before", { a: "b" }), configMap("made"), space];
+    const { uri } = serve(
+      tarballOf({ "all/kustomization.yaml": { resources: ["all.yaml"] }, "all/all.yaml": objects }),
+    );
+    await t.install(specOf(uri, ["all"]));
+    await box.admin.create(Secrets, { metadata: t.inMesh("a-users") });
+
+    await (how === "pruned" ? t.install(specOf(uri, [])) : t.remove());
+    const kept = [
+      ...(await box.admin.list(PersistentVolumeClaims, t)),
+      await box.admin.get(ConfigMaps, t.ref("before")),
+      await box.admin.get(Namespaces, space),
+    ];
+    const marks = kept.map(({ metadata }) => metadata.deletionTimestamp ?? metadata.annotations[INSTANCE_ANNOTATION]);
+    expect(marks).toEqual([undefined, undefined, undefined, undefined]);
+    expect(await box.admin.find(ConfigMaps, t.ref("made"))).toBeUndefined();
+    await expect.poll(t.events, SLOW).toContain("ObjectKept");
+  });
+
+  it("is Available only while its pods are ready", async (context) => {
+    const t = await kfDefTenant(box, context);
+    const specWith = (state) => {
+      const metadata = { labels: { app: "web" }, annotations: { "sandbox.slipway.dev/state": state } };
+      const template = { metadata, spec: { containers: [{ name: "web", image: "web" }] } };
+      const spec = { selector: { matchLabels: metadata.labels }, template };
+      const deployment = manifest(Deployments, { metadata: { name: "web" }, spec });
+      return specOf(serve(tarballOf(application("web", [deployment]))).uri, ["web"]);
+    };
+    await t.submit(specWith("unready"));
+    await t.reaches("Pending", "WaitingForPods", /^application web: Deployment .*web has 0 of 1 pods ready/);
+    await t.install(specWith("running"));
   });
 
   it("cleans up outside its namespace when that is deleted", async (context) => {
@@ -275,6 +317,20 @@ describe.concurrent("a KfDef", () => {
     ]);
     expect(await dataOf(t.ref("params"))).toEqual({ size: "small" });
   });
+});
+
+it("keeps to the content that it first fetched through a restart, until its spec changes", async (context) => {
+  const t = await kfDefTenant(box, context);
+  const repo = serve(tarballOf(application("web", [configMap("web", { colour: "red" }), configMap("extra")])));
+  await t.install(specOf(repo.uri, ["web"]));
+  repo.reply = tarballOf(application("web", [configMap("web", { colour: "blue" })]));
+  await box.operator.restart();
+  await t.reaches("Degraded", "RepoFetchFailed", /at the first fetch.* change spec.version/);
+  expect(await dataOf(t.ref("web"))).toEqual({ colour: "red" });
+  await box.admin.get(ConfigMaps, t.ref("extra"));
+
+  await t.install({ ...specOf(repo.uri, ["web"]), version: "2" });
+  expect(await dataOf(t.ref("web"))).toEqual({ colour: "blue" });
 });
 
 it("is off by default, and gives its wide rights to its own account alone", async () => {

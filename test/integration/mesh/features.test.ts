@@ -69,7 +69,11 @@ describe.concurrent("the mesh plugin on Service Mesh 2", () => {
     await t.install(dashboard(t.plugin({ installationMode: "pre-installed" })));
     expect((await box.admin.get(ServiceMeshControlPlanes, t.mesh)).metadata.uid).toBe(metadata.uid);
 
+    await box.admin.create(ConfigMaps, { metadata: t.inMesh("theirs") });
     await t.remove();
+    expect((await box.admin.get(Namespaces, { name: t.mesh.namespace })).metadata).toSatisfy(
+      ({ deletionTimestamp, ownerReferences }) => !deletionTimestamp && !ownerReferences,
+    );
     expect(await t.features()).toEqual([]);
     expect(await box.admin.find(ServiceMeshControlPlanes, t.mesh)).toBeUndefined();
     expect(await box.admin.find(OAuthClients, { name: `${t.namespace}-oauth2-client` })).toBeUndefined();
@@ -122,7 +126,6 @@ describe.concurrent("the mesh plugin on Service Mesh 2", () => {
             {
               operation: {
                 hosts: [host, `${host}:*`],
-                notPaths: ["/auth/*", "/metrics/*", "/modelmesh/*", "/vmodel-route/*"],
               },
             },
           ],
@@ -135,6 +138,7 @@ describe.concurrent("the mesh plugin on Service Mesh 2", () => {
     );
     expect(configPatches[1].patch.value.typed_config.config.pass_through_matcher.map(({ name }) => name)).toEqual([
       ":authority",
+      "authorization",
       ":path",
       ":path",
     ]);
@@ -183,8 +187,11 @@ describe.concurrent("the mesh plugin on Service Mesh 2", () => {
       AUTHORINO_LABEL: "authorino/topic=odh",
       AUTH_AUDIENCE: "one,two",
     });
-    const { authentication } = await specAt(AuthConfigs, t.ref("odh-dashboard-protection"));
+    const { authentication, authorization } = await specAt(AuthConfigs, t.ref("odh-dashboard-protection"));
     expect(Object.values(authentication)).toMatchObject([{ kubernetesTokenReview: { audiences: ["one", "two"] } }]);
+    expect(Object.values(authorization)).toMatchObject([
+      { kubernetesSubjectAccessReview: { authorizationGroups: { selector: "auth.identity.user.groups" } } },
+    ]);
   });
 
   it("shares a control plane with others' entries, but not with a second plugin", async (context) => {
@@ -279,7 +286,10 @@ it("runs the example, writes nothing at rest or after a restart, and keeps the l
   await box.admin.delete(Deployments, t.ref("odh-dashboard"));
   await expect.poll(() => box.admin.find(Deployments, t.ref("odh-dashboard")), SLOW).toBeDefined();
   await t.available();
-  expect(await counted(/^rest_client_requests_total\{.*method="(?:PATCH|DELETE)".*\} (\d+)/gm)).toBe(1);
+  // Only the KfDef's status is written beside it, while the new pod starts.
+  expect(await counted(/^rest_client_requests_total\{code="201",method="PATCH".*\} (\d+)/gm)).toBe(1);
+  expect(await counted(/^rest_client_requests_total\{.*method="DELETE".*\} (\d+)/gm)).toBe(0);
+  expect(await box.admin.get(Secrets, tokens)).toEqual(tokens);
   expect(await box.admin.get(OAuthClients, client)).toEqual(client);
   expect(box.operator.log()).not.toContain(client.secret);
 

@@ -1,7 +1,11 @@
 import { describe, it } from "vitest";
-import { PersistentVolumeClaims, Secrets, secretValue } from "../../../src/api/core.js";
+import { ConfigMaps, PersistentVolumeClaims, Secrets, secretData, secretValue } from "../../../src/api/core.js";
 import { InferenceServices, ServingRuntimes } from "../../../src/api/kserve.js";
+import { Accounts } from "../../../src/api/nim.js";
+import { allow, RoleBindings, Roles } from "../../../src/api/rbac.js";
+import { Templates } from "../../../src/api/template.js";
 import { connect } from "../../../src/index.js";
+import { keyInPullSecret } from "../../../src/nim/pull-secret.js";
 import { parseDocuments } from "../../../src/support/documents.js";
 import { useSandbox } from "../../support/sandbox.js";
 import { MODELS, NIM, nimTenant } from "./fixtures.js";
@@ -60,7 +64,11 @@ describe.concurrent("a user with one namespace", () => {
     });
 
     expect((await t.cli(["nim", "undeploy", name])).stdout).toBe(
-      `InferenceService/${name} deleted\nPersistentVolumeClaim/nim-pvc-${name} deleted\nServingRuntime/${name} deleted\n`,
+      `InferenceService/${name} deleted\nServingRuntime/${name} deleted\n`,
+    );
+    expect(await names(PersistentVolumeClaims, t)).toEqual([`nim-pvc-${name}`]);
+    expect((await t.cli(["nim", "undeploy", name, "--delete-cache"])).stdout).toBe(
+      `PersistentVolumeClaim/nim-pvc-${name} deleted\n`,
     );
     expect([await t.nim.undeploy(name), await names(Secrets, t)]).toEqual([[], ["key", "nim-pull"]]);
   });
@@ -86,14 +94,14 @@ describe.concurrent("a user with one namespace", () => {
     });
   });
 
-  it("learns why a model does not start, and can keep its cache", async (context) => {
+  it("learns why a model does not start, and keeps its cache", async (context) => {
     const { expect } = context;
     const t = await withAccount(context);
     sandbox.serving.failing.set("oom", "CUDA out of memory");
     await t.nim.deploy({ model: LLAMA, name: "oom" });
     await expect(t.nim.waitUntilReady("oom")).rejects.toThrow("oom failed to start: CUDA out of memory");
     await expect(t.nim.deploy({ model: LLAMA, name: "oom" })).rejects.toThrow("already exists");
-    await t.nim.undeploy("oom", { keepCache: true });
+    await t.nim.undeploy("oom");
     const again = await t.nim.deploy({ model: LLAMA, name: "oom" });
     expect(again.objects.map(({ kind }) => kind)).toEqual(["ServingRuntime", "InferenceService"]);
   });
@@ -146,11 +154,59 @@ it("copies Secrets into another namespace, hides them in a dry run, and removes 
   const { nim } = await connect({ kubeconfig: sandbox.adminKubeconfig, namespace });
   for (const name of ["a", "b"]) await nim.deploy({ model: LLAMA, account, name, claim: "mine", subPath: name });
   expect(await nim.undeploy("a")).toEqual(["InferenceService/a", "ServingRuntime/a"]);
-  expect(await nim.undeploy("b")).toEqual([
+  expect(await nim.undeploy("b", { keepCache: false })).toEqual([
     "InferenceService/b",
     "Secret/ngc-secret",
     "Secret/nvidia-nim-secrets",
     "ServingRuntime/b",
   ]);
   expect(await names(PersistentVolumeClaims, project)).toEqual(["mine"]);
+});
+
+it("never trusts an old Secret, and sends a new key only to the namespaces that the Account names", async (context) => {
+  const { expect } = context;
+  const [t, project, reader] = await Promise.all([
+    withAccount(context),
+    sandbox.tenant(context),
+    sandbox.tenant(context),
+  ]);
+  const account = `${t.namespace}/nim`;
+  const secret = ({ namespace }, name) => sandbox.admin.get(Secrets, { name, namespace });
+  const keyIn = async (tenant, name = "nvidia-nim-secrets") => secretValue(await secret(tenant, name), "NGC_API_KEY");
+  const old = ({ namespace }, labels = {}) =>
+    sandbox.admin.create(Secrets, {
+      metadata: { name: "nvidia-nim-secrets", namespace, labels },
+      data: secretData({ NGC_API_KEY: "old" }),
+    });
+  await Promise.all([old(project), old(reader, { "slipway.dev/nim-deployed": "true" })]);
+
+  const { nim } = await connect({ kubeconfig: sandbox.adminKubeconfig, namespace: project.namespace });
+  const copy = (await nim.deploy({ model: LLAMA, account })).objects[0].metadata.name;
+  expect([await keyIn(project), await keyIn(project, copy)]).toEqual(["old", t.key]);
+
+  const rules = [Accounts, Secrets, ConfigMaps, Templates].map((kind) => allow(["get"], kind));
+  await sandbox.admin.create(Roles, { metadata: t.ref("reader"), rules });
+  await sandbox.admin.create(RoleBindings, {
+    metadata: t.ref("reader"),
+    roleRef: { apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "reader" },
+    subjects: [{ kind: "User", name: reader.user }],
+  });
+  const deployed = await reader.cli(["nim", "deploy", LLAMA, "--account", account]);
+  expect([deployed.stderr, await keyIn(reader)]).toEqual([expect.stringContaining("nim-shared-with"), t.key]);
+
+  const rotated = `nvapi-next-${t.namespace}`;
+  sandbox.ngc.keys.add(rotated);
+  await t.putKey(rotated);
+  await expect.poll(async () => keyInPullSecret(await secret(project, "ngc-secret"))).toBe(rotated);
+  await t.ready();
+  expect([await keyIn(project, copy), await keyIn(project), await keyIn(reader)]).toEqual([rotated, "old", t.key]);
+
+  // Whoever may edit the Account, but may not read its key, cannot send that key elsewhere.
+  await sandbox.admin.patch(Roles, t.ref("reader"), { rules: [allow(["patch"], Accounts)] });
+  const annotations = { "slipway.dev/nim-shared-with": reader.namespace };
+  await expect
+    .poll(() =>
+      reader.client.patch(Accounts, t.ref("nim"), { metadata: { annotations } }, { dryRun: true }).catch(String),
+    )
+    .toContain("may not read the Secret");
 });

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { CoreEvents } from "../../../src/api/core.js";
+import { CoreEvents, Nodes } from "../../../src/api/core.js";
 import { KubeletConfigs, MachineConfigPools, MachineConfigs } from "../../../src/api/machine-config.js";
 import { NumaResourcesOperators } from "../../../src/api/numa.js";
 import { DaemonSets } from "../../../src/api/workloads.js";
@@ -93,6 +93,23 @@ it("lists only ready DaemonSets, and no node group, while one is not", async () 
     "Progressing: DaemonSetIsUpdating",
     undefined,
   ]);
+});
+
+it("is Degraded while taints keep the exporter off all of a pool's nodes", async ({ onTestFinished }) => {
+  const taints = [{ key: "reserved", effect: "NoSchedule" }];
+  const node = await box.admin.create(Nodes, {
+    metadata: { name: "tainted", labels: { set: "apart" } },
+    spec: { taints },
+  });
+  onTestFinished(async () => void (await box.admin.delete(Nodes, node)));
+  await numa.addPool("apart", { nodeSelector: { matchLabels: { set: "apart" } } });
+  await numa.set(groups("apart"));
+  await expect.poll(numa.state).toBe("Degraded: NodesNotTolerated");
+  expect(JSON.stringify(await numa.status())).toContain("no exporter on 1 of 1 nodes");
+
+  const usual = ["nvidia.com/gpu", "slipway.dev/owner"].map((key) => ({ key, value: "x", effect: "NoSchedule" }));
+  await box.admin.patch(Nodes, node, { spec: { taints: usual } });
+  await expect.poll(async () => (await numa.daemonSet("apart")).status.desiredNumberScheduled).toBe(1);
 });
 
 it("names a node that two pools share", async () => {

@@ -1,0 +1,6 @@
+import { expect, it } from "vitest";
+import { raySettings } from "./settings.js";
+
+it("pins the OAuth proxy's image by digest", () => {
+  expect(raySettings.parse({}).oauthProxyImage).toMatch(/@sha256:[0-9a-f]{64}$/);
+});
