@@ -22,7 +22,8 @@ export async function startJobsApi(token?: string) {
   const hasEnded = (job: FakeJob) => !["PENDING", "RUNNING"].includes(job.status);
   const refusal = ({ headers, method }: IncomingMessage) => {
     if (controls.down) return 503;
-    if (token && headers.authorization !== `Bearer ${token}`) return headers.authorization ? 403 : 401;
+    const shown = headers.authorization ?? headers["x-ray-authorization"];
+    if (token && shown !== `Bearer ${token}`) return shown ? 403 : 401;
     const browser = Object.keys(headers).some((name) => /^(sec-fetch-|origin$|referer$)/.test(name));
     return method !== "GET" && (browser || headers["user-agent"]?.startsWith("Mozilla")) ? 405 : undefined;
   };

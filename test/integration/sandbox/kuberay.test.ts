@@ -14,6 +14,7 @@ describe("the KubeRay stand-in", () => {
     const cluster = await box.admin.create(RayClusters, {
       metadata: { name: "real", namespace },
       spec: {
+        rayVersion: "2.54.0",
         authOptions: { mode: "token" },
         headGroupSpec: { template, rayStartParams: { "num-cpus": "0" } },
         workerGroupSpecs: [{ groupName: "gpu", replicas: 1, template, rayStartParams: { "num-gpus": "1" } }],

@@ -1,32 +1,40 @@
 // What a kubelet gives a container: its variables and its volumes, here in a directory of the host.
-import { execFile } from "node:child_process";
 import { mkdir, realpath, writeFile } from "node:fs/promises";
 import { delimiter, dirname, join } from "node:path";
-import { promisify } from "node:util";
 import { ConfigMaps, Secrets, secretValue } from "../../../api/core.js";
 import type { Container, PodSpec } from "../../../api/pod.js";
 import type { KubeClient } from "../../../kube/client.js";
-import type { StringMap } from "../../../kube/objects.js";
+import type { ObjectRef, StringMap } from "../../../kube/objects.js";
+import { unlessAborted } from "../../../support/async.js";
 import { SlipwayError } from "../../../support/errors.js";
+import { logFileOf } from "../../control-plane/server.js";
 import { LOOPBACK } from "../../ports.js";
+import { Child } from "../../process.js";
 
 export interface HostedPod {
   readonly client: KubeClient;
   readonly namespace: string | undefined;
   readonly spec: PodSpec;
   readonly directory: string;
+  readonly logFile: string;
+  /** The loopback address to use for each of these addresses in the cluster. */
+  readonly addresses?: StringMap;
+}
+
+export function podLogFile(sandboxDirectory: string, { namespace, name }: ObjectRef): string {
+  return logFileOf(sandboxDirectory, `ray.${namespace}.${name}`);
 }
 
 export interface Prepared {
   readonly env: StringMap;
-  /** Turns the container's mount paths in a text into the host's. */
+  /** Turns the container's mount paths and addresses in a text into the host's. */
   relocate(text: string): string;
 }
 
 /** As on a kubelet, it fails while a Secret or ConfigMap that is not optional is missing. */
 export async function prepareContainer(pod: HostedPod, container: Container | undefined): Promise<Prepared> {
   const { client, namespace, spec, directory } = pod;
-  const moves: Array<[from: string, to: string]> = [];
+  const moves: Array<[from: string, to: string]> = Object.entries(pod.addresses ?? {});
   for (const { name, mountPath } of container?.volumeMounts ?? []) {
     const { secret, emptyDir } = spec.volumes?.find((volume) => volume.name === name) ?? {};
     if (!secret && !emptyDir) continue;
@@ -43,7 +51,8 @@ export async function prepareContainer(pod: HostedPod, container: Container | un
   for (const { name, value, valueFrom } of container?.env ?? []) {
     const reference = valueFrom?.secretKeyRef ?? valueFrom?.configMapKeyRef;
     const source = { name: reference?.name ?? "", namespace };
-    const literal = valueFrom?.fieldRef?.fieldPath === "status.podIP" ? LOOPBACK : value && relocate(value);
+    const literal =
+      valueFrom?.fieldRef?.fieldPath === "status.podIP" ? LOOPBACK : value && relocate(expand(value, env));
     const found = !reference
       ? literal
       : valueFrom?.secretKeyRef
@@ -55,21 +64,22 @@ export async function prepareContainer(pod: HostedPod, container: Container | un
   return { env, relocate };
 }
 
+/** Runs a container's command to its end, with the programs beside `ray` standing in for the image's. */
 export async function runContainer(ray: string, pod: HostedPod, container: Container): Promise<void> {
   const { env, relocate } = await prepareContainer(pod, container);
-  await runToEnd({ ray, pod, env }, [...(container.command ?? []), ...(container.args ?? [])].map(relocate));
+  const words = [...(container.command ?? []), ...(container.args ?? [])];
+  const [command = "", ...args] = words.map((word) => relocate(expand(word, env)));
+  const { directory, logFile, client } = pod;
+  const PATH = [dirname(await realpath(ray)), process.env.PATH].join(delimiter);
+  const whole = { ...env, PATH, HOME: directory, RAY_USAGE_STATS_ENABLED: "0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER: "0" };
+  const child = new Child({ name: container.name, command, args, cwd: directory, logFile, env: whole });
+  const { code } = await unlessAborted(child.exited, client.signal).finally(() => child.kill());
+  if (code !== 0) throw child.failure();
 }
 
-/** Runs a command to its end, with the programs beside `ray` standing in for the image's. */
-export async function runToEnd(
-  { ray, pod, env }: { ray: string; pod: HostedPod; env: StringMap },
-  [command = "", ...args]: readonly string[],
-): Promise<void> {
-  const PATH = [dirname(await realpath(ray)), process.env.PATH].join(delimiter);
-  const { directory, client } = pod;
-  await promisify(execFile)(command, args, {
-    cwd: directory,
-    env: { ...env, PATH, HOME: directory },
-    signal: client.signal,
-  });
+/** A kubelet turns `$(NAME)` into that variable's value, and `$$` into `$`. */
+function expand(text: string, env: StringMap): string {
+  return text.replace(/\$\$|\$\(([^)]*)\)/g, (whole, name?: string) =>
+    name === undefined ? "$" : (env[name] ?? whole),
+  );
 }

@@ -14,11 +14,16 @@ export interface WorkerGroupSpec extends GroupSpec {
   replicas?: number;
   minReplicas?: number;
   maxReplicas?: number;
+  numOfHosts?: number;
+  suspend?: boolean;
+  scaleStrategy?: { workersToDelete?: string[] };
 }
 
 export interface RayCluster extends KubeObject {
   spec: {
     suspend?: boolean;
+    rayVersion?: string;
+    enableInTreeAutoscaling?: boolean;
     authOptions?: { mode?: string; secretName?: string };
     headGroupSpec: GroupSpec & { headService?: { metadata?: { name?: string } } };
     workerGroupSpecs?: WorkerGroupSpec[];
@@ -34,11 +39,23 @@ export interface RayJob extends KubeObject {
     rayClusterSpec?: RayCluster["spec"];
     submitterPodTemplate?: PodTemplate;
     shutdownAfterJobFinishes?: boolean;
+    activeDeadlineSeconds?: number;
     ttlSecondsAfterFinished?: number;
     suspend?: boolean;
   };
   status?: Partial<
-    Record<"jobDeploymentStatus" | "jobStatus" | "jobId" | "rayClusterName" | "message" | "endTime", string>
+    Record<
+      | "jobDeploymentStatus"
+      | "jobStatus"
+      | "jobId"
+      | "rayClusterName"
+      | "dashboardURL"
+      | "reason"
+      | "message"
+      | "startTime"
+      | "endTime",
+      string
+    >
   >;
 }
 
@@ -48,5 +65,6 @@ export const RayClusters = defineKind<RayCluster>("ray.io/v1", "RayCluster", "ra
 export const CLUSTER_LABEL = "ray.io/cluster";
 export const NODE_TYPE_LABEL = "ray.io/node-type";
 export const GROUP_LABEL = "ray.io/group";
+export const ORIGIN_LABELS = { name: "ray.io/originated-from-cr-name", kind: "ray.io/originated-from-crd" };
 export const HEAD_GROUP = "headgroup";
 export const RAY_PORTS = { gcs: 6379, dashboard: 8265, client: 10001 };

@@ -5,13 +5,12 @@ import { controllerOf, keyOf, type Stored, type StringMap } from "../../../kube/
 import { parseQuantity } from "../../../kube/quantity.js";
 import type { Context } from "../../../runtime/index.js";
 import { pause, unlessAborted } from "../../../support/async.js";
-import { logFileOf } from "../../control-plane/server.js";
 import { removeAfterOurDeath } from "../../process.js";
 import type { PodRuntime } from "../kubelets.js";
 import type { PodNetwork } from "../pod-network.js";
 import type { PodState } from "../pod-status.js";
 import type { StandInEnvironment } from "../stand-in.js";
-import { prepareContainer, runContainer } from "./container.js";
+import { podLogFile, prepareContainer, runContainer } from "./container.js";
 import { GROUP_LABEL, NODE_TYPE_LABEL, RAY_PORTS, RayClusters } from "./kinds.js";
 import { groupsOf } from "./objects.js";
 import { type RayNode, startRayNode } from "./ray-node.js";
@@ -86,18 +85,19 @@ export class RayRuntime implements PodRuntime {
     const { plane } = this.#environment;
     const { pod, stopping } = entry;
     const { signal } = stopping;
-    const { name, namespace, labels } = pod.metadata;
+    const { namespace, labels } = pod.metadata;
     const client = plane.admin.with({ signal });
     const cluster = await client.get(RayClusters, { name: controllerOf(pod)?.name ?? "", namespace });
     const params = groupsOf(cluster).find((group) => group.name === labels?.[GROUP_LABEL])?.rayStartParams;
     const [container] = pod.spec.containers;
     const joins = isHead(pod) ? undefined : await this.#headPort(pod, signal);
 
-    const hosted = { client, namespace, spec: pod.spec, directory };
+    const logFile = podLogFile(plane.directory, pod.metadata);
+    const hosted = { client, namespace, spec: pod.spec, directory, logFile };
     const certStep = pod.spec.initContainers?.find((init) => init.name === CERT_STEP);
     if (certStep) await runContainer(this.#program, hosted, certStep);
-    const { env } = await prepareContainer(hosted, container);
-    const logFile = logFileOf(plane.directory, `ray.${namespace}.${name}`);
+    // KubeRay names the head's port in the cluster there, and here it has another.
+    const { RAY_ADDRESS: _, ...env } = (await prepareContainer(hosted, container)).env;
     const resources = resourcesOf(container, params);
     const node = await startRayNode({ program: this.#program, directory, logFile, env, resources, joins });
     entry.node = node;
