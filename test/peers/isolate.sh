@@ -13,4 +13,4 @@ done
 # There is no network inside.
 node dist/slipway.js sandbox fetch etcd kube-apiserver kubectl kustomize ray >/dev/null
 [ "$(id -u)" = 0 ] || as_root=--map-root-user
-exec unshare --net ${as_root:-} sh -c 'ip link set lo up && exec "$@"' isolated "$@"
+SLIPWAY_LOOPBACK_ONLY=1 exec unshare --net ${as_root:-} sh -c 'ip link set lo up && exec "$@"' isolated "$@"

@@ -31,6 +31,7 @@ export interface UseSandboxOptions extends OperatorChoice, Pick<SandboxOptions, 
 
 export interface TestSandbox extends Omit<ControlPlane, "stop">, TestCluster, StandIns {
   readonly sandbox: Sandbox;
+  readonly peers: readonly Peer[];
   /** The main operator process: `stop`, `kill`, `start`, `restart`, `log`, `metrics`. */
   readonly operator: OperatorProcess;
   /** Restarts the operator with other parts or settings. */
@@ -44,7 +45,15 @@ export interface TestSandbox extends Omit<ControlPlane, "stop">, TestCluster, St
 const TEST_SETTINGS = { leaderElection: { leaseDuration: "8s", renewDeadline: "7s", retryPeriod: "1s" } };
 
 // The real CRDs do not cover these, so they stay loose in a conformance run.
-const WITHOUT_REAL_CRD = ["oauthclients.oauth.openshift.io", "ingresses.config.openshift.io"];
+const WITHOUT_REAL_CRD = [
+  "oauthclients.oauth.openshift.io",
+  "ingresses.config.openshift.io",
+  "machinehealthchecks.cluster.x-k8s.io",
+  "awsmachines.infrastructure.cluster.x-k8s.io",
+  "awsmachinetemplates.infrastructure.cluster.x-k8s.io",
+  "kubeadmconfigs.bootstrap.cluster.x-k8s.io",
+  "kubeadmconfigtemplates.bootstrap.cluster.x-k8s.io",
+];
 
 // Workers keep their modules from file to file. These end with the worker.
 const shared = new Map<string, Promise<Sandbox>>();
@@ -61,6 +70,7 @@ export function useSandbox(options: UseSandboxOptions = {}): TestSandbox {
   const deploy = ({ parts, settings }: OperatorChoice) =>
     sandbox.operator.deploy({ parts, settings: { ...TEST_SETTINGS, ...settings } });
   const handle = {
+    peers,
     deploy,
     addReplica: () => sandbox.operator.addReplica(),
     get operator() {

@@ -64,5 +64,7 @@ export function controllerManagerFlags(kubeconfig: string, directory: string): F
     "flex-volume-plugin-dir": directory,
     // Lets the kubelet stand-ins renew their leases rarely.
     "node-monitor-grace-period": "5m",
+    // A new Node that is seen before it is Ready keeps a taint until the next look.
+    "node-monitor-period": "250ms",
   };
 }

@@ -1,31 +1,53 @@
-import {
-  type ClusterMachine,
-  ClusterMachines,
-  type MachineDeployment,
-  MachineDeployments,
-} from "../../api/cluster-api.js";
 import { Namespaces, Nodes } from "../../api/core.js";
 import type { KubeClient } from "../../kube/client.js";
-import { controllerReference, isDeleting, type Stored } from "../../kube/objects.js";
-import { matchesSelector } from "../../kube/selector.js";
-import { type Controller, defineController, type ObjectContext, TerminalError } from "../../runtime/index.js";
-import { valueAt } from "../../support/json.js";
+import { controllerOf, type Stored } from "../../kube/objects.js";
+import { type Controller, defineController, type ObjectContext, watch } from "../../runtime/index.js";
 import { looseCrd } from "../crds.js";
+import { clusterApiCore } from "./cluster-api-core.js";
+import {
+  type AwsMachine,
+  AwsMachines,
+  AwsMachineTemplates,
+  CLUSTER_NAME_LABEL,
+  type CoreDeployment,
+  CoreDeployments,
+  CoreMachines,
+  DEPLOYMENT_NAME_LABEL,
+  KubeadmConfigs,
+  KubeadmConfigTemplates,
+  MachineHealthChecks,
+  providerCrd,
+  referenceTo,
+  UNINITIALIZED,
+} from "./cluster-api-kinds.js";
+import { REGION } from "./cluster-config.js";
 import type { Kubelets } from "./kubelets.js";
-import { INSTANCE_TYPES, type InstanceSize } from "./machine-sets.js";
+import { type Instance, type InstanceSize, PROVIDERS } from "./machine-providers.js";
+import { DEFAULT_TYPES, INSTANCE_TYPES } from "./machine-sets.js";
+import { GPU } from "./node-agents.js";
+import { cloudLabels, WORKER_LABEL } from "./node-shape.js";
 import type { StandIn, StandInEnvironment } from "./stand-in.js";
 
 export const CLUSTER_API_NAMESPACE = "sandbox-machines";
-const CLUSTER = "sandbox";
-const DEPLOYMENT_NAME = "cluster.x-k8s.io/deployment-name";
+export const CLUSTER_NAME = "sandbox";
+const USER_DATA = "worker-user-data";
+
+export interface DeploymentOptions extends Partial<Omit<Instance, "type">> {
+  /** `secret` names ready-made user data, so there is no bootstrap template to copy. Default `kubeadm`. */
+  readonly bootstrap?: "kubeadm" | "secret";
+}
 
 /**
- * Stands in for Cluster API and its provider, without the MachineSet in between. Like the real one, it passes no label
- * to a Node and never calls a Machine failed. Only `--platform kubernetes` starts with MachineDeployments.
+ * Stands in for Cluster API's AWS and kubeadm providers and the cloud behind them, and for its core controllers unless
+ * they are left out. Only `--platform kubernetes` starts with MachineDeployments.
  */
 export class ClusterApi implements StandIn {
-  readonly crds = [looseCrd(ClusterMachines), looseCrd(MachineDeployments, { scale: true })];
-  /** By the name of the infrastructure template, which is the instance type. */
+  readonly crds = [
+    looseCrd(CoreMachines),
+    looseCrd(CoreDeployments, { scale: true }),
+    looseCrd(MachineHealthChecks),
+    ...[AwsMachines, AwsMachineTemplates, KubeadmConfigs, KubeadmConfigTemplates].map(providerCrd),
+  ];
   readonly #sizes = new Map(Object.entries(INSTANCE_TYPES));
   readonly #soldOut = new Set<string>();
   readonly #environment: StandInEnvironment;
@@ -36,10 +58,10 @@ export class ClusterApi implements StandIn {
     this.#kubelets = kubelets;
   }
 
-  /** Machines of this type stay in `Provisioning` while it is sold out. */
-  setSoldOut(type: string, soldOut: boolean): void {
-    if (soldOut) this.#soldOut.add(type);
-    else this.#soldOut.delete(type);
+  /** Machines of this `TYPE`, `TYPE/ZONE` or `TYPE/spot` stay in `Provisioning` while it is sold out. */
+  setSoldOut(target: string, soldOut: boolean): void {
+    if (soldOut) this.#soldOut.add(target);
+    else this.#soldOut.delete(target);
     this.#environment.resync();
   }
 
@@ -47,107 +69,118 @@ export class ClusterApi implements StandIn {
     this.#soldOut.clear();
   }
 
-  /** Adds a deployment at zero replicas, offered to Slipway. `management` is the cluster that holds it. */
+  /**
+   * Adds a deployment at zero replicas, offered to Slipway, and its templates under the same name. `management` is the
+   * cluster that holds them.
+   */
   async addDeployment(
     name: string,
     type: string,
     size: InstanceSize,
     management: KubeClient = this.#environment.plane.admin,
-  ): Promise<Stored<MachineDeployment>> {
+    { zone = PROVIDERS.aws.defaultZone, spot, diskGiB = 120, bootstrap = "kubeadm" }: DeploymentOptions = {},
+  ): Promise<Stored<CoreDeployment>> {
     this.#sizes.set(type, size);
-    await management.apply(Namespaces, { metadata: { name: CLUSTER_API_NAMESPACE } });
-    const matchLabels = { "cluster.x-k8s.io/cluster-name": CLUSTER, [DEPLOYMENT_NAME]: name };
-    const annotations = {
-      "capacity.cluster-autoscaler.kubernetes.io/cpu": String(size.cpu),
-      "capacity.cluster-autoscaler.kubernetes.io/memory": `${size.memoryMb}Mi`,
-      "capacity.cluster-autoscaler.kubernetes.io/gpu-count": String(size.gpus),
-    };
+    const metadata = { name, namespace: CLUSTER_API_NAMESPACE };
+    await management.apply(Namespaces, { metadata: { name: metadata.namespace } });
+    const instance = { instanceType: type, rootVolume: { size: diskGiB }, spotMarketOptions: spot ? {} : undefined };
+    await management.apply(AwsMachineTemplates, { metadata, spec: { template: { spec: instance } } });
+    // The AWS provider reports no GPUs here.
+    const capacity = { cpu: String(size.cpu), memory: `${size.memoryMb}Mi` };
+    await management.patch(AwsMachineTemplates, metadata, { status: { capacity } }, { subresource: "status" });
+    if (bootstrap === "kubeadm") {
+      const config = { joinConfiguration: { nodeRegistration: {} } };
+      await management.apply(KubeadmConfigTemplates, { metadata, spec: { template: { spec: config } } });
+    }
+
+    const hints = { ...capacity, ...(size.gpus > 0 && { "gpu-count": String(size.gpus), "gpu-type": GPU }) };
+    const annotations = Object.fromEntries(
+      Object.entries(hints).map(([key, value]) => [`capacity.cluster-autoscaler.kubernetes.io/${key}`, value]),
+    );
+    const matchLabels = { [CLUSTER_NAME_LABEL]: CLUSTER_NAME, [DEPLOYMENT_NAME_LABEL]: name };
     const spec = {
-      clusterName: CLUSTER,
-      bootstrap: { dataSecretName: "worker-user-data" },
-      infrastructureRef: { apiGroup: "infrastructure.cluster.x-k8s.io", kind: "AWSMachineTemplate", name: type },
+      clusterName: CLUSTER_NAME,
+      failureDomain: zone,
+      bootstrap:
+        bootstrap === "kubeadm"
+          ? { configRef: referenceTo(KubeadmConfigTemplates, name) }
+          : { dataSecretName: USER_DATA },
+      infrastructureRef: referenceTo(AwsMachineTemplates, name),
     };
-    return management.create(MachineDeployments, {
-      metadata: { name, namespace: CLUSTER_API_NAMESPACE, labels: { "slipway.dev/instance-type": type }, annotations },
+    const labels = { "slipway.dev/instance-type": type, [CLUSTER_NAME_LABEL]: CLUSTER_NAME };
+    return management.create(CoreDeployments, {
+      metadata: { ...metadata, labels, annotations },
       spec: {
-        clusterName: CLUSTER,
+        clusterName: CLUSTER_NAME,
         replicas: 0,
         selector: { matchLabels },
-        template: { metadata: { labels: matchLabels }, spec },
+        template: { metadata: { labels: { ...matchLabels, [WORKER_LABEL]: "" } }, spec },
       },
     });
   }
 
   async start(): Promise<void> {
     if (this.#environment.platform !== "kubernetes") return;
-    for (const type of ["m5.xlarge", "g4dn.xlarge", "p4d.24xlarge"]) {
+    for (const type of DEFAULT_TYPES) {
       await this.addDeployment(`sandbox-${type.replace(".", "-")}`, type, INSTANCE_TYPES[type] as InstanceSize);
     }
   }
 
   /** They may run against another control plane. Nodes join the sandbox all the same. */
   controllers(): Controller[] {
-    const { admin } = this.#environment.plane;
-    if (this.#environment.without.includes("cluster-api")) return [];
+    const { plane, without } = this.#environment;
+    const status = { initialization: { dataSecretCreated: true }, dataSecretName: USER_DATA };
     return [
-      defineController(MachineDeployments, { name: "machine-deployments", owns: [ClusterMachines], reconcile: scale }),
-      defineController(ClusterMachines, {
-        name: "cluster-machines",
-        reconcile: (machine, context) => this.#provision(machine, context),
+      ...(without.includes("cluster-api") ? [] : clusterApiCore(plane.admin)),
+      defineController(KubeadmConfigs, { name: "kubeadm-configs", reconcile: (_, { report }) => report(status) }),
+      defineController(AwsMachines, {
+        name: "aws-machines",
+        reads: [CoreMachines],
+        watches: [watch(KubeadmConfigs, (config) => [config]), watch(CoreMachines, (machine) => [machine])],
+        reconcile: (instance, context) => this.#launch(instance, context),
         finalizer: {
-          name: "machine.cluster.x-k8s.io",
-          cleanup: async ({ metadata }) => void (await admin.delete(Nodes, { name: metadata.name })),
+          name: "awsmachine.infrastructure.cluster.x-k8s.io",
+          // The cloud's controller deletes the Node of an instance that is gone, drained or not.
+          cleanup: async ({ metadata }) => void (await plane.admin.delete(Nodes, { name: metadata.name })),
         },
       }),
     ];
   }
 
-  async #provision(machine: Stored<ClusterMachine>, { report }: ObjectContext<ClusterMachine>): Promise<void> {
-    if (machine.status?.nodeRef) return;
-    const { name } = machine.metadata;
-    const type = String(valueAt(machine, ["spec", "infrastructureRef", "name"]));
+  async #launch(instance: Stored<AwsMachine>, { cache, client, report }: ObjectContext<AwsMachine>): Promise<void> {
+    const { name, namespace, uid } = instance.metadata;
+    const machine = cache.get(CoreMachines, { name, namespace });
+    if (!machine || controllerOf(instance)?.kind !== CoreMachines.kind || instance.status?.initialization) return;
+    const { configRef } = machine.spec.bootstrap;
+    const config = configRef && cache.get(KubeadmConfigs, { name: configRef.name, namespace });
+    if (configRef && !config) return;
+
+    const { instanceType: type, rootVolume, spotMarketOptions } = instance.spec;
+    const zone = machine.spec.failureDomain ?? PROVIDERS.aws.defaultZone;
     const size = this.#sizes.get(type);
-    if (!size || this.#soldOut.has(type)) {
-      const message = `InsufficientInstanceCapacity: no ${type} capacity`;
-      return report({
-        phase: "Provisioning",
-        conditions: [{ type: "InfrastructureReady", status: "False", reason: "NotReady", message }],
+    const targets = [type, `${type}/${zone}`, spotMarketOptions ? `${type}/spot` : ""];
+    const types = ["Ready", "InstanceReady"];
+    if (!size || targets.some((target) => this.#soldOut.has(target))) {
+      const [reason, message] = ["InstanceProvisionFailed", `InsufficientInstanceCapacity: no ${type} capacity`];
+      return report({ conditions: types.map((one) => ({ type: one, status: "False", reason, message })) });
+    }
+    const providerID = `aws:///${zone}/i-${uid.replaceAll("-", "").slice(0, 17)}`;
+    if (!(await this.#environment.plane.admin.find(Nodes, { name }))) {
+      await this.#kubelets.join({
+        ...size,
+        name,
+        providerID,
+        profile: "kubeadm",
+        diskGiB: rootVolume?.size,
+        labels: cloudLabels(type, REGION, zone),
+        taints: config && [...(config.spec?.joinConfiguration?.nodeRegistration?.taints ?? []), UNINITIALIZED],
       });
     }
-    if (!(await this.#environment.plane.admin.find(Nodes, { name }))) {
-      await this.#kubelets.addNode({ ...size, name, labels: { "node.kubernetes.io/instance-type": type } });
-    }
+    await client.patch(AwsMachines, instance, { spec: { providerID } });
     return report({
-      phase: "Running",
-      nodeRef: { name },
-      conditions: [{ type: "InfrastructureReady", status: "True", reason: "Ready" }],
+      initialization: { provisioned: true },
+      interruptible: Boolean(spotMarketOptions),
+      conditions: types.map((one) => ({ type: one, status: "True", reason: "Ready" })),
     });
   }
-}
-
-async function scale(
-  deployment: Stored<MachineDeployment>,
-  { cache, client }: ObjectContext<MachineDeployment>,
-): Promise<void> {
-  const { replicas = 1, selector, template } = deployment.spec;
-  const { name, namespace } = deployment.metadata;
-  if (!matchesSelector(selector, template.metadata?.labels))
-    throw new TerminalError("selector must match the template's labels");
-  const machines = cache.ownedBy(deployment, ClusterMachines).filter((machine) => !isDeleting(machine));
-  for (let count = machines.length; count < replicas; count++) {
-    const labels = { ...template.metadata?.labels, [DEPLOYMENT_NAME]: name };
-    const metadata = {
-      name: "",
-      generateName: `${name}-`,
-      namespace,
-      labels,
-      ownerReferences: [controllerReference(deployment)],
-    };
-    await client.create(ClusterMachines, { metadata, spec: template.spec });
-  }
-  const rank = ({ metadata, status }: ClusterMachine): number =>
-    "cluster.x-k8s.io/delete-machine" in (metadata.annotations ?? {}) ? 0 : status?.nodeRef ? 2 : 1;
-  const victims = machines.sort((a, b) => rank(a) - rank(b) || a.metadata.name.localeCompare(b.metadata.name));
-  for (const victim of victims.slice(0, Math.max(0, machines.length - replicas)))
-    await client.delete(ClusterMachines, victim);
 }

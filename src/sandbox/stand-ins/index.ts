@@ -36,13 +36,14 @@ export function createStandIns(environment: StandInEnvironment): StandIns {
   const config = new ClusterConfig(environment);
   const kubelets = new Kubelets(environment);
   const network = new PodNetwork(environment.plane.admin);
+  const cloud = new MachineCloud(environment, kubelets);
   return {
     config,
     kubeletApi: new KubeletApi(environment, kubelets, network),
     kubelets,
-    cloud: new MachineCloud(environment, kubelets),
+    cloud,
     clusterApi: new ClusterApi(environment, kubelets),
-    ocm: new Ocm(environment, kubelets, config.clusterId),
+    ocm: new Ocm(environment, kubelets, cloud, config.clusterId),
     kueue: new Kueue(environment),
     network,
     router: new Router(environment, network),

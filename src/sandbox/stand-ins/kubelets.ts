@@ -1,41 +1,31 @@
-import { Leases } from "../../api/coordination.js";
-import { type Node, Nodes, type Taint } from "../../api/core.js";
+import { type Node, Nodes } from "../../api/core.js";
 import { hasEnded, type Pod, Pods } from "../../api/pod.js";
+import { type Condition, type ConditionStatus, findCondition } from "../../kube/conditions.js";
 import { isDeleting, keyOf, type Stored, type StringMap } from "../../kube/objects.js";
 import { matchesSelector } from "../../kube/selector.js";
-import { microTimestamp, timestamp } from "../../kube/time.js";
 import {
   bySameName,
   type Context,
   type Controller,
-  defineController,
+  index,
   type Result,
   requeueAfter,
+  type Trigger,
   view,
   writeStatus,
 } from "../../runtime/index.js";
-import { LOOPBACK } from "../ports.js";
+import { REGION } from "./cluster-config.js";
+import { GPU, installNodeAgents } from "./node-agents.js";
+import { cloudLabels, type NodeShape, nodeFor, readyCondition } from "./node-shape.js";
+import { GPUS_ANNOTATION, type NodeDelays, nodeStatusControllers, STARTING } from "./node-status.js";
 import { POD_STATES, type PodState, podStatus } from "./pod-status.js";
 import type { StandIn, StandInEnvironment } from "./stand-in.js";
+import { Stopwatches } from "./stopwatches.js";
 
 /** On a pod: one of `POD_STATES`, which it then takes. */
 export const POD_STATE_ANNOTATION = "sandbox.slipway.dev/state";
-/** On a Node: the GPUs that its device plugin will advertise. */
-const GPUS_ANNOTATION = "sandbox.slipway.dev/gpus";
-const GPU = "nvidia.com/gpu";
-const HEARTBEAT_MS = 60_000;
-
-export interface NodeShape {
-  readonly name: string;
-  /** The machine's size. Half a core and 1 GiB of it are reserved, as on OpenShift. */
-  readonly cpu: number;
-  readonly memoryMb: number;
-  readonly gpus?: number;
-  readonly labels?: StringMap | undefined;
-  readonly annotations?: StringMap | undefined;
-  readonly taints?: Taint[] | undefined;
-  readonly providerID?: string | undefined;
-}
+const NODE_DELAYS: NodeDelays = { readyMs: 200, gpusMs: 0 };
+const TERMINATION_MS = 200;
 
 export interface PodMatch {
   readonly namespace: string;
@@ -51,6 +41,16 @@ export interface PodRuntime {
 }
 
 const BoundPods = view(Pods, { fields: [{ path: "spec.nodeName", not: "" }] });
+const podsByNode = index(BoundPods, ({ spec }) => [spec.nodeName]);
+
+const whenReadinessChanges: Trigger = {
+  view: Nodes,
+  keys(before, after, cache): string[] {
+    const node = after ?? before;
+    if (!node || readinessOf(before) === readinessOf(after)) return [];
+    return cache.lookup(podsByNode, node.metadata.name).map(keyOf);
+  },
+};
 
 /** Stands in for the kubelet of every Node. It runs no container: it reports that they run. */
 export class Kubelets implements StandIn {
@@ -60,7 +60,8 @@ export class Kubelets implements StandIn {
   readonly #environment: StandInEnvironment;
   #rules: Array<{ match: PodMatch; state: PodState }> = [];
   readonly #held = new Set<PodMatch>();
-  #gpuDelayMs = 0;
+  readonly #delays = { ...NODE_DELAYS };
+  readonly #terminating = new Stopwatches();
 
   constructor(environment: StandInEnvironment) {
     this.#environment = environment;
@@ -82,86 +83,107 @@ export class Kubelets implements StandIn {
     };
   }
 
-  /** GPUs appear this long after their Node is Ready. `Infinity` holds them until the next call. */
-  delayGpus(ms: number): void {
-    this.#gpuDelayMs = ms;
+  /** New Nodes are Ready this long after they join. `Infinity` holds them until the next call. */
+  delayReady(ms: number): void {
+    this.#delays.readyMs = ms;
     this.#environment.resync();
+  }
+
+  /** GPUs appear this long after the device plugin starts. `Infinity` holds them until the next call. */
+  delayGpus(ms: number): void {
+    this.#delays.gpusMs = ms;
+    this.#environment.resync();
+  }
+
+  /** The Node stays so until the next call. If `False` it starts no pod. If `Unknown`, it ends none either. */
+  setReady(name: string, status: ConditionStatus): Promise<void> {
+    const reasons = { True: "KubeletReady", False: "KubeletNotReady", Unknown: "NodeStatusUnknown" };
+    return this.setConditions(name, [readyCondition(status, reasons[status])]);
+  }
+
+  /** Sets these conditions of a Node, and leaves its others. */
+  async setConditions(name: string, conditions: readonly Condition[]): Promise<void> {
+    const { admin } = this.#environment.plane;
+    const { status } = await admin.get(Nodes, { name });
+    const others = status?.conditions?.filter(({ type }) => !findCondition(conditions, type)) ?? [];
+    await admin.patch(
+      Nodes,
+      { name },
+      { status: { conditions: [...others, ...conditions] } },
+      { subresource: "status" },
+    );
+  }
+
+  /** Changes how many GPUs the device plugin finds on a Node that has joined with some. */
+  async setGpus(name: string, count: number): Promise<void> {
+    const annotations = { [GPUS_ANNOTATION]: String(count) };
+    await this.#environment.plane.admin.patch(Nodes, { name }, { metadata: { annotations } });
   }
 
   reset(): void {
     this.#rules = [];
     this.#held.clear();
-    this.delayGpus(0);
+    Object.assign(this.#delays, NODE_DELAYS);
+    this.#environment.resync();
   }
 
-  /** Registers a Ready Node. */
-  addNode({ name, cpu, memoryMb, gpus, labels, annotations, taints, providerID }: NodeShape): Promise<Stored<Node>> {
-    const standard = { "kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64" };
-    const common = { pods: "250", "ephemeral-storage": "100Gi" };
-    const times = { lastHeartbeatTime: timestamp(), lastTransitionTime: timestamp() };
+  /** Registers a new machine's Node. It is not Ready at first, and has no GPUs until the device plugin runs there. */
+  join(shape: NodeShape): Promise<Stored<Node>> {
+    const annotations = { ...shape.annotations, ...(shape.gpus && { [GPUS_ANNOTATION]: String(shape.gpus) }) };
+    const node = nodeFor({ ...shape, annotations }, this.apiPort);
+    const status = { ...node.status, conditions: [readyCondition("False", STARTING)] };
+    return this.#environment.plane.admin.create(Nodes, { ...node, status });
+  }
+
+  /** Registers a Node that stands for one which was set up long ago: Ready, and with its GPUs. */
+  addNode(shape: NodeShape): Promise<Stored<Node>> {
+    const { status, ...node } = nodeFor(shape, this.apiPort);
+    const devices = shape.gpus ? { [GPU]: String(shape.gpus) } : undefined;
     return this.#environment.plane.admin.create(Nodes, {
-      metadata: {
-        name,
-        labels: { ...standard, "node-role.kubernetes.io/worker": "", ...labels },
-        annotations: { ...annotations, [GPUS_ANNOTATION]: String(gpus ?? 0) },
-      },
-      spec: { taints, providerID },
+      ...node,
       status: {
-        addresses: [{ type: "InternalIP", address: LOOPBACK }],
-        daemonEndpoints: { kubeletEndpoint: { Port: this.apiPort } },
-        capacity: { ...common, cpu: String(cpu), memory: `${memoryMb}Mi` },
-        allocatable: { ...common, cpu: `${cpu * 1000 - 500}m`, memory: `${memoryMb - 1024}Mi` },
-        conditions: [{ type: "Ready", status: "True", reason: "KubeletReady", ...times }],
+        ...status,
+        capacity: { ...status?.capacity, ...devices },
+        allocatable: { ...status?.allocatable, ...devices },
+        conditions: [readyCondition("True", "KubeletReady")],
       },
     });
   }
 
   async start(): Promise<void> {
-    await this.addNode({ name: "worker-0", cpu: 4, memoryMb: 16_384 });
+    await installNodeAgents(this.#environment.plane.admin);
+    const labels = cloudLabels("m6i.xlarge", REGION, `${REGION}a`);
+    await this.addNode({ name: "worker-0", cpu: 4, memoryMb: 16_384, labels });
   }
 
   controllers(): Controller[] {
     return [
-      defineController(Nodes, { name: "kubelet-nodes", reconcile: (node, context) => this.#syncNode(node, context) }),
+      ...nodeStatusControllers(this.#delays),
       // Not `defineController`, which passes over an object that is being deleted.
       {
         name: "kubelet-pods",
-        triggers: [bySameName(BoundPods)],
+        triggers: [bySameName(BoundPods), whenReadinessChanges],
         allKeys: (cache) => cache.list(BoundPods).map(keyOf),
-        reconcile: (key, context) => {
+        reconcile: async (key, context) => {
           const pod = context.cache.get(BoundPods, key);
+          if (!pod || !isDeleting(pod)) this.#terminating.delete(key);
           if (!pod) return this.#stopProgram(key);
-          return isDeleting(pod) ? this.#terminate(pod, context) : this.#syncPod(pod, context);
+          const ready = readinessOf(context.cache.get(Nodes, pod.spec.nodeName ?? ""));
+          if (ready === "Unknown") return;
+          if (isDeleting(pod)) return this.#terminate(pod, context);
+          if (ready !== "False") await this.#syncPod(pod, context);
         },
       },
     ];
   }
 
-  async #terminate(pod: Stored<Pod>, { client }: Context): Promise<void> {
+  async #terminate(pod: Stored<Pod>, { client }: Context): Promise<Result> {
     if ([...this.#held].some((match) => matches(match, pod))) return;
+    const left = TERMINATION_MS - this.#terminating.elapsed(keyOf(pod));
+    if (left > 0 && !hasEnded(pod)) return requeueAfter(left);
     await this.#stopProgram(keyOf(pod));
     if (!hasEnded(pod)) await writeStatus(client, Pods, pod, podStatus(pod, "failed"));
     await client.delete(Pods, pod, { gracePeriodSeconds: 0 });
-  }
-
-  async #syncNode(node: Stored<Node>, { client }: Context): Promise<Result> {
-    const { name, uid, annotations, creationTimestamp } = node.metadata;
-    const gpus = annotations?.[GPUS_ANNOTATION] ?? "0";
-    const missing = gpus !== "0" && node.status?.capacity?.[GPU] === undefined;
-    const gpusIn = missing ? Date.parse(creationTimestamp) + this.#gpuDelayMs - Date.now() : Number.POSITIVE_INFINITY;
-    if (gpusIn <= 0) {
-      const status = { capacity: { [GPU]: gpus }, allocatable: { [GPU]: gpus } };
-      await client.patch(Nodes, node, { status }, { subresource: "status" });
-    }
-    await client.apply(Leases, {
-      metadata: {
-        name,
-        namespace: "kube-node-lease",
-        ownerReferences: [{ apiVersion: "v1", kind: "Node", name, uid }],
-      },
-      spec: { holderIdentity: name, leaseDurationSeconds: 300, renewTime: microTimestamp() },
-    });
-    return requeueAfter(gpusIn > 0 ? Math.min(gpusIn, HEARTBEAT_MS) : HEARTBEAT_MS);
   }
 
   async #syncPod(pod: Stored<Pod>, context: Context): Promise<void> {
@@ -177,6 +199,10 @@ export class Kubelets implements StandIn {
   async #stopProgram(podKey: string): Promise<void> {
     await Promise.all(this.runtimes.map((runtime) => runtime.stop(podKey)));
   }
+}
+
+function readinessOf(node: Node | undefined): string | undefined {
+  return findCondition(node?.status?.conditions, "Ready")?.status;
 }
 
 function matches({ namespace, name, labels }: PodMatch, { metadata }: Pod): boolean {

@@ -1,21 +1,15 @@
-import { type AdmissionCheckState, KueueV1beta2, QUEUE_NAME_LABEL, type Workload } from "../../api/kueue.js";
-import { type Job, Jobs } from "../../api/workloads.js";
+import { type AdmissionCheckState, KueueV1beta2, type Workload } from "../../api/kueue.js";
+import type { PodTemplate } from "../../api/pod.js";
 import { type ConditionUpdate, isConditionTrue } from "../../kube/conditions.js";
-import { controllerReference, type Stored } from "../../kube/objects.js";
+import type { Stored, StringMap } from "../../kube/objects.js";
+import { formatQuantity, parseQuantity } from "../../kube/quantity.js";
 import { timestamp } from "../../kube/time.js";
-import {
-  type Controller,
-  defineController,
-  type ObjectContext,
-  type Result,
-  requeueAt,
-  view,
-} from "../../runtime/index.js";
+import { type Controller, defineController, type ObjectContext, type Result, requeueAt } from "../../runtime/index.js";
 import { looseCrd } from "../crds.js";
+import { kueueJobController } from "./kueue-jobs.js";
 import type { StandIn, StandInEnvironment } from "./stand-in.js";
 
 const { Workloads, AdmissionChecks, ResourceFlavors } = KueueV1beta2;
-const QueuedJobs = view(Jobs, { labels: { matchExpressions: [{ key: QUEUE_NAME_LABEL, operator: "Exists" }] } });
 
 export interface StandInQueue {
   readonly checks: readonly string[];
@@ -48,11 +42,7 @@ export class Kueue implements StandIn {
 
   controllers(): Controller[] {
     return [
-      defineController(QueuedJobs, {
-        name: "kueue-jobs",
-        owns: [Workloads],
-        reconcile: (job, context) => this.#followJob(job, context),
-      }),
+      kueueJobController((name) => this.#queues.has(name)),
       defineController(Workloads, {
         name: "kueue-workloads",
         watches: [
@@ -65,45 +55,6 @@ export class Kueue implements StandIn {
         reconcile: (workload, context) => this.#admit(workload, context),
       }),
     ];
-  }
-
-  async #followJob(job: Stored<Job>, { cache, client }: ObjectContext<Job>): Promise<void> {
-    const { name, namespace, labels } = job.metadata;
-    const queueName = labels?.[QUEUE_NAME_LABEL] ?? "";
-    if (!this.#queues.has(queueName)) return;
-    const [workload] = cache.ownedBy(job, Workloads);
-    if (!workload) {
-      const podSets = [{ name: "main", count: job.spec.parallelism ?? 1, template: { spec: job.spec.template.spec } }];
-      const metadata = { name: `job-${name}`, namespace, ownerReferences: [controllerReference(job)] };
-      return void (await client.create(Workloads, { metadata, spec: { queueName, podSets } }));
-    }
-    const { conditions = [], admissionChecks = [] } = workload.status ?? {};
-    if (isConditionTrue(conditions, "Finished")) return;
-    if (isConditionTrue(job.status?.conditions, "Complete")) {
-      const finished = {
-        type: "Finished",
-        status: "True",
-        reason: "Succeeded",
-        message: "",
-        lastTransitionTime: timestamp(),
-      };
-      const patch = {
-        metadata: { resourceVersion: workload.metadata.resourceVersion },
-        status: { conditions: [...conditions, finished] },
-      };
-      return void (await client.patch(Workloads, workload, patch, { subresource: "status" }));
-    }
-    const admitted = isConditionTrue(conditions, "Admitted");
-    if (admitted !== job.spec.suspend) return;
-    const updates = admissionChecks.flatMap(({ podSetUpdates }) => podSetUpdates ?? []);
-    const spec = {
-      nodeSelector: Object.assign({}, ...updates.map(({ nodeSelector }) => nodeSelector)),
-      tolerations: [
-        ...(workload.spec.podSets[0]?.template.spec.tolerations ?? []),
-        ...updates.flatMap(({ tolerations }) => tolerations ?? []),
-      ],
-    };
-    await client.patch(Jobs, job, { spec: admitted ? { suspend: false, template: { spec } } : { suspend: true } });
   }
 
   async #admit(workload: Stored<Workload>, { cache, client, report }: ObjectContext<Workload>): Promise<Result> {
@@ -131,11 +82,11 @@ export class Kueue implements StandIn {
       const dueAt = this.#requeueAt.get(metadata.uid) ?? 0;
       if (dueAt > Date.now()) return requeueAt(dueAt);
       if (!eligible || !active) return;
-      const podSetAssignments = spec.podSets.map(({ name, count }) => ({
-        name,
-        count,
-        flavors: { cpu: queue.flavor },
-      }));
+      const podSetAssignments = spec.podSets.map(({ name, count, template }) => {
+        const resourceUsage = usageOf(template, count);
+        const flavors = Object.fromEntries(Object.keys(resourceUsage).map((resource) => [resource, queue.flavor]));
+        return { name, count, flavors, resourceUsage };
+      });
       const conditions = [set("QuotaReserved", true), set("Evicted", false, "QuotaReserved")];
       return report({ admission: { clusterQueue: spec.queueName ?? "", podSetAssignments }, conditions });
     }
@@ -154,4 +105,15 @@ export class Kueue implements StandIn {
     }
     if (entries.every(({ state }) => state === "Ready")) await report({ conditions: [set("Admitted", true)] });
   }
+}
+
+/** The requests of `count` pods together. A limit counts where there is no request. */
+function usageOf({ spec }: PodTemplate, count: number): StringMap {
+  const totals = new Map<string, number>();
+  for (const { resources } of spec.containers) {
+    for (const [name, quantity] of Object.entries({ ...resources?.limits, ...resources?.requests })) {
+      totals.set(name, (totals.get(name) ?? 0) + parseQuantity(quantity) * count);
+    }
+  }
+  return Object.fromEntries([...totals].map(([name, total]) => [name, formatQuantity(total)]));
 }

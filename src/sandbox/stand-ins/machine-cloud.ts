@@ -1,35 +1,52 @@
-import { Namespaces, Nodes } from "../../api/core.js";
+import { Namespaces, type Node, Nodes } from "../../api/core.js";
 import type { CustomResourceDefinition } from "../../api/crd.js";
 import { MACHINE_API_NAMESPACE, type Machine, type MachineSet, MachineSets, Machines } from "../../api/machine-api.js";
-import { hasEnded, Pods } from "../../api/pod.js";
-import { ApiError, isNotFound } from "../../kube/errors.js";
-import { objectPath } from "../../kube/kind.js";
-import { controllerOf, isDeleting, keyOf, type Stored } from "../../kube/objects.js";
+import type { KubeClient } from "../../kube/client.js";
+import { mergeConditions } from "../../kube/conditions.js";
+import { controllerOf, keyOf, type Stored, type StringMap } from "../../kube/objects.js";
 import {
   type Controller,
   defineController,
   type ObjectContext,
   type Result,
   requeueAfter,
+  watch,
 } from "../../runtime/index.js";
+import { containsJson } from "../../support/json.js";
 import { looseCrd } from "../crds.js";
-import { REGION } from "./cluster-config.js";
+import { DRAIN_RETRY_MS, drain } from "./drain.js";
 import type { Kubelets } from "./kubelets.js";
-import { awsMachineSet, INSTANCE_TYPES, type InstanceSize, machineSetController, ZONE } from "./machine-sets.js";
+import { type InstanceSize, type Launch, PROVIDERS, type Provider, providerOf } from "./machine-providers.js";
+import {
+  DEFAULT_TYPES,
+  INSTANCE_TYPES,
+  type MachineSetOptions,
+  machineSet,
+  machineSetController,
+} from "./machine-sets.js";
+import { cloudLabels, type KubeletProfile, TYPE_LABEL } from "./node-shape.js";
 import type { StandIn, StandInEnvironment } from "./stand-in.js";
 
 export interface CloudBehaviour {
-  /** `failed`: a 4xx, so the Machine fails for good. `provisioning`: a 500, so it stays there until this is lifted. */
-  readonly stockOut?: "failed" | "provisioning";
+  /**
+   * `failed`: a 4xx, so the Machine fails for good. `provisioning`: a 5xx, so it stays there until this is lifted.
+   * `late`: the cloud accepts the request and fails afterwards, as Azure and GCP do, so its reason is lost.
+   */
+  readonly stockOut?: "failed" | "provisioning" | "late";
   /** From a Machine's creation to its Node. `Infinity` holds it. Default 0. */
   readonly bootMs?: number;
   /** New Machines get no phase at all. */
   readonly stalled?: boolean;
-  /** Deleted Machines stay in `Deleting`, as behind a disruption budget. */
+  /** The drains of deleted Machines do not end, as behind a disruption budget. */
   readonly blockDrain?: boolean;
+  /** Of new Nodes. Default `openshift`. */
+  readonly profile?: KubeletProfile;
 }
 
-const DRAIN_RETRY_MS = 250;
+type MachineStatus = NonNullable<Machine["status"]>;
+
+const SPOT_LABELS = { "machine.openshift.io/interruptible-instance": "" };
+const SKIP_DRAIN = "machine.openshift.io/exclude-node-draining";
 
 /** Stands in for OpenShift's Machine API and the cloud behind it. Only `--platform openshift` has it. */
 export class MachineCloud implements StandIn {
@@ -47,7 +64,10 @@ export class MachineCloud implements StandIn {
       environment.platform === "openshift" ? [looseCrd(Machines), looseCrd(MachineSets, { scale: true })] : [];
   }
 
-  /** Sets how Machines behave, by MachineSet name, availability zone, instance type or `*`; the first found wins. */
+  /**
+   * Sets how Machines behave. The first target found wins, in this order: the MachineSet's name, `TYPE/spot`,
+   * `TYPE/ZONE`, the zone, the type, `*`.
+   */
   set(target: string, behaviour: CloudBehaviour): void {
     this.#behaviours.set(target, behaviour);
     this.#environment.resync();
@@ -63,24 +83,39 @@ export class MachineCloud implements StandIn {
     name: string,
     type: string,
     size: InstanceSize | undefined = this.sizes.get(type),
+    options?: MachineSetOptions,
   ): Promise<Stored<MachineSet>> {
     if (!size) throw new TypeError(`instance type ${type} needs a size`);
     this.sizes.set(type, size);
-    return this.#environment.plane.admin.create(MachineSets, awsMachineSet(name, type, size));
+    return this.#environment.plane.admin.create(MachineSets, machineSet(name, type, size, options));
+  }
+
+  /** The cloud gives notice on a spot Machine's Node, and OpenShift's health check deletes the Machine. */
+  async interrupt(name: string): Promise<void> {
+    const { admin } = this.#environment.plane;
+    const notice = mergeConditions([], [{ type: "Terminating", status: "True", reason: "TerminationRequested" }]);
+    await this.#kubelets.setConditions(name, notice);
+    await admin.delete(Machines, { name, namespace: MACHINE_API_NAMESPACE });
+  }
+
+  /** A Machine's instance vanishes without notice. The Machine fails, and its Node is unreachable. */
+  async loseInstance(name: string): Promise<void> {
+    await this.#kubelets.setReady(name, "Unknown");
+    const ref = { name, namespace: MACHINE_API_NAMESPACE };
+    await this.#environment.plane.admin.patch(Machines, ref, { status: instanceMissing() }, { subresource: "status" });
   }
 
   async start(): Promise<void> {
     if (this.crds.length === 0) return;
     await this.#environment.plane.admin.apply(Namespaces, { metadata: { name: MACHINE_API_NAMESPACE } });
-    for (const type of ["m5.xlarge", "g4dn.xlarge", "p4d.24xlarge"]) {
-      await this.addMachineSet(`sandbox-${type.replace(".", "-")}`, type);
-    }
+    for (const type of DEFAULT_TYPES) await this.addMachineSet(`sandbox-${type.replace(".", "-")}`, type);
   }
 
   controllers(): Controller[] {
     const machines = defineController(Machines, {
       name: "machines",
-      reconcile: (machine, context) => this.#provision(machine, context),
+      watches: [watch(Nodes, ({ metadata }) => [{ name: metadata.name, namespace: MACHINE_API_NAMESPACE }])],
+      reconcile: (machine, context) => this.#advance(machine, context),
       finalizer: {
         name: "machine.machine.openshift.io",
         cleanup: (machine, context) => this.#retire(machine, context),
@@ -90,87 +125,128 @@ export class MachineCloud implements StandIn {
   }
 
   #behaviourOf(machine: Machine): CloudBehaviour {
-    const targets = [controllerOf(machine)?.name ?? "", zoneOf(machine), typeOf(machine), "*"];
+    const { type, zone, spot } = launchOf(machine);
+    const targets = [controllerOf(machine)?.name ?? "", spot ? `${type}/spot` : "", `${type}/${zone}`, zone, type, "*"];
     return targets.map((target) => this.#behaviours.get(target)).find(Boolean) ?? {};
   }
 
-  async #provision(machine: Stored<Machine>, { client, setStatus }: ObjectContext<Machine>): Promise<Result> {
-    const { stockOut, stalled, bootMs = 0 } = this.#behaviourOf(machine);
-    const { status, spec, metadata } = machine;
-    const type = typeOf(machine);
-    const size = this.sizes.get(type);
-    const fail = (errorMessage: string): Promise<void> =>
-      setStatus({ phase: "Failed", errorReason: "InvalidConfiguration", errorMessage });
-
-    if (!status?.phase) return stalled ? undefined : setStatus({ phase: "Provisioning" });
-    if (status.phase === "Provisioning") {
-      if (!size) return fail(`error launching instance: invalid value "${type}" for InstanceType`);
-      if (stockOut === "failed") return fail("error launching instance: VcpuLimitExceeded: over the vCPU limit");
-      if (stockOut === "provisioning") {
-        const message = `InsufficientInstanceCapacity: no ${type} capacity in ${zoneOf(machine)}`;
-        const conditions = [{ type: "MachineCreation", status: "False", reason: "MachineCreationFailed", message }];
-        return setStatus({ ...status, providerStatus: { conditions } });
-      }
-      const providerID = `aws:///${zoneOf(machine)}/i-${metadata.uid.replaceAll("-", "").slice(0, 17)}`;
-      await client.patch(Machines, machine, { spec: { providerID } });
-      const conditions = [{ type: "MachineCreation", status: "True", reason: "MachineCreationSucceeded" }];
-      return setStatus({ phase: "Provisioned", providerStatus: { conditions } });
-    }
-    if (status.phase !== "Provisioned" && status.phase !== "Running") return;
-    if (!size) return;
-
-    const bootsIn = Date.parse(metadata.creationTimestamp) + bootMs - Date.now();
-    if (status.phase === "Provisioned" && bootsIn > 0) return requeueAfter(Math.min(bootsIn, 60_000));
-    const { name } = metadata;
-    const node = await client.find(Nodes, { name });
-    if (status.phase === "Running") {
-      // Labels and taints that the Machine gains later reach its Node too. None is ever taken off.
-      if (!node) return;
-      const present = node.spec?.taints ?? [];
-      const added = spec?.taints?.filter((a) => !present.some((b) => a.key === b.key && a.effect === b.effect)) ?? [];
-      const patch = { resourceVersion: node.metadata.resourceVersion, labels: spec?.metadata?.labels };
-      await client.patch(Nodes, node, { metadata: patch, spec: { taints: [...present, ...added] } });
-      return;
-    }
-    const labels = {
-      "node.kubernetes.io/instance-type": type,
-      "topology.kubernetes.io/region": REGION,
-      "topology.kubernetes.io/zone": zoneOf(machine),
-      ...spec?.metadata?.labels,
-    };
-    const annotations = { ...spec?.metadata?.annotations, "machine.openshift.io/machine": keyOf(machine) };
-    const shape = { ...size, name, labels, annotations, taints: spec?.taints, providerID: spec?.providerID };
-    const { uid } = (node ?? (await this.#kubelets.addNode(shape))).metadata;
-    return setStatus({ ...status, phase: "Running", nodeRef: { kind: "Node", name, uid } });
+  #sizeOf({ type, size }: Launch): InstanceSize | undefined {
+    const { cpu, memoryMb, gpus = 0, arch } = { ...this.sizes.get(type), ...size };
+    return cpu && memoryMb ? { cpu, memoryMb, gpus, arch } : undefined;
   }
 
-  /** Cordons, evicts, and only then removes the Node. */
-  async #retire(machine: Stored<Machine>, { client, setStatus }: ObjectContext<Machine>): Promise<Result> {
-    await setStatus({ ...machine.status, phase: "Deleting" });
-    if (this.#behaviourOf(machine).blockDrain) return requeueAfter(60_000);
-    const node = await client.find(Nodes, { name: machine.status?.nodeRef?.name ?? machine.metadata.name });
-    if (!node) return;
-    if (!node.spec?.unschedulable) await client.patch(Nodes, node, { spec: { unschedulable: true } });
-    const pods = await client.list(Pods, { fieldSelector: `spec.nodeName=${node.metadata.name}` });
-    const remaining = pods.filter((pod) => !hasEnded(pod) && controllerOf(pod)?.kind !== "DaemonSet");
-    for (const { metadata } of remaining.filter((pod) => !isDeleting(pod))) {
-      const body = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name: metadata.name } };
-      await client.request({ method: "POST", path: objectPath(Pods, metadata, "eviction"), body }).catch((error) => {
-        const refusedForNow = error instanceof ApiError && (error.status === 429 || error.status === 403);
-        if (!refusedForNow && !isNotFound(error)) throw error;
+  async #advance(machine: Stored<Machine>, context: ObjectContext<Machine>): Promise<Result> {
+    const { cache, client, setStatus } = context;
+    const phase = machine.status?.phase;
+    if (!phase) return this.#behaviourOf(machine).stalled ? undefined : setStatus({ phase: "Provisioning" });
+    if (phase === "Provisioning") return this.#launch(machine, context);
+    const node = cache.get(Nodes, machine.metadata.name);
+    // A kubelet registers once, so a Running Machine whose Node is deleted stays without one.
+    if (!node) return phase === "Provisioned" ? this.#boot(machine, context) : undefined;
+    await linkNode(client, machine, node);
+    if (phase !== "Provisioned") return;
+    const { name, uid } = node.metadata;
+    return setStatus({ ...machine.status, phase: "Running", nodeRef: { kind: "Node", name, uid } });
+  }
+
+  async #launch(machine: Stored<Machine>, { client, setStatus }: ObjectContext<Machine>): Promise<void> {
+    const [provider, launch] = [providerFor(machine), launchOf(machine)];
+    const { stockOut } = this.#behaviourOf(machine);
+    const created = (status: "True" | "False", reason: string, message: string): MachineStatus["providerStatus"] => ({
+      conditions: [{ type: provider.condition, status, reason, message }],
+    });
+    const refuse = (message: string, final: boolean): Promise<void> =>
+      setStatus({
+        providerStatus: created("False", "MachineCreationFailed", message),
+        ...(final
+          ? { phase: "Failed", errorReason: "InvalidConfiguration", errorMessage: message }
+          : { phase: "Provisioning" }),
+      });
+    if (!this.#sizeOf(launch)) return refuse(`error launching instance: invalid instance type "${launch.type}"`, true);
+    if (stockOut && stockOut !== "late") return refuse(provider.refusals[stockOut], stockOut === "failed");
+
+    const providerStatus = created("True", "MachineCreationSucceeded", "Machine successfully created");
+    if (stockOut && provider === PROVIDERS.azure) {
+      const failed = { ...providerStatus, vmState: "Failed" };
+      return setStatus({
+        phase: "Failed",
+        errorMessage: "vm has unexpected 'Failed' provisioning state",
+        providerStatus: failed,
       });
     }
-    if (remaining.length > 0) return requeueAfter(DRAIN_RETRY_MS);
-    await client.delete(Nodes, node);
+    if (stockOut) return setStatus({ ...instanceMissing(), providerStatus });
+    const providerID = provider.providerID(launch, machine.metadata.uid.replaceAll("-", "").slice(0, 17));
+    const market = launch.spot ? { metadata: { labels: SPOT_LABELS } } : {};
+    await client.patch(Machines, machine, { ...market, spec: { ...market, providerID } });
+    return setStatus({ phase: "Provisioned", providerStatus });
+  }
+
+  async #boot(machine: Stored<Machine>, { client }: ObjectContext<Machine>): Promise<Result> {
+    const { bootMs = 0, profile } = this.#behaviourOf(machine);
+    const { name, creationTimestamp } = machine.metadata;
+    const bootsIn = Date.parse(creationTimestamp) + bootMs - Date.now();
+    if (bootsIn > 0) return requeueAfter(Math.min(bootsIn, 60_000));
+    const launch = launchOf(machine);
+    const size = this.#sizeOf(launch);
+    if (!size || (await client.find(Nodes, { name }))) return;
+    await this.#kubelets.join({
+      ...size,
+      name,
+      profile,
+      diskGiB: launch.diskGiB,
+      providerID: machine.spec?.providerID,
+    });
+  }
+
+  /** Drains the Node, and only then removes it. */
+  async #retire(machine: Stored<Machine>, { client, report }: ObjectContext<Machine>): Promise<Result> {
+    const { name, annotations = {} } = machine.metadata;
+    await report({ phase: "Deleting" });
+    if (!(SKIP_DRAIN in annotations)) {
+      if (this.#behaviourOf(machine).blockDrain) return requeueAfter(60_000);
+      const { done, refusal } = await drain(client, name);
+      if (refusal) {
+        const drained = { type: "Drained", status: "False", reason: "DrainError" } as const;
+        const conditions = mergeConditions(machine.status?.conditions, [
+          { ...drained, message: `could not drain machine: ${refusal}` },
+        ]);
+        await client.patch(Machines, machine, { status: { conditions } }, { subresource: "status" });
+      }
+      if (!done) return requeueAfter(DRAIN_RETRY_MS);
+    }
+    await client.delete(Nodes, { name });
   }
 }
 
-function typeOf({ spec }: Machine): string {
-  const value = spec?.providerSpec?.value ?? {};
-  return String(value.instanceType ?? value.vmSize ?? value.machineType ?? value.flavor ?? "");
+/**
+ * The work of OpenShift's nodelink controller, and at first that of the cloud's. A taint is matched by key and effect,
+ * so its value is left alone, and one that is missing comes back. Nothing is ever taken off.
+ */
+async function linkNode(client: KubeClient, machine: Stored<Machine>, node: Stored<Node>): Promise<void> {
+  const { metadata: wanted, taints = [] } = machine.spec ?? {};
+  const { type, region, zone } = launchOf(machine);
+  const ofCloud: StringMap = node.metadata.labels?.[TYPE_LABEL] ? {} : cloudLabels(type, region, zone);
+  const metadata = {
+    resourceVersion: node.metadata.resourceVersion,
+    labels: { ...ofCloud, ...wanted?.labels },
+    annotations: { "machine.openshift.io/machine": keyOf(machine), ...wanted?.annotations },
+  };
+  const present = node.spec?.taints ?? [];
+  const missing = taints.filter((a) => !present.some((b) => a.key === b.key && a.effect === b.effect));
+  if (missing.length === 0 && containsJson(node.metadata, metadata)) return;
+  await client.patch(Nodes, node, { metadata, spec: { taints: [...present, ...missing] } });
 }
 
-function zoneOf({ spec }: Machine): string {
-  const placement = spec?.providerSpec?.value?.placement as { availabilityZone?: string } | undefined;
-  return placement?.availabilityZone ?? ZONE;
+function instanceMissing(): MachineStatus {
+  const missing = { type: "InstanceExists", status: "False", reason: "InstanceMissing" } as const;
+  const conditions = mergeConditions([], [{ ...missing, message: "Instance not found on provider" }]);
+  return { phase: "Failed", errorMessage: "can't find created instance", conditions };
+}
+
+function providerFor({ spec }: Machine): Provider {
+  return providerOf(spec?.providerSpec?.value ?? {});
+}
+
+function launchOf(machine: Machine): Launch {
+  return providerFor(machine).read(machine.spec?.providerSpec?.value ?? {});
 }

@@ -1,14 +1,14 @@
 // The MachineSet half of the Machine API stand-in.
 import { MACHINE_API_NAMESPACE, type Machine, type MachineSet, MachineSets, Machines } from "../../api/machine-api.js";
-import { controllerReference, isControlledBy, isDeleting } from "../../kube/objects.js";
+import { controllerOf, controllerReference, isControlledBy, isDeleting } from "../../kube/objects.js";
 import { matchesSelector } from "../../kube/selector.js";
-import { defineController, TerminalError } from "../../runtime/index.js";
-import { INFRASTRUCTURE_NAME, REGION } from "./cluster-config.js";
+import { defineController, TerminalError, watch } from "../../runtime/index.js";
+import { INFRASTRUCTURE_NAME } from "./cluster-config.js";
+import { type Instance, type InstanceSize, PROVIDERS, type ProviderName } from "./machine-providers.js";
 
-export interface InstanceSize {
-  readonly cpu: number;
-  readonly memoryMb: number;
-  readonly gpus: number;
+export interface MachineSetOptions extends Partial<Omit<Instance, "type">> {
+  /** Default `aws`. */
+  readonly provider?: ProviderName;
 }
 
 /** The sizes that AWS publishes. */
@@ -17,29 +17,40 @@ export const INSTANCE_TYPES: Readonly<Record<string, InstanceSize>> = {
   "m5.xlarge": { cpu: 4, memoryMb: 16_384, gpus: 0 },
   "m5.4xlarge": { cpu: 16, memoryMb: 65_536, gpus: 0 },
   "g4dn.xlarge": { cpu: 4, memoryMb: 16_384, gpus: 1 },
+  "g4dn.12xlarge": { cpu: 48, memoryMb: 196_608, gpus: 4 },
   "p4d.24xlarge": { cpu: 96, memoryMb: 1_179_648, gpus: 8 },
 };
 
-export const ZONE = `${REGION}a`;
+/** A new sandbox has a set or a deployment of each. */
+export const DEFAULT_TYPES = ["m5.xlarge", "g4dn.xlarge", "p4d.24xlarge"];
+
 const DELETE_ANNOTATIONS = ["machine.openshift.io/delete-machine", "machine.openshift.io/cluster-api-delete-machine"];
 
-/** A set at zero replicas, as OpenShift's installer makes them on AWS. */
-export function awsMachineSet(name: string, instanceType: string, size: InstanceSize): MachineSet {
+/** A set at zero replicas, as OpenShift's installer makes them, with the annotations that its provider adds. */
+export function machineSet(
+  name: string,
+  type: string,
+  size: InstanceSize,
+  options: MachineSetOptions = {},
+): MachineSet {
+  const provider = PROVIDERS[options.provider ?? "aws"];
+  const { zone = provider.defaultZone, spot = false, diskGiB = 120 } = options;
   const ofCluster = { "machine.openshift.io/cluster-api-cluster": INFRASTRUCTURE_NAME };
   const matchLabels = { ...ofCluster, "machine.openshift.io/cluster-api-machineset": name };
   const value = {
     apiVersion: "machine.openshift.io/v1beta1",
-    kind: "AWSMachineProviderConfig",
-    instanceType,
-    ami: { id: "ami-00000000000000000" },
-    placement: { region: REGION, availabilityZone: ZONE },
-    credentialsSecret: { name: "aws-cloud-credentials" },
+    kind: provider.kind,
+    ...provider.write({ type, zone, spot, diskGiB }, size),
+    credentialsSecret: { name: "cloud-credentials" },
     userDataSecret: { name: "worker-user-data" },
   };
   const annotations = {
     "machine.openshift.io/vCPU": String(size.cpu),
     "machine.openshift.io/memoryMb": String(size.memoryMb),
-    "machine.openshift.io/GPU": String(size.gpus),
+    ...(provider !== PROVIDERS.vsphere && {
+      "machine.openshift.io/GPU": String(size.gpus),
+      "capacity.cluster-autoscaler.kubernetes.io/labels": `kubernetes.io/arch=${size.arch ?? "amd64"}`,
+    }),
   };
   const labels = { ...matchLabels, "machine.openshift.io/cluster-api-machine-role": "worker" };
   return {
@@ -50,6 +61,10 @@ export function awsMachineSet(name: string, instanceType: string, size: Instance
       template: { metadata: { labels }, spec: { providerSpec: { value } } },
     },
   };
+}
+
+export function awsMachineSet(name: string, type: string, size: InstanceSize): MachineSet {
+  return machineSet(name, type, size, { provider: "aws" });
 }
 
 /** Machines in the order in which a scale-down takes them. Annotated and errored ones rank equally. */
@@ -70,13 +85,28 @@ function victimOrder<M extends Machine>(machines: readonly M[], policy: string |
 export const machineSetController = defineController(MachineSets, {
   name: "machine-sets",
   owns: [Machines],
+  watches: [watch(Machines, (machine, cache) => (controllerOf(machine) ? [] : cache.list(MachineSets)))],
   async reconcile(set, { cache, client, setStatus }) {
     const { replicas = 1, selector, template, deletePolicy } = set.spec;
     const { name, namespace, generation } = set.metadata;
     if (!matchesSelector(selector, template.metadata?.labels)) {
       throw new TerminalError("`selector` does not match template `labels`");
     }
-    const machines = cache.ownedBy(set, Machines).filter((machine) => !isDeleting(machine));
+    const selected = (machine: Machine): boolean =>
+      !isDeleting(machine) && matchesSelector(selector, machine.metadata.labels);
+    for (const orphan of cache.list(Machines, namespace).filter((one) => selected(one) && !controllerOf(one))) {
+      // The cache may not show yet that this set is what orphaned it.
+      const current = await client.find(MachineSets, set);
+      if (current?.metadata.uid !== set.metadata.uid || isDeleting(current)) return;
+      await client.patch(Machines, orphan, { metadata: { ownerReferences: [controllerReference(set)] } });
+    }
+    const machines = cache.ownedBy(set, Machines).filter(selected);
+    // The Machines' cache may be ahead of the sets', and show those that a deletion of this set has orphaned or removed.
+    if (
+      machines.length < replicas &&
+      (await client.find(MachineSets, set))?.metadata.resourceVersion !== set.metadata.resourceVersion
+    )
+      return;
     for (let count = machines.length; count < replicas; count++) {
       const ownerReferences = [controllerReference(set)];
       const metadata = { ...template.metadata, name: "", generateName: `${name}-`, namespace, ownerReferences };
@@ -85,7 +115,7 @@ export const machineSetController = defineController(MachineSets, {
     if (machines.length > replicas) {
       // The real controller chooses from its cache, and so can miss a delete annotation. No client can prevent that.
       const all = await client.list(Machines, { namespace });
-      const live = all.filter((machine) => isControlledBy(machine, set) && !isDeleting(machine));
+      const live = all.filter((machine) => isControlledBy(machine, set) && selected(machine));
       const victims = victimOrder(live, deletePolicy).slice(0, Math.max(0, live.length - replicas));
       for (const victim of victims) await client.delete(Machines, victim);
     }

@@ -1,11 +1,17 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Namespaces, Secrets } from "../../../src/api/core.js";
+import { KueueV1beta2 } from "../../../src/api/kueue.js";
+import { defineKind } from "../../../src/kube/kind.js";
 import { freePort, LOOPBACK } from "../../../src/sandbox/ports.js";
+import type { StandInQueue } from "../../../src/sandbox/stand-ins/kueue.js";
 import { toYaml } from "../../../src/support/documents.js";
+import type { TestSandbox } from "../sandbox.js";
 import { type Peer, writeServingCertificate } from "./peer.js";
 
 const namespace = "kueue-system";
+const { LocalQueues } = KueueV1beta2;
+const ClusterQueues = defineKind(LocalQueues.apiVersion, "ClusterQueue", "clusterqueues", "Cluster");
 
 /** Kueue without its admission webhooks, so create Jobs with `suspend: true`. */
 export const KUEUE: Peer = {
@@ -39,3 +45,20 @@ export const KUEUE: Peer = {
     return { args: ["--config", file] };
   },
 };
+
+/** Makes or changes a queue with ample quota, on the stand-in or on the real Kueue. Its flavor and checks must exist. */
+export async function setQueue(box: TestSandbox, local: { name: string; namespace: string }, queue: StandInQueue) {
+  const { name } = local;
+  if (!box.peers.includes(KUEUE)) return box.kueue.setQueue(name, queue);
+  const coveredResources = ["cpu", "memory", "nvidia.com/gpu"];
+  const resources = coveredResources.map((resource) => ({ name: resource, nominalQuota: "1T" }));
+  const admissionChecks = queue.checks.map((check) => ({ name: check }));
+  const spec = {
+    namespaceSelector: {},
+    resourceGroups: [{ coveredResources, flavors: [{ name: queue.flavor, resources }] }],
+    admissionChecksStrategy: admissionChecks.length > 0 ? { admissionChecks } : undefined,
+    stopPolicy: queue.quota === false ? "HoldAndDrain" : "None",
+  };
+  await box.admin.apply(ClusterQueues, { metadata: { name }, spec });
+  await box.admin.apply(LocalQueues, { metadata: local, spec: { clusterQueue: name } });
+}

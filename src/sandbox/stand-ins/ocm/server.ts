@@ -16,7 +16,10 @@ export interface OcmPool {
   taints?: Taint[];
   instance_type?: string;
   availability_zones?: string[];
-  aws_node_pool?: { instance_type: string };
+  aws_node_pool?: { instance_type: string; root_volume?: { size: number } };
+  availability_zone?: string;
+  aws?: { spot_market_options?: object };
+  root_volume?: { aws?: { size: number } };
   subnet?: string;
   status?: { message: string } | undefined;
 }
@@ -35,7 +38,6 @@ type Reply = readonly [status: number, body?: object];
 export const OCM_TOKEN = "sandbox-offline-token";
 const OCM_CLIENT = { client_id: "sandbox", client_secret: "sandbox-client-secret" };
 const CLUSTER_ID = "2sandbox0cluster0id";
-const ZONES = [`${REGION}a`, `${REGION}b`];
 
 export class OcmServer {
   readonly http: Server = createServer((request, response) => {
@@ -53,12 +55,19 @@ export class OcmServer {
   readonly accessTokens = new Set<string>();
   /** A hosted control plane has node pools, and no machine pools. */
   hosted = false;
+  /** Whether it runs in the customer's own cloud account. Only such a cluster may have the types with GPUs. */
+  ccs = true;
+  multiAz = true;
   readonly #externalId: string;
   readonly #onChange: () => void;
 
   constructor(externalId: string, onChange: () => void) {
     this.#externalId = externalId;
     this.#onChange = onChange;
+  }
+
+  get zones(): string[] {
+    return (this.multiAz ? ["a", "b", "c"] : ["a"]).map((letter) => REGION + letter);
   }
 
   async #answer(request: IncomingMessage): Promise<Reply> {
@@ -96,15 +105,22 @@ export class OcmServer {
     const cluster = {
       id: CLUSTER_ID,
       hypershift: { enabled: this.hosted },
-      nodes: { availability_zones: ZONES },
+      ccs: { enabled: this.ccs },
+      region: { id: REGION },
+      multi_az: this.multiAz,
+      nodes: { availability_zones: this.zones },
       ...provider,
     };
     if (root === "machine_types") {
-      const types = [...this.sizes].map(([type, { cpu, memoryMb, gpus }]) => {
+      const types = [...this.sizes].map(([type, { cpu, memoryMb, gpus, arch = "amd64" }]) => {
         const category = gpus > 0 ? "accelerated_computing" : "general_purpose";
         return {
           id: type,
+          // No other field holds the number of GPUs.
+          name: `${type} - ${gpus > 0 ? `Accelerated Computing (${gpus} GPU${gpus > 1 ? "s" : ""})` : "General Purpose"}`,
           category,
+          architecture: arch,
+          ccs_only: gpus > 0,
           cpu: { value: cpu, unit: "vCPU" },
           memory: { value: memoryMb * MiB, unit: "B" },
           ...provider,
@@ -137,9 +153,16 @@ export class OcmServer {
       return refusal(400, `The id must be a DNS label of at most ${longest} characters`);
     }
     if (this.pools.has(pool.id)) return refusal(400, `Pool '${pool.id}' already exists`);
-    if (!this.sizes.has(type ?? "")) return refusal(400, `Machine type '${type}' is not supported`);
+    const size = this.sizes.get(type ?? "");
+    if (!size) return refusal(400, `Machine type '${type}' is not supported`);
+    if (size.gpus > 0 && !this.ccs) return refusal(400, `Machine type '${type}' is only supported on CCS clusters`);
+    if (pool.availability_zones && (this.hosted || !this.multiAz)) {
+      return refusal(400, "Availability zones can only be set on the machine pools of a multi-AZ cluster");
+    }
+    const unknown = pool.availability_zones?.find((zone) => !this.zones.includes(zone));
+    if (unknown) return refusal(400, `Availability zone '${unknown}' is not one of the cluster's`);
     if (this.hosted && !pool.subnet) return refusal(400, "A subnet is required");
-    if (!this.hosted && pool.availability_zones?.length !== 1 && pool.replicas % 3 !== 0) {
+    if (!this.hosted && this.multiAz && pool.availability_zones?.length !== 1 && pool.replicas % 3 !== 0) {
       return refusal(400, "Multi AZ clusters require that the number of replicas be a multiple of 3");
     }
     this.pools.set(pool.id, pool);
