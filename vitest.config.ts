@@ -42,6 +42,8 @@ export default defineConfig({
           include: ["test/{contracts,peers}/*.test.ts", ...ALSO_ON_PEERS],
           provide: { realPeers: true },
           ...onControlPlane,
+          // Real controllers retry slowly: Cluster API looks at a drain every 20 seconds.
+          expect: { poll: { timeout: 90_000, interval: 100 } },
           testTimeout: 300_000,
         },
       },

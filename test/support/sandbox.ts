@@ -92,10 +92,9 @@ export function useSandbox(options: UseSandboxOptions = {}): TestSandbox {
     Object.assign(handle, sandbox.plane, sandbox.standIns, { sandbox });
     await deploy(options);
     // Returned, so that it runs after every `afterAll` and after the suite's own clean-ups.
-    return dedicated ? undefined : () => expectNoSpareNodes(sandbox);
+    return () => (dedicated ? sandbox.stop() : expectNoSpareNodes(sandbox));
   });
-  afterAll(async () => {
-    if (dedicated) return sandbox?.stop();
+  afterAll(() => {
     for (const standIn of Object.values<StandIn>(sandbox?.standIns ?? {})) standIn.reset?.();
   });
   return Object.assign(

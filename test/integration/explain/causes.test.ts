@@ -68,7 +68,7 @@ describe.concurrent("explain names", () => {
 
   it.for([
     ["provisioning", "Booting", /InsufficientInstanceCapacity/],
-    ["failed", "MachineFailed", /VcpuLimitExceeded/],
+    ["failed", "MachineFailed", /vCPU limit/],
   ] as const)("a stock-out that leaves the Machine %s", async ([stockOut, reason, message], context) => {
     const { user, ask, type } = await withStock(context);
     box.cloud.set(type, { stockOut });
