@@ -4,10 +4,12 @@ import { expect, onTestFinished } from "vitest";
 import { Namespaces } from "../../src/api/core.js";
 import { resolveKind } from "../../src/kube/discovery.js";
 import { accessObjects, installedCrds } from "../../src/operator/install/access.js";
+import { instanceOf } from "../../src/operator/instance.js";
 import { parseSettings } from "../../src/operator/settings.js";
 import { type ControlPlane, startControlPlane } from "../../src/sandbox/control-plane/control-plane.js";
 import { installCrds } from "../../src/sandbox/crds.js";
 import { OperatorProcess, operatorPorts } from "../../src/sandbox/operator-process.js";
+import { scraperOf } from "../../src/sandbox/scraper.js";
 import { scratchDirectory } from "../../test/support/index.js";
 
 export const NAMESPACE = "slipway-system";
@@ -38,6 +40,10 @@ export async function startOperator(plane: ControlPlane, parts: string[], own = 
     kubeconfig: plane.adminKubeconfig,
     parts,
     ports,
+    scrape: await scraperOf(
+      admin,
+      instanceOf(settings.parts, NAMESPACE, () => settings),
+    ),
   });
   await replica.writeSettings({ ...own, namespace: NAMESPACE });
   await replica.start();

@@ -22,12 +22,12 @@ replicas: 2
 resources:
   requests:
     cpu: 100m
-    memory: 128Mi
+    memory: 256Mi
   limits:
     memory: 1Gi
 nodeSelector: {}
 tolerations: []
-priorityClassName: ""
+priorityClassName: system-cluster-critical
 # For clusters whose API server cannot reach pod addresses. The pod then needs the privileged Pod Security level.
 hostNetwork: false
 

@@ -41,6 +41,8 @@ export const OssmResourceTrackers = defineKind(
 );
 
 export const KFDEF_FINALIZER = "kfdef-finalizer.kfdef.apps.kubeflow.org";
+/** On an inventory. When the namespace is deleted, the list of what lies outside it must outlast the clean-up. */
+export const INVENTORY_FINALIZER = "slipway.dev/inventory";
 export const MESH_PLUGIN_KIND = "KfOssmPlugin";
 /** Annotation on what a KfDef applied, trackers included. Its value is `instanceOf(kfdef)`. */
 export const INSTANCE_ANNOTATION = "kfctl.kubeflow.io/kfdef-instance";

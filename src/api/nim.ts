@@ -34,6 +34,7 @@ export const ACCOUNT_CONDITIONS = {
   SecretUpdate: { True: "SecretUpdated", False: "SecretNotUpdated", Unknown: "SecretNotReconciled" },
 } as const;
 
+export const ACCOUNT_FINALIZER = "runtimes.opendatahub.io/nim-cleanup-finalizer";
 /** The data key of the key Secret. */
 export const API_KEY_FIELD = "api_key";
 /** On the key Secret, with any value: check the key now. It is removed afterwards. */

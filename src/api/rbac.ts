@@ -1,5 +1,5 @@
 import type { KubeClient } from "../kube/client.js";
-import { defineKind, type Kind } from "../kube/kind.js";
+import { collectionPath, defineKind, type Kind } from "../kube/kind.js";
 import type { KubeObject } from "../kube/objects.js";
 import type { LabelSelector } from "../kube/selector.js";
 
@@ -37,6 +37,7 @@ export const SubjectAccessReviews = defineKind(
   "subjectaccessreviews",
   "Cluster",
 );
+export const TokenReviews = defineKind("authentication.k8s.io/v1", "TokenReview", "tokenreviews", "Cluster");
 
 export type Verb = "get" | "list" | "watch" | "create" | "update" | "patch" | "delete" | "use" | "bind" | "escalate";
 
@@ -76,9 +77,21 @@ export interface ResourceAttributes {
 }
 
 /** Asks the API server whether `user` may do this. The caller needs `create` on SubjectAccessReviews. */
-export function userMay(client: KubeClient, user: UserInfo, action: ResourceAttributes): Promise<boolean> {
+export function userMay(
+  client: KubeClient,
+  user: UserInfo,
+  action: ResourceAttributes | { verb: string; path: string },
+): Promise<boolean> {
   const { username, uid, groups, extra } = user;
-  return review(client, "subjectaccessreviews", { user: username, uid, groups, extra, resourceAttributes: action });
+  const field = "path" in action ? "nonResourceAttributes" : "resourceAttributes";
+  return review(client, "subjectaccessreviews", { user: username, uid, groups, extra, [field]: action });
+}
+
+/** Whose bearer token this is, if anyone's. The caller needs `create` on TokenReviews. */
+export async function userOf(client: KubeClient, token: string): Promise<UserInfo | undefined> {
+  const request = { method: "POST", path: collectionPath(TokenReviews, undefined), body: { spec: { token } } } as const;
+  const { status } = await client.request<{ status: { authenticated?: boolean; user: UserInfo } }>(request);
+  return status.authenticated ? status.user : undefined;
 }
 
 /** Asks whether the client's own user may do this. Anyone may ask. */

@@ -16,7 +16,7 @@ export const numaSettings = section({
   /** Deleting a MachineConfig reboots every node of its pool. */
   removeOldMachineConfigs: looseBoolean().default(false),
   forwardPoolConditions: looseBoolean().default(false),
-  /** OpenShift needs it, and other clusters would refuse the object. */
+  /** OpenShift needs it, and other clusters would refuse the object. The chart sets it by what the cluster serves. */
   installScc: looseBoolean().default(false),
 });
 

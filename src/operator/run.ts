@@ -1,12 +1,13 @@
 import { Leases } from "../api/coordination.js";
 import { KubeClient } from "../kube/client.js";
 import type { ConnectionOptions } from "../kube/kubeconfig.js";
-import type { TransportHooks } from "../kube/transport.js";
+import { Transport, type TransportHooks } from "../kube/transport.js";
 import type { Engine } from "../runtime/engine.js";
 import { Health } from "../runtime/health.js";
 import { createLogger } from "../runtime/log.js";
 import { type ManagerOptions, runManager } from "../runtime/manager.js";
 import { Metrics } from "../runtime/metrics.js";
+import { scrapeCheck } from "../runtime/scrape-access.js";
 import { standard } from "../runtime/standard-metrics.js";
 import type { Telemetry } from "../runtime/telemetry.js";
 import { packageVersion } from "../support/package.js";
@@ -35,6 +36,8 @@ export async function runOperator(options: OperatorOptions, stop: AbortSignal): 
   );
   const instance = instanceOf(settings.parts, core.namespace ?? client.namespace, () => settings);
   const lease = { name: instance.name, namespace: instance.namespace };
+  // A client of its own keeps a scrape out of the request counts that it reads. It must answer within a scrape's 10 s.
+  const reviewer = new KubeClient(new Transport(client.connection), { timeoutMs: 4000 });
 
   try {
     // Later failures are retried for ever. One at the start is most likely a wrong kubeconfig or missing RBAC.
@@ -58,6 +61,7 @@ export async function runOperator(options: OperatorOptions, stop: AbortSignal): 
         controllers: instance.parts.flatMap(({ part, environment }) => part.controllers(environment)),
         probeAddress: core.probeAddress,
         metricsAddress: core.metricsAddress,
+        scrapeCheck: core.metricsSecure ? scrapeCheck(reviewer) : undefined,
         election: core.leaderElection.enabled ? { lease, timing: core.leaderElection } : undefined,
         admission: admissionOf(instance, core),
         shutdownMs: core.shutdownTimeout,
@@ -72,14 +76,15 @@ export async function runOperator(options: OperatorOptions, stop: AbortSignal): 
     if (error !== stop.reason) throw error;
   } finally {
     client.close();
+    reviewer.close();
   }
 }
 
 function admissionOf(
   { name, namespace, certificateSecret, webhookGroups }: Instance,
-  { webhook }: CoreSettings,
+  { webhook, metricsSecure }: CoreSettings,
 ): ManagerOptions["admission"] {
-  if (webhookGroups.length === 0) return undefined;
+  if (webhookGroups.length === 0 && !metricsSecure) return undefined;
   return {
     address: webhook.address,
     webhooks: webhookGroups.flatMap(({ webhooks }) => webhooks),

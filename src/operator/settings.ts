@@ -34,6 +34,8 @@ export const coreShape = {
   logLevel: z.enum(LOG_LEVELS).default("info"),
   probeAddress: address.prefault(":8081"),
   metricsAddress: address.prefault(":8080"),
+  /** Serve metrics over TLS, and only to a token that may get /metrics. */
+  metricsSecure: looseBoolean().default(true),
   shutdownTimeout: duration().prefault("25s"),
   leaderElection: section({
     enabled: looseBoolean().default(true),

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
-import type { Server } from "node:http";
+import { createServer, type Server } from "node:http";
+import { createServer as createSecureServer, type Server as SecureServer } from "node:https";
 import { hostname } from "node:os";
 import type { KubeClient } from "../kube/client.js";
 import type { ObjectRef } from "../kube/objects.js";
@@ -9,8 +10,9 @@ import { type ListenAddress, listen, shutDown } from "../support/server.js";
 import type { Controller } from "./controller/types.js";
 import { Engine } from "./engine.js";
 import { LeaderElector, type LeaseTiming } from "./leader.js";
+import type { ScrapeCheck } from "./scrape-access.js";
 import { standard } from "./standard-metrics.js";
-import { metricsServer, probeServer } from "./status-servers.js";
+import { metricsListener, probeServer } from "./status-servers.js";
 import type { Telemetry } from "./telemetry.js";
 import { certificateKeeper, type KeeperOptions } from "./webhook/certificate-keeper.js";
 import type { Webhook } from "./webhook/define.js";
@@ -21,6 +23,8 @@ export interface ManagerOptions extends Telemetry {
   readonly controllers: readonly Controller[];
   readonly probeAddress: ListenAddress;
   readonly metricsAddress: ListenAddress;
+  /** With it, metrics are served over TLS, with the certificate of `admission`. Without, they are open to all. */
+  readonly scrapeCheck?: ScrapeCheck | undefined;
   /** Without it, this process leads at once. */
   readonly election?: { readonly lease: ObjectRef; readonly timing: LeaseTiming } | undefined;
   readonly admission?:
@@ -37,23 +41,25 @@ const SERVER_GRACE_MS = 2000;
 
 /** Runs an operator process until `stop` aborts. It rejects if the Lease is lost, and the process must then exit. */
 export async function runManager(options: ManagerOptions, stop: AbortSignal): Promise<void> {
-  const { client, admission, election, log, health } = options;
+  const { client, admission, election, scrapeCheck, log, health } = options;
   const identity = `${hostname()}_${randomBytes(6).toString("hex")}`;
   const elector = election && new LeaderElector(client, election.lease, identity, election.timing, log);
   const controllers = [...options.controllers];
+  const metrics = metricsListener(options, scrapeCheck);
+  const secured: SecureServer[] = scrapeCheck ? [createSecureServer(metrics)] : [];
   const servers: Array<{ name: string; server: Server; address: ListenAddress }> = [
     { name: "probes", server: probeServer(health), address: options.probeAddress },
-    { name: "metrics", server: metricsServer(options), address: options.metricsAddress },
+    { name: "metrics", server: secured[0] ?? createServer(metrics), address: options.metricsAddress },
   ];
   if (admission) {
     const server = webhookServer(admission.webhooks, client, options);
     const ready = health.holdUnready("waiting for the webhook certificate");
     const serve: KeeperOptions["serve"] = ({ cert, key }) => {
-      server.setSecureContext({ cert, key });
+      for (const each of [server, ...secured]) each.setSecureContext({ cert, key });
       ready();
     };
     controllers.push(certificateKeeper({ ...admission, serve }));
-    servers.push({ name: "webhooks", server, address: admission.address });
+    if (admission.webhooks.length > 0) servers.push({ name: "webhooks", server, address: admission.address });
   }
 
   let led = false;

@@ -3,9 +3,10 @@ import { toYaml } from "../support/documents.js";
 import { writeAtomically } from "../support/files.js";
 import { isRecord, type JsonObject } from "../support/json.js";
 import { packagePath } from "../support/package.js";
-import { answersOk, call } from "./http.js";
+import { answersOk } from "./http.js";
 import { freePort, LOOPBACK } from "./ports.js";
 import { Child, type Exit } from "./process.js";
+import type { Scraper } from "./scraper.js";
 
 export interface OperatorLaunch {
   /** Its files are this path with `.yaml` and `.pid` added. */
@@ -13,6 +14,7 @@ export interface OperatorLaunch {
   readonly logFile: string;
   readonly kubeconfig: string;
   readonly parts: readonly string[];
+  readonly scrape: Scraper;
   readonly ports: { readonly probes: number; readonly metrics: number; readonly webhooks: number };
 }
 
@@ -103,7 +105,7 @@ export class OperatorProcess {
     return this.#child?.log().slice(this.#inherited) ?? "";
   }
 
-  async metrics(): Promise<string> {
-    return (await call(`http://${LOOPBACK}:${this.launch.ports.metrics}/metrics`)).body;
+  metrics(): Promise<string> {
+    return this.launch.scrape(`https://${LOOPBACK}:${this.launch.ports.metrics}/metrics`);
   }
 }

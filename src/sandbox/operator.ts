@@ -17,6 +17,7 @@ import type { ControlPlane } from "./control-plane/control-plane.js";
 import { logFileOf } from "./control-plane/server.js";
 import { mergeSettings, OperatorProcess, operatorPorts } from "./operator-process.js";
 import { LOOPBACK } from "./ports.js";
+import { scraperOf } from "./scraper.js";
 
 export interface OperatorChoice {
   /** Default: all. With none, no operator runs. */
@@ -78,7 +79,8 @@ export class SandboxOperator {
         { serviceAccount: { name, namespace } },
         { namespace },
       );
-      const replica = new OperatorProcess({ ...this.#filesOf(file), kubeconfig, parts: own, ports });
+      const scrape = await scraperOf(this.#plane.admin, instance);
+      const replica = new OperatorProcess({ ...this.#filesOf(file), kubeconfig, parts: own, ports, scrape });
       this.processes.set(name, replica);
       await replica.writeSettings(this.#settings);
       await replica.start(signal);

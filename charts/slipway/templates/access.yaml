@@ -1,7 +1,9 @@
 {{- /* Accounts, roles and webhook configurations, all generated from the source. */ -}}
 {{- $shared := include "slipway.generated" (list . "shared") | fromJson }}
+{{- range $shared.offeredRoles }}
 ---
-{{ toYaml $shared.userRole }}
+{{ toYaml . }}
+{{- end }}
 {{- range $instance, $parts := include "slipway.instances" . | fromJson }}
 {{- range get $shared.accounts $instance }}
 ---
@@ -14,6 +16,7 @@
 {{- /* Some settings change what a part needs. There is a variant for each way in which they can be set. */}}
 {{- $variant := "" }}
 {{- range $key, $default := $generated.switches }}
+{{- $default = ternary ($.Capabilities.APIVersions.Has "security.openshift.io/v1") $default (eq $key "installScc") }}
 {{- $value := ternary (get $settings $key) $default (hasKey $settings $key) }}
 {{- if and $value (not (has (toString $value | lower) (list "false" "no" "off" "0"))) }}
 {{- $variant = printf "%s+%s" $variant $key }}

@@ -7,8 +7,6 @@
 {{- $ownerNamespace := dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" $existing }}
 {{- $ours := and (eq $owner $.Release.Name) (eq $ownerNamespace $.Release.Namespace) }}
 {{- if and (or (not $existing) $ours) (not (has .metadata.name $.Values.skipCrds)) }}
-{{- /* To delete a CRD is to delete every workload of its kind. */}}
-{{- $_ := set .metadata "annotations" (merge (dict "helm.sh/resource-policy" "keep") (.metadata.annotations | default dict)) }}
 ---
 {{ toYaml . }}
 {{- end }}

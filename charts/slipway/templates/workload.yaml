@@ -5,6 +5,19 @@
 {{- fail "hostNetwork: cannot be used with a part that has its own Deployment" }}
 {{- end }}
 apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: slipway-critical-pods
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    app.kubernetes.io/part-of: slipway
+spec:
+  hard: { pods: 1M }
+  scopeSelector:
+    matchExpressions:
+      - { scopeName: PriorityClass, operator: In, values: [system-cluster-critical, system-node-critical] }
+---
+apiVersion: v1
 kind: ConfigMap
 metadata:
   name: slipway-settings

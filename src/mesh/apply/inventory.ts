@@ -1,13 +1,11 @@
 import { type ConfigMap, ConfigMaps } from "../../api/core.js";
+import { INVENTORY_FINALIZER } from "../../api/kfdef.js";
 import type { KubeClient } from "../../kube/client.js";
 import { fitName } from "../../kube/names.js";
 import type { ObjectRef, Stored } from "../../kube/objects.js";
 import { digest, isRecord, tryParseJson, valueAt } from "../../support/json.js";
 import type { Checksums } from "../repo/source.js";
 import { type Cluster, isObjectId, type ObjectId } from "./cluster.js";
-
-/** When the namespace is deleted, the list of what lies outside it must outlast the KfDef's clean-up. */
-const FINALIZER = "slipway.dev/inventory";
 
 /** `wanted`, after those of `recorded` that it lacks. */
 export function withLeftovers<T>(recorded: readonly T[], wanted: readonly T[]): T[] {
@@ -61,15 +59,18 @@ export class Inventory {
   }
 
   async discard(): Promise<void> {
-    if (!this.#stored?.metadata.finalizers?.includes(FINALIZER)) return;
+    if (!this.#stored?.metadata.finalizers?.includes(INVENTORY_FINALIZER)) return;
     const { finalizers, resourceVersion } = this.#stored.metadata;
-    const metadata = { resourceVersion, finalizers: finalizers.filter((name) => name !== FINALIZER) };
+    const metadata = { resourceVersion, finalizers: finalizers.filter((name) => name !== INVENTORY_FINALIZER) };
     await this.#client.delete(ConfigMaps, await this.#client.patch(ConfigMaps, this.#ref, { metadata }));
   }
 
   async #save(key: "objects" | "checksums", value: string): Promise<void> {
     if (value === (this.#stored?.data?.[key] ?? "")) return;
     const data = { ...this.#stored?.data, [key]: value };
-    this.#stored = await this.#client.apply(ConfigMaps, { metadata: { ...this.#ref, finalizers: [FINALIZER] }, data });
+    this.#stored = await this.#client.apply(ConfigMaps, {
+      metadata: { ...this.#ref, finalizers: [INVENTORY_FINALIZER] },
+      data,
+    });
   }
 }

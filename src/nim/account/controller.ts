@@ -1,5 +1,5 @@
 import { type Secret, Secrets, secretValue } from "../../api/core.js";
-import { type Account, Accounts, API_KEY_FIELD, resolveReference } from "../../api/nim.js";
+import { ACCOUNT_FINALIZER, type Account, Accounts, API_KEY_FIELD, resolveReference } from "../../api/nim.js";
 import { findCondition } from "../../kube/conditions.js";
 import { isDeleting, type KubeObject, keyOf, type Stored } from "../../kube/objects.js";
 import {
@@ -34,8 +34,6 @@ import {
   SecretChanges,
   TemplateChanges,
 } from "./views.js";
-
-const ACCOUNT_FINALIZER = "runtimes.opendatahub.io/nim-cleanup-finalizer";
 
 export function accountController({ namespace, settings }: PartEnvironment<NimSettings>): Controller {
   const nvidia = sharedNvidia(settings);

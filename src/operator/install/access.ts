@@ -2,7 +2,7 @@ import type { CustomResourceDefinition } from "../../api/crd.js";
 import type { Manifest } from "../../kube/objects.js";
 import { type Instance, instancesOf } from "../instance.js";
 import type { Settings } from "../settings.js";
-import { accountObjects, partRoles, userRole } from "./rbac.js";
+import { accountObjects, offeredRoles, partRoles } from "./rbac.js";
 import { webhookConfiguration } from "./webhooks.js";
 
 /** The CRDs of the parts that are on. */
@@ -22,5 +22,5 @@ export function accessObjects(settings: Settings): Manifest[] {
     }),
     ...instance.webhookGroups.map((group) => webhookConfiguration(instance, group, settings.core.webhook.url)),
   ];
-  return [userRole(), ...instancesOf(settings).flatMap(ofInstance)];
+  return [...offeredRoles(), ...instancesOf(settings).flatMap(ofInstance)];
 }

@@ -7,9 +7,10 @@ import { isRecord, type JsonObject, valueAt } from "../../support/json.js";
 import { instancesOf } from "../instance.js";
 import { PARTS } from "../parts.js";
 import { coreShape, parseSettings, type Settings } from "../settings.js";
+import { uninstallRules } from "../uninstall/rights.js";
 import { accessObjects, installedCrds } from "./access.js";
-import { labelled } from "./manifests.js";
-import { accountObjects, userRole } from "./rbac.js";
+import { keptForGood, labelled } from "./manifests.js";
+import { accountObjects, offeredRoles } from "./rbac.js";
 import { RESERVED_SETTINGS, valuesSchema } from "./values.js";
 
 /** The templates put the release's namespace in its place. */
@@ -23,7 +24,11 @@ export async function generateChartFiles(): Promise<Record<string, unknown>> {
   const accounts = instancesOf(all).map((instance) => [instance.name, accountObjects(instance).map(labelled)]);
   const files: Record<string, unknown> = {
     "values.schema.json": valuesJsonSchema(all.parts),
-    "generated/shared.json": { userRole: labelled(userRole()), accounts: Object.fromEntries(accounts) },
+    "generated/shared.json": {
+      offeredRoles: offeredRoles().map(labelled),
+      uninstallRules: await uninstallRules(NAMESPACE),
+      accounts: Object.fromEntries(accounts),
+    },
   };
   for (const part of all.parts) files[`generated/${part.name}.json`] = await describePart(part);
   return files;
@@ -56,13 +61,13 @@ async function describePart(part: Part): Promise<JsonObject> {
     switches: Object.fromEntries(switches.map((key) => [key, own[key]])),
     ...(read.has(KIND_LIST) && { wrappedKinds: own[KIND_LIST], wrappedVerbs: probeRule?.verbs }),
     variants: Object.fromEntries(variants),
-    crds: installedCrds(defaults).map(labelled),
+    crds: installedCrds(defaults).map(keptForGood),
   };
 }
 
 function partObjects(settings: Settings): Manifest[] {
   const idOf = ({ kind, metadata }: Manifest): string => `${kind}/${metadata.name}`;
-  const shared = [userRole(), ...instancesOf(settings).flatMap(accountObjects)].map(idOf);
+  const shared = [...offeredRoles(), ...instancesOf(settings).flatMap(accountObjects)].map(idOf);
   return accessObjects(settings)
     .filter((object) => !shared.includes(idOf(object)))
     .map(labelled);

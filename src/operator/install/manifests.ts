@@ -10,7 +10,7 @@ import { parseSettings, type Settings } from "../settings.js";
 import { accessObjects, installedCrds } from "./access.js";
 import { monitoringObjects } from "./monitoring.js";
 import { loadValues, RESERVED_SETTINGS, type Values } from "./values.js";
-import { PART_OF, settingsObject, workloadObjects } from "./workload.js";
+import { PART_OF, priorityQuota, settingsObject, workloadObjects } from "./workload.js";
 
 export interface ManifestOptions {
   /** Path of a file of chart values. */
@@ -28,7 +28,7 @@ export async function crdManifests(options: ManifestOptions): Promise<Manifest[]
   const { values, settings } = await resolve(options);
   return installedCrds(settings)
     .filter(({ metadata }) => !values.skipCrds.includes(metadata.name))
-    .map(labelled);
+    .map(keptForGood);
 }
 
 /** Everything else, in an order in which it can be applied. */
@@ -39,17 +39,35 @@ export async function installManifests(options: ManifestOptions): Promise<Manife
       hint: "No image is published. Build the Dockerfile, push it, and pass --image.",
     });
   }
-  const instances = instancesOf(settings);
-  if (values.hostNetwork && instances.length > 1)
+  if (values.hostNetwork && instancesOf(settings).length > 1)
     throw new InvalidInputError("hostNetwork: cannot be used with a part that has its own Deployment");
+  // A namespace that someone names may hold others' objects, which must not go when these manifests are deleted.
+  const own = settings.core.namespace ? [] : [manifest(Namespaces, { metadata: { name: DEFAULT_NAMESPACE } })];
+  return [...own.map(keptForGood), ...(await installObjects(settings, values))];
+}
+
+/** An install's objects, but for its Namespace and CRDs. */
+export async function installObjects(settings: Settings, values: Values): Promise<Manifest[]> {
   const namespace = settings.core.namespace ?? DEFAULT_NAMESPACE;
+  const instances = instancesOf(settings);
   return [
-    manifest(Namespaces, { metadata: { name: namespace } }),
     ...accessObjects(settings),
+    priorityQuota(namespace),
     settingsObject(namespace, values),
     ...instances.flatMap((instance) => workloadObjects(instance, values)),
-    ...(await monitoringObjects(namespace, values)),
+    ...(await monitoringObjects(namespace, instances, values)),
   ].map(labelled);
+}
+
+/** For a CRD or Namespace, whose deletion takes users' objects with it: Helm, Argo CD and Flux then never delete it. */
+export function keptForGood<T extends Manifest>(object: T): T {
+  const annotations = {
+    ...object.metadata.annotations,
+    "helm.sh/resource-policy": "keep",
+    "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+    "kustomize.toolkit.fluxcd.io/prune": "disabled",
+  };
+  return labelled({ ...object, metadata: { ...object.metadata, annotations } });
 }
 
 export function labelled<T extends Manifest>(object: T): T {

@@ -10,14 +10,19 @@ import {
   READ,
   RoleBindings,
   Roles,
+  SubjectAccessReviews,
+  TokenReviews,
 } from "../../api/rbac.js";
 import { manifest } from "../../kube/kind.js";
 import type { Manifest } from "../../kube/objects.js";
 import type { Installation } from "../../runtime/part.js";
+import { METRICS_PATH } from "../../runtime/scrape-access.js";
 import type { Instance } from "../instance.js";
 
 /** Bind this ClusterRole in a namespace to let someone use every part that is on. */
 export const USER_ROLE = "slipway-user";
+/** Bind this ClusterRole to whoever may scrape the operator. */
+export const METRICS_READER = "slipway-metrics-reader";
 
 const AGGREGATE_TO = "rbac.authorization.k8s.io/aggregate-to-";
 const AGGREGATE_TO_USER = { "slipway.dev/aggregate-to-user": "true" };
@@ -29,6 +34,7 @@ export function accountObjects(instance: Instance): Manifest[] {
     allow(["list", "watch"], CustomResourceDefinitions),
     allow(["list", "watch"], ApiServices),
     allow(["create", "patch"], Events),
+    ...[TokenReviews, SubjectAccessReviews].map((kind) => allow(["create"], kind)),
   ];
   // RBAC cannot limit `create` by name.
   const namespaceRules = [
@@ -63,9 +69,14 @@ export function partRoles(instance: Instance, part: string, installation: Instal
   ];
 }
 
-export function userRole(): Manifest {
+/** The roles for an admin to bind. */
+export function offeredRoles(): Manifest[] {
   const aggregationRule = { clusterRoleSelectors: [{ matchLabels: AGGREGATE_TO_USER }] };
-  return manifest(ClusterRoles, { metadata: { name: USER_ROLE }, aggregationRule });
+  const rules = [{ nonResourceURLs: [METRICS_PATH], verbs: ["get"] }];
+  return [
+    manifest(ClusterRoles, { metadata: { name: USER_ROLE }, aggregationRule }),
+    manifest(ClusterRoles, { metadata: { name: METRICS_READER }, rules }),
+  ];
 }
 
 function grant(account: Instance, name: string, rules: readonly PolicyRule[], namespace?: string): Manifest[] {

@@ -9,7 +9,7 @@ const strings = z.record(z.string(), looseString());
 const text = z.string().default("");
 
 /** The pod's ports and name are fixed by the manifests, so these settings cannot be given. */
-export const RESERVED_SETTINGS = ["parts", "namespace", "probeAddress", "metricsAddress"] as const;
+export const RESERVED_SETTINGS = ["parts", "namespace", "probeAddress", "metricsAddress", "metricsSecure"] as const;
 
 export const valuesSchema = section({
   image: text,
@@ -22,12 +22,12 @@ export const valuesSchema = section({
   settings: z.record(z.string(), z.unknown()).default({}),
   replicas: looseNumber(z.number().int().min(1)).default(2),
   resources: section({
-    requests: strings.default({}).transform((given) => ({ cpu: "100m", memory: "128Mi", ...given })),
+    requests: strings.default({}).transform((given) => ({ cpu: "100m", memory: "256Mi", ...given })),
     limits: strings.default({}).transform((given) => ({ memory: "1Gi", ...given })),
   }),
   nodeSelector: strings.default({}),
   tolerations: z.array(z.looseObject({})).default([]),
-  priorityClassName: text,
+  priorityClassName: z.string().default("system-cluster-critical"),
   hostNetwork: looseBoolean().default(false),
   proxy: section({ httpsProxy: text, httpProxy: text, noProxy: text }),
   trustedCa: section({ configMap: text, key: z.string().default("ca-bundle.crt") }),

@@ -1,6 +1,7 @@
 // charts/slipway/templates/workload.yaml says the same for Helm, and a test holds the two together.
 import { ConfigMaps, Services } from "../../api/core.js";
 import type { EnvVar, PodSpec } from "../../api/pod.js";
+import { ResourceQuotas } from "../../api/quota.js";
 import { Deployments } from "../../api/workloads.js";
 import { defineKind, manifest } from "../../kube/kind.js";
 import type { KubeObject, Manifest } from "../../kube/objects.js";
@@ -16,10 +17,23 @@ const DisruptionBudgets = defineKind<KubeObject & { spec: object }>(
 
 export const PART_OF = { "app.kubernetes.io/part-of": "slipway" } as const;
 
+export const SETTINGS_NAME = "slipway-settings";
+export const SETTINGS_FILE = "settings.yaml";
+
+/** GKE admits the operator's and the exporter's priority classes only in a namespace that has a quota for them. */
+export function priorityQuota(namespace: string): Manifest {
+  const values = ["system-cluster-critical", "system-node-critical"];
+  const scopeSelector = { matchExpressions: [{ scopeName: "PriorityClass", operator: "In", values }] };
+  return manifest(ResourceQuotas, {
+    metadata: { name: "slipway-critical-pods", namespace },
+    spec: { hard: { pods: "1M" }, scopeSelector },
+  });
+}
+
 export function settingsObject(namespace: string, { settings }: Values): Manifest {
   return manifest(ConfigMaps, {
-    metadata: { name: "slipway-settings", namespace },
-    data: { "settings.yaml": toYaml(settings) },
+    metadata: { name: SETTINGS_NAME, namespace },
+    data: { [SETTINGS_FILE]: toYaml(settings) },
   });
 }
 
@@ -59,7 +73,7 @@ function podSpec({ name, parts }: Instance, values: Values, matchLabels: object)
     {
       mountPath: "/etc/slipway",
       readOnly: true,
-      volume: { name: "settings", configMap: { name: "slipway-settings" } },
+      volume: { name: "settings", configMap: { name: SETTINGS_NAME } },
     },
     { mountPath: "/tmp", readOnly: false, volume: { name: "scratch", emptyDir: { sizeLimit: "2Gi" } } },
     ...(trustedCa.configMap
@@ -89,7 +103,7 @@ function podSpec({ name, parts }: Instance, values: Values, matchLabels: object)
         image: values.image,
         args: [
           "operator",
-          "--config=/etc/slipway/settings.yaml",
+          `--config=/etc/slipway/${SETTINGS_FILE}`,
           `--parts=${parts.map(({ part }) => part.name).sort()}`,
         ],
         env: environment(values),

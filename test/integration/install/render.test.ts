@@ -6,12 +6,12 @@ import { runCli } from "../../support/index.js";
 
 const image = "registry.test/slipway:1";
 const only = (...on) => Object.fromEntries(Object.keys(PARTS).map((name) => [name, on.includes(name)]));
-const template = (values) =>
-  helm(["template", "slipway", CHART, "-n", "123", "--kube-version", "1.34.0", "-f", valuesFile(values)]);
+const template = (values, ...flags) =>
+  helm(["template", "slipway", CHART, "-n", "123", "--kube-version", "1.34.0", "-f", valuesFile(values), ...flags]);
 
-/** Objects by name, without what cannot matter: the order of rules, the layout of YAML, and Helm's own annotation. */
+/** Objects by name, without what cannot matter: the order of rules and the layout of YAML. */
 function normalised(text) {
-  const objects = parseDocuments(text, "output").filter(({ kind }) => kind !== "Namespace");
+  const objects = parseDocuments(text, "output");
   for (const object of objects) {
     object.rules &&= object.rules
       .map(({ apiGroups, resources, resourceNames, verbs }) =>
@@ -19,8 +19,6 @@ function normalised(text) {
       )
       .sort();
     if (object.data?.["settings.yaml"]) object.data = parseDocuments(object.data["settings.yaml"], "settings");
-    const { "helm.sh/resource-policy": _keep, ...annotations } = object.metadata.annotations ?? {};
-    object.metadata.annotations = annotations;
   }
   return Object.fromEntries(objects.map((object) => [`${object.kind}/${object.metadata.name}`, object]));
 }
@@ -32,6 +30,7 @@ it.each([
   [
     "every other value",
     {
+      parts: { mesh: true },
       settings: {
         logLevel: "debug",
         queue: { allowedKinds: ["pods", "routes.route.openshift.io"] },
@@ -83,4 +82,31 @@ it("never gives the main account a way to more rights", async () => {
       [...verbs, ...(resources ?? [])].some((word) => ["*", "escalate", "bind", "impersonate"].includes(word)),
     ),
   ).toEqual([]);
+});
+
+it("holds a Namespace only if it is Slipway's own, and marks that and each CRD against pruning", async () => {
+  const render = async (...flags) =>
+    parseDocuments((await runCli(["manifests", "--image", image, ...flags])).stdout, "");
+  const [named, own, crds] = await Promise.all([render("-n", "shared"), render(), render("--crds")]);
+  expect(named.map(({ kind }) => kind)).not.toContain("Namespace");
+  expect(own[0].metadata.name).toBe("slipway-system");
+  for (const { metadata } of [own[0], ...crds]) {
+    expect(metadata.annotations).toMatchObject({
+      "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+      "kustomize.toolkit.fluxcd.io/prune": "disabled",
+    });
+  }
+});
+
+it("ships the exporter's SCC where the cluster has that API, and gives the operator priority and room", async () => {
+  const [plain, openShift] = await Promise.all([
+    template({ image }),
+    template({ image }, "--api-versions", "security.openshift.io/v1"),
+  ]);
+  const scc = "SecurityContextConstraints/resource-topology-exporter-v2";
+  expect([scc in normalised(plain), scc in normalised(openShift)]).toEqual([false, true]);
+  expect(normalised(plain)["Deployment/slipway"].spec.template.spec).toMatchObject({
+    priorityClassName: "system-cluster-critical",
+    containers: [{ resources: { requests: { memory: "256Mi" } } }],
+  });
 });

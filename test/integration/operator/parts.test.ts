@@ -1,10 +1,13 @@
 import { readFileSync } from "node:fs";
 import { expect, it } from "vitest";
-import { Secrets, secretData } from "../../../src/api/core.js";
+import { Secrets, secretData, secretValue } from "../../../src/api/core.js";
 import { Accounts } from "../../../src/api/nim.js";
+import { resolveKind } from "../../../src/kube/discovery.js";
+import { installManifests } from "../../../src/operator/install/manifests.js";
 import { PARTS } from "../../../src/operator/parts.js";
+import { call } from "../../../src/sandbox/http.js";
 import { readDocument } from "../../../src/support/documents.js";
-import { CHART } from "../../support/helm.js";
+import { CHART, valuesFile } from "../../support/helm.js";
 import { useSandbox } from "../../support/index.js";
 import { GPU, job, wrapper, wrapperUser } from "../../support/wrappers.js";
 
@@ -43,4 +46,36 @@ it("exports every metric that the alerts and the dashboard use", async (context)
     return used.filter((name) => !new RegExp(`^${name}[{ ]`, "m").test(exported));
   };
   await expect.poll(missing).toEqual([]);
+});
+
+it("serves metrics to what the ServiceMonitor names, and to nobody else", async ({ onTestFinished }) => {
+  await box.deploy({ parts: ["numa"] });
+  const namespace = "slipway-system";
+  const objects = await installManifests({ image: "none", values: valuesFile({ monitoring: { enabled: true } }) });
+  const isReader = ({ kind, metadata }) => metadata.name === "slipway-metrics-reader" && kind !== "ClusterRole";
+  for (const object of objects.filter(isReader)) {
+    const kind = await resolveKind(box.admin, object);
+    await box.admin.create(kind, object);
+    onTestFinished(async () => void (await box.admin.delete(kind, object)));
+  }
+  const [{ scheme, authorization, tlsConfig }] = objects.find(({ kind }) => kind === "ServiceMonitor").spec.endpoints;
+  const read = async ({ name, key }) => secretValue(await box.admin.get(Secrets, { name, namespace }), key);
+  const url = `${scheme}://127.0.0.1:${box.operator.launch.ports.metrics}/metrics`;
+  const scrape = async (token) =>
+    call(url, { ca: await read(tlsConfig.ca.secret), headers: token && { authorization: `Bearer ${token}` } });
+  // The sandbox runs no token controller, which would put this account's token in the Secret.
+  const { metadata } = await box.admin.get(Secrets, { name: authorization.credentials.name, namespace });
+  const serviceAccount = { name: metadata.annotations["kubernetes.io/service-account.name"], namespace };
+  const tokenIn = async (kubeconfig) => (await readDocument(kubeconfig)).users[0].user.token;
+  const allowed = await tokenIn(await box.writeKubeconfig("prometheus", { serviceAccount }));
+  await expect
+    .poll(() => scrape(allowed))
+    .toEqual({ status: 200, body: expect.stringContaining("slipway_settings_valid 1") });
+
+  const token = await tokenIn(box.operator.launch.kubeconfig);
+  expect(await Promise.all([undefined, "made-up", token].map(scrape))).toEqual([
+    { status: 401, body: "Unauthorized\n" },
+    { status: 401, body: "Unauthorized\n" },
+    { status: 403, body: "Forbidden\n" },
+  ]);
 });
