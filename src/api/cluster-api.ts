@@ -21,6 +21,11 @@ export interface ClusterMachine extends KubeObject {
   status?: { phase?: string; nodeRef?: { name: string }; conditions?: Condition[] };
 }
 
+export interface MachineHealthCheck extends KubeObject {
+  spec: { clusterName: string; selector: LabelSelector };
+}
+
 const CLUSTER_API = "cluster.x-k8s.io/v1beta2";
 export const MachineDeployments = defineKind<MachineDeployment>(CLUSTER_API, "MachineDeployment", "machinedeployments");
 export const ClusterMachines = defineKind<ClusterMachine>(CLUSTER_API, "Machine", "machines");
+export const MachineHealthChecks = defineKind<MachineHealthCheck>(CLUSTER_API, "MachineHealthCheck", "machinehealthchecks");

@@ -7,6 +7,12 @@ import type { ResourceList } from "./pod.js";
 /** The label by which a cloud names a Node's machine type. */
 export const NODE_TYPE_LABEL = "node.kubernetes.io/instance-type";
 
+export const ZONE_LABEL = "topology.kubernetes.io/zone";
+export const REGION_LABEL = "topology.kubernetes.io/region";
+export const HOSTNAME_LABEL = "kubernetes.io/hostname";
+export const ARCH_LABEL = "kubernetes.io/arch";
+export const OS_LABEL = "kubernetes.io/os";
+
 export interface Taint {
   key: string;
   value?: string;

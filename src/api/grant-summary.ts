@@ -21,7 +21,9 @@ export interface GrantSummary {
   /** When the machines were asked for. */
   heldSince?: string;
   attempt?: number;
-  machines?: Array<{ type: string; count: number; ready: number }>;
+  /** The uid by which the machines know the owner. It differs from the owner's own after a restore from backup. */
+  holder?: string;
+  machines?: Array<{ type: string; count: number; ready: number; pricePerHour?: number }>;
   /** Indexes of the pod groups that run on the machines. */
   podGroups?: number[];
 }

@@ -3,7 +3,7 @@ import type { Condition } from "../kube/conditions.js";
 import { defineKind, type Kind } from "../kube/kind.js";
 import type { KubeObject, StringMap } from "../kube/objects.js";
 import type { Taint } from "./core.js";
-import type { PodTemplate, Toleration } from "./pod.js";
+import type { PodTemplate, ResourceList, Toleration } from "./pod.js";
 
 /** Label on a job: the LocalQueue that it waits in. */
 export const QUEUE_NAME_LABEL = "kueue.x-k8s.io/queue-name";
@@ -11,6 +11,9 @@ export const QUEUE_NAME_LABEL = "kueue.x-k8s.io/queue-name";
 export const DEFAULT_QUEUE_ANNOTATION = "kueue.x-k8s.io/default-queue";
 /** `spec.controllerName` of the AdmissionChecks that Slipway answers. */
 export const CAPACITY_CONTROLLER_NAME = "slipway.dev/capacity";
+
+/** Annotation on every slice of an elastic job: the name of its first Workload. */
+export const SLICE_NAME_ANNOTATION = "kueue.x-k8s.io/workload-slice-name";
 
 export interface PodSetUpdate {
   name: string;
@@ -42,15 +45,21 @@ export interface Workload extends KubeObject {
     admission?: {
       clusterQueue: string;
       /** `flavors` maps each resource to a ResourceFlavor. */
-      podSetAssignments: Array<{ name: string; count?: number; flavors?: StringMap }>;
+      podSetAssignments: Array<{ name: string; count?: number; flavors?: StringMap; resourceUsage?: ResourceList }>;
     };
     admissionChecks?: AdmissionCheckState[];
+    /** Pods that have finished, and whose quota Kueue has taken back. */
+    reclaimablePods?: Array<{ name: string; count: number }>;
   };
 }
 
 export interface LocalQueue extends KubeObject {
   spec?: { clusterQueue?: string; stopPolicy?: string };
   status?: { pendingWorkloads?: number; admittedWorkloads?: number; conditions?: Condition[] };
+}
+
+export interface ClusterQueue extends KubeObject {
+  spec?: { admissionChecksStrategy?: { admissionChecks?: Array<{ name: string; onFlavors?: string[] }> } };
 }
 
 export interface AdmissionCheck extends KubeObject {
@@ -65,6 +74,7 @@ export interface ResourceFlavor extends KubeObject {
 export interface KueueKinds {
   readonly Workloads: Kind<Workload>;
   readonly LocalQueues: Kind<LocalQueue>;
+  readonly ClusterQueues: Kind<ClusterQueue>;
   readonly AdmissionChecks: Kind<AdmissionCheck>;
   readonly ResourceFlavors: Kind<ResourceFlavor>;
 }
@@ -74,6 +84,7 @@ function kueueKinds(version: string): KueueKinds {
   return {
     Workloads: defineKind(apiVersion, "Workload", "workloads"),
     LocalQueues: defineKind(apiVersion, "LocalQueue", "localqueues"),
+    ClusterQueues: defineKind(apiVersion, "ClusterQueue", "clusterqueues", "Cluster"),
     AdmissionChecks: defineKind(apiVersion, "AdmissionCheck", "admissionchecks", "Cluster"),
     ResourceFlavors: defineKind(apiVersion, "ResourceFlavor", "resourceflavors", "Cluster"),
   };

@@ -8,6 +8,9 @@ import type { ObjectReference, Taint } from "./core.js";
 
 export const MACHINE_API_NAMESPACE = "openshift-machine-api";
 
+/** Annotation on a Node: its Machine, as namespace/name. */
+export const NODE_MACHINE_ANNOTATION = "machine.openshift.io/machine";
+
 export interface MachineSpec {
   /** Copied to the Node, as `taints` are. The Machine's own labels are not. */
   metadata?: { labels?: StringMap; annotations?: StringMap };
@@ -24,7 +27,7 @@ export interface Machine extends KubeObject {
     errorReason?: string;
     errorMessage?: string;
     conditions?: Condition[];
-    providerStatus?: { conditions?: Condition[] };
+    providerStatus?: { conditions?: Condition[]; vmState?: string };
   };
 }
 

@@ -1,72 +1,69 @@
 import * as z from "zod";
 
-const time = z.string().meta({ format: "date-time" });
+export const timeSchema = z.string().meta({ format: "date-time" });
 
-const pool = z.object({
-  id: z.string().describe("The value of slipway.dev/pool on the pool's Nodes."),
-  type: z.string(),
-  count: z.int().min(0),
-  gpus: z.int().min(0).describe("GPUs in the whole pool, as counted against the limits."),
-  source: z.string().describe("The set to copy or grow, as namespace/name; for OCM, a zone or subnet."),
-  name: z.string().describe("The set or OCM pool that holds the machines."),
-  strategy: z.enum(["duplicate", "reuse"]).optional(),
-  podGroups: z.array(z.int()).describe("Indexes of the owner's pod groups that run here."),
-  resources: z.array(z.string()).describe("Extended resources that a Node must advertise before it counts."),
+export const ownerSchema = z.object({
+  apiVersion: z.string(),
+  kind: z.string(),
+  namespace: z.string(),
+  name: z.string(),
+  uid: z.string(),
+  createdAt: timeSchema,
 });
 
+const pool = z.looseObject({
+  id: z.string().describe("The value of slipway.dev/pool on the pool's Nodes."),
+  podGroups: z.array(z.int()).describe("Indexes of the owner's pod groups that run here."),
+  extras: z.array(z.int()).optional().describe("Those of them that fit in the room that the others leave over."),
+});
+
+// Unknown fields are kept, so that a grant of format 1 can still be read whole until it has been migrated.
 export const machineGrantSchema = z.object({
-  spec: z.object({
-    owner: z.object({
-      apiVersion: z.string(),
-      kind: z.string(),
-      namespace: z.string(),
-      name: z.string(),
-      uid: z.string(),
-      createdAt: time,
-    }),
+  spec: z.looseObject({
+    format: z.int().optional().describe("The version of this record. Format 1 did not state it."),
+    owner: ownerSchema,
     demand: z.string().describe("A digest of what the owner asked for."),
     attempt: z.int().min(1),
-    failures: z.int().min(0).describe("How many attempts have failed."),
-    avoid: z.array(z.string()).optional().describe("Sources that failed, as type@source."),
-    backend: z.object({
-      type: z.enum(["MachineAPI", "ClusterAPI", "OCMMachinePool", "OCMNodePool"]),
-      kubeconfig: z.string().optional().describe("Path of the management cluster's kubeconfig."),
-      clusterId: z.string().optional().describe("The cluster's id in OCM."),
-    }),
+    failures: z.int().min(0).describe("How many of capacity.retries are spent."),
+    avoid: z.array(z.string()).optional().describe("Offers that failed, as type@source, the latest last."),
+    sequence: z.int().min(0).optional().describe("How many claims have been made for the owner."),
     pools: z.array(pool),
-    nodeLabels: z.record(z.string(), z.string()).optional(),
-    adopted: z.boolean().optional().describe("InstaScale bought these machines."),
-    grantedAt: time,
-    deadline: time.describe("When to give up if the machines have not all joined."),
-    started: z.boolean().optional().describe("The owner runs on the machines."),
-    idleSince: time.optional().describe("When the owner last went back to the queue."),
+    grantedAt: timeSchema,
+    readyAt: timeSchema.optional().describe("Since when the whole gang has had machines to start on."),
+    started: z.boolean().optional().describe("The whole gang has run. From here on, machines follow its pods."),
+    setback: z
+      .object({
+        reason: z.string(),
+        message: z.string(),
+        at: timeSchema,
+        retryAt: timeSchema,
+        templates: z.array(z.string()).optional().describe("Digests of the pods that could not run."),
+      })
+      .optional()
+      .describe("The last time after the start that a machine failed or went back unused."),
     release: z
       .object({
         reason: z.string(),
         message: z.string(),
-        at: time,
-        retryAt: time.optional().describe("Set after a failure that will be tried again."),
+        at: timeSchema,
+        retryAt: timeSchema.optional().describe("Set after a failure that will be tried again."),
+        untilEdited: z.boolean().optional().describe("There will be no further attempt until the owner is edited."),
         final: z.boolean().optional().describe("There will be no further attempt."),
       })
       .optional()
       .describe("Once set, the machines of this attempt go back."),
   }),
   status: z
-    .object({
+    .looseObject({
       attempt: z.int(),
-      phase: z.enum(["Provisioning", "Ready", "Releasing", "Released"]),
+      phase: z.enum(["Waiting", "Provisioning", "Ready", "Releasing", "Released", "Failed"]),
       reason: z.string(),
       message: z.string(),
-      readyAt: time.optional(),
-      releaseAccepted: z.boolean().optional().describe("The backend has agreed to remove every machine."),
-      pools: z.array(
-        z.object({
-          id: z.string(),
-          ready: z.int(),
-          machines: z.array(z.object({ name: z.string(), node: z.string().optional() })),
-          failure: z.string().optional().describe("Why a machine will never come."),
-        }),
-      ),
+      heldSince: timeSchema.optional().describe("When the oldest machine that still exists was asked for."),
+      machines: z
+        .array(z.object({ type: z.string(), count: z.int(), ready: z.int(), pricePerHour: z.number().optional() }))
+        .optional(),
+      awaitingMachines: z.boolean().optional().describe("Some of the owner's pods wait for a machine that will come."),
     })
     .optional(),
 });

@@ -28,10 +28,14 @@ export type QueueReason =
   // Running
   | "CreatingItems"
   | "ItemsCreated"
+  // Pending, and still dispatched
+  | "Suspended"
   // Final
   | "Completed"
   | "InvalidWrapper"
   | "ItemRefused"
+  | "ItemFailed"
+  | "ItemsDeleted"
   | "DeadlineExceeded"
   | "RequeuesSpent"
   | "MachinesFailed";
@@ -45,11 +49,14 @@ export type GrantReason =
   | "GpuLimit"
   | "BehindOthers"
   | "ReleasingAll"
+  | "VolumeMissing"
   // Refused before anything is bought
   | "InvalidRequest"
   | "UnknownMachineType"
   | "MachineTooSmall"
   | "MachineTainted"
+  | "NoMatchingMachine"
+  | "MachineTypeNotAllowed"
   | "AboveLimit"
   // Held
   | "Booting"
@@ -60,6 +67,11 @@ export type GrantReason =
   | "MachineFailed"
   | "ProvisioningTimeout"
   | "NeverStarted"
+  | "ImagePullFailed"
+  | "PodsCannotRun"
+  | "MachineUnhealthy"
+  | "Idle"
+  | "WorkEnded"
   | "HeldTooLong"
   | "NotNeeded"
   | "ReleaseOverdue";
@@ -68,6 +80,9 @@ export type GrantReason =
 export const CAUSE_CONDITION = "Cause";
 /** A v1beta1 condition whose `reason` is a `Placement`. A wrapper that MCAD dispatched has none. */
 export const PLACEMENT_CONDITION = "Placement";
+
+/** A v1beta1 condition whose `message` is the wrapper's uid when the queue first saw it. */
+export const IDENTITY_CONDITION = "Identity";
 
 /** Where a dispatched wrapper's pods go: to free room, to its own machines, or to nodes that an autoscaler will add. */
 export type Placement = "Cluster" | "Machines" | "Autoscaler";
@@ -93,6 +108,11 @@ export function causeOf(wrapper: HasStatus): (Cause & { readonly since: string |
 
 export function placementOf(wrapper: HasStatus): Placement | undefined {
   return wrapperCondition(wrapper, PLACEMENT_CONDITION)?.reason as Placement | undefined;
+}
+
+/** The uid that a wrapper's pods, items and machines carry. A restore from backup changes the uid, but not this. */
+export function identityOf(wrapper: HasStatus & { readonly metadata: { readonly uid?: string } }): string {
+  return wrapperCondition(wrapper, IDENTITY_CONDITION)?.message ?? wrapper.metadata.uid ?? "";
 }
 
 export function lacksRoom(reason: string | undefined): boolean {

@@ -6,7 +6,6 @@ import type { KubeClient } from "../kube/client.js";
 import { firstServed } from "../kube/discovery.js";
 import { ifVisible, isForbidden } from "../kube/errors.js";
 import type { Kind } from "../kube/kind.js";
-import { summarize } from "./summary.js";
 
 /** The machines of one type that one workload holds. */
 export interface HeldMachines {
@@ -14,6 +13,8 @@ export interface HeldMachines {
   readonly type: string;
   readonly count: number;
   readonly ready: number;
+  /** Of one machine, at the time of the purchase. Null if it was not known. */
+  readonly pricePerHour: number | null;
   readonly phase: GrantPhase;
   /** A stable code. */
   readonly reason: string;
@@ -46,7 +47,7 @@ export function machinesClient(client: KubeClient): MachinesClient {
 async function fromLedger(client: KubeClient, only: string | undefined): Promise<Holding[]> {
   return (await client.list(MachineGrants)).flatMap((grant) => {
     const { kind, namespace, name } = grant.spec.owner;
-    return (only ?? namespace) === namespace ? { owner: { kind, namespace, name }, summary: summarize(grant) } : [];
+    return (only ?? namespace) === namespace ? { owner: { kind, namespace, name }, summary: grant.status } : [];
   });
 }
 
@@ -71,5 +72,7 @@ async function fromOwners(client: KubeClient, namespace: string | undefined): Pr
 function rowsOf({ owner, summary }: Holding): HeldMachines[] {
   if (typeof summary?.heldSince !== "string") return [];
   const { phase, reason, message, heldSince, machines = [] } = summary;
-  return machines.map(({ type, count, ready }) => ({ owner, type, count, ready, phase, reason, message, heldSince }));
+  return machines.map(({ type, count, ready, pricePerHour = null }) => {
+ return { owner, type, count, ready, pricePerHour, phase, reason, message, heldSince };
+});
 }

@@ -1,17 +1,22 @@
 // InstaScale's configuration, which keeps its meaning.
-import { type ConfigMap, ConfigMaps, Secrets } from "../api/core.js";
+import { type ConfigMap, ConfigMaps } from "../api/core.js";
 import { type Context, view } from "../runtime/index.js";
 
 export const INSTASCALE_NAMESPACE = "instascale-system";
 export const INSTASCALE_FINALIZER = "instascale.codeflare.dev/finalizer";
 export const CONFIG_NAME = "instascale-config";
-export const SECRET_NAME = "instascale-ocm-secret";
+/** Label on a set that InstaScale copied: `<name>-<namespace>` of the wrapper. */
+export const INSTASCALE_CLONE_LABEL = "instascale.codeflare.dev-aw";
+
+/** Label on a set that InstaScale grew: by how many Machines. */
+export function instaScaleCountLabel({ name, namespace }: { name: string; namespace: string }): string {
+  return `instascale.codeflare.dev-${name}-${namespace}`;
+}
 
 export const InstaScaleConfigs = view(ConfigMaps, {
   namespace: INSTASCALE_NAMESPACE,
   fields: [{ path: "metadata.name", is: CONFIG_NAME }],
 });
-export const OcmSecrets = view(Secrets, { fields: [{ path: "metadata.name", is: SECRET_NAME }] });
 
 export interface InstaScaleConfig {
   readonly strategy: "duplicate" | "reuse";
@@ -19,7 +24,8 @@ export interface InstaScaleConfig {
   readonly maxScaleout: number;
 }
 
-const DEFAULTS: InstaScaleConfig = { strategy: "reuse", maxScaleout: 3 };
+// InstaScale reused sets by default. That can delete a Machine that is not ours, so it must be asked for by name.
+const DEFAULTS: InstaScaleConfig = { strategy: "duplicate", maxScaleout: 3 };
 
 /** A wrong value is named in `problems`, and keeps the value that it had in `before`. */
 function parseConfig(

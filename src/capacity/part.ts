@@ -1,24 +1,27 @@
 import { AppWrappers } from "../api/appwrapper.js";
-import { ClusterMachines, MachineDeployments } from "../api/cluster-api.js";
-import { ConfigMaps, Namespaces, Nodes, Secrets } from "../api/core.js";
+import { ConfigMaps, Namespaces, Nodes } from "../api/core.js";
 import { crdFor } from "../api/crd-schema.js";
 import { KueueV1beta2 } from "../api/kueue.js";
-import { MachineSets, Machines } from "../api/machine-api.js";
+import { MachineClaims } from "../api/machine-claim.js";
+import { machineClaimSchema } from "../api/machine-claim-schema.js";
 import { MachineGrants } from "../api/machine-grant.js";
 import { machineGrantSchema } from "../api/machine-grant-schema.js";
-import { ClusterVersions } from "../api/openshift.js";
-import { Pods } from "../api/pod.js";
 import { allow, MANAGE, READ } from "../api/rbac.js";
-import { Deployments } from "../api/workloads.js";
-import type { Controller, Part } from "../runtime/index.js";
-import { Backends } from "./backends/registry.js";
-import { brokerControllers } from "./brokers.js";
-import { driverController } from "./driver.js";
-import { CONFIG_NAME, SECRET_NAME } from "./instascale.js";
-import { meterController } from "./meter.js";
+import { DaemonSets } from "../api/workloads.js";
+import { WATCHED_KINDS } from "../placement/item-state.js";
+import type { Controller, Part, PartEnvironment } from "../runtime/index.js";
+import { Backends } from "./backends/backends.js";
+import { BACKENDS } from "./backends/registry.js";
+import { allocatorControllers } from "./controllers/allocator.js";
+import { claimController } from "./controllers/claims.js";
+import { meterController } from "./controllers/meter.js";
+import { nodeController } from "./controllers/nodes.js";
+import { CONFIG_NAME } from "./instascale.js";
+import { GROUP_VIEWS } from "./owners/groups.js";
 import { type CapacitySettings, capacitySettings } from "./settings.js";
 
-const { Workloads, AdmissionChecks, ResourceFlavors } = KueueV1beta2;
+const { Workloads, AdmissionChecks, ResourceFlavors, ClusterQueues } = KueueV1beta2;
+const AGE = { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" } as const;
 
 export const part: Part<CapacitySettings> = {
   name: "capacity",
@@ -32,27 +35,45 @@ export const part: Part<CapacitySettings> = {
           { name: "Owner", type: "string", jsonPath: ".spec.owner.name" },
           { name: "Phase", type: "string", jsonPath: ".status.phase" },
           { name: "Message", type: "string", jsonPath: ".status.message" },
-          { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" },
+          AGE,
+        ],
+      }),
+      crdFor(MachineClaims, {
+        schema: machineClaimSchema,
+        columns: [
+          { name: "Namespace", type: "string", jsonPath: ".spec.machines[0].holder.owner.namespace" },
+          { name: "Holder", type: "string", jsonPath: ".spec.machines[0].holder.owner.name" },
+          { name: "Type", type: "string", jsonPath: ".spec.offer.type" },
+          { name: "Zone", type: "string", jsonPath: ".spec.offer.zone" },
+          { name: "Market", type: "string", jsonPath: ".spec.offer.market" },
+          { name: "Set", type: "string", jsonPath: ".spec.set" },
+          AGE,
         ],
       }),
     ],
     rules: [
-      allow([...MANAGE, "update"], MachineGrants),
-      ...[MachineGrants, Workloads, AdmissionChecks].map((kind) => allow(["patch"], kind, { subresource: "status" })),
+      ...[MachineGrants, MachineClaims].map((kind) => allow([...MANAGE, "update"], kind)),
+      ...[MachineGrants, MachineClaims, Workloads, AdmissionChecks].map((kind) => allow(["patch"], kind, { subresource: "status" })),
       ...[AppWrappers, Workloads, Nodes].map((kind) => allow([...READ, "patch"], kind)),
-      ...[AdmissionChecks, ResourceFlavors, Deployments, Namespaces].map((kind) => allow(["list", "watch"], kind)),
-      ...[MachineSets, MachineDeployments].map((kind) => allow(MANAGE, kind)),
-      ...[Machines, ClusterMachines].map((kind) => allow([...READ, "patch", "delete"], kind)),
-      allow(["list"], Pods),
-      allow(["get"], ClusterVersions, { names: ["version"] }),
+      ...[AdmissionChecks, ResourceFlavors, ClusterQueues, Namespaces, DaemonSets, ...WATCHED_KINDS, ...GROUP_VIEWS].map((kind) =>
+        allow(["list", "watch"], kind),
+      ),
       allow(["list", "watch"], ConfigMaps, { names: [CONFIG_NAME] }),
-      allow(["list", "watch"], Secrets, { names: [SECRET_NAME] }),
+      ...BACKENDS.flatMap(({ rules }) => rules),
     ],
     userRules: [allow(READ, Workloads)],
   }),
-  controllers(environment): Controller[] {
-    const { settings } = environment;
-    const backends = new Backends(environment);
-    return [...brokerControllers(settings, backends), driverController(settings, backends), meterController()];
-  },
+  controllers: (environment) => capacityControllers(environment, Date.now),
 };
+
+/** `clock` gives the time in epoch milliseconds. */
+export function capacityControllers(environment: PartEnvironment<CapacitySettings>, clock: () => number): Controller[] {
+  const { settings } = environment;
+  const backends = new Backends(environment);
+  return [
+    ...allocatorControllers(settings, backends, clock),
+    claimController(settings, backends, clock),
+    nodeController(clock),
+    meterController(clock),
+  ];
+}

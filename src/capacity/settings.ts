@@ -1,49 +1,60 @@
 import * as z from "zod";
 import { PREDECESSOR_NAMESPACES } from "../api/predecessors.js";
 import { tryParseQuantity } from "../kube/quantity.js";
-import { isPrivateChannel } from "../support/http.js";
-import { duration, looseBoolean, looseCount, looseString, section } from "../support/schema.js";
+import { duration, looseBoolean, looseCount, looseNumber, looseString, section } from "../support/schema.js";
+import { BACKENDS } from "./backends/registry.js";
+
+export const MARKETS = ["on-demand", "spot", "spot-first"] as const;
 
 const limits = { maxMachines: looseCount().optional(), maxGpus: looseCount().optional() };
+const namespaceRules = section({
+  ...limits,
+  allowedTypes: z.array(looseString()).optional(),
+  market: z.enum(MARKETS).optional(),
+});
 const positive = duration().refine((ms) => ms > 0, "must be above 0");
 const quantity = looseString().refine(
   (text) => (tryParseQuantity(text) ?? 0) > 0,
   "is not a quantity such as 4 or 16Gi",
 );
-const url = z.string().refine(isPrivateChannel, "is not an https URL");
+const money = looseNumber(z.number().min(0));
 
-export const capacitySettings = section({
-  backend: z.enum(["auto", "machine-api", "cluster-api", "ocm"]).default("auto"),
+const machineType = section({
+  cpu: quantity.optional(),
+  memory: quantity.optional(),
+  gpus: looseCount().optional(),
+  resources: z.record(z.string(), quantity).default({}),
+  labels: z.record(z.string(), looseString()).default({}),
+});
+
+const common = {
+  backend: z.enum(["auto", ...BACKENDS.map(({ name }) => name)]).default("auto"),
   strategy: z.enum(["duplicate", "reuse"]).optional(),
   ...limits,
   maxMachines: looseCount().default(10),
-  perNamespace: section(limits),
-  namespaces: z.record(z.string(), section(limits)).default({}),
-  machineTypes: z
-    .record(z.string(), section({ cpu: quantity, memory: quantity, gpus: looseCount().default(0) }))
+  perNamespace: namespaceRules,
+  namespaces: z.record(z.string(), namespaceRules).default({}),
+  machineTypes: z.record(z.string(), machineType).default({}),
+  prices: z
+    .record(z.string(), z.union([money, z.strictObject({ onDemand: money.optional(), spot: money.optional() })]))
     .default({}),
   provisioningTimeout: positive.prefault("15m"),
   retries: looseCount().default(3),
   retryDelay: positive.prefault("1m"),
+  startTimeout: positive.prefault("30m"),
   idleTimeout: positive.prefault("30m"),
+  replaceAfter: positive.prefault("5m"),
   maxHoldTime: positive.optional(),
   releaseTimeout: positive.prefault("15m"),
   nameLabels: looseBoolean().default(false),
   releaseAll: looseBoolean().default(false),
   predecessorNamespaces: z.array(z.string()).default([...PREDECESSOR_NAMESPACES]),
-  clusterApi: section({
-    kubeconfig: z.string().optional(),
-    namespace: z.string().optional(),
-    clusterName: looseString().optional(),
-  }).refine(
-    ({ kubeconfig, namespace, clusterName }) => !kubeconfig || (namespace && clusterName),
-    "a management cluster runs other clusters too, so kubeconfig needs namespace and clusterName",
-  ),
-  ocm: section({
-    url: url.default("https://api.openshift.com"),
-    tokenUrl: url.default("https://sso.redhat.com/auth/realms/redhat-external/protocol/openid-connect/token"),
-    secretNamespace: z.string().optional(),
-  }),
-});
+};
 
-export type CapacitySettings = z.output<typeof capacitySettings>;
+/** Each backend reads its own block, so the type leaves those out. */
+export type CapacitySettings = z.output<z.ZodObject<typeof common>>;
+
+export const capacitySettings: z.ZodType<CapacitySettings> = section({
+  ...common,
+  ...Object.fromEntries(BACKENDS.flatMap(({ settings }) => (settings ? [[settings.key, settings.schema]] : []))),
+}) as z.ZodType<CapacitySettings>;

@@ -1,38 +1,95 @@
-import { ClusterMachines, MachineDeployments } from "../api/cluster-api.js";
-import { Namespaces, Nodes } from "../api/core.js";
-import { MACHINE_API_NAMESPACE, MachineSets, Machines } from "../api/machine-api.js";
-import { OWNER_LABEL, POOL_LABEL } from "../api/machine-grant.js";
+// What capacity keeps of the cluster. A heartbeat changes none of it.
+import { Namespaces, type Node, Nodes, PersistentVolumeClaims } from "../api/core.js";
+import { NODE_MACHINE_ANNOTATION } from "../api/machine-api.js";
+import { claimNameOf, MachineClaims } from "../api/machine-claim.js";
+import { Pods } from "../api/pod.js";
 import { asPredecessor } from "../api/predecessors.js";
-import { Deployments } from "../api/workloads.js";
-import { isConditionTrue } from "../kube/conditions.js";
-import { amountsOf, extendedResources, withoutZeros } from "../placement/amounts.js";
+import { PersistentVolumes } from "../api/scheduling.js";
+import { DaemonSets, Deployments } from "../api/workloads.js";
+import { findCondition, isConditionTrue } from "../kube/conditions.js";
+import { keyOf } from "../kube/objects.js";
+import { amountsOf } from "../placement/amounts.js";
+import { daemonSetFacts } from "../placement/daemonsets.js";
 import { index, view } from "../runtime/index.js";
-import { clusterApi, machineApi } from "./backends/dialects.js";
+import { isRecord, tryParseJson } from "../support/json.js";
+import type { NodeState } from "./plan/snapshot.js";
+import { podState } from "./pods.js";
 
-export const NodeView = view(Nodes, {
-  pageSize: 200,
-  keep: ({ metadata, spec, status }) => ({
-    metadata: { labels: metadata.labels },
-    taints: spec?.taints ?? [],
-    ready: isConditionTrue(status?.conditions, "Ready"),
-    resources: extendedResources(withoutZeros(amountsOf(status?.allocatable))),
+/** Annotation on a bought Node: an `Opening` as JSON. */
+export const OPENING_ANNOTATION = "slipway.dev/daemonsets";
+
+/** The state of the short cordon under which DaemonSets that lack our toleration place their pods. */
+export interface Opening {
+  /** Set while the cordon is Slipway's, in epoch milliseconds. */
+  readonly openedAt?: number;
+  /** A digest of the DaemonSets that it was last tried for, and how often in vain. */
+  readonly wanted?: string;
+  readonly tries?: number;
+  readonly retryAt?: number;
+}
+
+export interface NodeRecord extends NodeState {
+  readonly unschedulable: boolean;
+  readonly opening: Opening;
+  /** Its Machine in OpenShift's Machine API, as namespace/name. */
+  readonly machine: string | undefined;
+}
+
+export const NodeView = view(Nodes, { pageSize: 200, keep: nodeRecord });
+export const nodesByClaim = index(NodeView, ({ labels }) => [claimNameOf(labels)]);
+
+export const PodView = view(Pods, { pageSize: 200, keep: podState });
+export const podsByNode = index(PodView, ({ node }) => [node]);
+export const pinnedPods = index(PodView, ({ pin }) => [pin && "pinned"]);
+
+export const claimsBySet = index(MachineClaims, ({ spec }) => [spec.set]);
+export const claimsByNode = index(MachineClaims, ({ status }) =>
+  (status?.machines ?? []).map(({ node, goneAt }) => (goneAt ? undefined : node)),
+);
+
+export const DaemonSetView = view(DaemonSets, { pageSize: 100, keep: daemonSetFacts });
+
+export const NamespaceView = view(Namespaces, {
+  metadataOnly: true,
+  keep: ({ metadata: { annotations = {} } }) => ({
+    nodeSelector: annotations["openshift.io/node-selector"] ?? annotations["scheduler.alpha.kubernetes.io/node-selector"],
   }),
 });
-export const nodesByPool = index(NodeView, ({ metadata }) => [metadata.labels?.[POOL_LABEL]]);
-export const grantedNodes = index(NodeView, ({ metadata }) => [metadata.labels?.[OWNER_LABEL] && "granted"]);
 
-export const NamespaceView = view(Namespaces, { metadataOnly: true, keep: () => ({}) });
-
-export const MachineSetView = view(MachineSets, { namespace: MACHINE_API_NAMESPACE });
-export const MachineDeploymentView = view(MachineDeployments, {});
-
-// These only wake the driver, which reads Machines live.
-export const MachineView = view(Machines, {
-  namespace: MACHINE_API_NAMESPACE,
-  keep: (machine) => ({ set: machineApi.setOf(machine), ...machineApi.progressOf(machine) }),
+export const VolumeClaimView = view(PersistentVolumeClaims, { metadataOnly: true, keep: () => ({}) });
+/** Only the bound volumes that tie their pods to some Nodes. */
+export const VolumeView = view(PersistentVolumes, {
+  pageSize: 200,
+  keep: ({ spec, status }) => {
+    const { namespace, name } = spec?.claimRef ?? {};
+    const terms = spec?.nodeAffinity?.required?.nodeSelectorTerms;
+    return name && terms && status?.phase === "Bound" ? { claim: keyOf({ namespace, name }), terms } : undefined;
+  },
 });
-export const ClusterMachineView = view(ClusterMachines, {
-  keep: (machine) => ({ set: clusterApi.setOf(machine), ...clusterApi.progressOf(machine) }),
-});
+export const volumesByClaim = index(VolumeView, ({ claim }) => [claim]);
 
 export const Predecessors = view(Deployments, { pageSize: 100, keep: asPredecessor });
+
+function nodeRecord({ metadata: { labels = {}, annotations = {} }, spec, status }: Node): NodeRecord {
+  const stored = tryParseJson(annotations[OPENING_ANNOTATION] ?? "");
+  const opening: Opening = isRecord(stored) ? stored : {};
+  const config = (which: string): string | undefined => annotations[`machineconfiguration.openshift.io/${which}Config`];
+  const driverUpgrade = labels["nvidia.com/gpu-driver-upgrade-state"] ?? "upgrade-done";
+  const changedAt = findCondition(status?.conditions, "Ready")?.lastTransitionTime;
+  return {
+    labels,
+    taints: spec?.taints ?? [],
+    allocatable: amountsOf(status?.allocatable),
+    ready: isConditionTrue(status?.conditions, "Ready"),
+    since: changedAt ? Date.parse(changedAt) : undefined,
+    unschedulable: spec?.unschedulable === true,
+    cordoned: spec?.unschedulable === true && opening.openedAt === undefined,
+    updating:
+      config("current") !== config("desired") ||
+      annotations["machineconfiguration.openshift.io/state"] === "Working" ||
+      !["upgrade-done", "upgrade-required", "upgrade-failed"].includes(driverUpgrade),
+    interrupted: isConditionTrue(status?.conditions, "Terminating"),
+    opening,
+    machine: annotations[NODE_MACHINE_ANNOTATION],
+  };
+}

@@ -5,6 +5,7 @@ import type { Subject } from "./types.js";
 const WAIT = "Nothing to do: this passes by itself.";
 const ASK_FOR_MACHINES = "or name machine types (`--machine-types`) so that nodes are bought for it";
 const RESUBMIT = "then delete the workload and submit it again";
+const IMAGE = "Check the image's name and tag, and that the namespace has a pull secret for its registry.";
 const DOCTOR = "Ask an admin to run `slipway doctor`";
 
 // Typed by the reasons, so that a new one does not compile without a remedy.
@@ -20,6 +21,9 @@ const OF_QUEUE: Record<Exclude<QueueReason, "Completed" | "ItemsCreated">, strin
   DiscoveryFailed: "Ask an admin to mend the API that the message names. It is tried again.",
   Requeued: "Too few of its pods ran in time, so it tries again. See why with `kubectl get events -n {namespace}`.",
   CreatingItems: WAIT,
+  Suspended: "Set spec.suspend to false to go on, unless a queue manages it.",
+  ItemFailed: `Read the log of its pods and mend the cause, ${RESUBMIT}.`,
+  ItemsDeleted: "To run it again, delete the workload and submit it again.",
   InvalidWrapper: `Correct the field that the message names, ${RESUBMIT}.`,
   ItemRefused: `Correct the object that the API server refused, ${RESUBMIT}.`,
   DeadlineExceeded: `Raise schedulingSpec.dispatchDuration.limit, ${RESUBMIT}.`,
@@ -38,6 +42,9 @@ const OF_GRANTS: Record<GrantReason, string> = {
   UnknownMachineType: "Name a machine type that the cluster offers, or ask an admin to add this one.",
   MachineTooSmall: "Name a larger machine type, or ask for less in each pod.",
   MachineTainted: "Add a toleration for the machine type's taint to the pods.",
+  NoMatchingMachine: "Change the selector, affinity or market that the message names, or ask an admin for such machines.",
+  MachineTypeNotAllowed: "Name one of the types in the message, or ask an admin to add yours to allowedTypes.",
+  VolumeMissing: "Create the PersistentVolumeClaim that the message names. It then goes on by itself.",
   AboveLimit: "It asks for more than the limit could ever allow. Ask for less, or ask an admin to raise the limit.",
   Booting: "Machines take minutes to join. If the message quotes an error of the cloud, try another machine type.",
   MachinesReady: WAIT,
@@ -47,12 +54,16 @@ const OF_GRANTS: Record<GrantReason, string> = {
   ProvisioningTimeout:
     "The machines did not join in time. Name another machine type, or ask an admin to check the cloud.",
   NeverStarted: `Its pods did not start on the machines. See why with \`kubectl get events -n {namespace}\`, ${RESUBMIT}.`,
+  ImagePullFailed: `${IMAGE} Correct the image in place: machines are then bought again.`,
+  PodsCannotRun: "See why with `kubectl get events -n {namespace}`. Machines are bought again once the pods change.",
+  MachineUnhealthy: "Nothing to do: a machine that does not recover is replaced.",
+  Idle: "Nothing to do: machines are bought again when pods need them.",
+  WorkEnded: WAIT,
   HeldTooLong: "It reached capacity.maxHoldTime. Split the work, or ask an admin for more time.",
   NotNeeded: WAIT,
   ReleaseOverdue: "Ask an admin to see what keeps the machines from draining. They still cost money.",
 };
 
-const IMAGE = "Check the image's name and tag, and that the namespace has a pull secret for its registry.";
 const NO_OPERATOR = "If this lasts, the operator is down or this part is off: run `slipway doctor`.";
 
 export const REMEDIES: Readonly<Record<string, string>> = {
@@ -62,7 +73,6 @@ export const REMEDIES: Readonly<Record<string, string>> = {
   AwaitingKueue: "If this lasts, check that Kueue runs and manages this kind and namespace.",
   AwaitingAdmissionCheck: "Wait for the admission check, or ask an admin about its controller.",
   Deactivated: "Set spec.active to true on the Workload to queue it again.",
-  Suspended: "Set spec.suspend to false to go on, unless a queue manages it.",
   Unschedulable: `Ask for less, add the toleration or node label that the message names, ${ASK_FOR_MACHINES}.`,
   TopologyAffinityError: "The kubelet found no zone for the pod. Make it fit one, or use the NUMA-aware scheduler.",
   ErrImagePull: IMAGE,

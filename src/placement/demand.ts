@@ -4,11 +4,11 @@ import type { NodeSelectorTerm, Toleration } from "../api/pod.js";
 import type { StringMap } from "../kube/objects.js";
 import { sum } from "../support/collections.js";
 import { InvalidInputError } from "../support/errors.js";
-import { digest, type JsonObject, valueAt } from "../support/json.js";
+import { digest, isRecord, type JsonObject, valueAt } from "../support/json.js";
 import { type Amounts, addTo, UNIT, withoutZeros } from "./amounts.js";
 import { asCount, asObject, asObjects } from "./fields.js";
 import { declaredResources, type PodResources, podResources } from "./pod-request.js";
-import { templatesOf } from "./templates.js";
+import { isSuspended, type TemplateSite, templatesOf } from "./templates.js";
 
 /** Which nodes a pod may use. */
 export interface Constraints {
@@ -24,6 +24,8 @@ export interface PodGroup extends PodResources, Constraints {
   readonly count: number;
   /** The template's pod spec, for rules that look at single containers. Empty if the group has no template. */
   readonly spec: Readonly<JsonObject>;
+  /** The template's labels, for rules that keep pods apart. */
+  readonly labels?: StringMap;
 }
 
 export interface WrapperGroup extends PodGroup {
@@ -33,6 +35,8 @@ export interface WrapperGroup extends PodGroup {
   readonly template: number | undefined;
   /** It comes from `custompodresources`. */
   readonly declared: boolean;
+  /** For a declared group, the templates that its pods may come from. */
+  readonly actual?: readonly PodGroup[];
 }
 
 export const REQUIRED_AFFINITY = ["affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"];
@@ -55,14 +59,34 @@ export function constraintsOf(spec: Readonly<JsonObject>, field: string): Constr
   };
 }
 
+/** The affinity that holds where both do. */
+export function bothOf(a: Constraints["terms"], b: Constraints["terms"]): Constraints["terms"] {
+  if (!a || !b) return a ?? b;
+  return a.flatMap((one) =>
+    b.map((other) => ({
+      matchExpressions: [...(one.matchExpressions ?? []), ...(other.matchExpressions ?? [])],
+      matchFields: [...(one.matchFields ?? []), ...(other.matchFields ?? [])],
+    })),
+  );
+}
+
 /** The group that a pod template makes. `field` is the template's path, for errors. */
 export function groupFrom(
-  { name, count, template, field }: { name: string; count: number; template: object; field: string },
+  { name, count, template, field, addedContainers = [] }: Omit<TemplateSite, "template"> & { name: string; template: object },
   defaults?: PodResources,
 ): PodGroup {
   const at = field ? `${field}.spec` : "spec";
   const spec = asObject((template as JsonObject).spec, at);
-  return { name, count, spec, ...podResources(spec, at, defaults), ...constraintsOf(spec, at) };
+  const containers = [...asObjects(spec.containers, `${at}.containers`), ...addedContainers];
+  const labels = valueAt(template, ["metadata", "labels"]);
+  return {
+    name,
+    count,
+    spec,
+    labels: isRecord(labels) ? (labels as StringMap) : undefined,
+    ...podResources({ ...spec, containers }, at, defaults),
+    ...constraintsOf(spec, at),
+  };
 }
 
 /** Every pod group of a wrapper, in order. Throws an InvalidInputError that names the field. */
@@ -85,7 +109,9 @@ function itemGroups(item: GenericItem, defaults: PodResources | undefined): Omit
   const sites = templatesOf(object);
   const title = `${object.kind} ${object.metadata.name}`;
   const nameOf = (index: number, of: number): string => (of > 1 ? `${title} (group ${index + 1})` : title);
-  const found = sites.map((at, index) => groupFrom({ ...at, name: nameOf(index, sites.length) }, defaults));
+  const found = sites.map((at, index) =>
+    groupFrom({ ...at, count: isSuspended(object) ? 0 : at.count, name: nameOf(index, sites.length) }, defaults),
+  );
   if (custompodresources.length === 0) return found.map((group, template) => ({ ...group, template, declared: false }));
 
   return custompodresources.map((entry, index) => {
@@ -100,6 +126,7 @@ function itemGroups(item: GenericItem, defaults: PodResources | undefined): Omit
       limits: withoutZeros(limits),
       template: paired && index,
       declared: true,
+      actual: paired ? [paired] : found,
     };
   });
 }

@@ -60,6 +60,12 @@ export function untolerated(taints: readonly Taint[], tolerations: readonly Tole
   return taints.find((taint) => keepsPodsOff(taint) && !tolerations.some((toleration) => tolerates(toleration, taint)));
 }
 
+/** Whether a Node with these labels meets the selector and the affinity. */
+export function selects(constraints: Constraints, metadata: NodeFacts["metadata"]): boolean {
+  const owner = metadata.labels?.[OWNER_LABEL] ?? "";
+  return !obstacleTo(constraints, { metadata, usable: true, taints: [], allocatable: {} }, owner);
+}
+
 export function formatTaint({ key, value, effect }: Taint): string {
   return `${key}${value ? `=${value}` : ""}:${effect}`;
 }

@@ -14,12 +14,11 @@ export interface Pin {
  * What a pod of these groups needs to reach its machines; undefined if none of them was granted any. Naming the pool
  * keeps a small pod off the machine that was bought for a large one.
  */
-export function pinFor({ owner, pools }: GrantSpec, groups: readonly number[]): Pin | undefined {
+export function pinFor({ owner, pools }: Pick<GrantSpec, "owner" | "pools">, groups: readonly number[]): Pin | undefined {
   const [pool, ...others] = pools.filter(({ podGroups }) => podGroups.some((group) => groups.includes(group)));
   if (!pool) return undefined;
   return {
     nodeSelector: { [OWNER_LABEL]: owner.uid, ...(others.length === 0 && { [POOL_LABEL]: pool.id }) },
-    // With no effect named, it covers the taint both during boot and after.
     tolerations: [{ key: OWNER_LABEL, operator: "Equal", value: owner.uid }],
   };
 }

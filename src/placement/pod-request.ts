@@ -1,4 +1,5 @@
 import type { LimitRange } from "../api/quota.js";
+import { getOrCreate } from "../support/collections.js";
 import type { JsonObject } from "../support/json.js";
 import { type Amounts, amountsOf, ceiling, parseAmounts, plus, UNIT, withoutZeros } from "./amounts.js";
 import { asObject, asObjects } from "./fields.js";
@@ -52,4 +53,14 @@ export function podResources(podSpec: object, field = "spec", defaults: PodResou
     return withoutZeros(plus({ ...ceiling(startup, plus(sidecars, ...main.map(of))), ...podLevel[side] }, overhead));
   };
   return { requests: { ...total("requests"), pods: UNIT }, limits: total("limits") };
+}
+
+const MAX_SHARED = 4096;
+const shared = new Map<string, Amounts>();
+
+/** A pod's requests, for a cache. Most pods ask for the same as many others, and can share one object. */
+export function sharedRequests(podSpec: object): Amounts {
+  const { requests } = podResources(podSpec);
+  if (shared.size > MAX_SHARED) shared.clear();
+  return getOrCreate(shared, JSON.stringify(requests), () => requests);
 }

@@ -1,6 +1,6 @@
 // Where each kind of workload keeps its pod templates, and how many pods each makes.
 import type { Manifest } from "../kube/objects.js";
-import { isRecord, type JsonObject } from "../support/json.js";
+import { isRecord, type JsonObject, valueAt } from "../support/json.js";
 import { asCount, asObject, asObjects } from "./fields.js";
 
 export interface TemplateSite {
@@ -9,6 +9,8 @@ export interface TemplateSite {
   /** The very object inside the manifest, not a copy. */
   readonly template: JsonObject;
   readonly count: number;
+  /** Containers that the controller adds to each pod. */
+  readonly addedContainers?: readonly JsonObject[];
 }
 
 type Finder = (spec: JsonObject, field: string) => TemplateSite[];
@@ -26,13 +28,23 @@ const job: Finder = (spec, field) => {
 };
 
 const rayCluster: Finder = (spec, field) => [
-  ...site(asObject(spec.headGroupSpec, `${field}.headGroupSpec`), `${field}.headGroupSpec`, 1),
+  ...site(asObject(spec.headGroupSpec, `${field}.headGroupSpec`), `${field}.headGroupSpec`, 1).map((head) =>
+    spec.enableInTreeAutoscaling === true ? { ...head, addedContainers: [rayAutoscaler(spec, field)] } : head,
+  ),
   ...asObjects(spec.workerGroupSpecs, `${field}.workerGroupSpecs`).flatMap((group, index) => {
     const at = `${field}.workerGroupSpecs[${index}]`;
     const count = (key: string, fallback: number): number => asCount(group[key], `${at}.${key}`, fallback);
-    return site(group, at, Math.max(count("replicas", 0), count("minReplicas", 0)) * count("numOfHosts", 1));
+    const replicas = Math.max(count("replicas", 0), count("minReplicas", 0));
+    // KubeRay's default for maxReplicas is far above any count that we accept.
+    const most = typeof group.maxReplicas === "number" ? group.maxReplicas : replicas;
+    return site(group, at, group.suspend === true ? 0 : Math.max(0, Math.min(replicas, most)) * count("numOfHosts", 1));
   }),
 ];
+
+function rayAutoscaler(spec: JsonObject, field: string): JsonObject {
+  const { resources } = asObject(spec.autoscalerOptions, `${field}.autoscalerOptions`);
+  return { name: "autoscaler", resources: resources ?? { limits: { cpu: "500m", memory: "512Mi" } } };
+}
 
 const pyTorchJob: Finder = (spec, field) =>
   ["Master", "Worker"].flatMap((role) => {
@@ -75,4 +87,23 @@ export function templatesOf(object: Manifest): TemplateSite[] {
   const { spec } = whole;
   const isPodTemplate = isRecord(spec) && isRecord(spec.template) && isRecord(spec.template.spec);
   return isPodTemplate && "containers" in (spec.template as { spec: JsonObject }).spec ? replicated(spec, "spec") : [];
+}
+
+/** Whether the object has been told to run no pods. */
+export function isSuspended(object: Manifest): boolean {
+  return valueAt(object, ["spec", "suspend"]) === true || valueAt(object, ["spec", "runPolicy", "suspend"]) === true;
+}
+
+/** The template of the pod that submits a RayJob to its own cluster: the given one, or else what KubeRay would make. */
+export function submitterOf(object: Manifest): JsonObject | undefined {
+  if (groupOf(object) !== "ray.io" || object.kind !== "RayJob") return undefined;
+  const spec = asObject((object as Manifest & JsonObject).spec, "spec");
+  const head = valueAt(spec, ["rayClusterSpec", "headGroupSpec", "template", "spec"]);
+  if (!isRecord(head) || (spec.submissionMode ?? "K8sJobMode") !== "K8sJobMode") return undefined;
+  if (spec.submitterPodTemplate) return asObject(spec.submitterPodTemplate, "spec.submitterPodTemplate");
+  const { image } = asObjects(head.containers, "containers")[0] ?? {};
+  const resources = { requests: { cpu: "500m", memory: "200Mi" }, limits: { cpu: "1", memory: "1Gi" } };
+  const { tolerations, imagePullSecrets } = head;
+  const containers = [{ name: "ray-job-submitter", image, resources }];
+  return { spec: { restartPolicy: "Never", containers, tolerations, imagePullSecrets } };
 }

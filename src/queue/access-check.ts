@@ -1,5 +1,6 @@
 import { type AppWrapper, AppWrappers } from "../api/appwrapper.js";
 import { type ResourceAttributes, userMay } from "../api/rbac.js";
+import { placementOf } from "../api/reasons.js";
 import type { Kind } from "../kube/kind.js";
 import type { Manifest } from "../kube/objects.js";
 import { groupOf } from "../placement/templates.js";
@@ -35,7 +36,7 @@ export function accessCheck(settings: () => QueueSettings): Webhook {
     ],
     async review({ object: wrapper, oldObject, namespace, userInfo }, { client }) {
       if (oldObject && sameJson(oldObject.spec.resources, wrapper.spec.resources)) return admit();
-      if (oldObject?.status?.canrun) {
+      if (oldObject?.status?.canrun && !correctsImages(oldObject, wrapper)) {
         return deny("spec.resources cannot change while the AppWrapper is dispatched; delete it and create it again");
       }
       const reviewed = new Set<string>();
@@ -55,6 +56,14 @@ export function accessCheck(settings: () => QueueSettings): Webhook {
       return admit();
     },
   });
+}
+
+/** A wrapper whose pods cannot start on its machines may have its images corrected. It is then dispatched again. */
+function correctsImages(before: AppWrapper, after: AppWrapper): boolean {
+  const stuck = placementOf(before) === "Machines" && Boolean(before.status?.pending) && !before.status?.running;
+  const withoutImages = ({ spec }: AppWrapper): unknown =>
+    JSON.parse(JSON.stringify(spec.resources, (key, value: unknown) => (key === "image" ? undefined : value)));
+  return stuck && sameJson(withoutImages(before), withoutImages(after));
 }
 
 function rightsFor(object: Manifest, kind: Kind | undefined): ResourceAttributes[] {

@@ -1,93 +1,99 @@
-import { type AppWrapper, type GenericItem, WRAPPER_LABEL } from "../api/appwrapper.js";
-import { Pods } from "../api/pod.js";
-import { Deployments, Jobs } from "../api/workloads.js";
-import type { Condition } from "../kube/conditions.js";
+// How the work in a dispatched wrapper stands, from what each of its items says.
+import type { AppWrapper, GenericItem } from "../api/appwrapper.js";
 import { ifVisible } from "../kube/errors.js";
-import { defineKind, type Kind } from "../kube/kind.js";
-import { controllerOf, type KubeObject, type Manifest, type Stored } from "../kube/objects.js";
-import { groupOf } from "../placement/templates.js";
-import { type CacheReader, type View, view } from "../runtime/index.js";
-import { isRecord, valueAt } from "../support/json.js";
+import type { Manifest, Stored } from "../kube/objects.js";
+import { DELETED, haveItemsExisted, type ItemState, isItemOf, stateOf, viewOfItem, watchedState } from "../placement/item-state.js";
+import { templatesOf } from "../placement/templates.js";
+import type { CacheReader } from "../runtime/index.js";
+import { sum } from "../support/collections.js";
+import { InvalidInputError } from "../support/errors.js";
+import { titleOf } from "./allow-list.js";
 import type { ItemAccess } from "./items.js";
-import { PodView } from "./views.js";
 
-/** What an item says about having finished. */
-export interface Outcome {
-  /** Types of its true conditions, in lower case. */
-  readonly reached: readonly string[];
-  /** It is a RayJob that has ended. */
-  readonly rayJobEnded: boolean;
+export interface Work {
+  /** Every item with a `completionstatus`, and every RayJob, has ended, and there is at least one. */
+  readonly finished: boolean;
+  /** Every item that makes pods has ended, and there is at least one. */
+  readonly exhausted: boolean;
+  /** Some item has ended well. */
+  readonly succeeded: boolean;
+  /** Names the first item that has failed, and its cause. */
+  readonly failure?: string | undefined;
+  /** How many pods the items want now. Set only if that is fewer than the wrapper's templates say. */
+  readonly scaledTo?: number | undefined;
 }
 
-/** Items of these kinds are watched. Others with a `completionstatus` are read at intervals. */
-export const WATCHED_KINDS: readonly Kind[] = [
-  Pods,
-  Jobs,
-  Deployments,
-  defineKind("ray.io/v1", "RayCluster", "rayclusters"),
-  defineKind("ray.io/v1", "RayJob", "rayjobs"),
-  defineKind("kubeflow.org/v1", "PyTorchJob", "pytorchjobs"),
-  defineKind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets"),
-];
+export interface SeenItem {
+  readonly item: GenericItem;
+  /** Undefined if it is not known. */
+  readonly state: ItemState | undefined;
+}
 
-export const ItemViews: ReadonlyArray<View<Outcome & KubeObject>> = WATCHED_KINDS.map((kind) =>
-  view(kind, {
-    // Pods share the dispatcher's watch. To list by label, the server may have to read every pod in one request.
-    ...(kind === Pods ? PodView.scope : { labels: { matchExpressions: [{ key: WRAPPER_LABEL, operator: "Exists" }] } }),
-    keep: (item) => {
-      const { labels, ownerReferences } = item.metadata;
-      if (labels?.[WRAPPER_LABEL] === undefined) return undefined;
-      if (kind === Pods && (controllerOf(item)?.kind ?? "AppWrapper") !== "AppWrapper") return undefined;
-      return {
-        metadata: { labels: { [WRAPPER_LABEL]: labels[WRAPPER_LABEL] }, ownerReferences },
-        ...outcomeOf(item),
-      };
-    },
-  }),
-);
+/** `polled` says that no watch will announce the next change. */
+export async function observeWork(
+  { client, kinds, cache }: ItemAccess & { cache: CacheReader },
+  wrapper: Stored<AppWrapper>,
+): Promise<{ work: Work; polled: boolean }> {
+  let polled = false;
+  const read = async (item: GenericItem, object: Manifest): Promise<ItemState | undefined> => {
+    const watched = viewOfItem(cache, object);
+    const cached = watchedState(cache, wrapper, object);
+    // The watch goes by a label, so an item that has only lost that looks deleted too.
+    if (watched ? cached !== DELETED : !isDecisive(item)) return cached;
+    const kind = await kinds.find(client, object);
+    const target = { name: object.metadata.name, namespace: wrapper.metadata.namespace };
+    const live = kind?.namespaced ? await ifVisible(client.get(kind, target)) : undefined;
+    if (live && isItemOf(live, wrapper)) {
+      polled = true;
+      return stateOf({ ...live, apiVersion: object.apiVersion, kind: object.kind });
+    }
+    polled ||= !haveItemsExisted(wrapper);
+    return haveItemsExisted(wrapper) ? DELETED : undefined;
+  };
+  const seen: SeenItem[] = [];
+  for (const item of wrapper.spec.resources.GenericItems ?? []) {
+    if (item.generictemplate?.metadata) seen.push({ item, state: await read(item, item.generictemplate) });
+  }
+  return { work: workOf(seen), polled };
+}
 
-export function outcomeOf(item: KubeObject): Outcome {
-  const conditions = valueAt(item, ["status", "conditions"]);
-  const listed = (Array.isArray(conditions) ? conditions.filter(isRecord) : []) as Partial<Condition>[];
-  const rayJobStatus = String(valueAt(item, ["status", "jobDeploymentStatus"]));
+export function workOf(seen: readonly SeenItem[]): Work {
+  const reached = ({ item, state }: SeenItem): boolean => finishingTypes(item).some((type) => state?.reached.includes(type));
+  const hasEnded = (one: SeenItem): boolean => one.state?.ending !== undefined || reached(one);
+  const hasFailed = ({ item, state }: SeenItem): boolean =>
+    state?.ending === "Failed" || (finishingTypes(item).includes("failed") && state?.reached.includes("failed") === true);
+  const allEnded = (some: readonly SeenItem[]): boolean => some.length > 0 && some.every(hasEnded);
+  const makers = seen.filter(({ item }) => podsIn(item) !== undefined || item.custompodresources?.length || isDecisive(item));
+  const failed = seen.find(hasFailed);
+  const title = failed?.item.generictemplate && titleOf(failed.item.generictemplate);
+  const sizes = makers.map(({ state }) => state?.sizes && sum(state.sizes));
+  const now = sizes.includes(undefined) ? undefined : sum(sizes as number[]);
   return {
-    reached: listed.filter(({ status }) => status === "True").map(({ type }) => String(type).toLowerCase()),
-    rayJobEnded: ["Complete", "Failed", "ValidationFailed"].includes(rayJobStatus),
+    finished: allEnded(seen.filter(({ item }) => isDecisive(item))),
+    exhausted: allEnded(makers),
+    succeeded: seen.some((one) => !hasFailed(one) && (one.state?.ending === "Succeeded" || reached(one))),
+    failure: failed && `${title} has failed${failed.state?.failure ? `: ${failed.state.failure}` : "."}`,
+    scaledTo: now !== undefined && now < sum(makers.map(({ item }) => podsIn(item) ?? 0)) ? now : undefined,
   };
 }
 
-export function hasItemFinished(item: GenericItem, { reached, rayJobEnded }: Outcome): boolean {
-  return rayJobEnded || finishingTypes(item).some((type) => reached.includes(type));
+/** Whether the wrapper's end depends on this item's. */
+function isDecisive(item: GenericItem): boolean {
+  return item.generictemplate?.kind === "RayJob" || finishingTypes(item).length > 0;
 }
 
 function finishingTypes({ completionstatus = "" }: GenericItem): string[] {
   return completionstatus.split(",").flatMap((type) => type.trim().toLowerCase() || []);
 }
 
-/** Whether every item that can finish has. `polled` says that no watch will announce it. */
-export async function observeCompletion(
-  { client, kinds, cache }: ItemAccess & { cache: CacheReader },
-  wrapper: Stored<AppWrapper>,
-): Promise<{ finished: boolean; polled: boolean }> {
-  let polled = false;
-  const read = async (object: Manifest): Promise<(Outcome & KubeObject) | undefined> => {
-    const target = { name: object.metadata.name, namespace: wrapper.metadata.namespace };
-    const watched = ItemViews.find(({ group, kind }) => kind === object.kind && group === groupOf(object));
-    if (watched && cache.serves(watched)) return cache.get(watched, target);
-    polled = true;
-    const kind = await kinds.find(client, object);
-    const live = kind?.namespaced ? await ifVisible(client.get(kind, target)) : undefined;
-    return live && { metadata: live.metadata, ...outcomeOf(live) };
-  };
-
-  const items = (wrapper.spec.resources.GenericItems ?? []).filter(
-    (item) => item.generictemplate?.kind === "RayJob" || finishingTypes(item).length > 0,
-  );
-  for (const item of items) {
-    const seen = item.generictemplate && (await read(item.generictemplate));
-    // Early MCAD set no owner.
-    const ours = seen && (controllerOf(seen)?.uid ?? wrapper.metadata.uid) === wrapper.metadata.uid;
-    if (!ours || !hasItemFinished(item, seen)) return { finished: false, polled };
+/** Undefined for an item that has no pod template. */
+function podsIn({ generictemplate }: GenericItem): number | undefined {
+  try {
+    const sites = generictemplate ? templatesOf(generictemplate) : [];
+    return sites.length > 0 ? sum(sites.map(({ count }) => count)) : undefined;
+  } catch (error) {
+    // MCAD dispatched wrappers that Slipway would have refused.
+    if (error instanceof InvalidInputError) return undefined;
+    throw error;
   }
-  return { finished: items.length > 0, polled };
 }

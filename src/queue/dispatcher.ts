@@ -2,7 +2,7 @@
 import { hasFinished } from "../api/appwrapper.js";
 import { isEnding, isReady, type MachineGrant } from "../api/machine-grant.js";
 import { ResourceQuotas } from "../api/quota.js";
-import { type Cause, type Placement, placementOf } from "../api/reasons.js";
+import { type Cause, identityOf, type Placement, placementOf } from "../api/reasons.js";
 import { isDeleting, type Stored } from "../kube/objects.js";
 import { demandDigest, type PodGroup, podCount, remainingAfter } from "../placement/demand.js";
 import { type NodeRoom, podsThatFit } from "../placement/node-fit.js";
@@ -148,7 +148,7 @@ export class Dispatcher {
       );
     const until = (wrapper.status?.canrun ? dispatchedAt(wrapper) : now) + PROMISE_MS;
     const unbound = now < until || bound.length < pods.length ? remaining(bound) : [];
-    this.#room.promise(wrapper.metadata.uid, unbound);
+    this.#room.promise(identityOf(wrapper), unbound);
     if (unbound.length === 0) return void this.#starters.delete(key);
     const { namespace } = wrapper.metadata;
     this.#starters.set(key, { namespace, uncreated: remaining(pods), expiresAt: now < until ? until : Infinity });
@@ -158,7 +158,7 @@ export class Dispatcher {
   #forget(key: string): void {
     const entry = this.#entries.get(key);
     if (!entry) return;
-    this.#room.withdraw(entry.wrapper.metadata.uid);
+    this.#room.withdraw(identityOf(entry.wrapper));
     this.#waiting.delete(entry);
     for (const index of [this.#entries, this.#starters, this.#scaling]) index.delete(key);
   }
@@ -189,6 +189,10 @@ export class Dispatcher {
     if (held && (!isReady(held) || held.spec.demand !== demandDigest(wrapper))) return wait(entry, MACHINES_PENDING);
     const cause = this.#place(entry, held, pass);
     if (!cause) return { action: "dispatch", placement: held ? "Machines" : "Cluster" };
+    // Between attempts, the reason why the last one failed says more than the lack of room.
+    if (release?.retryAt || release?.untilEdited) {
+      return { action: "wait", cause: { reason: "WaitingForMachines", message: `${INSUFFICIENT} ${release.message}` } };
+    }
     if (!settings.externalAutoscaler || held || this.#scaling.size > 0) return { action: "wait", cause };
 
     const turnAt = nextAutoscalerTurn(wrapper, backoffTime);
@@ -210,7 +214,7 @@ export class Dispatcher {
   /** Promises room to the gang, or says why not. */
   #place(entry: Entry, grant: Stored<MachineGrant> | undefined, pass: Pass): Cause | undefined {
     const { gang, misfit, wrapper } = entry;
-    const { uid } = wrapper.metadata;
+    const uid = identityOf(wrapper);
     const groups = grant ? pinGroups(gang.groups, grant.spec) : gang.groups;
     const version = grant?.metadata.resourceVersion;
     if (misfit && misfit.grant === version) {
@@ -241,7 +245,7 @@ export class Dispatcher {
     this.#waiting.delete(entry);
     if (verdict.placement === "Autoscaler") {
       this.#scaling.add(key);
-      this.#room.promise(wrapper.metadata.uid, gang.groups);
+      this.#room.promise(identityOf(wrapper), gang.groups);
     }
     if (podCount(gang.groups) === 0) return;
     const { namespace } = wrapper.metadata;

@@ -1,23 +1,27 @@
 // The wrapped objects: as they are to be created, and their creation and removal.
 import { type AppWrapper, ITEM_LABEL, WRAPPER_LABEL } from "../api/appwrapper.js";
+import { PersistentVolumeClaims } from "../api/core.js";
 import type { GrantSpec } from "../api/machine-grant.js";
+import { identityOf } from "../api/reasons.js";
 import type { KubeClient } from "../kube/client.js";
 import { ApiError, ifVisible, isAlreadyExists, isTransient } from "../kube/errors.js";
+import type { Kind } from "../kube/kind.js";
 import { isLabelValue } from "../kube/names.js";
-import { controllerReference, isControlledBy, isDeleting, type Manifest, type Stored } from "../kube/objects.js";
+import { controllerReference, isControlledBy, isDeleting, type KubeObject, type Manifest, type Stored } from "../kube/objects.js";
 import { constraintsOf, REQUIRED_AFFINITY, wrapperGroups } from "../placement/demand.js";
 import { asObject } from "../placement/fields.js";
+import { isItemOf } from "../placement/item-state.js";
 import { pinFor, pinned } from "../placement/pinning.js";
-import { templatesOf } from "../placement/templates.js";
+import { submitterOf, templatesOf } from "../placement/templates.js";
 import { InvalidInputError, SlipwayError } from "../support/errors.js";
-import { digest, type JsonObject, valueAt } from "../support/json.js";
+import { containsJson, digest, type JsonObject, valueAt } from "../support/json.js";
 import { type KindResolver, objectsOf, titleOf } from "./allow-list.js";
 
 /** Label on a wrapper's pods that tells one dispatch from the next. */
 export const DISPATCH_LABEL = "slipway.dev/dispatch";
 
-export function dispatchId({ metadata, status }: AppWrapper): string {
-  return digest([metadata.uid, status?.numberOfRequeueings ?? 0]);
+export function dispatchId(wrapper: AppWrapper): string {
+  return digest([identityOf(wrapper), wrapper.status?.numberOfRequeueings ?? 0]);
 }
 
 /** The objects to create, owned and labelled, with the pods that `grant` covers sent to its machines. */
@@ -37,6 +41,8 @@ export function renderItems(wrapper: Stored<AppWrapper>, grant?: GrantSpec): Man
         ownerReferences: [controllerReference(wrapper)],
       },
     };
+    // Read before the head is pinned, since the default submitter takes the head's tolerations.
+    const submitter = grant && structuredClone(submitterOf(object));
     for (const [position, { template, field }] of templatesOf(object).entries()) {
       const metadata = asObject(template.metadata, `${field}.metadata`);
       const podLabels = { ...asObject(metadata.labels, `${field}.metadata.labels`), ...marks };
@@ -44,19 +50,24 @@ export function renderItems(wrapper: Stored<AppWrapper>, grant?: GrantSpec): Man
       const served = groups.flatMap((group, index) =>
         group.item === item && (group.template ?? position) === position ? index : [],
       );
-      if (grant) pinTemplate(template, grant, served);
+      if (!grant || !pinTemplate(template, grant, served) || position > 0 || !submitter) continue;
+      pinTemplate(submitter, grant, served);
+      submitter.metadata = { ...asObject(submitter.metadata, "submitterPodTemplate.metadata"), labels: { ...(valueAt(submitter, ["metadata", "labels"]) as object), [ITEM_LABEL]: marks[ITEM_LABEL] } };
+      Object.assign(valueAt(object, ["spec"]) as JsonObject, { submitterPodTemplate: submitter });
     }
     return object;
   });
 }
 
-function pinTemplate(template: JsonObject, grant: GrantSpec, groups: readonly number[]): void {
+/** False if the grant has no machines for these groups. */
+function pinTemplate(template: JsonObject, grant: GrantSpec, groups: readonly number[]): boolean {
   const pin = pinFor(grant, groups);
-  if (!pin) return;
+  if (!pin) return false;
   const spec = asObject(template.spec, "spec");
   const { nodeSelector, tolerations, terms } = pinned(constraintsOf(spec, "spec"), pin, grant.owner);
   if (terms) Object.assign(valueAt(spec, REQUIRED_AFFINITY) as JsonObject, { nodeSelectorTerms: terms });
   template.spec = { ...spec, nodeSelector, tolerations };
+  return true;
 }
 
 /** An item will never be created as it is. */
@@ -87,7 +98,7 @@ export async function createItems(
     }
     const existing = await client.find(kind, object);
     if (!existing || isDeleting(existing)) return false;
-    if (isControlledBy(existing, wrapper)) return true;
+    if (wasMadeFor(existing, wrapper)) return true;
     // Garbage collection is about to remove what a deleted wrapper of this name left.
     const owner = existing.metadata.ownerReferences?.find(({ controller }) => controller);
     if (owner?.kind === wrapper.kind && owner.name === wrapper.metadata.name) return false;
@@ -108,18 +119,53 @@ export async function createItems(
   }
 }
 
-/** Deletes the items that the wrapper controls, and no other object of the same name. */
-export async function deleteItems({ client, kinds }: ItemAccess, wrapper: Stored<AppWrapper>): Promise<void> {
-  const remove = async (object: Manifest): Promise<void> => {
+/**
+ * Deletes the items that were made for the wrapper, and no other object of the same name. Volume claims hold the
+ * checkpoints that the next dispatch needs, so they go only with the wrapper itself.
+ */
+export async function deleteItems(access: ItemAccess, wrapper: Stored<AppWrapper>): Promise<void> {
+  for (const object of objectsOf(wrapper).reverse()) {
+    const found = object.kind === PersistentVolumeClaims.kind ? undefined : await findItem(access, wrapper, object);
+    if (found) await access.client.delete(found.kind, found.existing);
+  }
+}
+
+/** How to stop the pods of each kind that never ends by itself. */
+export const STOPPED_BY: ReadonlyArray<{ readonly group: string; readonly plural: string; readonly spec: JsonObject }> = [
+  { group: "apps", plural: "deployments", spec: { replicas: 0 } },
+  { group: "apps", plural: "statefulsets", spec: { replicas: 0 } },
+  { group: "ray.io", plural: "rayclusters", spec: { suspend: true } },
+];
+
+/** Scales to zero what still runs after the work has ended. Nothing is deleted. */
+export async function stopItems(access: ItemAccess, wrapper: Stored<AppWrapper>): Promise<void> {
+  for (const object of objectsOf(wrapper)) {
+    const found = await findItem(access, wrapper, object);
+    const { spec } = STOPPED_BY.find(({ group, plural }) => group === found?.kind.group && plural === found.kind.plural) ?? {};
+    if (found && spec && !containsJson(found.existing, { spec })) await access.client.patch(found.kind, found.existing, { spec });
+  }
+}
+
+async function findItem(
+  { client, kinds }: ItemAccess,
+  wrapper: Stored<AppWrapper>,
+  object: Manifest,
+): Promise<{ kind: Kind; existing: Stored<KubeObject> } | undefined> {
+  try {
     const kind = await kinds.find(client, object);
     const target = { name: object.metadata.name, namespace: wrapper.metadata.namespace };
     const existing = kind?.namespaced ? await ifVisible(client.get(kind, target)) : undefined;
-    if (kind && existing && isControlledBy(existing, wrapper)) await client.delete(kind, existing);
-  };
-  for (const object of objectsOf(wrapper).reverse()) {
-    await remove(object).catch((error: unknown) => {
-      // No object can have an invalid name.
-      if (!(error instanceof InvalidInputError)) throw error;
-    });
+    return kind && existing && wasMadeFor(existing, wrapper) ? { kind, existing } : undefined;
+  } catch (error) {
+    // No object can have an invalid name.
+    if (error instanceof InvalidInputError) return undefined;
+    throw error;
   }
+}
+
+/** After a restore from backup an item names the wrapper's old uid, or no owner at all, and keeps its label. */
+function wasMadeFor(item: KubeObject, wrapper: Stored<AppWrapper>): boolean {
+  if (isControlledBy(item, wrapper)) return true;
+  const restored = identityOf(wrapper) !== wrapper.metadata.uid;
+  return restored && isItemOf(item, wrapper) && item.metadata.labels?.[WRAPPER_LABEL] === wrapper.metadata.name;
 }

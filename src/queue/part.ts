@@ -7,7 +7,8 @@ import { NodeResourceTopologies } from "../api/topology.js";
 import type { Controller, Installation, Part } from "../runtime/index.js";
 import { accessCheck } from "./access-check.js";
 import { KindResolver, parseResource } from "./allow-list.js";
-import { WATCHED_KINDS } from "./completion.js";
+import { WATCHED_KINDS } from "../placement/item-state.js";
+import { STOPPED_BY } from "./items.js";
 import { appWrapperCrd } from "./crd.js";
 import { decideController } from "./decide.js";
 import { Decisions } from "./decisions.js";
@@ -21,6 +22,7 @@ export const part: Part<QueueSettings> = {
   install({ settings }): Installation {
     const wrapped = settings().allowedKinds.map(parseResource);
     const routes = wrapped.filter(({ group }) => group === "route.openshift.io");
+    const stoppable = wrapped.filter((kind) => STOPPED_BY.some(({ group, plural }) => group === kind.group && plural === kind.plural));
     return {
       crds: [appWrapperCrd],
       rules: [
@@ -30,6 +32,7 @@ export const part: Part<QueueSettings> = {
         allow(["update"], AppWrappers, { subresource: "finalizers" }),
         allow(["create"], SubjectAccessReviews),
         ...wrapped.map((kind) => allow(["create", "get", "delete"], kind)),
+        ...stoppable.map((kind) => allow(["patch"], kind)),
         ...routes.map((kind) => allow(["create"], kind, { subresource: "custom-host" })),
       ],
       userRules: [allow([...MANAGE, "update"], AppWrappers)],

@@ -1,11 +1,12 @@
 // What becomes of a dispatched wrapper. Pure: all timers are derived from its status.
-import type { AppWrapper, AppWrapperStatus, Requeuing } from "../api/appwrapper.js";
+import type { AppWrapper, AppWrapperState, AppWrapperStatus, Requeuing } from "../api/appwrapper.js";
 import { isEnding, type MachineGrant } from "../api/machine-grant.js";
-import { type Cause, placementOf } from "../api/reasons.js";
+import { type Cause, causeOf, placementOf, wrapperCondition } from "../api/reasons.js";
 import type { Condition } from "../kube/conditions.js";
 import { isDeleting, type KubeObject } from "../kube/objects.js";
 import { formatDuration } from "../support/duration.js";
-import { dispatchedAt, STEPS, type Step, stopped, withCause, withPlacement, withStep } from "./status.js";
+import type { Work } from "./completion.js";
+import { AVAILABILITY_CONDITION, dispatchedAt, RESULT_CONDITION, STEPS, type Step, stopped, withCause, withMark, withPlacement, withStep } from "./status.js";
 import type { PodFacts } from "./views.js";
 
 export interface Observed {
@@ -13,8 +14,7 @@ export interface Observed {
   readonly pods: ReadonlyArray<PodFacts & KubeObject>;
   /** How many pods the gang has. */
   readonly size: number;
-  /** Every item that can finish has, and there is at least one. */
-  readonly itemsFinished: boolean;
+  readonly work: Work;
   readonly grant: MachineGrant | undefined;
   readonly autoscalerTimeoutMs: number;
   readonly now: number;
@@ -24,10 +24,14 @@ export interface Progress {
   readonly status: AppWrapperStatus;
   /** The items must go before the status is written. */
   readonly removeItems?: boolean;
+  /** What still runs must be scaled to zero before the status is written. */
+  readonly stopItems?: boolean;
   /** When time alone could change the outcome. */
   readonly dueAt?: number;
 }
 
+export const CREATED: Cause = { reason: "ItemsCreated", message: "The wrapped objects exist." };
+const SUSPENDED: Cause = { reason: "Suspended", message: "The wrapped objects are suspended or scaled to zero." };
 const MAX_LISTED_PODS = 20;
 const MAX_ALLOWANCE_SECONDS = 2 ** 31 - 1;
 
@@ -52,18 +56,20 @@ export function pastDeadline({ spec }: AppWrapper): Cause {
 }
 
 export function planProgress(observed: Observed): Progress {
-  const { wrapper, pods, size, itemsFinished, grant, autoscalerTimeoutMs, now } = observed;
+  const { wrapper, work, grant, now } = observed;
   const placement = placementOf(wrapper);
-  let status = withPods(wrapper.status ?? {}, observed);
-  const { pending = 0, running = 0, Succeeded = 0, numberOfRequeueings = 0 } = status;
+  let status = withResult(withPods(wrapper.status ?? {}, observed), work, now);
+  const { pending = 0, running = 0 } = status;
 
-  const finished = itemsFinished || status.state === "RunningHoldCompletion";
-  if (finished && pending + running === 0) {
-    const done = withCause(status, { reason: "Completed", message: "The wrapped work has ended." }, now);
-    return { status: { ...withStep(done, STEPS.completed, now), state: "Completed", canrun: false } };
+  const finished = work.finished || status.state === "RunningHoldCompletion";
+  const stranded = placement === "Machines" && (!grant || isEnding(grant));
+  // Pods that a finished RayJob keeps making have nowhere to run once its machines are back.
+  const machinesBack = stranded || (placement === "Machines" && grant?.status?.phase === "Released");
+  if ((finished || work.exhausted) && running === 0 && (pending === 0 || machinesBack)) {
+    return { status: ended(status, now), stopItems: pending > 0 };
   }
   if (finished) status = { ...withStep(status, STEPS.holding, now), state: "RunningHoldCompletion" };
-  else if (running > 0) status = withStep(status, STEPS.running, now);
+  else status = withActivity(status, work, now);
 
   const fail = (step: Step, cause: Cause): Progress => ({
     status: stopped(status, { state: "Failed", step, cause }, now),
@@ -73,26 +79,73 @@ export function planProgress(observed: Observed): Progress {
   if (release?.final && placement !== "Cluster") {
     return fail(STEPS.failed, { reason: "MachinesFailed", message: release.message });
   }
-  // MCAD dispatched it, and did not label all pods: a count of them proves nothing.
-  if (!placement) return { status };
   if (now >= deadlineOf(wrapper)) return fail(STEPS.pastDeadline, pastDeadline(wrapper));
-  if (finished) return { status, dueAt: deadlineOf(wrapper) };
-  if (placement === "Machines" && (!grant || isEnding(grant)))
-    return requeue(status, "Its machines were released.", now);
+  // MCAD dispatched a wrapper that has no placement, and did not label all pods: a count of them proves nothing.
+  if (finished || !placement) return { status, stopItems: stranded, dueAt: deadlineOf(wrapper) };
+  if (stranded) return requeue(status, `Its machines were released. ${release?.message ?? ""}`.trim(), now);
+  return checkPods(status, observed);
+}
 
+/** The final status of a wrapper whose work has ended by itself. Its items stay, for their logs and results. */
+function ended(status: AppWrapperStatus, now: number): AppWrapperStatus {
+  const { reason, message = "" } = wrapperCondition({ status }, RESULT_CONDITION) ?? {};
+  const end = (state: AppWrapperState, step: Step, cause: Cause): AppWrapperStatus => {
+    return { ...withStep(withCause(status, cause, now), step, now), state, canrun: false };
+  };
+  if (reason === "Failed") return end("Failed", STEPS.itemFailed, { reason: "ItemFailed", message });
+  // A wrapper that an earlier release was holding has no result, and had finished well.
+  if (reason === "Succeeded" || (status.state === "RunningHoldCompletion" && !reason)) {
+    return end("Completed", STEPS.completed, { reason: "Completed", message: "The wrapped work has ended." });
+  }
+  return end("Deleted", STEPS.itemsDeleted, { reason: "ItemsDeleted", message: "The wrapped objects were deleted before their work had ended." });
+}
+
+function withResult(status: AppWrapperStatus, { failure, succeeded, finished }: Work, now: number): AppWrapperStatus {
+  const known = wrapperCondition({ status }, RESULT_CONDITION)?.reason;
+  const unknown = finished && !known && status.state !== "RunningHoldCompletion" ? "Deleted" : undefined;
+  const reason = failure ? "Failed" : succeeded ? "Succeeded" : unknown;
+  if (!reason || known === "Failed") return status;
+  return withMark(status, { type: RESULT_CONDITION, status: "True", reason, message: failure }, now);
+}
+
+/** A suspended wrapper is Pending, but it stays dispatched, so that its owner can resume it. */
+function withActivity(status: AppWrapperStatus, { scaledTo, exhausted }: Work, now: number): AppWrapperStatus {
+  const active = status.running ? withStep(status, STEPS.running, now) : status;
+  const reason = causeOf({ status })?.reason;
+  const suspended = scaledTo === 0 && !exhausted && !status.Succeeded && !wrapperCondition({ status }, RESULT_CONDITION);
+  if (suspended && reason === "ItemsCreated") return { ...withCause(active, SUSPENDED, now), state: "Pending" };
+  if (!suspended && reason === "Suspended") return { ...withCause(active, CREATED, now), state: "Running" };
+  return active;
+}
+
+/** Requeues a wrapper that has had too few pods for too long. */
+function checkPods(before: AppWrapperStatus, observed: Observed): Progress {
+  const { wrapper, pods, size, work, grant, autoscalerTimeoutMs, now } = observed;
+  const placement = placementOf(wrapper);
+  const { running = 0, Succeeded = 0, numberOfRequeueings = 0 } = before;
   const { minAvailable = 0, requeuing } = wrapper.spec.schedulingSpec ?? {};
   const allowance = allowanceSeconds(requeuing, numberOfRequeueings);
-  if (minAvailable > 0) status = { ...status, requeueingTimeInSeconds: allowance };
+  let status = minAvailable > 0 ? { ...before, requeueingTimeInSeconds: allowance } : before;
   const bound = pods.filter(({ node }) => node).length;
   if (placement === "Autoscaler" && bound >= size) status = withPlacement(status, "Cluster", now);
 
+  const required = Math.min(minAvailable, (work.scaledTo ?? Number.POSITIVE_INFINITY) + Succeeded);
+  const waitsForMachines = placement === "Machines" && grant?.status?.awaitingMachines;
+  const reason = running + Succeeded >= required ? "Enough" : waitsForMachines ? "AwaitingMachines" : "TooFew";
+  // The allowance runs from the dispatch, and starts again whenever a gang that was whole loses a pod.
+  if (minAvailable > 0 && (reason !== "TooFew" || wrapperCondition({ status }, AVAILABILITY_CONDITION))) {
+    status = withMark(status, { type: AVAILABILITY_CONDITION, status: "True", reason }, now);
+  }
+  const changedAt = wrapperCondition({ status }, AVAILABILITY_CONDITION)?.lastTransitionMicroTime;
+
   const shortfall =
     placement === "Autoscaler" && bound < size
-      ? { afterMs: autoscalerTimeoutMs, what: `Only ${bound} of ${size} pods had a node` }
-      : running + Succeeded < minAvailable
-        ? { afterMs: allowance * 1000, what: `Only ${running + Succeeded} of the ${minAvailable} required pods ran` }
+      ? { since: undefined, afterMs: autoscalerTimeoutMs, what: `Only ${bound} of ${size} pods had a node` }
+      : reason === "TooFew"
+        ? { since: changedAt, afterMs: allowance * 1000, what: `Only ${running + Succeeded} of the ${required} required pods ran` }
         : undefined;
-  const dueAt = dispatchedAt(wrapper) + (shortfall?.afterMs ?? Number.POSITIVE_INFINITY);
+  const since = shortfall?.since ? Date.parse(shortfall.since) : dispatchedAt(wrapper);
+  const dueAt = since + (shortfall?.afterMs ?? Number.POSITIVE_INFINITY);
   if (!shortfall || now < dueAt) return { status, dueAt: Math.min(dueAt, deadlineOf(wrapper)) };
 
   const message = `${shortfall.what} after ${formatDuration(shortfall.afterMs)}.`;

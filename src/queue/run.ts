@@ -1,11 +1,12 @@
 import { type AppWrapper, hasFinished, WRAPPER_LABEL } from "../api/appwrapper.js";
-import { isEnding, MachineGrants } from "../api/machine-grant.js";
+import { isEnding, MACHINES_FINALIZER, MachineGrants } from "../api/machine-grant.js";
 import { type Cause, causeOf, placementOf } from "../api/reasons.js";
 import { keyOf } from "../kube/objects.js";
 import { podCount, wrapperGroups } from "../placement/demand.js";
 import {
   type Controller,
   defineController,
+  hasFinalizer,
   type ObjectContext,
   type Result,
   requeueAt,
@@ -13,17 +14,17 @@ import {
 } from "../runtime/index.js";
 import { messageOf } from "../support/errors.js";
 import type { KindResolver } from "./allow-list.js";
-import { ItemViews, observeCompletion } from "./completion.js";
+import { ItemViews } from "../placement/item-state.js";
+import { observeWork } from "./completion.js";
 import type { Decisions } from "./decisions.js";
-import { createItems, deleteItems, ItemRefusedError } from "./items.js";
-import { deadlineOf, planProgress } from "./progress.js";
+import { createItems, deleteItems, ItemRefusedError, stopItems } from "./items.js";
+import { CREATED, deadlineOf, planProgress } from "./progress.js";
 import type { QueueSettings } from "./settings.js";
-import { considered, dispatched, STEPS, stopped, withCause } from "./status.js";
+import { considered, dispatched, STEPS, stopped, withCause, withIdentity } from "./status.js";
 import { grantOf, PodView, Predecessors, podsOf, runningMcad, type Wrapper, Wrappers } from "./views.js";
 
 /** How soon to look again at an object that is in the way but on its way out. Its kind may not be watched. */
 const IN_THE_WAY_MS = 500;
-const CREATED: Cause = { reason: "ItemsCreated", message: "The wrapped objects exist." };
 
 type Run = ObjectContext<AppWrapper> & { readonly kinds: KindResolver; readonly settings: QueueSettings };
 
@@ -64,7 +65,9 @@ async function follow(dispatchedWrapper: Wrapper, run: Run): Promise<Result> {
   let wrapper = dispatchedWrapper;
   const grant = grantOf(cache, wrapper);
   const onMachines = placementOf(wrapper) === "Machines";
-  const stranded = onMachines && (!grant || isEnding(grant));
+  // A grant that was deleted by hand is rebuilt from its machines, for as long as the wrapper has their finalizer.
+  const stranded = onMachines && (grant ? isEnding(grant) : !hasFinalizer(wrapper, MACHINES_FINALIZER));
+  if (onMachines && !grant && !stranded) return undefined;
 
   if (causeOf(wrapper)?.reason === "CreatingItems" && !stranded && Date.now() < deadlineOf(wrapper)) {
     const options = { grant: onMachines ? grant?.spec : undefined, allowedKinds: settings.allowedKinds };
@@ -78,21 +81,22 @@ async function follow(dispatchedWrapper: Wrapper, run: Run): Promise<Result> {
     wrapper = { ...wrapper, status: withCause(wrapper.status ?? {}, CREATED, Date.now()) };
   }
 
-  const { finished, polled } = await observeCompletion(run, wrapper);
+  const { work, polled } = await observeWork(run, wrapper);
   const now = Date.now();
-  const { status, removeItems, dueAt } = planProgress({
-    wrapper,
+  const { status, removeItems, stopItems: stop, dueAt } = planProgress({
+    wrapper: { ...wrapper, status: withIdentity(wrapper.status ?? {}, wrapper.metadata.uid, now) },
     pods: podsOf(cache, wrapper),
     size: placementOf(wrapper) === "Autoscaler" ? podCount(wrapperGroups(wrapper)) : 0,
-    itemsFinished: finished,
+    work,
     grant,
     autoscalerTimeoutMs: settings.autoscalerTimeout,
     now,
   });
   if (removeItems) await deleteItems(run, wrapper);
+  if (stop) await stopItems(run, wrapper);
   await run.setStatus(status);
   const cause = causeOf({ status });
-  if (removeItems && cause) run.events.warning(wrapper, cause.reason, cause.message);
+  if ((removeItems || status.state === "Failed") && cause) run.events.warning(wrapper, cause.reason, cause.message);
   return requeueAt(dueAt, polled && status.canrun ? now + settings.backoffTime : undefined);
 }
 

@@ -1,6 +1,6 @@
 // A wrapper's status, in the form that readers of MCAD's expect. Every function here is pure.
 import type { AppWrapper, AppWrapperCondition, AppWrapperState, AppWrapperStatus } from "../api/appwrapper.js";
-import { CAUSE_CONDITION, type Cause, PLACEMENT_CONDITION, type Placement } from "../api/reasons.js";
+import { CAUSE_CONDITION, type Cause, IDENTITY_CONDITION, PLACEMENT_CONDITION, type Placement } from "../api/reasons.js";
 import { microTimestamp } from "../kube/time.js";
 import { type Amounts, gpusIn, UNIT } from "../placement/amounts.js";
 
@@ -22,7 +22,15 @@ export const STEPS = {
   holding: { type: "RunningHoldCompletion", reason: "SomeItemsCompleted" },
   completed: { type: "Completed", reason: "PodsCompleted" },
   failed: { type: "Failed", reason: "ItemCreationFailure." },
+  itemFailed: { type: "Failed", reason: "ItemFailed" },
+  itemsDeleted: { type: "Deleted", reason: "ItemsDeleted" },
 } as const;
+
+/** A condition whose reason says whether `minAvailable` pods run: `Enough`, `TooFew` or `AwaitingMachines`. */
+export const AVAILABILITY_CONDITION = "Availability";
+/** A condition whose reason is `Failed` or `Succeeded`. It keeps what an item said, which a TTL may soon remove. */
+export const RESULT_CONDITION = "Result";
+const OF_ONE_DISPATCH = [PLACEMENT_CONDITION, AVAILABILITY_CONDITION, RESULT_CONDITION];
 
 export interface Step {
   readonly type: string;
@@ -47,8 +55,14 @@ export function withPlacement(status: AppWrapperStatus, placement: Placement, no
   return withMark(status, { type: PLACEMENT_CONDITION, status: "True", reason: placement }, now);
 }
 
+/** Records the wrapper's uid once, so that its pods and machines are found again after a restore from backup. */
+export function withIdentity(status: AppWrapperStatus, uid: string | undefined, now: number): AppWrapperStatus {
+  if (status.conditions?.some(({ type }) => type === IDENTITY_CONDITION)) return status;
+  return withMark(status, { type: IDENTITY_CONDITION, status: "True", reason: "Recorded", message: uid }, now);
+}
+
 // Slipway's own conditions go in front: readers take the last one for the state.
-function withMark(status: AppWrapperStatus, mark: AppWrapperCondition, now: number): AppWrapperStatus {
+export function withMark(status: AppWrapperStatus, mark: AppWrapperCondition, now: number): AppWrapperStatus {
   const conditions = status.conditions ?? [];
   const before = conditions.find(({ type }) => type === mark.type);
   const entry = stamped(mark, before?.reason === mark.reason ? before : undefined, now);
@@ -76,14 +90,15 @@ function stamped(
 
 /** The status of a wrapper that has had its turn in the queue. */
 export function considered(
-  { status = {} }: AppWrapper,
+  { status = {}, metadata }: AppWrapper,
   { priority, total }: { priority: number; total: Amounts },
   now: number,
 ): AppWrapperStatus {
   const steps = status.conditions?.length ? [] : [STEPS.init, STEPS.queueing, STEPS.headOfLine];
+  const history = steps.reduce((past: AppWrapperStatus, step) => withStep(past, step, now), status);
   const int32 = (amount: number): number => Math.min(MAX_INT32, Math.ceil(amount));
   return {
-    ...steps.reduce((history: AppWrapperStatus, step) => withStep(history, step, now), status),
+    ...withIdentity(history, metadata.uid, now),
     controllerfirsttimestamp: status.controllerfirsttimestamp ?? microTimestamp(now),
     systempriority: priority,
     totalcpu: int32(total.cpu ?? 0),
@@ -108,7 +123,7 @@ export function stopped(
   { state, step, cause }: { state: AppWrapperState; step: Step; cause: Cause },
   now: number,
 ): AppWrapperStatus {
-  const conditions = status.conditions?.filter(({ type }) => type !== PLACEMENT_CONDITION);
+  const conditions = status.conditions?.filter(({ type }) => !OF_ONE_DISPATCH.includes(type));
   return {
     ...withStep(withCause({ ...status, conditions }, cause, now), step, now, cause.message),
     state,

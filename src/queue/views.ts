@@ -5,17 +5,16 @@ import { Nodes } from "../api/core.js";
 import { grantName, type MachineGrant, MachineGrants } from "../api/machine-grant.js";
 import { hasEnded, type Pod, Pods } from "../api/pod.js";
 import { asPredecessor, firstIn } from "../api/predecessors.js";
+import { identityOf } from "../api/reasons.js";
 import { NodeResourceTopologies } from "../api/topology.js";
 import { Deployments } from "../api/workloads.js";
 import type { Condition } from "../kube/conditions.js";
 import { type KubeObject, keyOf, type Stored } from "../kube/objects.js";
-import type { Amounts } from "../placement/amounts.js";
 import { nodeFacts } from "../placement/node-fit.js";
-import { podResources } from "../placement/pod-request.js";
+import { sharedRequests } from "../placement/pod-request.js";
 import { SINGLE_NUMA_NODE, topologyOf } from "../placement/topology.js";
 import { exclusiveCpuOf, type Resident } from "../placement/zone-room.js";
 import { type CacheReader, index, type View, view } from "../runtime/index.js";
-import { getOrCreate } from "../support/collections.js";
 import { ACCESS_CHECK_NAME } from "./access-check.js";
 import { DISPATCH_LABEL, dispatchId } from "./items.js";
 
@@ -23,7 +22,7 @@ export type Wrapper = Stored<AppWrapper>;
 
 export const Wrappers: View<AppWrapper> = view(AppWrappers, {
   pageSize: 100,
-  keep: ({ metadata, spec, status }) => ({ metadata: { labels: metadata.labels }, spec, status }),
+  keep: ({ metadata, spec, status }) => ({ metadata: { labels: metadata.labels, finalizers: metadata.finalizers }, spec, status }),
 });
 
 export const NodeView = view(Nodes, { pageSize: 200, keep: nodeFacts });
@@ -71,7 +70,7 @@ export function runningMcad(cache: CacheReader, namespaces: readonly string[]): 
 }
 
 export function grantOf(cache: CacheReader, wrapper: Wrapper): Stored<MachineGrant> | undefined {
-  return cache.get(MachineGrants, grantName(wrapper.metadata.uid));
+  return cache.get(MachineGrants, grantName(identityOf(wrapper)));
 }
 
 /** The pods of the current dispatch, and not those left over from an earlier one or an earlier wrapper of this name. */
@@ -88,7 +87,7 @@ function podFacts(pod: Pod): PodFacts | undefined {
   if (!name && (ended || !pod.spec.nodeName)) return undefined;
   const facts = {
     node: pod.spec.nodeName,
-    requests: shared(podResources(pod.spec).requests),
+    requests: sharedRequests(pod.spec),
     exclusiveCpu: exclusiveCpuOf(pod),
     ended,
   };
@@ -100,13 +99,4 @@ function podFacts(pod: Pod): PodFacts | undefined {
     unschedulable: pod.status?.conditions?.find(({ type, status }) => type === "PodScheduled" && status === "False"),
   };
   return { ...facts, member };
-}
-
-const MAX_SHARED = 4096;
-const sharedRequests = new Map<string, Amounts>();
-
-/** Most pods ask for the same as many others, and can share one object. */
-function shared(requests: Amounts): Amounts {
-  if (sharedRequests.size > MAX_SHARED) sharedRequests.clear();
-  return getOrCreate(sharedRequests, JSON.stringify(requests), () => requests);
 }

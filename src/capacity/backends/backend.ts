@@ -1,30 +1,97 @@
+// The seam between Slipway and a place that has machines. A backend is one folder, and one line in registry.ts.
+import type * as z from "zod";
 import type { Taint } from "../../api/core.js";
-import type { GrantPool, GrantSpec } from "../../api/machine-grant.js";
+import type { ClaimSpec, MachineClaim } from "../../api/machine-claim.js";
+import type { OwnerRef } from "../../api/machine-grant.js";
+import type { PolicyRule } from "../../api/rbac.js";
 import type { GrantReason } from "../../api/reasons.js";
+import type { Stored, StringMap } from "../../kube/objects.js";
+import type { Context, PartEnvironment, Trigger, View } from "../../runtime/index.js";
+import type { Offer } from "../plan/snapshot.js";
 
-/** A machine's raw size, in thousandths like all amounts, before the kubelet's reserve. */
-export interface Size {
-  readonly cpu: number;
-  readonly memory: number;
-  /** Whole GPUs. Undefined if it has some and the backend does not say how many. */
-  readonly gpus: number | undefined;
+export type Claim = Stored<MachineClaim>;
+
+export interface BackendDefinition<Settings = unknown> {
+  /** Its value for the setting `capacity.backend`. */
+  readonly name: string;
+  /** The values of `spec.backend.type` in the claims that it serves. */
+  readonly types: readonly string[];
+  /** Where both are present, it manages the same machines as this backend, which is then not asked for offers. */
+  readonly supersedes?: string;
+  /** Its own block of settings, under `capacity`. */
+  readonly settings?: { readonly key: string; readonly schema: z.ZodType<Settings> };
+  readonly rules: readonly PolicyRule[];
+  /** What `sources` reads from the cache. The cluster need not serve these kinds. */
+  readonly sourceViews: readonly View[];
+  /** Which claims to look at again when an object changes. Their views are read from the cache too. */
+  readonly claimTriggers: readonly Trigger[];
+  create(environment: PartEnvironment<Settings>): Backend;
 }
 
-/** One way to get machines of one type. */
-export interface Offer {
-  readonly type: string;
-  readonly source: string;
-  readonly size: Size | undefined;
+/**
+ * `resize` takes the next step toward its goal and returns at once. It keeps nothing in memory that it could not read
+ * again, and may be repeated or cut short after any write.
+ */
+export interface Backend {
+  /** Undefined if the cluster does not have this backend. `required` says that the settings name it. */
+  sources(context: Context, options: { required: boolean }): Promise<Source[] | undefined>;
+  resize(claim: Claim, goal: Goal, context: Context): Promise<Fleet>;
+  /** What InstaScale bought for a wrapper. `labels` are the Node labels that may be trusted to name it. */
+  leftovers?(owner: OwnerRef, labels: readonly string[], context: Context): Promise<Leftover[]>;
+  /** Runs until `context.signal` aborts, and enqueues the claims whose machines change where no view sees it. */
+  listen?(context: Context): Promise<void>;
+}
+
+/** What a backend knows about one way to get machines. The offer is predicted from it. */
+export interface Source
+  extends Pick<Offer, "backend" | "source" | "revision" | "type" | "zone" | "market" | "removable"> {
+  /** As the provider states it, before the kubelet's reserve. */
+  readonly size: Partial<Size>;
+  readonly labels: StringMap;
   readonly taints: readonly Taint[];
-  /** Such as `arm64`, if known. */
-  readonly architecture?: string | undefined;
-  /** Someone else sets its replicas, so it can only be copied. */
-  readonly managed?: boolean;
+  readonly pricePerHour?: number | undefined;
+  /** Nodes that were made from it, and so show what the next one will be like. */
+  readonly nodes?: readonly string[];
+  /** The set that is copied or grown, if the backend has sets. */
+  readonly set?: { readonly name: string; readonly managed: boolean };
 }
 
-export interface PoolState {
-  readonly machines: ReadonlyArray<{ readonly name: string; readonly node?: string | undefined }>;
-  /** Why a machine will never come. */
+export interface Size {
+  readonly cpu: number | undefined;
+  /** In bytes, like `disk`. */
+  readonly memory: number | undefined;
+  readonly disk: number | undefined;
+  readonly pods: number | undefined;
+  readonly gpus: number | undefined;
+  /** The name under which a Node advertises its GPUs. */
+  readonly gpuResource: string | undefined;
+}
+
+export interface Goal {
+  /** How many machines the claim is to have. At 0, all that the backend made for it is removed. */
+  readonly count: number;
+  /** Names of machines that must stay. */
+  readonly keep: readonly string[];
+  /** Names of machines that must go. */
+  readonly remove: readonly string[];
+  /** The machines that go have taken too long, so they go without a drain. */
+  readonly force: boolean;
+}
+
+export interface FleetMachine {
+  readonly name: string;
+  readonly node?: string | undefined;
+  /** Why it will never run. */
+  readonly failure?: string | undefined;
+  readonly deleting?: boolean;
+}
+
+/** The machines that a claim has at a backend. */
+export interface Fleet {
+  readonly machines: readonly FleetMachine[];
+  /** `accepted`: the goal will be reached without another write from us. `gone`: nothing at all is left. */
+  readonly progress: "blocked" | "accepted" | "gone";
+  /** Why the missing machines will never come. */
   readonly failure?: string | undefined;
   /** What the provider says of a machine that is late, or why nothing can be done now. */
   readonly note?: { readonly reason: GrantReason; readonly message: string } | undefined;
@@ -32,27 +99,6 @@ export interface PoolState {
   readonly pollMs?: number | undefined;
 }
 
-export interface ReleaseState extends PoolState {
-  /** `accepted`: the machines will go without another write from us. */
-  readonly progress: "blocked" | "accepted" | "gone";
-}
-
-export type Leftover = Pick<GrantPool, "type" | "count" | "source" | "name" | "strategy">;
-
-/**
- * A place to get machines. `acquire` and `release` each take the next step toward their goal and return at once. They
- * keep nothing in memory, and may be repeated or cut short after any write.
- */
-export interface Backend {
-  /** What a grant records, to find this backend again whatever the settings become. */
-  readonly identity: GrantSpec["backend"];
-  /** In order of preference. */
-  offers(): Promise<readonly Offer[]>;
-  /** Where the machines of a new pool will live. */
-  locate(offer: Offer, id: string, strategy: "duplicate" | "reuse"): Pick<GrantPool, "name" | "strategy">;
-  /** With `replace`, failed machines make way for new ones instead of being reported. */
-  acquire(grant: GrantSpec, pool: GrantPool, options: { replace: boolean }): Promise<PoolState>;
-  release(grant: GrantSpec, pool: GrantPool): Promise<ReleaseState>;
-  /** What InstaScale bought for a wrapper. `labels` are the Node labels that may be trusted to name it. */
-  leftovers(owner: GrantSpec["owner"], labels: readonly string[]): Promise<Leftover[]>;
+export interface Leftover extends Pick<ClaimSpec, "backend" | "set" | "strategy">, Pick<Offer, "type" | "source" | "removable"> {
+  readonly count: number;
 }

@@ -1,37 +1,49 @@
-import type { GrantSummary } from "../../api/grant-summary.js";
-import type { GrantSpec, MachineGrant } from "../../api/machine-grant.js";
+// A kind of workload that machines are bought for is one row in the table of owners.
+import type { KueueKinds } from "../../api/kueue.js";
+import type { OwnerRef } from "../../api/machine-grant.js";
 import type { Kind } from "../../kube/kind.js";
 import type { KubeObject, Stored } from "../../kube/objects.js";
-import type { Rank } from "../../placement/order.js";
-import type { Context } from "../../runtime/index.js";
-import type { Need } from "../shopping.js";
+import type { CacheReader, Context, View } from "../../runtime/index.js";
+import type { InstaScaleConfig } from "../instascale.js";
+import type { Outcome } from "../plan/allocate.js";
+import type { Need } from "../plan/snapshot.js";
+import type { CapacitySettings } from "../settings.js";
 
-/**
- * `wanting`: it waits and lacks room. `undecided`: it keeps what it has and buys nothing. `using`: it was started on
- * its machines. `content`: it needs none now, but may again. `ended`: it never will.
- */
-export type Stage = "wanting" | "undecided" | "using" | "content" | "ended";
+export interface OwnerKind {
+  /** The `kind` in its owners' references. */
+  readonly name: string;
+  /** Every version under which one of its objects may be served. */
+  readonly versions: readonly Kind[];
+  /** What `list` reads. A change in any of them starts a pass, and the cluster need not serve them. */
+  views(kueue: KueueKinds): View[];
+  list(sight: Sight): Owner[];
+}
 
-/** A workload that machines are bought for, whatever its kind. */
+/** What one pass has to read owners with. */
+export interface Sight {
+  readonly cache: CacheReader;
+  readonly settings: CapacitySettings;
+  readonly kueue: KueueKinds;
+  readonly instaScale: InstaScaleConfig | undefined;
+  /** The machine types on offer. */
+  readonly types: ReadonlySet<string>;
+  /** The holders that grants and claims name, by uid. */
+  readonly holders: ReadonlyMap<string, OwnerRef>;
+  /** The Deployment of a running MCAD or InstaScale. */
+  readonly predecessor: string | undefined;
+}
+
 export interface Owner {
   readonly kind: Kind;
   readonly object: Stored<KubeObject>;
-  readonly ref: GrantSpec["owner"];
-  readonly rank: Rank;
-  readonly stage: Stage;
-  /** Whether its pods run. Undefined if its status does not say. */
-  readonly started: boolean | undefined;
-  /** Changes with what it asks for. */
-  readonly demand: string;
+  readonly need: Need;
   /** Set on a wrapper that InstaScale served: the Node labels that may be trusted to name it. */
   readonly instaScaleLabels?: readonly string[] | undefined;
-  /** Throws an InvalidInputError if they cannot be read. */
-  needs(types: ReadonlySet<string>): Need[];
   /** Tells whoever starts the workload how its machines stand. */
-  answer?(context: Context, grant: MachineGrant | undefined, summary: GrantSummary | undefined): Promise<void>;
+  answer?(outcome: Outcome, context: Context): Promise<void>;
 }
 
-export function ownerRef({ apiVersion, kind, metadata }: Stored<KubeObject>): GrantSpec["owner"] {
+export function ownerRef({ apiVersion, kind, metadata }: Stored<KubeObject>): OwnerRef {
   const { namespace = "", name, uid, creationTimestamp: createdAt } = metadata;
   return { apiVersion, kind, namespace, name, uid, createdAt };
 }

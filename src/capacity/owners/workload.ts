@@ -1,140 +1,152 @@
 // A Kueue Workload that waits for Slipway's admission check.
 import { NODE_TYPE_LABEL } from "../../api/core.js";
-import type { GrantSummary } from "../../api/grant-summary.js";
-import type { AdmissionCheckState, KueueKinds, ResourceFlavor, Workload } from "../../api/kueue.js";
-import { isEnding, isReady, type MachineGrant } from "../../api/machine-grant.js";
-import { findCondition, isConditionTrue } from "../../kube/conditions.js";
+import { grantSummary } from "../../api/grant-summary.js";
+import { CAPACITY_CONTROLLER_NAME, KUEUE_VERSIONS, SLICE_NAME_ANNOTATION, type Workload } from "../../api/kueue.js";
+import { grantName, MACHINES_FINALIZER, MachineGrants, OWNER_LABEL, type OwnerRef } from "../../api/machine-grant.js";
+import { isConditionTrue } from "../../kube/conditions.js";
 import { isDeleting, keyOf, type Stored } from "../../kube/objects.js";
-import { timestamp } from "../../kube/time.js";
+import { amountsOf, ceiling } from "../../placement/amounts.js";
 import { groupFrom } from "../../placement/demand.js";
-import { pinFor } from "../../placement/pinning.js";
-import type { Context } from "../../runtime/index.js";
-import { digest, sameJson } from "../../support/json.js";
-import type { Need } from "../shopping.js";
-import { type Owner, ownerRef, type Stage } from "./owner.js";
+import { hasFinalizer } from "../../runtime/index.js";
+import { groupBy } from "../../support/collections.js";
+import { digest } from "../../support/json.js";
+import type { Need, NeedGroup, Stage } from "../plan/snapshot.js";
+import { answerCheck, holdsQuota, owesRetry } from "./admission-check.js";
+import { defaultsIn, marketOf, readGroups } from "./groups.js";
+import { type Owner, type OwnerKind, ownerRef, type Sight } from "./owner.js";
 
-type Answer = Pick<AdmissionCheckState, "state" | "message" | "podSetUpdates" | "requeueAfterSeconds">;
+export const workloadOwners: OwnerKind = {
+  name: "Workload",
+  versions: KUEUE_VERSIONS.map(({ Workloads }) => Workloads),
+  views: (kueue) => [kueue.Workloads, kueue.AdmissionChecks, kueue.ResourceFlavors, kueue.ClusterQueues],
+  list(sight): Owner[] {
+    const { cache, kueue, holders } = sight;
+    const ours = cache.list(kueue.AdmissionChecks).filter(({ spec }) => spec.controllerName === CAPACITY_CONTROLLER_NAME);
+    const checks = new Set(ours.map(({ metadata }) => metadata.name));
+    const byName = groupBy(
+      [...holders.values()].filter(({ kind }) => kind === "Workload"),
+      keyOf,
+    );
+    const workloads = cache.list(kueue.Workloads).flatMap((workload) => {
+      const asks = workload.status?.admissionChecks?.some(({ name }) => checks.has(name));
+      const holder = holderOf(workload, holders, byName);
+      return asks || holder || hasFinalizer(workload, MACHINES_FINALIZER) ? { workload, holder: holder ?? ownerRef(workload) } : [];
+    });
+    return [...groupBy(workloads, ({ holder }) => holder.uid).values()].flatMap((slices) => {
+      const [current, ...others] = slices.sort((a, b) => weight(b.workload) - weight(a.workload));
+      const owner = current ? [workloadOwner(current.workload, current.holder, checks, sight)] : [];
+      return [...owner, ...others.map(({ workload }) => withoutMachines(workload, sight))];
+    });
+  },
+};
 
-export interface KueueFacts {
-  /** Names of the AdmissionChecks that are Slipway's. */
-  readonly checks: ReadonlySet<string>;
-  readonly flavor: (name: string) => ResourceFlavor | undefined;
+/** The holder that a Workload's machines name. That is another Workload after a restore, or for a later slice. */
+function holderOf(
+  workload: Stored<Workload>,
+  holders: ReadonlyMap<string, OwnerRef>,
+  byName: ReadonlyMap<string, readonly OwnerRef[]>,
+): OwnerRef | undefined {
+  const { name, namespace, uid, annotations } = workload.metadata;
+  const first = annotations?.[SLICE_NAME_ANNOTATION] ?? name;
+  const namesakes = byName.get(keyOf({ name: first, namespace })) ?? [];
+  const updates = (workload.status?.admissionChecks ?? []).flatMap(({ podSetUpdates = [] }) => podSetUpdates);
+  const recorded = [grantSummary(workload)?.holder, ...updates.map(({ nodeSelector }) => nodeSelector?.[OWNER_LABEL])];
+  return holders.get(uid) ?? namesakes.find((holder) => first !== name || recorded.includes(holder.uid));
 }
 
-export function workloadOwner(
-  kinds: KueueKinds,
-  workload: Stored<Workload>,
-  grant: MachineGrant | undefined,
-  facts: KueueFacts,
-): Owner {
-  const { spec, status, metadata } = workload;
+/** Of the slices of one job, the machines follow the newest that has quota, or else the newest that still waits. */
+function weight(workload: Stored<Workload>): number {
+  const standing = holdsQuota(workload) ? 2 : Number(!hasEnded(workload));
+  return standing * 1e15 + Date.parse(workload.metadata.creationTimestamp);
+}
+
+/** A slice that has been replaced, or has yet to replace another. */
+function withoutMachines(workload: Stored<Workload>, { kueue }: Sight): Owner {
+  const owner = { ...ownerRef(workload), uid: `slice-${workload.metadata.uid}` };
+  return { kind: kueue.Workloads, object: workload, need: { owner, rank: rankOf(workload), stage: "ended", demand: "", groups: [] } };
+}
+
+function workloadOwner(workload: Stored<Workload>, owner: OwnerRef, checks: ReadonlySet<string>, sight: Sight): Owner {
+  const { cache, kueue } = sight;
+  const { spec, status } = workload;
+  const stage = stageOf(workload, owner, checks, sight);
   const assignments = status?.admission?.podSetAssignments?.map(({ name, count, flavors }) => [name, count, flavors]);
-  return {
-    kind: kinds.Workloads,
-    object: workload,
-    ref: ownerRef(workload),
-    rank: { priority: spec.priority ?? 0, createdAt: Date.parse(metadata.creationTimestamp), key: keyOf(workload) },
-    stage: stageOf(workload, grant, facts),
-    started: isConditionTrue(status?.conditions, "PodsReady") || undefined,
+  const entries = (status?.admissionChecks ?? []).filter(({ name }) => checks.has(name));
+  const need: Need = {
+    owner,
+    rank: rankOf(workload),
+    stage,
     demand: digest([spec.podSets.map(({ name, count }) => [name, count]), assignments]),
-    needs: () => workloadNeeds(workload, facts),
-    async answer({ cache, client }: Context, latest, summary): Promise<void> {
-      const current = cache.get(kinds.Workloads, workload);
-      // The answer is about the reservation that this pass saw.
-      if (!current || !sameJson(current.status, status)) return;
-      const entries = answered(current, facts.checks, answerFor(current, latest, summary, Date.now()));
-      if (sameJson(entries, status?.admissionChecks)) return;
-      const patch = {
-        metadata: { resourceVersion: current.metadata.resourceVersion },
-        status: { admissionChecks: entries },
-      };
-      await client.patch(kinds.Workloads, current, patch, { subresource: "status" });
-    },
+    ...readGroups({ cache, owner }, () => (holdsQuota(workload) ? groupsOf(workload, checks, sight) : [])),
+    pinned: stage === "using" && hasFinalizer(workload, MACHINES_FINALIZER) && entries.some(({ podSetUpdates }) => podSetUpdates?.length),
+    capped: true,
+  };
+  return {
+    kind: kueue.Workloads,
+    object: workload,
+    need,
+    answer: (outcome, context) => answerCheck({ kind: kueue.Workloads, workload, checks, need, outcome }, context),
   };
 }
 
-function holdsQuota({ spec, status, metadata }: Workload): boolean {
-  const is = (type: string): boolean => isConditionTrue(status?.conditions, type);
-  return (
-    is("QuotaReserved") && !is("Evicted") && !is("Finished") && spec.active !== false && !metadata.deletionTimestamp
-  );
+function rankOf(workload: Stored<Workload>): Need["rank"] {
+  return { priority: workload.spec.priority ?? 0, createdAt: Date.parse(workload.metadata.creationTimestamp), key: keyOf(workload) };
 }
 
-/** The attempt failed during this very reservation, so Kueue has yet to hear of it. */
-function owesRetry({ status }: Workload, grant: MachineGrant | undefined): boolean {
-  const { retryAt, at = "" } = grant?.spec.release ?? {};
-  const reservedAt = findCondition(status?.conditions, "QuotaReserved")?.lastTransitionTime ?? "";
-  return retryAt !== undefined && Date.parse(reservedAt) <= Date.parse(at);
+function hasEnded(workload: Workload): boolean {
+  return isDeleting(workload) || workload.spec.active === false || isConditionTrue(workload.status?.conditions, "Finished");
 }
 
-function stageOf(workload: Workload, grant: MachineGrant | undefined, { checks }: KueueFacts): Stage {
-  const { spec, status } = workload;
-  if (isDeleting(workload) || spec.active === false || isConditionTrue(status?.conditions, "Finished")) return "ended";
+function stageOf(workload: Workload, owner: OwnerRef, checks: ReadonlySet<string>, { cache }: Sight): Stage {
+  const { status } = workload;
+  const grant = cache.get(MachineGrants, grantName(owner.uid))?.spec;
+  const running = grant?.started === true && !grant.release;
+  // Kueue may finish the old slice a moment before our cache shows the new one.
+  const replaced = status?.conditions?.some(({ type, reason }) => type === "Finished" && reason === "WorkloadSliceReplaced");
+  if (replaced && running && !isDeleting(workload)) return "using";
+  if (hasEnded(workload)) return "ended";
   if (!holdsQuota(workload)) return "content";
   const states = (status?.admissionChecks ?? []).filter(({ name }) => checks.has(name)).map(({ state }) => state);
   // Whatever has become of the check, pods may be running on the machines.
   if (isConditionTrue(status?.conditions, "Admitted") || states.includes("Ready")) return "using";
+  // A later slice has its pods made only once it is admitted, and machines then follow them.
+  if (running && owner.name !== workload.metadata.name) return "using";
   return states.includes("Pending") && !owesRetry(workload, grant) ? "wanting" : "content";
 }
 
-function workloadNeeds({ spec, status }: Workload, { flavor }: KueueFacts): Need[] {
-  return spec.podSets.map(({ name, count, template }, index) => {
+function groupsOf(workload: Workload, checks: ReadonlySet<string>, { cache, kueue, settings }: Sight): NeedGroup[] {
+  const { spec, status, metadata } = workload;
+  const strategy = cache.get(kueue.ClusterQueues, status?.admission?.clusterQueue ?? "")?.spec?.admissionChecksStrategy;
+  const rules = (strategy?.admissionChecks ?? []).filter(({ name }) => checks.has(name));
+  const isOurs = (flavors: readonly string[]): boolean =>
+    rules.length === 0 || rules.some(({ onFlavors = [] }) => onFlavors.length === 0 || flavors.some((one) => onFlavors.includes(one)));
+  const defaults = defaultsIn(cache, metadata.namespace ?? "");
+
+  return spec.podSets.flatMap(({ name, count: asked, template }, index): NeedGroup[] => {
     const assigned = status?.admission?.podSetAssignments.find((entry) => entry.name === name);
-    const flavors = Object.values(assigned?.flavors ?? {}).flatMap((one) => flavor(one)?.spec ?? []);
-    const field = `spec.podSets[${index}].template`;
-    const group = groupFrom({ name: `pod set ${name}`, count: assigned?.count ?? count, template, field });
-    const type = [group.nodeSelector, ...flavors.map(({ nodeLabels }) => nodeLabels)]
-      .map((labels) => labels?.[NODE_TYPE_LABEL])
-      .find(Boolean);
-    const tolerations = [...group.tolerations, ...flavors.flatMap((one) => one.tolerations ?? [])];
-    return { index, type, pack: true, group: { ...group, tolerations } };
-  });
-}
-
-/** Undefined when nothing may be written: `Retry` on an evicted Workload would strand it. */
-function answerFor(
-  workload: Workload,
-  grant: MachineGrant | undefined,
-  summary: GrantSummary | undefined,
-  now: number,
-): Answer | undefined {
-  if (!holdsQuota(workload)) return undefined;
-  const { message = "" } = summary ?? {};
-  const release = grant?.spec.release;
-  if (summary?.phase === "Failed") return { state: "Rejected", message };
-  if (release?.retryAt && owesRetry(workload, grant)) {
-    const requeueAfterSeconds = Math.max(1, Math.ceil((Date.parse(release.retryAt) - now) / 1000));
-    return { state: "Retry", message: release.message, requeueAfterSeconds };
-  }
-  if (grant && isReady(grant) && summary?.phase === "Ready") {
-    const podSetUpdates = workload.spec.podSets.flatMap(({ name }, index) => {
-      const pin = pinFor(grant.spec, [index]);
-      return pin ? { name, ...pin } : [];
-    });
-    return { state: "Ready", message: "All machines have joined.", podSetUpdates };
-  }
-  // It was admitted before the check was added to its queue, or has no pods.
-  const needless =
-    isConditionTrue(workload.status?.conditions, "Admitted") || workload.spec.podSets.every(({ count }) => count === 0);
-  if (needless && (!grant || isEnding(grant))) return { state: "Ready", message: "It needs no machines." };
-  return { state: "Pending", message };
-}
-
-/** The Workload's entries, with `answer` in those that are Slipway's and still open. */
-function answered(
-  { status }: Workload,
-  checks: ReadonlySet<string>,
-  answer: Answer | undefined,
-): AdmissionCheckState[] | undefined {
-  return status?.admissionChecks?.map((entry) => {
-    if (!answer || !checks.has(entry.name) || entry.state === "Retry" || entry.state === "Rejected") return entry;
-    let next = answer;
-    if (entry.state === "Ready" && (answer.state === "Ready" || answer.state === "Pending")) {
-      // Kueue has frozen the pods' selectors. If their machines are gone, only a new admission can mend that.
-      if (answer.podSetUpdates || !entry.podSetUpdates?.length) return entry;
-      next = { state: "Retry", message: "Its machines were released." };
-    }
-    const lastTransitionTime = next.state === entry.state ? entry.lastTransitionTime : timestamp();
-    return { name: entry.name, retryCount: entry.retryCount, lastTransitionTime, ...next };
+    const names = Object.values(assigned?.flavors ?? {});
+    if (!isOurs(names)) return [];
+    const flavors = names.flatMap((one) => cache.get(kueue.ResourceFlavors, one)?.spec ?? []);
+    const count = assigned?.count ?? asked;
+    const group = groupFrom({ name: `pod set ${name}`, count, template, field: `spec.podSets[${index}].template` }, defaults);
+    const nodeSelector = Object.assign({}, ...flavors.map(({ nodeLabels }) => nodeLabels), group.nodeSelector);
+    // Kueue's figure may leave resources out or add ones that exist only as quota, so it can only raise the pod's own.
+    const charged = Object.entries(amountsOf(assigned?.resourceUsage))
+      .filter(([resource]) => count > 0 && (resource in group.requests || !resource.includes("/")) && resource !== "pods")
+      .map(([resource, amount]) => [resource, Math.floor(amount / count)]);
+    const reclaimed = status?.reclaimablePods?.find((entry) => entry.name === name)?.count ?? 0;
+    const market = marketOf({ metadata: { ...metadata, annotations: { ...metadata.annotations, ...template.metadata?.annotations } } }, settings);
+    return [
+      {
+        ...group,
+        index,
+        type: nodeSelector[NODE_TYPE_LABEL],
+        market: name === "head" && spec.podSets.length > 1 ? "on-demand" : market,
+        nodeSelector,
+        requests: ceiling(group.requests, Object.fromEntries(charged)),
+        tolerations: [...group.tolerations, ...flavors.flatMap((one) => one.tolerations ?? [])],
+        size: Math.max(0, count - reclaimed),
+      },
+    ];
   });
 }

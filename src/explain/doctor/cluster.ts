@@ -4,6 +4,7 @@ import { MachineDeployments } from "../../api/cluster-api.js";
 import { KfDefs } from "../../api/kfdef.js";
 import { InferenceServices } from "../../api/kserve.js";
 import { MachineSets } from "../../api/machine-api.js";
+import { MachineClaims } from "../../api/machine-claim.js";
 import { MachineGrants } from "../../api/machine-grant.js";
 import { Accounts } from "../../api/nim.js";
 import { NumaResourcesOperators } from "../../api/numa.js";
@@ -43,6 +44,7 @@ const NEEDS: Readonly<Record<string, readonly Need[]>> = {
   queue: [ownCrd(AppWrappers)],
   capacity: [
     ownCrd(MachineGrants),
+    ownCrd(MachineClaims),
     {
       kinds: [MachineSets, MachineDeployments],
       lack: "neither the Machine API nor Cluster API is served here",

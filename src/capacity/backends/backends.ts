@@ -1,0 +1,61 @@
+import type { Context, PartEnvironment } from "../../runtime/index.js";
+import { SlipwayError } from "../../support/errors.js";
+import { valueAt } from "../../support/json.js";
+import type { CapacitySettings } from "../settings.js";
+import type { Backend, BackendDefinition, Claim, Source } from "./backend.js";
+import { BACKENDS } from "./registry.js";
+
+export interface Catalog {
+  /** The backends that the cluster has and the settings allow. */
+  readonly present: readonly Backend[];
+  readonly sources: readonly Source[];
+  /** What those that could not be asked have thrown. */
+  readonly errors: readonly unknown[];
+}
+
+/** The running backends of one operator process. */
+export class Backends {
+  readonly #settings: () => CapacitySettings;
+  readonly #running: ReadonlyMap<BackendDefinition, Backend>;
+
+  constructor({ namespace, settings }: PartEnvironment<CapacitySettings>) {
+    this.#settings = settings;
+    this.#running = new Map(
+      BACKENDS.map((definition) => {
+        const own = (): unknown => definition.settings && valueAt(settings(), [definition.settings.key]);
+        return [definition, definition.create({ namespace, settings: own })];
+      }),
+    );
+  }
+
+  /** A claim stays with the backend that it was bought from, whatever the settings become. */
+  of({ spec }: Claim): Backend {
+    const [, backend] = [...this.#running].find(([{ types }]) => types.includes(spec.backend.type)) ?? [];
+    if (backend) return backend;
+    throw new SlipwayError(`this release has no backend of the type ${spec.backend.type}`);
+  }
+
+  async catalog(context: Context): Promise<Catalog> {
+    const chosen = this.#settings().backend;
+    const catalog = { present: [] as Backend[], sources: [] as Source[], errors: [] as unknown[] };
+    const superseded = new Set<string | undefined>();
+    for (const [{ name, supersedes }, backend] of this.#running) {
+      if ((chosen !== "auto" && chosen !== name) || superseded.has(name)) continue;
+      try {
+        const sources = await backend.sources(context, { required: chosen === name });
+        if (!sources) continue;
+        catalog.present.push(backend);
+        catalog.sources.push(...sources);
+      } catch (error) {
+        context.signal.throwIfAborted();
+        catalog.errors.push(error);
+      }
+      superseded.add(supersedes);
+    }
+    return catalog;
+  }
+
+  async listen(context: Context): Promise<void> {
+    await Promise.all([...this.#running.values()].map((backend) => backend.listen?.(context)));
+  }
+}

@@ -1,0 +1,31 @@
+import { type ClusterMachine, ClusterMachines, INSTANCE_TYPE_LABEL, MachineDeployments } from "../../../api/cluster-api.js";
+import { type Condition, findCondition, isConditionTrue } from "../../../kube/conditions.js";
+import { valueAt } from "../../../support/json.js";
+import type { Dialect, MachineProgress } from "../sets/dialect.js";
+import { companions, DEPLOYMENT_LABEL } from "./templates.js";
+
+export const dialect: Dialect = {
+  sets: MachineDeployments,
+  machines: ClusterMachines,
+  memberLabel: DEPLOYMENT_LABEL,
+  deleteAnnotations: ["cluster.x-k8s.io/delete-machine"],
+  forceAnnotations: [
+    "machine.cluster.x-k8s.io/exclude-node-draining",
+    "machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach",
+  ],
+  companions,
+  typeOf: ({ metadata }) => metadata.labels?.[INSTANCE_TYPE_LABEL],
+  setOf: ({ metadata }) => metadata.labels?.[DEPLOYMENT_LABEL],
+  progressOf({ status }: ClusterMachine): MachineProgress {
+    const infrastructure = findCondition(status?.conditions, "InfrastructureReady");
+    const delay = infrastructure?.status === "False" ? infrastructure.message || infrastructure.reason : undefined;
+    // v1beta2 never declares a Machine failed, so only the timeout ends a wait.
+    return { node: status?.nodeRef?.name, failure: undefined, delay };
+  },
+  marked: (spec) => spec,
+  isRollingOut(set, machines): boolean {
+    const conditions = valueAt(set, ["status", "conditions"]) as Condition[] | undefined;
+    const machineSets = new Set(machines.map(({ metadata }) => metadata.labels?.["cluster.x-k8s.io/set-name"]));
+    return isConditionTrue(conditions, "RollingOut") || machineSets.size > 1;
+  },
+};

@@ -1,0 +1,35 @@
+import { INSTANCE_TYPE_LABEL } from "../../../api/cluster-api.js";
+import { type Machine, MachineSets, type MachineSpec, Machines } from "../../../api/machine-api.js";
+import { findCondition } from "../../../kube/conditions.js";
+import { controllerOf } from "../../../kube/objects.js";
+import type { Dialect, MachineProgress } from "../sets/dialect.js";
+
+export const dialect: Dialect = {
+  sets: MachineSets,
+  machines: Machines,
+  memberLabel: "machine.openshift.io/cluster-api-machineset",
+  deleteAnnotations: ["machine.openshift.io/delete-machine", "machine.openshift.io/cluster-api-delete-machine"],
+  forceAnnotations: ["machine.openshift.io/exclude-node-draining"],
+  typeOf({ metadata, spec }): string | undefined {
+    const value = (spec.template.spec as MachineSpec | undefined)?.providerSpec?.value ?? {};
+    const type = value.instanceType ?? value.vmSize ?? value.machineType ?? value.flavor;
+    return metadata.labels?.[INSTANCE_TYPE_LABEL] ?? (typeof type === "string" ? type : undefined);
+  },
+  setOf: (machine) => controllerOf(machine)?.name,
+  progressOf({ status }: Machine): MachineProgress {
+    const { conditions, vmState } = status?.providerStatus ?? {};
+    // AWS and vSphere use the first name, Azure and GCP the second.
+    const creation = findCondition(conditions, "MachineCreation") ?? findCondition(conditions, "MachineCreated");
+    const delay = creation?.status === "False" ? (creation.message ?? creation.reason) : undefined;
+    const failed = status?.phase === "Failed" || vmState === "Failed";
+    return {
+      node: status?.nodeRef?.name,
+      failure: status?.errorMessage ?? status?.errorReason ?? (failed ? (delay ?? "it failed") : undefined),
+      delay,
+    };
+  },
+  marked(spec: MachineSpec | undefined, labels, taints): MachineSpec {
+    const metadata = { ...spec?.metadata, labels: { ...spec?.metadata?.labels, ...labels } };
+    return { ...spec, metadata, taints: [...(spec?.taints ?? []), ...taints] };
+  },
+};

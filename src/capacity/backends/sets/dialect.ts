@@ -1,0 +1,49 @@
+// OpenShift's Machine API and Cluster API work alike: a set keeps a number of Machines. A dialect holds their differences.
+import type { Taint } from "../../../api/core.js";
+import type { KubeClient } from "../../../kube/client.js";
+import type { Kind } from "../../../kube/kind.js";
+import type { KubeObject, Stored, StringMap } from "../../../kube/objects.js";
+import type { LabelSelector } from "../../../kube/selector.js";
+
+export interface ScalableSet extends KubeObject {
+  spec: {
+    replicas?: number;
+    clusterName?: string;
+    selector: LabelSelector;
+    template: { metadata?: { labels?: StringMap; annotations?: StringMap }; spec?: object };
+  };
+}
+
+export type AnyMachine = Stored<KubeObject>;
+
+export interface MachineProgress {
+  readonly node: string | undefined;
+  /** Set once it can never run. A scale-down takes such a Machine as readily as an annotated one. */
+  readonly failure: string | undefined;
+  readonly delay: string | undefined;
+}
+
+export interface Dialect {
+  readonly sets: Kind<ScalableSet>;
+  readonly machines: Kind;
+  /** The label by which a Machine names its set. */
+  readonly memberLabel: string;
+  /** A scale-down prefers Machines with any of these. We set the first. */
+  readonly deleteAnnotations: readonly [string, ...string[]];
+  /** With these, a Machine is removed without a drain. */
+  readonly forceAnnotations: readonly string[];
+  typeOf(set: ScalableSet): string | undefined;
+  setOf(machine: KubeObject): string | undefined;
+  progressOf(machine: KubeObject): MachineProgress;
+  /** A Machine's spec, changed so that its Node is born with the labels and taints, where the API can do that. */
+  marked(spec: object | undefined, labels: StringMap, taints: readonly Taint[]): object | undefined;
+  /** Whether the set is replacing its Machines, during which a scale-down may take any of them. */
+  isRollingOut?(set: ScalableSet, machines: readonly AnyMachine[]): boolean;
+  /** For a copy that needs objects of its own beside it. */
+  readonly companions?: {
+    /** Ways to create the copy, tried in order until the API accepts one. */
+    variants(copy: ScalableSet, source: ScalableSet): ScalableSet[];
+    create(client: KubeClient, copy: Stored<ScalableSet>): Promise<void>;
+    remove(client: KubeClient, copy: Stored<ScalableSet>): Promise<void>;
+  };
+}

@@ -1,0 +1,124 @@
+// The loop around `allocate`: observe, plan, record, report. It is one loop over all owners, since limits are shared.
+import { WRAPPER_LABEL } from "../../api/appwrapper.js";
+import { type KueueKinds, KueueV1beta1, KueueV1beta2 } from "../../api/kueue.js";
+import { MachineClaims } from "../../api/machine-claim.js";
+import { grantName, type MachineGrant, MachineGrants } from "../../api/machine-grant.js";
+import { isAlreadyExists, isConflict, isNotFound, staleCacheError } from "../../kube/errors.js";
+import { keyOf, type Stored } from "../../kube/objects.js";
+import { ItemViews } from "../../placement/item-state.js";
+import { type Context, type Controller, type Result, requeueAfter, type Trigger, watch } from "../../runtime/index.js";
+import { breather, mapConcurrently } from "../../support/async.js";
+import type { Backends } from "../backends/backends.js";
+import { BACKENDS } from "../backends/registry.js";
+import { CATALOG_MS, CATALOG_RETRY_MS } from "../backends/remembered.js";
+import { InstaScaleConfigs } from "../instascale.js";
+import { activationController } from "../owners/admission-check.js";
+import { GROUP_VIEWS } from "../owners/groups.js";
+import { OWNER_KINDS } from "../owners/table.js";
+import { Wrappers } from "../owners/wrapper.js";
+import { allocate, type Outcome } from "../plan/allocate.js";
+import type { Snapshot } from "../plan/snapshot.js";
+import type { CapacitySettings } from "../settings.js";
+import { claimsByNode, DaemonSetView, NamespaceView, NodeView, PodView, Predecessors } from "../views.js";
+import { type Observation, Observer } from "./observe.js";
+import { annotate, changedSummary, dropFinalizers, record } from "./record.js";
+
+const PASS = "all";
+const CONCURRENCY = 8;
+/** Summaries beyond these wait for the next pass, so that a crowd of waiters never delays a release. */
+const MAX_SUMMARIES = 32;
+const RETRY_MS = 1000;
+const STALE_RETRY_MS = 50;
+
+/** The allocator, once for each version of Kueue. Exactly one is awake, whether or not the cluster has Kueue. */
+export function allocatorControllers(settings: () => CapacitySettings, backends: Backends, clock: () => number): Controller[] {
+  const observer = new Observer(settings, backends);
+  let last: Promise<unknown> = Promise.resolve();
+  const forVersion = (name: string, kueue: KueueKinds, when: Pick<Controller, "requires" | "unless">): Controller[] => {
+    const optional = [...OWNER_KINDS.flatMap(({ views }) => views(kueue)), ...BACKENDS.flatMap(({ sourceViews }) => sourceViews), ...GROUP_VIEWS];
+    const always = [MachineGrants, MachineClaims, InstaScaleConfigs, Predecessors, NamespaceView, DaemonSetView, ...optional];
+    const loop: Controller = {
+      ...when,
+      name,
+      concurrency: 1,
+      backoff: { firstMs: 5, maxMs: 30_000 },
+      optional: [...optional.filter((kind) => !when.requires?.includes(kind)), ...ItemViews],
+      triggers: [...always.map((view) => ({ view, keys: () => [PASS] })), ...HELD_ONLY],
+      allKeys: () => [PASS],
+      reconcile(_key, context): Promise<Result> {
+        // When Kueue is upgraded, one allocator wakes while the other finishes its last pass.
+        const run = async (): Promise<Result> => pass(await observer.observe(kueue, context), clock, context);
+        const next = last.then(run, run);
+        last = next;
+        return next;
+      },
+    };
+    return [loop, activationController(kueue, when)];
+  };
+  return [
+    ...forVersion("capacity", KueueV1beta1, { unless: [KueueV1beta2.Workloads] }),
+    ...forVersion("capacity-with-kueue", KueueV1beta2, { requires: [KueueV1beta2.Workloads] }),
+  ];
+}
+
+/** Most Nodes, pods and items have nothing to do with bought machines, and start no pass. */
+const HELD_ONLY: readonly Trigger[] = [
+  watch(NodeView, ({ metadata }, cache) => (cache.lookup(claimsByNode, metadata.name).length > 0 ? [PASS] : [])),
+  watch(PodView, ({ pin, node = "" }, cache) => (pin || cache.lookup(claimsByNode, node).length > 0 ? [PASS] : [])),
+  ...ItemViews.map((items) =>
+    watch(items, ({ metadata: { labels, namespace } }, cache) =>
+      cache.get(Wrappers, { name: labels?.[WRAPPER_LABEL] ?? "", namespace }) ? [PASS] : [],
+    ),
+  ),
+];
+
+async function pass({ snapshot, owners }: Observation, clock: () => number, context: Context): Promise<Result> {
+  const plan = allocate(snapshot, clock());
+  const ownerOf = new Map(owners.map((owner) => [owner.need.owner.uid, owner]));
+  const grants = new Map(snapshot.grants.map((grant) => [grant.metadata.name, grant as Stored<MachineGrant>]));
+  const breathe = breather(context.signal);
+  const delays = [plan.dueAt - clock()];
+  let verified: Promise<void> | undefined;
+  let summaries = 0;
+
+  const carryOut = async (outcome: Outcome): Promise<void> => {
+    const { uid } = outcome.owner;
+    const owner = ownerOf.get(uid);
+    if (outcome.purchases.length > 0) {
+      verified ??= verifyClaims(snapshot, context);
+      await verified;
+    }
+    await record(outcome, { owner, snapshot, stored: grants.get(grantName(uid)) }, context);
+    if (snapshot.unknown.has(uid)) delays.push(CATALOG_RETRY_MS);
+    if (!owner) return;
+    // What OCM or a management cluster offers can change with no event here.
+    if (outcome.summary?.reason === "BackendError") delays.push(CATALOG_RETRY_MS);
+    if (outcome.summary?.phase === "Failed" && owner.need.stage !== "ended") delays.push(CATALOG_MS);
+    await owner.answer?.(outcome, context);
+    const change = changedSummary(owner, outcome);
+    if (change && !outcome.grant && summaries++ >= MAX_SUMMARIES) delays.push(0);
+    else if (change) await annotate(owner, change.summary, context);
+    await dropFinalizers(owner, outcome, snapshot, context);
+  };
+
+  await mapConcurrently(plan.outcomes, CONCURRENCY, async (outcome) => {
+    await breathe();
+    // A failure with one owner stops no other.
+    await carryOut(outcome).catch((error: unknown) => {
+      context.signal.throwIfAborted();
+      const stale = isConflict(error) || isAlreadyExists(error);
+      delays.push(stale ? STALE_RETRY_MS : RETRY_MS);
+      const level = stale || isNotFound(error) ? "debug" : "error";
+      context.log[level]({ error, owner: keyOf(outcome.owner) }, "cannot settle an owner's machines; retrying");
+    });
+  });
+  const soonest = delays.reduce((a, b) => Math.min(a, b));
+  return Number.isFinite(soonest) ? requeueAfter(soonest) : undefined;
+}
+
+/** A claim whose creation seemed to fail may exist all the same, unknown to the cache and so to the limits. */
+async function verifyClaims({ claims }: Snapshot, { client }: Context): Promise<void> {
+  const known = new Set(claims.map(({ metadata }) => metadata.uid));
+  const live = await client.list(MachineClaims, { metadataOnly: true });
+  if (live.some(({ metadata }) => !known.has(metadata.uid))) throw staleCacheError("claims");
+}

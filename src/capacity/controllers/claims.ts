@@ -1,0 +1,73 @@
+// Drives each claim through its backend, from the claim alone. Nothing else changes anything at a backend.
+import { type ClaimStatus, isReleased, type MachineClaim, MachineClaims } from "../../api/machine-claim.js";
+import { MACHINES_FINALIZER } from "../../api/machine-grant.js";
+import { isConflict } from "../../kube/errors.js";
+import { isDeleting } from "../../kube/objects.js";
+import { timestamp } from "../../kube/time.js";
+import { type Controller, defineController, type ObjectContext, type Result, requeueAfter, type Trigger } from "../../runtime/index.js";
+import { MAX_TIMER_MS } from "../../support/async.js";
+import { formatDuration } from "../../support/duration.js";
+import { messageOf } from "../../support/errors.js";
+import type { Claim } from "../backends/backend.js";
+import type { Backends } from "../backends/backends.js";
+import { BACKENDS } from "../backends/registry.js";
+import { bind, goalOf } from "../plan/binding.js";
+import type { CapacitySettings } from "../settings.js";
+
+export function claimController(settings: () => CapacitySettings, backends: Backends, clock: () => number): Controller {
+  const triggers: Trigger[] = BACKENDS.flatMap(({ claimTriggers }) => claimTriggers);
+
+  const drive = async (claim: Claim, context: ObjectContext<MachineClaim>): Promise<Result> => {
+    const { releaseTimeout } = settings();
+    const now = clock();
+    const goal = goalOf(claim);
+    const overdueAt = goingSince(claim, goal.count) + releaseTimeout;
+    const overdue = now >= overdueAt;
+    const fleet = await backends.of(claim).resize(claim, { ...goal, force: overdue }, context);
+    const machines = bind(claim, fleet, timestamp(now));
+    const going = machines.filter(({ goneAt }, index) => isReleased(claim, index) && !goneAt);
+    const names = going.flatMap(({ name }) => name ?? []).join(", ") || claim.spec.set;
+    const late = overdue && going.length > 0;
+    const { reason, message } = late
+      ? { reason: "ReleaseOverdue", message: `Not gone after ${formatDuration(releaseTimeout)}: ${names}. ${fleet.note?.message ?? "The drain is skipped where the backend allows that."}` }
+      : (fleet.note ?? { reason: goal.count > 0 ? "MachinesReady" : "NotNeeded", message: "" });
+    if (late && claim.status?.reason !== reason) context.events.warning(claim, reason, message);
+    const releaseAccepted = (goal.count === 0 && fleet.progress !== "blocked") || undefined;
+    await context.setStatus({ reason, message, failure: goal.count > 0 ? fleet.failure : undefined, releaseAccepted, machines });
+
+    if (fleet.progress === "gone") {
+      if (!isDeleting(claim)) await context.client.delete(MachineClaims, claim);
+      return undefined;
+    }
+    const waits = [fleet.pollMs, overdue ? undefined : overdueAt - now, isDeleting(claim) ? MAX_TIMER_MS : undefined];
+    const soonest = Math.min(...waits.flatMap((ms) => ms ?? []));
+    return Number.isFinite(soonest) ? requeueAfter(soonest) : undefined;
+  };
+
+  return defineController(MachineClaims, {
+    name: "machine-claim",
+    backoff: { firstMs: 50, maxMs: 30_000 },
+    optional: triggers.map(({ view }) => view),
+    watches: triggers,
+    background: (context) => backends.listen(context),
+    finalizer: { name: MACHINES_FINALIZER, cleanup: drive },
+    reconcile: drive,
+    async onError(claim, error, { setStatus }) {
+      const status: ClaimStatus = { machines: [], ...claim.status, reason: "BackendError", message: messageOf(error) };
+      await setStatus(status).catch((second: unknown) => {
+        if (!isConflict(second)) throw second;
+      });
+    },
+  });
+}
+
+/** When the backend was first asked to remove a machine that is still there. */
+function goingSince(claim: Claim, count: number): number {
+  const { spec, status, metadata } = claim;
+  const times = spec.machines.flatMap(({ release }, index) => {
+    const at = release?.at ?? metadata.deletionTimestamp;
+    return at && !status?.machines[index]?.goneAt ? Date.parse(at) + 1000 : [];
+  });
+  if (spec.offer.removable) return Math.min(...times);
+  return count === 0 && times.length > 0 ? Math.max(...times) : Number.POSITIVE_INFINITY;
+}

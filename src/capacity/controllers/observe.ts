@@ -1,0 +1,132 @@
+// Gathers one snapshot of the cluster for the allocator.
+import type { KueueKinds } from "../../api/kueue.js";
+import { isReleased, MachineClaims } from "../../api/machine-claim.js";
+import { MachineGrants, type OwnerRef } from "../../api/machine-grant.js";
+import { firstIn } from "../../api/predecessors.js";
+import { identityOf } from "../../api/reasons.js";
+import { MissingApiError } from "../../kube/errors.js";
+import { isDeleting, keyOf } from "../../kube/objects.js";
+import type { CacheReader, Context } from "../../runtime/index.js";
+import { messageOf } from "../../support/errors.js";
+import type { Backends, Catalog } from "../backends/backends.js";
+import { configReader } from "../instascale.js";
+import { isFormat1, migrateGrant } from "../migration/format-1.js";
+import { adopt } from "../migration/instascale.js";
+import { offerFrom } from "../offers/predict.js";
+import { Samples } from "../offers/samples.js";
+import type { Owner } from "../owners/owner.js";
+import { OWNER_KINDS } from "../owners/table.js";
+import type { Denial, NodeState, Snapshot } from "../plan/snapshot.js";
+import type { CapacitySettings } from "../settings.js";
+import { DaemonSetView, NamespaceView, NodeView, Predecessors, pinnedPods, podsByNode } from "../views.js";
+
+export interface Observation {
+  readonly snapshot: Snapshot;
+  readonly owners: readonly Owner[];
+}
+
+export class Observer {
+  readonly #settings: () => CapacitySettings;
+  readonly #backends: Backends;
+  readonly #samples = new Samples();
+  readonly #readConfig = configReader();
+  #passiveFor: string | undefined;
+
+  constructor(settings: () => CapacitySettings, backends: Backends) {
+    this.#settings = settings;
+    this.#backends = backends;
+  }
+
+  async observe(kueue: KueueKinds, context: Context): Promise<Observation> {
+    const { cache, log } = context;
+    const settings = this.#settings();
+    const instaScale = this.#readConfig(context);
+    const catalog = await this.#backends.catalog(context);
+    this.#samples.refresh(catalog.sources, cache.list(MachineClaims), cache);
+    const strategy = settings.strategy ?? instaScale?.strategy ?? "duplicate";
+    const offers = catalog.sources
+      .toSorted((a, b) => a.source.localeCompare(b.source))
+      .map((source) => offerFrom(source, { ...settings, strategy }, this.#samples.of(source)));
+    for (const grant of cache.list(MachineGrants).filter(isFormat1)) await migrateGrant(grant, offers, context);
+
+    const predecessor = firstIn(settings.predecessorNamespaces, cache.list(Predecessors));
+    if (predecessor && predecessor !== this.#passiveFor) log.warn({ deployment: predecessor }, "AppWrappers are left to it");
+    this.#passiveFor = predecessor;
+    const types = new Set(offers.map(({ type }) => type));
+    const listOwners = (): Owner[] => {
+      const sight = { cache, settings, kueue, instaScale, types, predecessor, holders: holdersIn(cache) };
+      return OWNER_KINDS.flatMap((kind) => kind.list(sight)).map((owner) => endedWithNamespace(owner, cache));
+    };
+    let owners = listOwners();
+
+    const granted = new Set(cache.list(MachineGrants).map(({ spec }) => spec.owner.uid));
+    const inherited = owners.filter(({ instaScaleLabels, need }) => instaScaleLabels && !granted.has(need.owner.uid));
+    // While a backend cannot be asked, nobody knows what InstaScale left there.
+    const unadopted = new Set(catalog.errors.length > 0 ? inherited.map(({ need }) => need.owner.uid) : []);
+    const adoption = { backends: catalog.present, offers, provisioningTimeout: settings.provisioningTimeout };
+    for (const owner of unadopted.size > 0 ? [] : inherited) await adopt(owner, adoption, context);
+
+    const checked = new Set(holdersWithoutOwner(cache, owners).map(({ uid }) => uid));
+    const unknown = new Set(unadopted);
+    for (const holder of holdersWithoutOwner(cache, owners)) if (await stillExists(holder, context)) unknown.add(holder.uid);
+    // From here on nothing is awaited, so that all of the snapshot is of one moment.
+    if (inherited.length > 0 || checked.size > 0) owners = listOwners();
+    for (const { uid } of holdersWithoutOwner(cache, owners)) if (!checked.has(uid)) unknown.add(uid);
+
+    const claims = cache.list(MachineClaims);
+    const names = claims.flatMap(({ status }) => (status?.machines ?? []).flatMap(({ node, goneAt }) => (goneAt ? [] : (node ?? []))));
+    const nodes = new Map<string, NodeState>(names.flatMap((name) => [cache.get(NodeView, name)].flatMap((node) => (node ? [[name, node] as const] : []))));
+    const pods = new Set([...cache.lookup(pinnedPods, "pinned"), ...names.flatMap((name) => cache.lookup(podsByNode, name))]);
+    const snapshot: Snapshot = {
+      settings,
+      needs: owners.map(({ need }) => need),
+      grants: cache.list(MachineGrants),
+      claims,
+      unknown,
+      offers,
+      outage: outageOf(catalog),
+      daemonSets: cache.list(DaemonSetView),
+      nodes,
+      pods: [...pods].sort((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1)),
+    };
+    return { snapshot, owners };
+  }
+}
+
+function holdersIn(cache: CacheReader): Map<string, OwnerRef> {
+  const ofClaims = cache.list(MachineClaims).flatMap(({ spec }) => spec.machines.flatMap(({ holder }) => holder?.owner ?? []));
+  return new Map([...ofClaims, ...cache.list(MachineGrants).map(({ spec }) => spec.owner)].map((owner) => [owner.uid, owner]));
+}
+
+/** Holders that still keep a machine, and whose owner the caches do not show. */
+function holdersWithoutOwner(cache: CacheReader, owners: readonly Owner[]): OwnerRef[] {
+  const keeping = cache
+    .list(MachineClaims)
+    .flatMap((claim) => claim.spec.machines.flatMap(({ holder }, index) => (isReleased(claim, index) ? [] : (holder?.owner ?? []))));
+  const missing = new Map(keeping.map((owner) => [owner.uid, owner]));
+  for (const { need } of owners) missing.delete(need.owner.uid);
+  return [...missing.values()];
+}
+
+/** The cache alone does not prove that an owner is gone, or has been stripped of all that made it one. */
+async function stillExists(holder: OwnerRef, { client }: Context): Promise<boolean> {
+  for (const kind of OWNER_KINDS.find(({ name }) => name === holder.kind)?.versions ?? []) {
+    const live = await client.find(kind, holder).catch((error: unknown) => {
+      if (!(error instanceof MissingApiError)) throw error;
+    });
+    if (live && identityOf(live) === holder.uid && live.metadata.finalizers?.length) return true;
+  }
+  return false;
+}
+
+/** A namespace can hang in its deletion, or be forced out from around its objects, which then take no more writes. */
+function endedWithNamespace(owner: Owner, cache: CacheReader): Owner {
+  const namespace = cache.get(NamespaceView, owner.need.owner.namespace);
+  return namespace && !isDeleting(namespace) ? owner : { ...owner, need: { ...owner.need, stage: "ended" } };
+}
+
+function outageOf({ errors, present }: Catalog): Denial | undefined {
+  if (errors.length > 0) return { phase: "Waiting", reason: "BackendError", message: messageOf(errors[0]) };
+  const message = "This cluster has no Machine API, Cluster API or OCM account to get machines from.";
+  return present.length === 0 ? { phase: "Waiting", reason: "NoBackend", message } : undefined;
+}

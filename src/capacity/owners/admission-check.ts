@@ -1,0 +1,99 @@
+// Slipway's side of Kueue's admission check protocol.
+import { type AdmissionCheckState, CAPACITY_CONTROLLER_NAME, type KueueKinds, type Workload } from "../../api/kueue.js";
+import type { GrantSpec } from "../../api/machine-grant.js";
+import { findCondition, isConditionTrue } from "../../kube/conditions.js";
+import type { Kind } from "../../kube/kind.js";
+import type { Stored } from "../../kube/objects.js";
+import { timestamp } from "../../kube/time.js";
+import { podCount } from "../../placement/demand.js";
+import { pinFor } from "../../placement/pinning.js";
+import { type Context, type Controller, defineController } from "../../runtime/index.js";
+import { sameJson } from "../../support/json.js";
+import type { Outcome } from "../plan/allocate.js";
+import type { Need } from "../plan/snapshot.js";
+
+type Answer = Pick<AdmissionCheckState, "state" | "message" | "podSetUpdates" | "requeueAfterSeconds">;
+
+interface Question {
+  readonly kind: Kind<Workload>;
+  readonly workload: Stored<Workload>;
+  /** Names of the AdmissionChecks that are Slipway's. */
+  readonly checks: ReadonlySet<string>;
+  readonly need: Need;
+  readonly outcome: Outcome;
+}
+
+/** Marks Slipway's AdmissionChecks as active, without which their ClusterQueues admit nothing. */
+export function activationController({ AdmissionChecks }: KueueKinds, when: Pick<Controller, "requires" | "unless">): Controller {
+  return defineController(AdmissionChecks, {
+    ...when,
+    name: `admission-check-${AdmissionChecks.version}`,
+    async reconcile({ spec }, { report }) {
+      if (spec.controllerName !== CAPACITY_CONTROLLER_NAME) return;
+      const message = "Slipway gets machines for the Workloads that wait for this check.";
+      await report({ conditions: [{ type: "Active", status: "True", reason: "Active", message }] });
+    },
+  });
+}
+
+export async function answerCheck(question: Question, { cache, client }: Context): Promise<void> {
+  const { kind, workload, checks } = question;
+  const current = cache.get(kind, workload);
+  // The answer is about the reservation that this pass saw.
+  if (!current || !sameJson(current.status, workload.status)) return;
+  const entries = answered(current, checks, answerFor(question, Date.now()));
+  if (sameJson(entries, workload.status?.admissionChecks)) return;
+  const patch = { metadata: { resourceVersion: current.metadata.resourceVersion }, status: { admissionChecks: entries } };
+  await client.patch(kind, current, patch, { subresource: "status" });
+}
+
+export function holdsQuota({ spec, status, metadata }: Workload): boolean {
+  const is = (type: string): boolean => isConditionTrue(status?.conditions, type);
+  return is("QuotaReserved") && !is("Evicted") && !is("Finished") && spec.active !== false && !metadata.deletionTimestamp;
+}
+
+/** The attempt failed during this very reservation, so Kueue has yet to hear of it. */
+export function owesRetry({ status }: Workload, grant: GrantSpec | undefined): boolean {
+  const { retryAt, at = "" } = grant?.release ?? {};
+  const reservedAt = findCondition(status?.conditions, "QuotaReserved")?.lastTransitionTime ?? "";
+  return retryAt !== undefined && Date.parse(reservedAt) <= Date.parse(at);
+}
+
+/** Undefined when nothing may be written: `Retry` on an evicted Workload would strand it. */
+function answerFor({ workload, need, outcome: { grant, summary } }: Question, now: number): Answer | undefined {
+  if (!holdsQuota(workload)) return undefined;
+  const { message = "" } = summary ?? {};
+  const release = grant?.release;
+  // Once it has started the check stays Ready, also while it has no machines: they follow its pods.
+  if (grant?.readyAt && !release) {
+    const podSetUpdates = workload.spec.podSets.flatMap(({ name }, index) => {
+      const pin = pinFor(grant, [index]);
+      return pin ? { name, ...pin } : [];
+    });
+    return { state: "Ready", message: "All machines have joined.", podSetUpdates };
+  }
+  if (summary?.phase === "Failed") return { state: "Rejected", message };
+  if (release?.retryAt && owesRetry(workload, grant)) {
+    const requeueAfterSeconds = Math.max(1, Math.ceil((Date.parse(release.retryAt) - now) / 1000));
+    return { state: "Retry", message: release.message, requeueAfterSeconds };
+  }
+  // It was admitted before the check was added to its queue, or has no pods on the flavors that the check is for.
+  const needless = isConditionTrue(workload.status?.conditions, "Admitted") || (!need.denial && podCount(need.groups) === 0);
+  if (needless && (!grant || release)) return { state: "Ready", message: "It needs no machines." };
+  return { state: "Pending", message };
+}
+
+/** The Workload's entries, with `answer` in those that are Slipway's and still open. */
+function answered({ status }: Workload, checks: ReadonlySet<string>, answer: Answer | undefined): AdmissionCheckState[] | undefined {
+  return status?.admissionChecks?.map((entry) => {
+    if (!answer || !checks.has(entry.name) || entry.state === "Retry" || entry.state === "Rejected") return entry;
+    let next = answer;
+    if (entry.state === "Ready" && (answer.state === "Ready" || answer.state === "Pending")) {
+      // Kueue has frozen the pods' selectors. If their machines are gone, only a new admission can mend that.
+      if (answer.podSetUpdates || !entry.podSetUpdates?.length) return entry;
+      next = { state: "Retry", message: "Its machines were released." };
+    }
+    const lastTransitionTime = next.state === entry.state ? entry.lastTransitionTime : timestamp();
+    return { name: entry.name, retryCount: entry.retryCount, lastTransitionTime, ...next };
+  });
+}

@@ -1,0 +1,216 @@
+// Which offers may serve a demand, best first; or why none can.
+import { ARCH_LABEL, OS_LABEL } from "../../api/core.js";
+import type { GrantReason } from "../../api/reasons.js";
+import { extendedResources, formatAmount, gpusIn, plus } from "../../placement/amounts.js";
+import { formatTaint, obstacleTo, untolerated } from "../../placement/node-fit.js";
+import { SlipwayError } from "../../support/errors.js";
+import { valueAt } from "../../support/json.js";
+import { didYouMean } from "../../support/nearest.js";
+import { asHeld, nodeFor, type PoolDemand, podsPerMachine, roomOn, type Tenancy } from "./fit.js";
+import { type NeedGroup, type Offer, offerKey } from "./snapshot.js";
+
+/** The request cannot be met as things are. Nothing is bought. */
+export class Refusal extends SlipwayError {
+  override name = "Refusal";
+  readonly reason: GrantReason;
+
+  constructor(reason: GrantReason, message: string) {
+    super(message);
+    this.reason = reason;
+  }
+}
+
+/** What one holder can choose from. */
+export interface Choice extends Tenancy {
+  readonly offers: readonly Offer[];
+  /** Keys of offers that failed, the latest last. They are taken only if no other will do. */
+  readonly avoid: readonly string[];
+  /** The types that its namespace may have. Undefined allows all. */
+  readonly allowedTypes: readonly string[] | undefined;
+}
+
+/** Some machines of one offer, for one pool. */
+export interface Order {
+  readonly demand: PoolDemand;
+  readonly offer: Offer;
+  readonly podsPerMachine: number;
+  readonly count: number;
+}
+
+const INFRA_LABEL = "node-role.kubernetes.io/infra";
+export const SPOT_LABEL = "machine.openshift.io/interruptible-instance";
+
+interface Test {
+  passes(offer: Offer): boolean;
+  /** Says why none of the offers that came this far passes. */
+  refusal(offers: readonly [Offer, ...Offer[]]): [GrantReason, string];
+}
+
+/** Orders for `count` pods, one for each offer that could serve them. Throws a Refusal if there is none. */
+export function candidatesFor(demand: PoolDemand, count: number, choice: Choice): Order[] {
+  let offers = offersOfType(demand.groups[0], choice);
+  for (const { passes, refusal } of testsFor(demand, choice)) {
+    const passing = offers.filter(passes);
+    if (passing.length === 0) {
+      const [reason, why] = refusal(offers as [Offer, ...Offer[]]);
+      throw new Refusal(reason, `A pod of ${demand.groups[0].name} could never run: ${why}.`);
+    }
+    offers = passing;
+  }
+  const orders = offers.map((offer): Order => {
+    const each = podsPerMachine(demand, offer, choice);
+    return { demand, offer, podsPerMachine: each, count: Math.ceil(count / each) };
+  });
+  const cheapest = cheapestFirst(
+    orders.map((order) => [order]),
+    [],
+  )[0]?.[0] as Order;
+  const similar = orders.filter((order) => isNoSurprise(order, cheapest)).map((order) => [order]);
+  return cheapestFirst(similar, choice.avoid).flat();
+}
+
+/** When the best offer is sold out, another may stand in only if it is about as large and as dear. */
+function isNoSurprise(order: Order, best: Order): boolean {
+  if (order.offer.type === best.offer.type) return true;
+  const within = (times: number, of: (offer: Offer) => number | undefined): boolean =>
+    order.count * (of(order.offer) ?? 0) <= times * best.count * (of(best.offer) ?? Number.POSITIVE_INFINITY);
+  return (
+    within(1, ({ gpus }) => gpus) &&
+    within(2, ({ node }) => node.allocatable.cpu) &&
+    within(2, ({ price, market }) => (market === "spot" ? undefined : price?.perHour))
+  );
+}
+
+/** Sorts whole plans: by price if all prices are known, else the fewest GPUs, CPUs and bytes first. */
+export function cheapestFirst<Plan extends readonly Order[]>(plans: readonly Plan[], avoid: readonly string[]): Plan[] {
+  const priced = plans.every((plan) => plan.every(({ offer }) => offer.price));
+  const score = (plan: Plan): number[] => {
+    const total = (of: (offer: Offer) => number | undefined): number =>
+      plan.reduce((all, { offer, count }) => all + count * (of(offer) ?? 0), 0);
+    return [
+      Math.max(-1, ...plan.map(({ offer }) => avoid.indexOf(offerKey(offer)))),
+      plan.filter(({ offer, demand }) => demand.groups[0].market === "spot-first" && offer.market !== "spot").length,
+      plan.filter(({ offer }) => offer.gpus === undefined).length,
+      priced ? Math.round(total(({ price }) => price?.perHour) * 1e6) : 0,
+      total(({ gpus }) => gpus),
+      total(({ node }) => node.allocatable.cpu),
+      total(({ node }) => node.allocatable.memory),
+    ];
+  };
+  const scored = plans.map((plan) => ({ plan, score: score(plan) }));
+  const differ = (a: number[], b: number[]): number => a.map((n, at) => n - (b[at] ?? 0)).find(Boolean) ?? 0;
+  return scored.sort((a, b) => differ(a.score, b.score)).map(({ plan }) => plan);
+}
+
+function offersOfType({ type }: NeedGroup, { offers, allowedTypes }: Choice): Offer[] {
+  const named = offers.filter((offer) => (type ?? offer.type) === offer.type);
+  if (named.length === 0) {
+    const hint = didYouMean(type ?? "", new Set(offers.map((offer) => offer.type)));
+    const which = type === undefined ? "" : ` "${type}"`;
+    throw new Refusal("UnknownMachineType", `The cluster offers no machine type${which}.${hint}`);
+  }
+  const allowed = named.filter((offer) => allowedTypes?.includes(offer.type) ?? true);
+  if (allowed.length > 0) return allowed;
+  const list = allowedTypes?.join(", ") || "none";
+  throw new Refusal("MachineTypeNotAllowed", `This namespace may not have ${type ?? "any type on offer"}. It may have: ${list}.`);
+}
+
+function testsFor(demand: PoolDemand, choice: Choice): Test[] {
+  const { groups, requests, spare, pool, spread } = demand;
+  const [{ type, market }] = groups;
+  const wanted = plus(requests, spare);
+  const devices = extendedResources(wanted);
+  const noneOf = type === undefined ? "no machine type" : `no offer of ${type}`;
+  const obstacle = (offer: Offer): string | undefined =>
+    groups.map((group) => obstacleTo(group, asHeld(offer.node, pool, choice), choice.uid)).find(Boolean);
+  const room = (offer: Offer): Readonly<Record<string, number>> => roomOn(nodeFor(demand, offer), choice.daemonSets);
+  const lack = (offer: Offer): string | undefined =>
+    [...devices, ...Object.keys(wanted)].find((name) => (wanted[name] ?? 0) > (room(offer)[name] ?? 0));
+  return [
+    {
+      passes: (offer) => !["selector", "affinity"].includes(obstacle(offer) ?? ""),
+      refusal: () => ["NoMatchingMachine", `${noneOf} is known to have the Node labels that it selects (${selected(groups)})`],
+    },
+    {
+      passes: (offer) => !spread.across || offer.node.labels[spread.across.key] !== undefined,
+      refusal: () => ["NoMatchingMachine", `${noneOf} is known to have the label ${spread.across?.key} that it spreads by`],
+    },
+    {
+      passes: (offer) => groups.every((group) => !unaskedTrait(offer, group)),
+      refusal: ([offer]) => {
+        const trait = groups.map((group) => unaskedTrait(offer, group)).find(Boolean);
+        return ["NoMatchingMachine", `the only machines that match are ${trait}, and it does not ask for that`];
+      },
+    },
+    {
+      passes: (offer) => market !== "spot" || offer.market === "spot",
+      refusal: () => ["NoMatchingMachine", `${noneOf} is sold as spot`],
+    },
+    {
+      passes: ({ node }) => node.allocatable.cpu !== undefined,
+      refusal: ([offer]) => ["MachineTooSmall", `the size of ${offer.type} is not known until an administrator states it in capacity.machineTypes`],
+    },
+    {
+      passes: (offer) => devices.every((name) => nodeFor(demand, offer).allocatable[name]),
+      refusal: () => ["MachineTooSmall", `${noneOf} is known to have ${devices.join(" and ")}`],
+    },
+    {
+      passes: (offer) => !lack(offer),
+      refusal: (offers) => {
+        const short = lack(offers[0]) ?? "";
+        const most = Math.max(...offers.map((offer) => room(offer)[short] ?? 0));
+        const left = `has ${formatAmount(most)} ${short} left after the kubelet and DaemonSets`;
+        if (type !== undefined) return ["MachineTooSmall", `it wants ${formatAmount(wanted[short] ?? 0)} ${short}, and ${type} ${left}`];
+        return ["MachineTooSmall", `no machine type has room for ${describe(wanted)} after the kubelet and DaemonSets`];
+      },
+    },
+    {
+      passes: (offer) => type !== undefined || !offer.gpus || devices.length > 0 || gpusIn(wanted) > 0,
+      refusal: ([offer]) => ["MachineTooSmall", `it wants no GPU, and only GPU types such as ${offer.type} have room for ${describe(wanted)}; name the type to get one`],
+    },
+    {
+      passes: (offer) => !obstacle(offer),
+      refusal: ([{ type: name, node }]) => {
+        const taint = groups.map(({ tolerations }) => untolerated(node.taints, tolerations)).find(Boolean);
+        return ["MachineTainted", `machines of type ${name} have the taint ${taint && formatTaint(taint)}, which it does not tolerate`];
+      },
+    },
+    {
+      passes: (offer) => podsPerMachine(demand, offer, choice) > 0,
+      refusal: () => ["MachineTooSmall", `its affinity puts all ${demand.count} pods on one Node, and ${noneOf} holds them`],
+    },
+  ];
+}
+
+/** A trait of the offer that would surprise a pod that did not ask for it. */
+function unaskedTrait({ node: { labels }, market }: Offer, group: NeedGroup): string | undefined {
+  const mentions = (key: string): boolean => selectedKeys(group).includes(key);
+  if (market === "spot" && group.market === "on-demand" && !mentions(SPOT_LABEL)) return "spot machines";
+  if (INFRA_LABEL in labels && !mentions(INFRA_LABEL)) return "infra nodes";
+  const os = valueAt(group.spec, ["os", "name"]) ?? (mentions(OS_LABEL) ? labels[OS_LABEL] : "linux");
+  if (labels[OS_LABEL] !== os) return `${labels[OS_LABEL]} machines`;
+  // Few images run on every architecture.
+  const unusual = labels[ARCH_LABEL] !== "amd64" && group.type === undefined && !mentions(ARCH_LABEL);
+  return unusual ? `${labels[ARCH_LABEL]} machines` : undefined;
+}
+
+/** The Node labels that the group's selector and affinity speak of. */
+export function selectedKeys({ nodeSelector, terms = [] }: NeedGroup): string[] {
+  const required = terms.flatMap(({ matchExpressions = [] }) => matchExpressions.map(({ key }) => key));
+  return [...Object.keys(nodeSelector), ...required];
+}
+
+function selected(groups: readonly NeedGroup[]): string {
+  const parts = groups.flatMap(({ nodeSelector, terms = [] }) => [
+    ...Object.entries(nodeSelector).map(([key, value]) => `${key}=${value}`),
+    ...terms
+      .flatMap(({ matchExpressions = [], matchFields = [] }) => [...matchExpressions, ...matchFields])
+      .map(({ key, operator, values = [] }) => `${key} ${operator} ${values.join("|")}`.trim()),
+  ]);
+  return [...new Set(parts)].filter((part) => !part.startsWith("slipway.dev/")).join(", ");
+}
+
+function describe({ pods: _slot, ...requests }: Readonly<Record<string, number>>): string {
+  const parts = Object.entries(requests).map(([name, amount]) => `${formatAmount(amount)} ${name}`);
+  return parts.join(", ") || "a pod";
+}

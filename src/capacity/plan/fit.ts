@@ -1,0 +1,108 @@
+// How many pods one machine takes. Real and predicted Nodes are judged alike.
+import { HOSTNAME_LABEL } from "../../api/core.js";
+import { OWNER_LABEL, POOL_LABEL } from "../../api/machine-grant.js";
+import type { StringMap } from "../../kube/objects.js";
+import { type Amounts, addTo, ceiling, plus, timesWithin } from "../../placement/amounts.js";
+import { podCount, totalOf } from "../../placement/demand.js";
+import { type NodeFacts, obstacleTo, selects, untolerated } from "../../placement/node-fit.js";
+import { type Spread, spreadOf } from "../../placement/spread.js";
+import type { DaemonSetFacts } from "../../placement/daemonsets.js";
+import type { NeedGroup, NodeShape, Offer } from "./snapshot.js";
+
+export const NVIDIA_GPU = "nvidia.com/gpu";
+
+/** Pods that need room on the machines of one pool. */
+export interface PoolDemand {
+  readonly pool: string;
+  /** A machine must suit every one of them, since the scheduler may put any of their pods on it. */
+  readonly groups: readonly [NeedGroup, ...NeedGroup[]];
+  readonly count: number;
+  /** What each pod is taken to request: the most that any of them does. */
+  readonly requests: Amounts;
+  /** Room that stays free on every machine for the pods that are not counted. */
+  readonly spare: Amounts;
+  readonly spread: Spread;
+}
+
+/** What is the same for all pods of one holder. */
+export interface Tenancy {
+  readonly uid: string;
+  readonly nodeLabels: StringMap | undefined;
+  readonly daemonSets: readonly DaemonSetFacts[];
+}
+
+/**
+ * The demand of groups that share a pool. The pods of `extras` are not counted: every machine keeps room for all of
+ * them, so in whatever order the scheduler binds the pods, one machine still has that room.
+ */
+export function demandOf(pool: string, groups: PoolDemand["groups"], extras: readonly number[] = []): PoolDemand {
+  const counted = groups.filter(({ index }) => !extras.includes(index));
+  const main = podCount(counted) > 0 ? counted : groups;
+  return {
+    pool,
+    groups,
+    count: podCount(main),
+    requests: ceiling(...main.map(({ requests }) => requests)),
+    spare: totalOf(groups.filter((group) => !main.includes(group))),
+    spread: spreadOf(groups[0]),
+  };
+}
+
+/** The Node as the holder's pods will see it once it is theirs. */
+export function asHeld({ labels, taints, allocatable }: NodeShape, pool: string, tenancy: Tenancy): NodeFacts {
+  const ours = { ...tenancy.nodeLabels, [OWNER_LABEL]: tenancy.uid, [POOL_LABEL]: pool };
+  return {
+    metadata: { name: "", labels: { [HOSTNAME_LABEL]: "", ...labels, ...ours } },
+    usable: true,
+    taints: taints.filter(({ key }) => key !== OWNER_LABEL),
+    allocatable,
+  };
+}
+
+const roomCache = new WeakMap<readonly DaemonSetFacts[], WeakMap<NodeShape, Amounts>>();
+
+/** What is allocatable on the Node, less the requests of the DaemonSets that will run there. */
+export function roomOn(node: NodeShape, daemonSets: readonly DaemonSetFacts[]): Amounts {
+  const known = roomCache.get(daemonSets) ?? new WeakMap<NodeShape, Amounts>();
+  roomCache.set(daemonSets, known);
+  const cached = known.get(node);
+  if (cached) return cached;
+  const room = { ...node.allocatable };
+  for (const daemonSet of daemonSets) if (willRunOn(daemonSet, node)) addTo(room, daemonSet.requests, -1);
+  known.set(node, room);
+  return room;
+}
+
+function willRunOn(daemonSet: DaemonSetFacts, { labels, taints, allocatable }: NodeShape): boolean {
+  // NVIDIA's DaemonSets select labels that its operator sets minutes after the boot.
+  const coming = Object.entries(daemonSet.nodeSelector).filter(
+    ([key]) => allocatable[NVIDIA_GPU] && key.startsWith("nvidia.com/gpu.deploy."),
+  );
+  const lasting = taints.filter(({ key }) => key !== OWNER_LABEL);
+  const metadata = { name: "", labels: { ...Object.fromEntries(coming), ...labels } };
+  return selects(daemonSet, metadata) && !untolerated(lasting, daemonSet.tolerations);
+}
+
+/** How many of the demand's pods go on a Node that has `free` room and already runs `peers` of the pool's pods. */
+export function podsPerNode(demand: PoolDemand, node: NodeShape, free: Amounts, tenancy: Tenancy, peers = 0): number {
+  const { groups, requests, spare, spread, pool } = demand;
+  const held = asHeld(node, pool, tenancy);
+  if (groups.some((group) => obstacleTo(group, held, tenancy.uid))) return 0;
+  if (timesWithin(spare, free) === 0) return 0;
+  const left = { ...free };
+  addTo(left, spare, -1);
+  const count = Math.max(0, Math.min(timesWithin(requests, left), spread.perNode - peers));
+  return spread.oneNode && count < demand.count ? 0 : count;
+}
+
+/** The Node that an offer becomes. One whose GPUs nobody has counted is taken to have enough for one pod. */
+export function nodeFor({ requests, spare }: PoolDemand, { node, gpus }: Offer): NodeShape {
+  const wanted = plus(requests, spare)[NVIDIA_GPU];
+  if (gpus !== undefined || !wanted) return node;
+  return { ...node, allocatable: { ...node.allocatable, [NVIDIA_GPU]: wanted } };
+}
+
+export function podsPerMachine(demand: PoolDemand, offer: Offer, tenancy: Tenancy): number {
+  const node = nodeFor(demand, offer);
+  return podsPerNode(demand, node, roomOn(node, tenancy.daemonSets), tenancy);
+}

@@ -1,0 +1,126 @@
+// How each held machine stands, judged by its Node and the pods on it, and never by what an object says of itself.
+import { type ClaimedMachine, isGone, isReleased, type MachineClaim } from "../../api/machine-claim.js";
+import type { GrantReason } from "../../api/reasons.js";
+import { DEVICE_CLASS_PREFIX } from "../../api/scheduling.js";
+import { timestamp } from "../../kube/time.js";
+import { formatDuration } from "../../support/duration.js";
+import type { Clock } from "./clock.js";
+import type { NodeShape, NodeState, PodState, Snapshot } from "./snapshot.js";
+
+/** `unhealthy` is within its grace, and still counts. `broken` is past it, or will never join. */
+export type MachineState = "booting" | "ready" | "unhealthy" | "broken" | "releasing" | "gone";
+
+export interface Machine {
+  readonly claim: MachineClaim;
+  readonly index: number;
+  /** The claim's entry as it is to be stored. The allocator changes this copy. */
+  readonly record: ClaimedMachine;
+  state: MachineState;
+  /** Why it is unhealthy or broken. */
+  readonly problem?: { readonly reason: GrantReason; readonly message: string } | undefined;
+  readonly nodeName: string | undefined;
+  /** The real Node while that is ready, and else the predicted one. */
+  readonly node: NodeShape | undefined;
+  /** Every pod on it that has not ended. */
+  readonly pods: readonly PodState[];
+  /** Those of them that are its holder's work. */
+  readonly work: readonly PodState[];
+  readonly busy: boolean;
+}
+
+export interface Surroundings extends Pick<Snapshot, "settings" | "nodes" | "offers"> {
+  readonly clock: Clock;
+  readonly podsOn: (node: string) => readonly PodState[];
+  readonly endedItems: readonly string[];
+}
+
+export function isLive({ state }: Machine): boolean {
+  return state !== "releasing" && state !== "gone";
+}
+
+/** Judges one machine, and brings the times in its record up to date. */
+export function judge(claim: MachineClaim, index: number, around: Surroundings): Machine {
+  const { clock, nodes, podsOn, endedItems, settings } = around;
+  const record = { ...claim.spec.machines[index] };
+  const nodeName = claim.status?.machines[index]?.node;
+  const real = nodeName === undefined ? undefined : nodes.get(nodeName);
+  const pods = (nodeName === undefined ? [] : podsOn(nodeName)).filter(
+    ({ activity }) => activity !== "succeeded" && activity !== "failed",
+  );
+  const work = pods.filter(
+    ({ namespace, daemon, pin }) =>
+      namespace === record.holder?.owner.namespace && !daemon && !endedItems.includes(pin?.item ?? ""),
+  );
+  // A kubelet that has stopped reporting leaves its pods looking as they last did.
+  const busy = real?.ready === true && work.some((pod) => isWorking(pod, settings.startTimeout, clock));
+  const facts = { claim, index, record, nodeName, pods, work, busy, node: claim.spec.offer.node };
+  if (isReleased(claim, index)) return { ...facts, state: isGone(claim, index) ? "gone" : "releasing" };
+
+  const trouble = troubleWith(real, claim, nodeName);
+  const now = timestamp(clock.now);
+  if (!trouble && record.node !== nodeName) {
+    Object.assign(record, { node: nodeName, readyAt: now, idleSince: undefined, usedAt: undefined });
+  }
+  if (record.node === undefined || record.node !== nodeName) {
+    const problem = bootProblem(claim, index, around);
+    return { ...facts, state: problem && !busy ? "broken" : "booting", problem };
+  }
+
+  if (busy && work.some(({ activity }) => activity === "running")) record.usedAt ??= now;
+  record.idleSince = busy ? undefined : (record.idleSince ?? now);
+  const healthy = !trouble || (busy && !real?.interrupted);
+  record.unhealthySince = healthy || real?.updating ? undefined : (record.unhealthySince ?? now);
+  if (healthy) return { ...facts, state: "ready", node: real && asUsable(real, claim) };
+
+  const problem = { reason: "MachineUnhealthy", message: `Node ${nodeName} ${trouble}.` } as const;
+  const failure = claim.status?.machines[index]?.failure;
+  const seenAt = Date.parse(record.unhealthySince ?? "");
+  const since = real && !real.ready ? Math.min(seenAt, real.since ?? seenAt) : seenAt;
+  const grace = Math.min(settings.replaceAfter, settings.provisioningTimeout);
+  const over = failure !== undefined || real?.interrupted || (!Number.isNaN(since) && clock.passed(since + grace));
+  return { ...facts, state: over ? "broken" : "unhealthy", problem };
+}
+
+function isWorking({ activity, at }: PodState, startTimeout: number, clock: Clock): boolean {
+  if (activity === "starting") return !clock.passed((at ?? 0) + startTimeout);
+  return activity === "running" && (at === undefined || clock.passed(at));
+}
+
+function troubleWith(node: NodeState | undefined, { spec }: MachineClaim, name: string | undefined): string | undefined {
+  if (!node) return name === undefined ? "has not joined" : "was deleted";
+  if (node.interrupted) return "is being taken back by the cloud";
+  if (!node.ready) return "is not ready";
+  if (node.cordoned) return "is cordoned";
+  const missing = spec.resources.find((resource) => !node.allocatable[resource]);
+  return missing && `advertises no ${missing}`;
+}
+
+/** Why a machine that is not ready yet never will be. */
+function bootProblem(claim: MachineClaim, index: number, { clock, settings, offers, nodes }: Surroundings): Machine["problem"] {
+  const { spec, status } = claim;
+  const { failure = status?.failure, lostAt, node } = status?.machines[index] ?? {};
+  if (failure) return { reason: "MachineFailed", message: failure };
+  const replacesOne = lostAt !== undefined && spec.machines[index]?.readyAt !== undefined;
+  const source = offers.find((offer) => offer.source === spec.offer.source && offer.type === spec.offer.type);
+  if (replacesOne && spec.strategy === "duplicate" && source && source.revision !== spec.offer.revision) {
+    return { reason: "MachineUnhealthy", message: `A machine was lost, and ${source.source} has changed since it was copied.` };
+  }
+  const allowed = replacesOne ? settings.provisioningTimeout : Date.parse(spec.deadline) - Date.parse(spec.orderedAt);
+  if (!clock.elapsed(replacesOne ? lostAt : spec.orderedAt, allowed)) return undefined;
+  const state = node === undefined ? status?.message : `Node ${node} ${troubleWith(nodes.get(node), claim, node)}.`;
+  const message = `The machines did not all join within ${formatDuration(allowed)}. ${state ?? ""}`.trim();
+  return { reason: "ProvisioningTimeout", message };
+}
+
+/** The Node without the taints that come and go, and with the devices that no Node lists among its resources. */
+function asUsable({ labels, taints, allocatable }: NodeState, { spec }: MachineClaim): NodeShape {
+  const predicted = spec.offer.node;
+  const devices = Object.entries(predicted?.allocatable ?? {}).filter(([name]) => name.startsWith(DEVICE_CLASS_PREFIX));
+  // Labels arrive in waves after the boot, and a device plugin that restarts withdraws its devices for a moment.
+  const withdrawn = spec.resources.flatMap((name) => (allocatable[name] ? [] : [[name, predicted?.allocatable[name] ?? 0]]));
+  return {
+    labels: { ...predicted?.labels, ...labels },
+    taints: taints.filter(({ key }) => !/^node\.(cloudprovider\.kubernetes|kubernetes|cluster\.x-k8s)\.io\//.test(key)),
+    allocatable: { ...allocatable, ...Object.fromEntries([...devices, ...withdrawn]) },
+  };
+}
