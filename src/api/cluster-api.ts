@@ -28,4 +28,8 @@ export interface MachineHealthCheck extends KubeObject {
 const CLUSTER_API = "cluster.x-k8s.io/v1beta2";
 export const MachineDeployments = defineKind<MachineDeployment>(CLUSTER_API, "MachineDeployment", "machinedeployments");
 export const ClusterMachines = defineKind<ClusterMachine>(CLUSTER_API, "Machine", "machines");
-export const MachineHealthChecks = defineKind<MachineHealthCheck>(CLUSTER_API, "MachineHealthCheck", "machinehealthchecks");
+export const MachineHealthChecks = defineKind<MachineHealthCheck>(
+  CLUSTER_API,
+  "MachineHealthCheck",
+  "machinehealthchecks",
+);

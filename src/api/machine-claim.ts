@@ -10,7 +10,11 @@ import { OWNER_LABEL, POOL_LABEL } from "./machine-grant.js";
 export const CLAIM_LABEL = "slipway.dev/claim";
 
 /** A Node is born with this taint, so that no pod lands on it before it has a holder. */
-export const UNASSIGNED_TAINT = { key: OWNER_LABEL, value: "unassigned", effect: "NoSchedule" } as const satisfies Taint;
+export const UNASSIGNED_TAINT = {
+  key: OWNER_LABEL,
+  value: "unassigned",
+  effect: "NoSchedule",
+} as const satisfies Taint;
 
 export type MachineClaim = KubeObject & z.infer<typeof machineClaimSchema>;
 export type ClaimSpec = MachineClaim["spec"];

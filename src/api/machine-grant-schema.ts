@@ -11,15 +11,19 @@ export const ownerSchema = z.object({
   createdAt: timeSchema,
 });
 
-const pool = z.looseObject({
+/** The API server would otherwise prune a grant of format 1 as it reads it, before that has been migrated. */
+function keepingUnknown<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape> {
+  return z.object(shape).meta({ "x-kubernetes-preserve-unknown-fields": true });
+}
+
+const pool = keepingUnknown({
   id: z.string().describe("The value of slipway.dev/pool on the pool's Nodes."),
   podGroups: z.array(z.int()).describe("Indexes of the owner's pod groups that run here."),
   extras: z.array(z.int()).optional().describe("Those of them that fit in the room that the others leave over."),
 });
 
-// Unknown fields are kept, so that a grant of format 1 can still be read whole until it has been migrated.
 export const machineGrantSchema = z.object({
-  spec: z.looseObject({
+  spec: keepingUnknown({
     format: z.int().optional().describe("The version of this record. Format 1 did not state it."),
     owner: ownerSchema,
     demand: z.string().describe("A digest of what the owner asked for."),
@@ -53,17 +57,15 @@ export const machineGrantSchema = z.object({
       .optional()
       .describe("Once set, the machines of this attempt go back."),
   }),
-  status: z
-    .looseObject({
-      attempt: z.int(),
-      phase: z.enum(["Waiting", "Provisioning", "Ready", "Releasing", "Released", "Failed"]),
-      reason: z.string(),
-      message: z.string(),
-      heldSince: timeSchema.optional().describe("When the oldest machine that still exists was asked for."),
-      machines: z
-        .array(z.object({ type: z.string(), count: z.int(), ready: z.int(), pricePerHour: z.number().optional() }))
-        .optional(),
-      awaitingMachines: z.boolean().optional().describe("Some of the owner's pods wait for a machine that will come."),
-    })
-    .optional(),
+  status: keepingUnknown({
+    attempt: z.int(),
+    phase: z.enum(["Waiting", "Provisioning", "Ready", "Releasing", "Released", "Failed"]),
+    reason: z.string(),
+    message: z.string(),
+    heldSince: timeSchema.optional().describe("When the oldest machine that still exists was asked for."),
+    machines: z
+      .array(z.object({ type: z.string(), count: z.int(), ready: z.int(), pricePerHour: z.number().optional() }))
+      .optional(),
+    awaitingMachines: z.boolean().optional().describe("Some of the owner's pods wait for a machine that will come."),
+  }).optional(),
 });

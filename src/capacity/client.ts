@@ -73,6 +73,6 @@ function rowsOf({ owner, summary }: Holding): HeldMachines[] {
   if (typeof summary?.heldSince !== "string") return [];
   const { phase, reason, message, heldSince, machines = [] } = summary;
   return machines.map(({ type, count, ready, pricePerHour = null }) => {
- return { owner, type, count, ready, pricePerHour, phase, reason, message, heldSince };
-});
+    return { owner, type, count, ready, pricePerHour, phase, reason, message, heldSince };
+  });
 }

@@ -53,11 +53,19 @@ export const part: Part<CapacitySettings> = {
     ],
     rules: [
       ...[MachineGrants, MachineClaims].map((kind) => allow([...MANAGE, "update"], kind)),
-      ...[MachineGrants, MachineClaims, Workloads, AdmissionChecks].map((kind) => allow(["patch"], kind, { subresource: "status" })),
-      ...[AppWrappers, Workloads, Nodes].map((kind) => allow([...READ, "patch"], kind)),
-      ...[AdmissionChecks, ResourceFlavors, ClusterQueues, Namespaces, DaemonSets, ...WATCHED_KINDS, ...GROUP_VIEWS].map((kind) =>
-        allow(["list", "watch"], kind),
+      ...[MachineGrants, MachineClaims, Workloads, AdmissionChecks].map((kind) =>
+        allow(["patch"], kind, { subresource: "status" }),
       ),
+      ...[AppWrappers, Workloads, Nodes].map((kind) => allow([...READ, "patch"], kind)),
+      ...[
+        AdmissionChecks,
+        ResourceFlavors,
+        ClusterQueues,
+        Namespaces,
+        DaemonSets,
+        ...WATCHED_KINDS,
+        ...GROUP_VIEWS,
+      ].map((kind) => allow(["list", "watch"], kind)),
       allow(["list", "watch"], ConfigMaps, { names: [CONFIG_NAME] }),
       ...BACKENDS.flatMap(({ rules }) => rules),
     ],

@@ -29,11 +29,23 @@ export function podState(pod: Pod): PodState | undefined {
     terminating: isDeleting(pod),
     daemon: controller?.kind === "DaemonSet" || controller?.kind === "Node" ? controller.uid : undefined,
     ...activity,
-    problem: problem && { ...problem, message: `Pod ${metadata.name}: ${problem.message}`.slice(0, MAX_MESSAGE_LENGTH) },
+    problem: problem && {
+      ...problem,
+      message: `Pod ${metadata.name}: ${problem.message}`.slice(0, MAX_MESSAGE_LENGTH),
+    },
   };
   if (!owner) return state;
-  const group = state.activity === "unschedulable" ? groupFrom({ name: metadata.name, count: 1, template: pod, field: "" }) : undefined;
-  const pin = { owner, pool: spec.nodeSelector?.[POOL_LABEL], item: metadata.labels?.[ITEM_LABEL], template: templateOf(pod), group };
+  const group =
+    state.activity === "unschedulable"
+      ? groupFrom({ name: metadata.name, count: 1, template: pod, field: "" })
+      : undefined;
+  const pin = {
+    owner,
+    pool: spec.nodeSelector?.[POOL_LABEL],
+    item: metadata.labels?.[ITEM_LABEL],
+    template: templateOf(pod),
+    group,
+  };
   return { ...state, pin };
 }
 
@@ -47,14 +59,18 @@ function activityOf({ metadata, spec, status }: Pod): Pick<PodState, "activity" 
   }
   const containers = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
   const running = containers.filter(({ state }) => state?.running).map(steadyAt);
-  if (running.length > 0) return { activity: "running", at: running.includes(undefined) ? undefined : Math.min(...(running as number[])) };
+  if (running.length > 0)
+    return { activity: "running", at: running.includes(undefined) ? undefined : Math.min(...(running as number[])) };
   for (const { state, restartCount } of containers) {
     const { reason, message = "" } = state?.waiting ?? {};
     if (reason && !STARTING.includes(reason)) {
       return { activity: "stuck", problem: { pull: PULL_ERRORS.includes(reason), message: `${reason}: ${message}` } };
     }
     if (state?.terminated && restartCount > 0) {
-      return { activity: "stuck", problem: { pull: false, message: `it keeps exiting with code ${state.terminated.exitCode}` } };
+      return {
+        activity: "stuck",
+        problem: { pull: false, message: `it keeps exiting with code ${state.terminated.exitCode}` },
+      };
     }
   }
   if (status?.phase === "Running" && containers.length === 0) return { activity: "running" };

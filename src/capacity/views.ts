@@ -52,7 +52,8 @@ export const DaemonSetView = view(DaemonSets, { pageSize: 100, keep: daemonSetFa
 export const NamespaceView = view(Namespaces, {
   metadataOnly: true,
   keep: ({ metadata: { annotations = {} } }) => ({
-    nodeSelector: annotations["openshift.io/node-selector"] ?? annotations["scheduler.alpha.kubernetes.io/node-selector"],
+    nodeSelector:
+      annotations["openshift.io/node-selector"] ?? annotations["scheduler.alpha.kubernetes.io/node-selector"],
   }),
 });
 

@@ -1,6 +1,5 @@
 // Pure: from a world to what the page shows.
 import type { IngressExtension } from "../api/ingress-extension.js";
-import { isHolding } from "../api/machine-grant.js";
 import { type Chain, chainsOf } from "../explain/chains.js";
 import { withLeaseChecked } from "../explain/operator-health.js";
 import { explainAccount, explainKfDef, explainNuma } from "../explain/platform.js";
@@ -76,14 +75,11 @@ function heldNow({ grants }: World, workloads: readonly WorkloadRow[], only: str
       machines ? { namespace, name, pools: machines.pools, from: Date.parse(machines.heldSince) } : [],
     );
   }
-  return grants
-    .filter((grant) => isHolding(grant) && (only === undefined || grant.spec.owner.namespace === only))
-    .map(({ spec: { owner, pools, grantedAt } }) => ({
-      namespace: owner.namespace,
-      name: owner.name,
-      pools: pools.map(({ type, count }) => ({ type, count })),
-      from: Date.parse(grantedAt),
-    }));
+  return grants.flatMap(({ spec: { owner }, status: { heldSince, machines = [] } = {} }) => {
+    if (!heldSince || (only !== undefined && owner.namespace !== only)) return [];
+    const pools = machines.map(({ type, count }) => ({ type, count }));
+    return { namespace: owner.namespace, name: owner.name, pools, from: Date.parse(heldSince) };
+  });
 }
 
 /** The cluster forgets a grant once its machines are back, so the past is what this process has seen. */

@@ -1,7 +1,7 @@
 // What holds a workload up. Reasons come from the Ray client, so that `ray up --wait` gives the same ones.
 import { hasEnded, type Pod } from "../api/pod.js";
 import { RAY_CLUSTER_LABEL } from "../api/ray.js";
-import { lacksRoom } from "../api/reasons.js";
+import { causeOf, lacksRoom } from "../api/reasons.js";
 import { findCondition, isConditionTrue } from "../kube/conditions.js";
 import { admissionVerdict, describeRayJob, isV1beta2, kueueVerdict, troubleOf, type Verdict } from "../ray/client.js";
 import type { Chain } from "./chains.js";
@@ -19,6 +19,10 @@ export function obstacleOf(chain: Chain, ray: Verdict | undefined, seesPods: boo
   const finished = findCondition(workload?.status?.conditions, "Finished");
   if (finished?.status === "True" && finished.reason === "Failed") {
     return { stage: "pods", reason: "JobFailed", message: finished.message ?? "", failed: true };
+  }
+  const cause = wrapper && !isV1beta2(wrapper) ? causeOf(wrapper) : undefined;
+  if (cause?.reason === "ItemFailed" || cause?.reason === "ItemsDeleted" || cause?.reason === "Suspended") {
+    return { stage: "pods", reason: cause.reason, message: cause.message, failed: cause.reason !== "Suspended" };
   }
   if (hasCompleted(chain)) return undefined;
 

@@ -42,7 +42,8 @@ const OF_GRANTS: Record<GrantReason, string> = {
   UnknownMachineType: "Name a machine type that the cluster offers, or ask an admin to add this one.",
   MachineTooSmall: "Name a larger machine type, or ask for less in each pod.",
   MachineTainted: "Add a toleration for the machine type's taint to the pods.",
-  NoMatchingMachine: "Change the selector, affinity or market that the message names, or ask an admin for such machines.",
+  NoMatchingMachine:
+    "Change the selector, affinity or market that the message names, or ask an admin for such machines.",
   MachineTypeNotAllowed: "Name one of the types in the message, or ask an admin to add yours to allowedTypes.",
   VolumeMissing: "Create the PersistentVolumeClaim that the message names. It then goes on by itself.",
   AboveLimit: "It asks for more than the limit could ever allow. Ask for less, or ask an admin to raise the limit.",

@@ -72,7 +72,13 @@ export function bothOf(a: Constraints["terms"], b: Constraints["terms"]): Constr
 
 /** The group that a pod template makes. `field` is the template's path, for errors. */
 export function groupFrom(
-  { name, count, template, field, addedContainers = [] }: Omit<TemplateSite, "template"> & { name: string; template: object },
+  {
+    name,
+    count,
+    template,
+    field,
+    addedContainers = [],
+  }: Omit<TemplateSite, "template"> & { name: string; template: object },
   defaults?: PodResources,
 ): PodGroup {
   const at = field ? `${field}.spec` : "spec";

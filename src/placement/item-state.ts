@@ -4,8 +4,7 @@ import { Pods } from "../api/pod.js";
 import { causeOf, identityOf } from "../api/reasons.js";
 import { Deployments, Jobs } from "../api/workloads.js";
 import { defineKind, type Kind } from "../kube/kind.js";
-import { controllerOf, isDeleting, type KubeObject, type Manifest } from "../kube/objects.js";
-import { type CacheReader, type View, view } from "../runtime/index.js";
+import { controllerOf, isDeleting, type KubeObject, type Manifest, type ObjectRef } from "../kube/objects.js";
 import { InvalidInputError } from "../support/errors.js";
 import { isRecord, valueAt } from "../support/json.js";
 import { groupOf, isSuspended, templatesOf } from "./templates.js";
@@ -17,7 +16,6 @@ export interface ItemState {
   readonly ending?: "Succeeded" | "Failed" | "Deleted" | undefined;
   /** What it says about having failed. */
   readonly failure?: string | undefined;
-  readonly suspended?: boolean;
   /** How many pods it wants now from each of its templates. Undefined if that cannot be read. */
   readonly sizes: readonly number[] | undefined;
 }
@@ -34,21 +32,30 @@ export const WATCHED_KINDS: readonly Kind[] = [
   defineKind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets"),
 ];
 
-export const ItemViews: ReadonlyArray<View<ItemState & KubeObject>> = WATCHED_KINDS.map((kind) =>
-  view(kind, {
-    // Pods share the watch of all pods. To list by label, the server may have to read every pod in one request.
-    ...(kind === Pods ? { pageSize: 200 } : { labels: { matchExpressions: [{ key: WRAPPER_LABEL, operator: "Exists" }] } }),
-    keep: (item) => {
-      const { labels, ownerReferences } = item.metadata;
-      if (labels?.[WRAPPER_LABEL] === undefined) return undefined;
-      if (kind === Pods && (controllerOf(item)?.kind ?? "AppWrapper") !== "AppWrapper") return undefined;
-      return {
-        metadata: { labels: { [WRAPPER_LABEL]: labels[WRAPPER_LABEL] }, ownerReferences },
-        ...stateOf({ ...item, apiVersion: kind.apiVersion, kind: kind.kind }),
-      };
-    },
-  }),
-);
+type ItemView = Kind<ItemState & KubeObject>;
+
+/** The part of a controller's cache that is read here. */
+interface ItemCache {
+  serves(view: ItemView): boolean;
+  get(view: ItemView, target: ObjectRef): (ItemState & KubeObject) | undefined;
+}
+
+/** Views for the runtime's caches. The queue and capacity share them. */
+export const ItemViews: readonly ItemView[] = WATCHED_KINDS.map((kind) => ({
+  ...(kind as ItemView),
+  // Pods share the watch of all pods. To list by label, the server may have to read every pod in one request.
+  scope:
+    kind === Pods ? { pageSize: 200 } : { labels: { matchExpressions: [{ key: WRAPPER_LABEL, operator: "Exists" }] } },
+  keep(item: KubeObject): object | undefined {
+    const { labels, ownerReferences } = item.metadata;
+    if (labels?.[WRAPPER_LABEL] === undefined) return undefined;
+    if (kind === Pods && (controllerOf(item)?.kind ?? "AppWrapper") !== "AppWrapper") return undefined;
+    return {
+      metadata: { labels: { [WRAPPER_LABEL]: labels[WRAPPER_LABEL] }, ownerReferences },
+      ...stateOf({ ...item, apiVersion: kind.apiVersion, kind: kind.kind }),
+    };
+  },
+}));
 
 export const DELETED: ItemState = { reached: [], ending: "Deleted", sizes: [] };
 
@@ -58,13 +65,11 @@ export function stateOf(item: Manifest): ItemState {
   const reached = conditions.map(({ type }) => String(type).toLowerCase());
   const ending = endingOf(item, reached) ?? (isDeleting(item) ? "Deleted" : undefined);
   const said = conditions.find(({ type }) => type === "Failed")?.message ?? valueAt(item, ["status", "message"]);
-  const suspended = isSuspended(item);
   return {
     reached,
     ending,
-    suspended,
     failure: ending === "Failed" && typeof said === "string" ? said.slice(0, 500) : undefined,
-    sizes: ending || suspended ? [] : sizesOf(item),
+    sizes: ending || isSuspended(item) ? [] : sizesOf(item),
   };
 }
 
@@ -99,7 +104,7 @@ function sizesOf(item: Manifest): number[] | undefined {
 }
 
 /** The view that holds items of this kind, if the cluster serves it. */
-export function viewOfItem(cache: CacheReader, object: Manifest): View<ItemState & KubeObject> | undefined {
+export function viewOfItem(cache: ItemCache, object: Manifest): ItemView | undefined {
   const watched = ItemViews.find(({ group, kind }) => kind === object.kind && group === groupOf(object));
   return watched && cache.serves(watched) ? watched : undefined;
 }
@@ -111,7 +116,7 @@ export function isItemOf(item: KubeObject, wrapper: AppWrapper): boolean {
 }
 
 /** The state of one item of a dispatched wrapper. Undefined if its kind is not watched, or it has yet to be made. */
-export function watchedState(cache: CacheReader, wrapper: AppWrapper, object: Manifest): ItemState | undefined {
+export function watchedState(cache: ItemCache, wrapper: AppWrapper, object: Manifest): ItemState | undefined {
   const watched = viewOfItem(cache, object);
   if (!watched) return undefined;
   const item = cache.get(watched, { name: object.metadata.name, namespace: wrapper.metadata.namespace });

@@ -14,7 +14,10 @@ export interface Pin {
  * What a pod of these groups needs to reach its machines; undefined if none of them was granted any. Naming the pool
  * keeps a small pod off the machine that was bought for a large one.
  */
-export function pinFor({ owner, pools }: Pick<GrantSpec, "owner" | "pools">, groups: readonly number[]): Pin | undefined {
+export function pinFor(
+  { owner, pools }: Pick<GrantSpec, "owner" | "pools">,
+  groups: readonly number[],
+): Pin | undefined {
   const [pool, ...others] = pools.filter(({ podGroups }) => podGroups.some((group) => groups.includes(group)));
   if (!pool) return undefined;
   return {

@@ -2,7 +2,15 @@
 import type { AppWrapper, GenericItem } from "../api/appwrapper.js";
 import { ifVisible } from "../kube/errors.js";
 import type { Manifest, Stored } from "../kube/objects.js";
-import { DELETED, haveItemsExisted, type ItemState, isItemOf, stateOf, viewOfItem, watchedState } from "../placement/item-state.js";
+import {
+  DELETED,
+  haveItemsExisted,
+  type ItemState,
+  isItemOf,
+  stateOf,
+  viewOfItem,
+  watchedState,
+} from "../placement/item-state.js";
 import { templatesOf } from "../placement/templates.js";
 import type { CacheReader } from "../runtime/index.js";
 import { sum } from "../support/collections.js";
@@ -58,12 +66,16 @@ export async function observeWork(
 }
 
 export function workOf(seen: readonly SeenItem[]): Work {
-  const reached = ({ item, state }: SeenItem): boolean => finishingTypes(item).some((type) => state?.reached.includes(type));
+  const reached = ({ item, state }: SeenItem): boolean =>
+    finishingTypes(item).some((type) => state?.reached.includes(type));
   const hasEnded = (one: SeenItem): boolean => one.state?.ending !== undefined || reached(one);
   const hasFailed = ({ item, state }: SeenItem): boolean =>
-    state?.ending === "Failed" || (finishingTypes(item).includes("failed") && state?.reached.includes("failed") === true);
+    state?.ending === "Failed" ||
+    (finishingTypes(item).includes("failed") && state?.reached.includes("failed") === true);
   const allEnded = (some: readonly SeenItem[]): boolean => some.length > 0 && some.every(hasEnded);
-  const makers = seen.filter(({ item }) => podsIn(item) !== undefined || item.custompodresources?.length || isDecisive(item));
+  const makers = seen.filter(
+    ({ item }) => podsIn(item) !== undefined || item.custompodresources?.length || isDecisive(item),
+  );
   const failed = seen.find(hasFailed);
   const title = failed?.item.generictemplate && titleOf(failed.item.generictemplate);
   const sizes = makers.map(({ state }) => state?.sizes && sum(state.sizes));

@@ -7,7 +7,14 @@ import type { KubeClient } from "../kube/client.js";
 import { ApiError, ifVisible, isAlreadyExists, isTransient } from "../kube/errors.js";
 import type { Kind } from "../kube/kind.js";
 import { isLabelValue } from "../kube/names.js";
-import { controllerReference, isControlledBy, isDeleting, type KubeObject, type Manifest, type Stored } from "../kube/objects.js";
+import {
+  controllerReference,
+  isControlledBy,
+  isDeleting,
+  type KubeObject,
+  type Manifest,
+  type Stored,
+} from "../kube/objects.js";
 import { constraintsOf, REQUIRED_AFFINITY, wrapperGroups } from "../placement/demand.js";
 import { asObject } from "../placement/fields.js";
 import { isItemOf } from "../placement/item-state.js";
@@ -52,7 +59,10 @@ export function renderItems(wrapper: Stored<AppWrapper>, grant?: GrantSpec): Man
       );
       if (!grant || !pinTemplate(template, grant, served) || position > 0 || !submitter) continue;
       pinTemplate(submitter, grant, served);
-      submitter.metadata = { ...asObject(submitter.metadata, "submitterPodTemplate.metadata"), labels: { ...(valueAt(submitter, ["metadata", "labels"]) as object), [ITEM_LABEL]: marks[ITEM_LABEL] } };
+      submitter.metadata = {
+        ...asObject(submitter.metadata, "submitterPodTemplate.metadata"),
+        labels: { ...(valueAt(submitter, ["metadata", "labels"]) as object), [ITEM_LABEL]: marks[ITEM_LABEL] },
+      };
       Object.assign(valueAt(object, ["spec"]) as JsonObject, { submitterPodTemplate: submitter });
     }
     return object;
@@ -131,18 +141,21 @@ export async function deleteItems(access: ItemAccess, wrapper: Stored<AppWrapper
 }
 
 /** How to stop the pods of each kind that never ends by itself. */
-export const STOPPED_BY: ReadonlyArray<{ readonly group: string; readonly plural: string; readonly spec: JsonObject }> = [
-  { group: "apps", plural: "deployments", spec: { replicas: 0 } },
-  { group: "apps", plural: "statefulsets", spec: { replicas: 0 } },
-  { group: "ray.io", plural: "rayclusters", spec: { suspend: true } },
-];
+export const STOPPED_BY: ReadonlyArray<{ readonly group: string; readonly plural: string; readonly spec: JsonObject }> =
+  [
+    { group: "apps", plural: "deployments", spec: { replicas: 0 } },
+    { group: "apps", plural: "statefulsets", spec: { replicas: 0 } },
+    { group: "ray.io", plural: "rayclusters", spec: { suspend: true } },
+  ];
 
 /** Scales to zero what still runs after the work has ended. Nothing is deleted. */
 export async function stopItems(access: ItemAccess, wrapper: Stored<AppWrapper>): Promise<void> {
   for (const object of objectsOf(wrapper)) {
     const found = await findItem(access, wrapper, object);
-    const { spec } = STOPPED_BY.find(({ group, plural }) => group === found?.kind.group && plural === found.kind.plural) ?? {};
-    if (found && spec && !containsJson(found.existing, { spec })) await access.client.patch(found.kind, found.existing, { spec });
+    const { spec } =
+      STOPPED_BY.find(({ group, plural }) => group === found?.kind.group && plural === found.kind.plural) ?? {};
+    if (found && spec && !containsJson(found.existing, { spec }))
+      await access.client.patch(found.kind, found.existing, { spec });
   }
 }
 

@@ -4,14 +4,14 @@ import { MachineGrants } from "../api/machine-grant.js";
 import { LimitRanges, ResourceQuotas } from "../api/quota.js";
 import { allow, MANAGE, READ, SubjectAccessReviews } from "../api/rbac.js";
 import { NodeResourceTopologies } from "../api/topology.js";
+import { WATCHED_KINDS } from "../placement/item-state.js";
 import type { Controller, Installation, Part } from "../runtime/index.js";
 import { accessCheck } from "./access-check.js";
 import { KindResolver, parseResource } from "./allow-list.js";
-import { WATCHED_KINDS } from "../placement/item-state.js";
-import { STOPPED_BY } from "./items.js";
 import { appWrapperCrd } from "./crd.js";
 import { decideController } from "./decide.js";
 import { Decisions } from "./decisions.js";
+import { STOPPED_BY } from "./items.js";
 import { reportController } from "./report.js";
 import { runController } from "./run.js";
 import { type QueueSettings, queueSettings } from "./settings.js";
@@ -22,7 +22,9 @@ export const part: Part<QueueSettings> = {
   install({ settings }): Installation {
     const wrapped = settings().allowedKinds.map(parseResource);
     const routes = wrapped.filter(({ group }) => group === "route.openshift.io");
-    const stoppable = wrapped.filter((kind) => STOPPED_BY.some(({ group, plural }) => group === kind.group && plural === kind.plural));
+    const stoppable = wrapped.filter((kind) =>
+      STOPPED_BY.some(({ group, plural }) => group === kind.group && plural === kind.plural),
+    );
     return {
       crds: [appWrapperCrd],
       rules: [

@@ -6,7 +6,18 @@ import type { Condition } from "../kube/conditions.js";
 import { isDeleting, type KubeObject } from "../kube/objects.js";
 import { formatDuration } from "../support/duration.js";
 import type { Work } from "./completion.js";
-import { AVAILABILITY_CONDITION, dispatchedAt, RESULT_CONDITION, STEPS, type Step, stopped, withCause, withMark, withPlacement, withStep } from "./status.js";
+import {
+  AVAILABILITY_CONDITION,
+  dispatchedAt,
+  RESULT_CONDITION,
+  STEPS,
+  type Step,
+  stopped,
+  withCause,
+  withMark,
+  withPlacement,
+  withStep,
+} from "./status.js";
 import type { PodFacts } from "./views.js";
 
 export interface Observed {
@@ -97,7 +108,10 @@ function ended(status: AppWrapperStatus, now: number): AppWrapperStatus {
   if (reason === "Succeeded" || (status.state === "RunningHoldCompletion" && !reason)) {
     return end("Completed", STEPS.completed, { reason: "Completed", message: "The wrapped work has ended." });
   }
-  return end("Deleted", STEPS.itemsDeleted, { reason: "ItemsDeleted", message: "The wrapped objects were deleted before their work had ended." });
+  return end("Deleted", STEPS.itemsDeleted, {
+    reason: "ItemsDeleted",
+    message: "The wrapped objects were deleted before their work had ended.",
+  });
 }
 
 function withResult(status: AppWrapperStatus, { failure, succeeded, finished }: Work, now: number): AppWrapperStatus {
@@ -112,7 +126,8 @@ function withResult(status: AppWrapperStatus, { failure, succeeded, finished }: 
 function withActivity(status: AppWrapperStatus, { scaledTo, exhausted }: Work, now: number): AppWrapperStatus {
   const active = status.running ? withStep(status, STEPS.running, now) : status;
   const reason = causeOf({ status })?.reason;
-  const suspended = scaledTo === 0 && !exhausted && !status.Succeeded && !wrapperCondition({ status }, RESULT_CONDITION);
+  const suspended =
+    scaledTo === 0 && !exhausted && !status.Succeeded && !wrapperCondition({ status }, RESULT_CONDITION);
   if (suspended && reason === "ItemsCreated") return { ...withCause(active, SUSPENDED, now), state: "Pending" };
   if (!suspended && reason === "Suspended") return { ...withCause(active, CREATED, now), state: "Running" };
   return active;
@@ -142,7 +157,11 @@ function checkPods(before: AppWrapperStatus, observed: Observed): Progress {
     placement === "Autoscaler" && bound < size
       ? { since: undefined, afterMs: autoscalerTimeoutMs, what: `Only ${bound} of ${size} pods had a node` }
       : reason === "TooFew"
-        ? { since: changedAt, afterMs: allowance * 1000, what: `Only ${running + Succeeded} of the ${required} required pods ran` }
+        ? {
+            since: changedAt,
+            afterMs: allowance * 1000,
+            what: `Only ${running + Succeeded} of the ${required} required pods ran`,
+          }
         : undefined;
   const since = shortfall?.since ? Date.parse(shortfall.since) : dispatchedAt(wrapper);
   const dueAt = since + (shortfall?.afterMs ?? Number.POSITIVE_INFINITY);

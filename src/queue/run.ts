@@ -3,6 +3,7 @@ import { isEnding, MACHINES_FINALIZER, MachineGrants } from "../api/machine-gran
 import { type Cause, causeOf, placementOf } from "../api/reasons.js";
 import { keyOf } from "../kube/objects.js";
 import { podCount, wrapperGroups } from "../placement/demand.js";
+import { ItemViews } from "../placement/item-state.js";
 import {
   type Controller,
   defineController,
@@ -14,7 +15,6 @@ import {
 } from "../runtime/index.js";
 import { messageOf } from "../support/errors.js";
 import type { KindResolver } from "./allow-list.js";
-import { ItemViews } from "../placement/item-state.js";
 import { observeWork } from "./completion.js";
 import type { Decisions } from "./decisions.js";
 import { createItems, deleteItems, ItemRefusedError, stopItems } from "./items.js";
@@ -83,7 +83,12 @@ async function follow(dispatchedWrapper: Wrapper, run: Run): Promise<Result> {
 
   const { work, polled } = await observeWork(run, wrapper);
   const now = Date.now();
-  const { status, removeItems, stopItems: stop, dueAt } = planProgress({
+  const {
+    status,
+    removeItems,
+    stopItems: stop,
+    dueAt,
+  } = planProgress({
     wrapper: { ...wrapper, status: withIdentity(wrapper.status ?? {}, wrapper.metadata.uid, now) },
     pods: podsOf(cache, wrapper),
     size: placementOf(wrapper) === "Autoscaler" ? podCount(wrapperGroups(wrapper)) : 0,

@@ -1,6 +1,12 @@
 // A wrapper's status, in the form that readers of MCAD's expect. Every function here is pure.
 import type { AppWrapper, AppWrapperCondition, AppWrapperState, AppWrapperStatus } from "../api/appwrapper.js";
-import { CAUSE_CONDITION, type Cause, IDENTITY_CONDITION, PLACEMENT_CONDITION, type Placement } from "../api/reasons.js";
+import {
+  CAUSE_CONDITION,
+  type Cause,
+  IDENTITY_CONDITION,
+  PLACEMENT_CONDITION,
+  type Placement,
+} from "../api/reasons.js";
 import { microTimestamp } from "../kube/time.js";
 import { type Amounts, gpusIn, UNIT } from "../placement/amounts.js";
 

@@ -22,7 +22,11 @@ export type Wrapper = Stored<AppWrapper>;
 
 export const Wrappers: View<AppWrapper> = view(AppWrappers, {
   pageSize: 100,
-  keep: ({ metadata, spec, status }) => ({ metadata: { labels: metadata.labels, finalizers: metadata.finalizers }, spec, status }),
+  keep: ({ metadata, spec, status }) => ({
+    metadata: { labels: metadata.labels, finalizers: metadata.finalizers },
+    spec,
+    status,
+  }),
 });
 
 export const NodeView = view(Nodes, { pageSize: 200, keep: nodeFacts });

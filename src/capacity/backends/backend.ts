@@ -25,7 +25,12 @@ export interface BackendDefinition<Settings = unknown> {
   readonly sourceViews: readonly View[];
   /** Which claims to look at again when an object changes. Their views are read from the cache too. */
   readonly claimTriggers: readonly Trigger[];
-  create(environment: PartEnvironment<Settings>): Backend;
+  create(environment: BackendEnvironment<Settings>): Backend;
+}
+
+export interface BackendEnvironment<Settings> extends PartEnvironment<Settings> {
+  /** Tells the allocator of a change that none of `sourceViews` shows. */
+  sourcesChanged(): void;
 }
 
 /**
@@ -99,6 +104,8 @@ export interface Fleet {
   readonly pollMs?: number | undefined;
 }
 
-export interface Leftover extends Pick<ClaimSpec, "backend" | "set" | "strategy">, Pick<Offer, "type" | "source" | "removable"> {
+export interface Leftover
+  extends Pick<ClaimSpec, "backend" | "set" | "strategy">,
+    Pick<Offer, "type" | "source" | "removable"> {
   readonly count: number;
 }

@@ -15,15 +15,18 @@ export interface Catalog {
 
 /** The running backends of one operator process. */
 export class Backends {
+  /** Emits `sources` when a backend's sources have changed where no view shows it. */
+  readonly changes = new EventTarget();
   readonly #settings: () => CapacitySettings;
   readonly #running: ReadonlyMap<BackendDefinition, Backend>;
 
   constructor({ namespace, settings }: PartEnvironment<CapacitySettings>) {
     this.#settings = settings;
+    const sourcesChanged = (): void => void this.changes.dispatchEvent(new Event("sources"));
     this.#running = new Map(
       BACKENDS.map((definition) => {
         const own = (): unknown => definition.settings && valueAt(settings(), [definition.settings.key]);
-        return [definition, definition.create({ namespace, settings: own })];
+        return [definition, definition.create({ namespace, settings: own, sourcesChanged })];
       }),
     );
   }

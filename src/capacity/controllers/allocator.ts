@@ -7,7 +7,7 @@ import { isAlreadyExists, isConflict, isNotFound, staleCacheError } from "../../
 import { keyOf, type Stored } from "../../kube/objects.js";
 import { ItemViews } from "../../placement/item-state.js";
 import { type Context, type Controller, type Result, requeueAfter, type Trigger, watch } from "../../runtime/index.js";
-import { breather, mapConcurrently } from "../../support/async.js";
+import { breather, mapConcurrently, whenAborted } from "../../support/async.js";
 import type { Backends } from "../backends/backends.js";
 import { BACKENDS } from "../backends/registry.js";
 import { CATALOG_MS, CATALOG_RETRY_MS } from "../backends/remembered.js";
@@ -31,12 +31,28 @@ const RETRY_MS = 1000;
 const STALE_RETRY_MS = 50;
 
 /** The allocator, once for each version of Kueue. Exactly one is awake, whether or not the cluster has Kueue. */
-export function allocatorControllers(settings: () => CapacitySettings, backends: Backends, clock: () => number): Controller[] {
+export function allocatorControllers(
+  settings: () => CapacitySettings,
+  backends: Backends,
+  clock: () => number,
+): Controller[] {
   const observer = new Observer(settings, backends);
   let last: Promise<unknown> = Promise.resolve();
   const forVersion = (name: string, kueue: KueueKinds, when: Pick<Controller, "requires" | "unless">): Controller[] => {
-    const optional = [...OWNER_KINDS.flatMap(({ views }) => views(kueue)), ...BACKENDS.flatMap(({ sourceViews }) => sourceViews), ...GROUP_VIEWS];
-    const always = [MachineGrants, MachineClaims, InstaScaleConfigs, Predecessors, NamespaceView, DaemonSetView, ...optional];
+    const optional = [
+      ...OWNER_KINDS.flatMap(({ views }) => views(kueue)),
+      ...BACKENDS.flatMap(({ sourceViews }) => sourceViews),
+      ...GROUP_VIEWS,
+    ];
+    const always = [
+      MachineGrants,
+      MachineClaims,
+      InstaScaleConfigs,
+      Predecessors,
+      NamespaceView,
+      DaemonSetView,
+      ...optional,
+    ];
     const loop: Controller = {
       ...when,
       name,
@@ -45,6 +61,10 @@ export function allocatorControllers(settings: () => CapacitySettings, backends:
       optional: [...optional.filter((kind) => !when.requires?.includes(kind)), ...ItemViews],
       triggers: [...always.map((view) => ({ view, keys: () => [PASS] })), ...HELD_ONLY],
       allKeys: () => [PASS],
+      background({ enqueue, signal }): Promise<void> {
+        backends.changes.addEventListener("sources", () => enqueue(PASS), { signal });
+        return whenAborted(signal);
+      },
       reconcile(_key, context): Promise<Result> {
         // When Kueue is upgraded, one allocator wakes while the other finishes its last pass.
         const run = async (): Promise<Result> => pass(await observer.observe(kueue, context), clock, context);

@@ -4,7 +4,14 @@ import { MACHINES_FINALIZER } from "../../api/machine-grant.js";
 import { isConflict } from "../../kube/errors.js";
 import { isDeleting } from "../../kube/objects.js";
 import { timestamp } from "../../kube/time.js";
-import { type Controller, defineController, type ObjectContext, type Result, requeueAfter, type Trigger } from "../../runtime/index.js";
+import {
+  type Controller,
+  defineController,
+  type ObjectContext,
+  type Result,
+  requeueAfter,
+  type Trigger,
+} from "../../runtime/index.js";
 import { MAX_TIMER_MS } from "../../support/async.js";
 import { formatDuration } from "../../support/duration.js";
 import { messageOf } from "../../support/errors.js";
@@ -29,11 +36,20 @@ export function claimController(settings: () => CapacitySettings, backends: Back
     const names = going.flatMap(({ name }) => name ?? []).join(", ") || claim.spec.set;
     const late = overdue && going.length > 0;
     const { reason, message } = late
-      ? { reason: "ReleaseOverdue", message: `Not gone after ${formatDuration(releaseTimeout)}: ${names}. ${fleet.note?.message ?? "The drain is skipped where the backend allows that."}` }
+      ? {
+          reason: "ReleaseOverdue",
+          message: `Not gone after ${formatDuration(releaseTimeout)}: ${names}. ${fleet.note?.message ?? "The drain is skipped where the backend allows that."}`,
+        }
       : (fleet.note ?? { reason: goal.count > 0 ? "MachinesReady" : "NotNeeded", message: "" });
     if (late && claim.status?.reason !== reason) context.events.warning(claim, reason, message);
     const releaseAccepted = (goal.count === 0 && fleet.progress !== "blocked") || undefined;
-    await context.setStatus({ reason, message, failure: goal.count > 0 ? fleet.failure : undefined, releaseAccepted, machines });
+    await context.setStatus({
+      reason,
+      message,
+      failure: goal.count > 0 ? fleet.failure : undefined,
+      releaseAccepted,
+      machines,
+    });
 
     if (fleet.progress === "gone") {
       if (!isDeleting(claim)) await context.client.delete(MachineClaims, claim);

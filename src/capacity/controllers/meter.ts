@@ -13,7 +13,10 @@ const HELD = { name: "slipway_machines_held", help: "Machines that count against
 const UNOWNED = { name: "slipway_machines_unowned", help: "Machines marked as bought that no claim records." };
 const OVERDUE = { name: "slipway_machine_releases_overdue", help: "Claims whose machines should be gone by now." };
 
-function keep({ metadata, spec }: KubeObject & { spec: { replicas?: number } }): { claim: string; replicas: number } | undefined {
+function keep({
+  metadata,
+  spec,
+}: KubeObject & { spec: { replicas?: number } }): { claim: string; replicas: number } | undefined {
   const claim = claimNameOf(metadata.labels);
   return claim ? { claim, replicas: spec.replicas ?? 1 } : undefined;
 }
@@ -41,7 +44,9 @@ export function meterController(clock: () => number): Controller {
     metrics.gauge(HELD).reset();
     for (const labels of held) metrics.gauge(HELD).inc(labels);
     metrics.gauge(UNOWNED).set(unownedMachines(cache));
-    metrics.gauge(OVERDUE).set(cache.list(MachineClaims).filter(({ status }) => status?.reason === "ReleaseOverdue").length);
+    metrics
+      .gauge(OVERDUE)
+      .set(cache.list(MachineClaims).filter(({ status }) => status?.reason === "ReleaseOverdue").length);
   };
   return defineLoop({
     name: "machine-meter",

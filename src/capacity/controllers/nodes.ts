@@ -6,10 +6,27 @@ import { OWNER_LABEL, POOL_LABEL } from "../../api/machine-grant.js";
 import { ifVisible } from "../../kube/errors.js";
 import { isDeleting, type KubeObject, refOf, type Stored } from "../../kube/objects.js";
 import { selects, untolerated } from "../../placement/node-fit.js";
-import { type CacheReader, type Context, type Controller, defineController, type Result, requeueAfter, watch } from "../../runtime/index.js";
+import {
+  type CacheReader,
+  type Context,
+  type Controller,
+  defineController,
+  type Result,
+  requeueAfter,
+  watch,
+} from "../../runtime/index.js";
 import { backoffDelay } from "../../support/backoff.js";
 import { containsJson, digest, sameJson } from "../../support/json.js";
-import { claimsByNode, DaemonSetView, type NodeRecord, NodeView, OPENING_ANNOTATION, type Opening, PodView, podsByNode } from "../views.js";
+import {
+  claimsByNode,
+  DaemonSetView,
+  type NodeRecord,
+  NodeView,
+  OPENING_ANNOTATION,
+  type Opening,
+  PodView,
+  podsByNode,
+} from "../views.js";
 
 type BoughtNode = Stored<NodeRecord & KubeObject>;
 
@@ -26,7 +43,9 @@ export function nodeController(clock: () => number): Controller {
     watches: [
       watch(MachineClaims, ({ status }) => (status?.machines ?? []).map(({ node }) => node)),
       watch(DaemonSetView, (_, cache) => nodesOfClaims(cache)),
-      watch(PodView, ({ daemon, node = "" }, cache) => (daemon && cache.lookup(claimsByNode, node).length > 0 ? [node] : [])),
+      watch(PodView, ({ daemon, node = "" }, cache) =>
+        daemon && cache.lookup(claimsByNode, node).length > 0 ? [node] : [],
+      ),
     ],
     reconcile: (node, context) => tend(node, clock(), context),
   });
@@ -41,7 +60,11 @@ async function tend(node: BoughtNode, now: number, context: Context): Promise<Re
   const holder = released ? undefined : claim.spec.machines[index]?.holder;
   const labels = {
     [CLAIM_LABEL]: claim.metadata.name,
-    ...(holder && { ...withoutKeysOf(claim.spec.nodeLabels, node.labels), [OWNER_LABEL]: holder.owner.uid, [POOL_LABEL]: holder.pool }),
+    ...(holder && {
+      ...withoutKeysOf(claim.spec.nodeLabels, node.labels),
+      [OWNER_LABEL]: holder.owner.uid,
+      [POOL_LABEL]: holder.pool,
+    }),
   };
   const taint: Taint = { ...UNASSIGNED_TAINT, ...(holder && { value: holder.owner.uid }) };
   // Pods that MCAD started tolerate nothing, and their replacements must still get on.
@@ -58,7 +81,10 @@ async function tend(node: BoughtNode, now: number, context: Context): Promise<Re
   const unschedulable = open ? true : wasOpen && !released && !node.updating ? null : undefined;
   if (taints || !sameJson(opening, node.opening) || !containsJson(node.labels, labels)) {
     const annotations = { [OPENING_ANNOTATION]: Object.keys(opening).length > 0 ? JSON.stringify(opening) : null };
-    await context.client.patch(Nodes, node, { metadata: { resourceVersion, labels, annotations }, spec: { taints, unschedulable } });
+    await context.client.patch(Nodes, node, {
+      metadata: { resourceVersion, labels, annotations },
+      spec: { taints, unschedulable },
+    });
   }
   const dueAt = opening.openedAt === undefined ? opening.retryAt : opening.openedAt + OPEN_MS;
   return dueAt !== undefined && dueAt > now ? requeueAfter(dueAt - now) : undefined;
@@ -102,7 +128,12 @@ async function detachTaint({ machine: key }: BoughtNode, { client }: Context): P
   const machine = key ? await ifVisible(client.get(Machines, refOf(key))) : undefined;
   if (!machine?.spec?.taints?.some(isOwnerTaint)) return;
   const taints = machine.spec.taints.filter((taint) => !isOwnerTaint(taint));
-  await ifVisible(client.patch(Machines, machine, { metadata: { resourceVersion: machine.metadata.resourceVersion }, spec: { taints } }));
+  await ifVisible(
+    client.patch(Machines, machine, {
+      metadata: { resourceVersion: machine.metadata.resourceVersion },
+      spec: { taints },
+    }),
+  );
 }
 
 function isOwnerTaint({ key, effect }: Taint): boolean {

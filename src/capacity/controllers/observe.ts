@@ -50,7 +50,8 @@ export class Observer {
     for (const grant of cache.list(MachineGrants).filter(isFormat1)) await migrateGrant(grant, offers, context);
 
     const predecessor = firstIn(settings.predecessorNamespaces, cache.list(Predecessors));
-    if (predecessor && predecessor !== this.#passiveFor) log.warn({ deployment: predecessor }, "AppWrappers are left to it");
+    if (predecessor && predecessor !== this.#passiveFor)
+      log.warn({ deployment: predecessor }, "AppWrappers are left to it");
     this.#passiveFor = predecessor;
     const types = new Set(offers.map(({ type }) => type));
     const listOwners = (): Owner[] => {
@@ -68,15 +69,23 @@ export class Observer {
 
     const checked = new Set(holdersWithoutOwner(cache, owners).map(({ uid }) => uid));
     const unknown = new Set(unadopted);
-    for (const holder of holdersWithoutOwner(cache, owners)) if (await stillExists(holder, context)) unknown.add(holder.uid);
+    for (const holder of holdersWithoutOwner(cache, owners))
+      if (await stillExists(holder, context)) unknown.add(holder.uid);
     // From here on nothing is awaited, so that all of the snapshot is of one moment.
     if (inherited.length > 0 || checked.size > 0) owners = listOwners();
     for (const { uid } of holdersWithoutOwner(cache, owners)) if (!checked.has(uid)) unknown.add(uid);
 
     const claims = cache.list(MachineClaims);
-    const names = claims.flatMap(({ status }) => (status?.machines ?? []).flatMap(({ node, goneAt }) => (goneAt ? [] : (node ?? []))));
-    const nodes = new Map<string, NodeState>(names.flatMap((name) => [cache.get(NodeView, name)].flatMap((node) => (node ? [[name, node] as const] : []))));
-    const pods = new Set([...cache.lookup(pinnedPods, "pinned"), ...names.flatMap((name) => cache.lookup(podsByNode, name))]);
+    const names = claims.flatMap(({ status }) =>
+      (status?.machines ?? []).flatMap(({ node, goneAt }) => (goneAt ? [] : (node ?? []))),
+    );
+    const nodes = new Map<string, NodeState>(
+      names.flatMap((name) => [cache.get(NodeView, name)].flatMap((node) => (node ? [[name, node] as const] : []))),
+    );
+    const pods = new Set([
+      ...cache.lookup(pinnedPods, "pinned"),
+      ...names.flatMap((name) => cache.lookup(podsByNode, name)),
+    ]);
     const snapshot: Snapshot = {
       settings,
       needs: owners.map(({ need }) => need),
@@ -94,15 +103,21 @@ export class Observer {
 }
 
 function holdersIn(cache: CacheReader): Map<string, OwnerRef> {
-  const ofClaims = cache.list(MachineClaims).flatMap(({ spec }) => spec.machines.flatMap(({ holder }) => holder?.owner ?? []));
-  return new Map([...ofClaims, ...cache.list(MachineGrants).map(({ spec }) => spec.owner)].map((owner) => [owner.uid, owner]));
+  const ofClaims = cache
+    .list(MachineClaims)
+    .flatMap(({ spec }) => spec.machines.flatMap(({ holder }) => holder?.owner ?? []));
+  return new Map(
+    [...ofClaims, ...cache.list(MachineGrants).map(({ spec }) => spec.owner)].map((owner) => [owner.uid, owner]),
+  );
 }
 
 /** Holders that still keep a machine, and whose owner the caches do not show. */
 function holdersWithoutOwner(cache: CacheReader, owners: readonly Owner[]): OwnerRef[] {
   const keeping = cache
     .list(MachineClaims)
-    .flatMap((claim) => claim.spec.machines.flatMap(({ holder }, index) => (isReleased(claim, index) ? [] : (holder?.owner ?? []))));
+    .flatMap((claim) =>
+      claim.spec.machines.flatMap(({ holder }, index) => (isReleased(claim, index) ? [] : (holder?.owner ?? []))),
+    );
   const missing = new Map(keeping.map((owner) => [owner.uid, owner]));
   for (const { need } of owners) missing.delete(need.owner.uid);
   return [...missing.values()];

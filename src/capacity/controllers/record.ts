@@ -18,7 +18,11 @@ import type { Snapshot } from "../plan/snapshot.js";
 /** The grant comes before its claims, and the claims before any status, so that a crash anywhere loses nothing. */
 export async function record(
   outcome: Outcome,
-  { owner, stored, snapshot }: { owner: Owner | undefined; stored: Stored<MachineGrant> | undefined; snapshot: Snapshot },
+  {
+    owner,
+    stored,
+    snapshot,
+  }: { owner: Owner | undefined; stored: Stored<MachineGrant> | undefined; snapshot: Snapshot },
   context: Context,
 ): Promise<void> {
   const { client, events } = context;
@@ -27,8 +31,10 @@ export async function record(
   if (owner && spec && !spec.release) await addFinalizer(client, owner.kind, owner.object, MACHINES_FINALIZER);
 
   let grant = stored;
-  if (spec && !stored) grant = await client.create(MachineGrants, { metadata: { name: grantName(spec.owner.uid) }, spec });
-  else if (spec && stored && !sameJson(spec, stored.spec)) grant = await client.replace(MachineGrants, { ...stored, spec });
+  if (spec && !stored)
+    grant = await client.create(MachineGrants, { metadata: { name: grantName(spec.owner.uid) }, spec });
+  else if (spec && stored && !sameJson(spec, stored.spec))
+    grant = await client.replace(MachineGrants, { ...stored, spec });
   for (const { claim, machines } of changes) {
     const { resourceVersion } = (claim as Claim).metadata;
     await client.patch(MachineClaims, claim, { metadata: { resourceVersion }, spec: { machines } });
@@ -46,7 +52,9 @@ export async function record(
 async function verifyPods(node: string, namespace: string, { pods }: Snapshot, { client }: Context): Promise<void> {
   const fieldSelector = formatFieldSelector([{ path: "spec.nodeName", is: node }]);
   const live = (await client.list(Pods, { namespace, fieldSelector })).filter((pod) => !hasEnded(pod));
-  const known = pods.filter((pod) => pod.node === node && pod.namespace === namespace && !["succeeded", "failed"].includes(pod.activity));
+  const known = pods.filter(
+    (pod) => pod.node === node && pod.namespace === namespace && !["succeeded", "failed"].includes(pod.activity),
+  );
   if (live.length > known.length) throw staleCacheError("pods");
 }
 
@@ -68,17 +76,29 @@ function afterwards({ answer }: Owner, shown: GrantSummary | undefined): GrantSu
   return { phase: "Released", reason: "NotNeeded", message: "The machines have been given back.", attempt };
 }
 
-export async function annotate({ kind, object }: Owner, summary: GrantSummary | undefined, { client }: Context): Promise<void> {
+export async function annotate(
+  { kind, object }: Owner,
+  summary: GrantSummary | undefined,
+  { client }: Context,
+): Promise<void> {
   const annotations = { [GRANT_ANNOTATION]: summary ? JSON.stringify(summary) : null };
   await client.patch(kind, object, { metadata: { uid: object.metadata.uid, annotations } });
 }
 
 /** Lets an owner go once nothing that it holds could be forgotten. */
-export async function dropFinalizers(owner: Owner, { grant, settled }: Outcome, snapshot: Snapshot, { client }: Context): Promise<void> {
+export async function dropFinalizers(
+  owner: Owner,
+  { grant, settled }: Outcome,
+  snapshot: Snapshot,
+  { client }: Context,
+): Promise<void> {
   const { kind, object, need, instaScaleLabels } = owner;
   const over = need.stage === "ended" || snapshot.settings.releaseAll;
   if (!settled || (grant && !over) || snapshot.unknown.has(need.owner.uid)) return;
-  const names = [...(over || need.stage !== "wanting" ? [MACHINES_FINALIZER] : []), ...(instaScaleLabels ? [INSTASCALE_FINALIZER] : [])];
+  const names = [
+    ...(over || need.stage !== "wanting" ? [MACHINES_FINALIZER] : []),
+    ...(instaScaleLabels ? [INSTASCALE_FINALIZER] : []),
+  ];
   if (!object.metadata.finalizers?.some((name) => names.includes(name))) return;
   const live = await ifVisible(client.get(kind, object));
   if (live?.metadata.uid !== object.metadata.uid) return;

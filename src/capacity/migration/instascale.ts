@@ -15,9 +15,15 @@ export interface Adoption {
 }
 
 /** Writes a claim for each set or pool that InstaScale left for the wrapper. The grant is then rebuilt from those. */
-export async function adopt({ need, instaScaleLabels = [] }: Owner, { backends, offers, provisioningTimeout }: Adoption, context: Context): Promise<void> {
+export async function adopt(
+  { need, instaScaleLabels = [] }: Owner,
+  { backends, offers, provisioningTimeout }: Adoption,
+  context: Context,
+): Promise<void> {
   const { owner, groups, nodeLabels } = need;
-  const found = await Promise.all(backends.map((backend) => backend.leftovers?.(owner, instaScaleLabels, context) ?? []));
+  const found = await Promise.all(
+    backends.map((backend) => backend.leftovers?.(owner, instaScaleLabels, context) ?? []),
+  );
   const now = Date.now();
   const orderedAt = timestamp(now);
   for (const [sequence, { backend, set, strategy, type, source, removable, count }] of found.flat().entries()) {

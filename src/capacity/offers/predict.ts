@@ -76,7 +76,11 @@ function hasDevices(amounts: Amounts): boolean {
 }
 
 /** What is left for pods under OpenShift's reserve, which from 4.21 grows with the machine. Few kubelets keep more. */
-function allocatableOf(cpu: number, memory: number, { disk = SMALLEST_DISK, pods = DEFAULT_MAX_PODS }: Source["size"]): Amounts {
+function allocatableOf(
+  cpu: number,
+  memory: number,
+  { disk = SMALLEST_DISK, pods = DEFAULT_MAX_PODS }: Source["size"],
+): Amounts {
   const gib = memory / GiB;
   const reservedGiB = Math.round(gib > 128 ? 7.72 + 0.02 * (gib - 120) : 1 + 0.06 * Math.max(0, gib - 8));
   // The kubelet's eviction margins are 100Mi of memory and a tenth of the disk.

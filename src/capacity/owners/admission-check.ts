@@ -24,7 +24,10 @@ interface Question {
 }
 
 /** Marks Slipway's AdmissionChecks as active, without which their ClusterQueues admit nothing. */
-export function activationController({ AdmissionChecks }: KueueKinds, when: Pick<Controller, "requires" | "unless">): Controller {
+export function activationController(
+  { AdmissionChecks }: KueueKinds,
+  when: Pick<Controller, "requires" | "unless">,
+): Controller {
   return defineController(AdmissionChecks, {
     ...when,
     name: `admission-check-${AdmissionChecks.version}`,
@@ -43,13 +46,18 @@ export async function answerCheck(question: Question, { cache, client }: Context
   if (!current || !sameJson(current.status, workload.status)) return;
   const entries = answered(current, checks, answerFor(question, Date.now()));
   if (sameJson(entries, workload.status?.admissionChecks)) return;
-  const patch = { metadata: { resourceVersion: current.metadata.resourceVersion }, status: { admissionChecks: entries } };
+  const patch = {
+    metadata: { resourceVersion: current.metadata.resourceVersion },
+    status: { admissionChecks: entries },
+  };
   await client.patch(kind, current, patch, { subresource: "status" });
 }
 
 export function holdsQuota({ spec, status, metadata }: Workload): boolean {
   const is = (type: string): boolean => isConditionTrue(status?.conditions, type);
-  return is("QuotaReserved") && !is("Evicted") && !is("Finished") && spec.active !== false && !metadata.deletionTimestamp;
+  return (
+    is("QuotaReserved") && !is("Evicted") && !is("Finished") && spec.active !== false && !metadata.deletionTimestamp
+  );
 }
 
 /** The attempt failed during this very reservation, so Kueue has yet to hear of it. */
@@ -78,13 +86,18 @@ function answerFor({ workload, need, outcome: { grant, summary } }: Question, no
     return { state: "Retry", message: release.message, requeueAfterSeconds };
   }
   // It was admitted before the check was added to its queue, or has no pods on the flavors that the check is for.
-  const needless = isConditionTrue(workload.status?.conditions, "Admitted") || (!need.denial && podCount(need.groups) === 0);
+  const needless =
+    isConditionTrue(workload.status?.conditions, "Admitted") || (!need.denial && podCount(need.groups) === 0);
   if (needless && (!grant || release)) return { state: "Ready", message: "It needs no machines." };
   return { state: "Pending", message };
 }
 
 /** The Workload's entries, with `answer` in those that are Slipway's and still open. */
-function answered({ status }: Workload, checks: ReadonlySet<string>, answer: Answer | undefined): AdmissionCheckState[] | undefined {
+function answered(
+  { status }: Workload,
+  checks: ReadonlySet<string>,
+  answer: Answer | undefined,
+): AdmissionCheckState[] | undefined {
   return status?.admissionChecks?.map((entry) => {
     if (!answer || !checks.has(entry.name) || entry.state === "Retry" || entry.state === "Rejected") return entry;
     let next = answer;

@@ -19,7 +19,13 @@ import { NamespaceView, VolumeClaimView, VolumeView, volumesByClaim } from "../v
 /** Annotation on a workload: `on-demand`, `spot` or `spot-first`. */
 export const MARKET_ANNOTATION = "slipway.dev/market";
 
-export const GROUP_VIEWS: readonly View[] = [LimitRanges, RuntimeClasses, VolumeClaimView, VolumeView, ResourceClaimTemplates];
+export const GROUP_VIEWS: readonly View[] = [
+  LimitRanges,
+  RuntimeClasses,
+  VolumeClaimView,
+  VolumeView,
+  ResourceClaimTemplates,
+];
 
 /** Far more than any real workload has, and few enough that planning one never holds up the others. */
 const MAX_GROUPS = 256;
@@ -29,7 +35,8 @@ export function defaultsIn(cache: CacheReader, namespace: string): PodResources 
 }
 
 export function marketOf({ metadata }: KubeObject, settings: CapacitySettings): MarketChoice {
-  const asked = metadata.annotations?.[MARKET_ANNOTATION] ?? rulesFor(settings, metadata.namespace ?? "").market ?? "on-demand";
+  const asked =
+    metadata.annotations?.[MARKET_ANNOTATION] ?? rulesFor(settings, metadata.namespace ?? "").market ?? "on-demand";
   const market = MARKETS.find((name) => name === asked);
   if (market) return market;
   throw new InvalidInputError(`the annotation ${MARKET_ANNOTATION} must be one of ${MARKETS.join(", ")}`);
@@ -45,7 +52,8 @@ export function readGroups(
 ): { groups: NeedGroup[]; denial?: Denial | undefined } {
   try {
     const groups = read();
-    if (groups.length > MAX_GROUPS) throw new InvalidInputError(`machines are bought for at most ${MAX_GROUPS} pod groups`);
+    if (groups.length > MAX_GROUPS)
+      throw new InvalidInputError(`machines are bought for at most ${MAX_GROUPS} pod groups`);
     const missing = groups
       .filter(({ count }) => count > 0)
       .flatMap(claimNames)
@@ -65,14 +73,22 @@ function admitted(group: NeedGroup, cache: CacheReader, owner: OwnerRef): NeedGr
   const { namespace } = owner;
   const { runtimeClassName, overhead } = group.spec;
   const runtime = typeof runtimeClassName === "string" ? cache.get(RuntimeClasses, runtimeClassName) : undefined;
-  const project = (cache.get(NamespaceView, namespace)?.nodeSelector ?? "").split(",").map((pair) => pair.trim().split("="));
-  const volumeTerms = claimNames(group).flatMap((name) => cache.lookup(volumesByClaim, keyOf({ name, namespace })).map(({ terms }) => terms));
+  const project = (cache.get(NamespaceView, namespace)?.nodeSelector ?? "")
+    .split(",")
+    .map((pair) => pair.trim().split("="));
+  const volumeTerms = claimNames(group).flatMap((name) =>
+    cache.lookup(volumesByClaim, keyOf({ name, namespace })).map(({ terms }) => terms),
+  );
   const { nodeSelector, tolerations, terms } = pinned(group, { nodeSelector: {}, tolerations: [] }, owner);
   const devices = devicesOf(group, cache, namespace);
   return {
     ...group,
     requests: plus(group.requests, overhead ? {} : amountsOf(runtime?.overhead?.podFixed), devices),
-    nodeSelector: { ...Object.fromEntries(project.filter((pair) => pair.length === 2)), ...runtime?.scheduling?.nodeSelector, ...nodeSelector },
+    nodeSelector: {
+      ...Object.fromEntries(project.filter((pair) => pair.length === 2)),
+      ...runtime?.scheduling?.nodeSelector,
+      ...nodeSelector,
+    },
     tolerations: [...tolerations, ...(runtime?.scheduling?.tolerations ?? [])],
     terms: volumeTerms.reduce(bothOf, terms),
     implied: { requests: devices, terms: volumeTerms.reduce(bothOf, undefined) },
@@ -80,7 +96,9 @@ function admitted(group: NeedGroup, cache: CacheReader, owner: OwnerRef): NeedGr
 }
 
 function claimNames({ spec }: NeedGroup): string[] {
-  const names = asObjects(spec.volumes, "volumes").map((volume) => valueAt(volume, ["persistentVolumeClaim", "claimName"]));
+  const names = asObjects(spec.volumes, "volumes").map((volume) =>
+    valueAt(volume, ["persistentVolumeClaim", "claimName"]),
+  );
   return names.filter((name) => typeof name === "string");
 }
 
@@ -93,8 +111,10 @@ function devicesOf({ spec, name, type }: NeedGroup, cache: CacheReader, namespac
     const found = cache.get(ResourceClaimTemplates, { name: template, namespace });
     if (!found) throw refuse(`the ResourceClaimTemplate ${template} does not exist`);
     for (const { exactly } of found.spec.spec.devices?.requests ?? []) {
-      if (!exactly || exactly.allocationMode === "All" || exactly.adminAccess) throw refuse(`${template} asks for no exact number of devices`);
-      if (exactly.selectors?.length && type === undefined) throw refuse(`${template} selects devices, so it must name a machine type`);
+      if (!exactly || exactly.allocationMode === "All" || exactly.adminAccess)
+        throw refuse(`${template} asks for no exact number of devices`);
+      if (exactly.selectors?.length && type === undefined)
+        throw refuse(`${template} selects devices, so it must name a machine type`);
       addTo(devices, { [`${DEVICE_CLASS_PREFIX}${exactly.deviceClassName}`]: UNIT }, exactly.count ?? 1);
     }
   }

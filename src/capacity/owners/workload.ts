@@ -21,7 +21,9 @@ export const workloadOwners: OwnerKind = {
   views: (kueue) => [kueue.Workloads, kueue.AdmissionChecks, kueue.ResourceFlavors, kueue.ClusterQueues],
   list(sight): Owner[] {
     const { cache, kueue, holders } = sight;
-    const ours = cache.list(kueue.AdmissionChecks).filter(({ spec }) => spec.controllerName === CAPACITY_CONTROLLER_NAME);
+    const ours = cache
+      .list(kueue.AdmissionChecks)
+      .filter(({ spec }) => spec.controllerName === CAPACITY_CONTROLLER_NAME);
     const checks = new Set(ours.map(({ metadata }) => metadata.name));
     const byName = groupBy(
       [...holders.values()].filter(({ kind }) => kind === "Workload"),
@@ -30,7 +32,9 @@ export const workloadOwners: OwnerKind = {
     const workloads = cache.list(kueue.Workloads).flatMap((workload) => {
       const asks = workload.status?.admissionChecks?.some(({ name }) => checks.has(name));
       const holder = holderOf(workload, holders, byName);
-      return asks || holder || hasFinalizer(workload, MACHINES_FINALIZER) ? { workload, holder: holder ?? ownerRef(workload) } : [];
+      return asks || holder || hasFinalizer(workload, MACHINES_FINALIZER)
+        ? { workload, holder: holder ?? ownerRef(workload) }
+        : [];
     });
     return [...groupBy(workloads, ({ holder }) => holder.uid).values()].flatMap((slices) => {
       const [current, ...others] = slices.sort((a, b) => weight(b.workload) - weight(a.workload));
@@ -63,7 +67,11 @@ function weight(workload: Stored<Workload>): number {
 /** A slice that has been replaced, or has yet to replace another. */
 function withoutMachines(workload: Stored<Workload>, { kueue }: Sight): Owner {
   const owner = { ...ownerRef(workload), uid: `slice-${workload.metadata.uid}` };
-  return { kind: kueue.Workloads, object: workload, need: { owner, rank: rankOf(workload), stage: "ended", demand: "", groups: [] } };
+  return {
+    kind: kueue.Workloads,
+    object: workload,
+    need: { owner, rank: rankOf(workload), stage: "ended", demand: "", groups: [] },
+  };
 }
 
 function workloadOwner(workload: Stored<Workload>, owner: OwnerRef, checks: ReadonlySet<string>, sight: Sight): Owner {
@@ -78,7 +86,10 @@ function workloadOwner(workload: Stored<Workload>, owner: OwnerRef, checks: Read
     stage,
     demand: digest([spec.podSets.map(({ name, count }) => [name, count]), assignments]),
     ...readGroups({ cache, owner }, () => (holdsQuota(workload) ? groupsOf(workload, checks, sight) : [])),
-    pinned: stage === "using" && hasFinalizer(workload, MACHINES_FINALIZER) && entries.some(({ podSetUpdates }) => podSetUpdates?.length),
+    pinned:
+      stage === "using" &&
+      hasFinalizer(workload, MACHINES_FINALIZER) &&
+      entries.some(({ podSetUpdates }) => podSetUpdates?.length),
     capped: true,
   };
   return {
@@ -90,11 +101,17 @@ function workloadOwner(workload: Stored<Workload>, owner: OwnerRef, checks: Read
 }
 
 function rankOf(workload: Stored<Workload>): Need["rank"] {
-  return { priority: workload.spec.priority ?? 0, createdAt: Date.parse(workload.metadata.creationTimestamp), key: keyOf(workload) };
+  return {
+    priority: workload.spec.priority ?? 0,
+    createdAt: Date.parse(workload.metadata.creationTimestamp),
+    key: keyOf(workload),
+  };
 }
 
 function hasEnded(workload: Workload): boolean {
-  return isDeleting(workload) || workload.spec.active === false || isConditionTrue(workload.status?.conditions, "Finished");
+  return (
+    isDeleting(workload) || workload.spec.active === false || isConditionTrue(workload.status?.conditions, "Finished")
+  );
 }
 
 function stageOf(workload: Workload, owner: OwnerRef, checks: ReadonlySet<string>, { cache }: Sight): Stage {
@@ -102,7 +119,9 @@ function stageOf(workload: Workload, owner: OwnerRef, checks: ReadonlySet<string
   const grant = cache.get(MachineGrants, grantName(owner.uid))?.spec;
   const running = grant?.started === true && !grant.release;
   // Kueue may finish the old slice a moment before our cache shows the new one.
-  const replaced = status?.conditions?.some(({ type, reason }) => type === "Finished" && reason === "WorkloadSliceReplaced");
+  const replaced = status?.conditions?.some(
+    ({ type, reason }) => type === "Finished" && reason === "WorkloadSliceReplaced",
+  );
   if (replaced && running && !isDeleting(workload)) return "using";
   if (hasEnded(workload)) return "ended";
   if (!holdsQuota(workload)) return "content";
@@ -119,7 +138,8 @@ function groupsOf(workload: Workload, checks: ReadonlySet<string>, { cache, kueu
   const strategy = cache.get(kueue.ClusterQueues, status?.admission?.clusterQueue ?? "")?.spec?.admissionChecksStrategy;
   const rules = (strategy?.admissionChecks ?? []).filter(({ name }) => checks.has(name));
   const isOurs = (flavors: readonly string[]): boolean =>
-    rules.length === 0 || rules.some(({ onFlavors = [] }) => onFlavors.length === 0 || flavors.some((one) => onFlavors.includes(one)));
+    rules.length === 0 ||
+    rules.some(({ onFlavors = [] }) => onFlavors.length === 0 || flavors.some((one) => onFlavors.includes(one)));
   const defaults = defaultsIn(cache, metadata.namespace ?? "");
 
   return spec.podSets.flatMap(({ name, count: asked, template }, index): NeedGroup[] => {
@@ -128,14 +148,22 @@ function groupsOf(workload: Workload, checks: ReadonlySet<string>, { cache, kueu
     if (!isOurs(names)) return [];
     const flavors = names.flatMap((one) => cache.get(kueue.ResourceFlavors, one)?.spec ?? []);
     const count = assigned?.count ?? asked;
-    const group = groupFrom({ name: `pod set ${name}`, count, template, field: `spec.podSets[${index}].template` }, defaults);
+    const group = groupFrom(
+      { name: `pod set ${name}`, count, template, field: `spec.podSets[${index}].template` },
+      defaults,
+    );
     const nodeSelector = Object.assign({}, ...flavors.map(({ nodeLabels }) => nodeLabels), group.nodeSelector);
     // Kueue's figure may leave resources out or add ones that exist only as quota, so it can only raise the pod's own.
     const charged = Object.entries(amountsOf(assigned?.resourceUsage))
-      .filter(([resource]) => count > 0 && (resource in group.requests || !resource.includes("/")) && resource !== "pods")
+      .filter(
+        ([resource]) => count > 0 && (resource in group.requests || !resource.includes("/")) && resource !== "pods",
+      )
       .map(([resource, amount]) => [resource, Math.floor(amount / count)]);
     const reclaimed = status?.reclaimablePods?.find((entry) => entry.name === name)?.count ?? 0;
-    const market = marketOf({ metadata: { ...metadata, annotations: { ...metadata.annotations, ...template.metadata?.annotations } } }, settings);
+    const market = marketOf(
+      { metadata: { ...metadata, annotations: { ...metadata.annotations, ...template.metadata?.annotations } } },
+      settings,
+    );
     return [
       {
         ...group,

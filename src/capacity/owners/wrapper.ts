@@ -1,5 +1,11 @@
 // An AppWrapper that Slipway's queue dispatches.
-import { type AppWrapper, AppWrappers, AUTO_MACHINE_TYPES, hasFinished, MACHINE_TYPES_LABEL } from "../../api/appwrapper.js";
+import {
+  type AppWrapper,
+  AppWrappers,
+  AUTO_MACHINE_TYPES,
+  hasFinished,
+  MACHINE_TYPES_LABEL,
+} from "../../api/appwrapper.js";
 import { NODE_TYPE_LABEL } from "../../api/core.js";
 import { GRANT_ANNOTATION } from "../../api/grant-summary.js";
 import { MACHINES_FINALIZER } from "../../api/machine-grant.js";
@@ -7,7 +13,15 @@ import { causeOf, identityOf, lacksRoom, placementOf, wrapperCondition } from ".
 import { isLabelKey } from "../../kube/names.js";
 import { isDeleting, type Stored } from "../../kube/objects.js";
 import { ceiling, plus } from "../../placement/amounts.js";
-import { bothOf, demandDigest, groupFrom, type PodGroup, podCount, type WrapperGroup, wrapperGroups } from "../../placement/demand.js";
+import {
+  bothOf,
+  demandDigest,
+  groupFrom,
+  type PodGroup,
+  podCount,
+  type WrapperGroup,
+  wrapperGroups,
+} from "../../placement/demand.js";
 import { type ItemState, watchedState } from "../../placement/item-state.js";
 import { reportedRank } from "../../placement/order.js";
 import { nameLabelKeys } from "../../placement/pinning.js";
@@ -51,8 +65,12 @@ function wrapperOwner(wrapper: Stored<AppWrapper>, sight: Sight): Owner {
   const owner = holders.get(uid) ?? { ...ownerRef(wrapper), uid };
   const stage = stageOf(wrapper);
   const objects = (wrapper.spec.resources.GenericItems ?? []).map(({ generictemplate }) => generictemplate);
-  const states = objects.map((object) => (stage === "using" && object?.metadata ? watchedState(cache, wrapper, object) : undefined));
-  const ownClaims = objects.flatMap((object) => (object?.kind === "PersistentVolumeClaim" ? object.metadata?.name : []));
+  const states = objects.map((object) =>
+    stage === "using" && object?.metadata ? watchedState(cache, wrapper, object) : undefined,
+  );
+  const ownClaims = objects.flatMap((object) =>
+    object?.kind === "PersistentVolumeClaim" ? object.metadata?.name : [],
+  );
   const { groups, denial } = readGroups({ cache, owner, ownClaims }, () => {
     if (stage === "ended" || stage === "content") return [];
     const defaults = defaultsIn(cache, owner.namespace);
@@ -60,8 +78,13 @@ function wrapperOwner(wrapper: Stored<AppWrapper>, sight: Sight): Owner {
   });
   const names = settings.nameLabels ? nameLabelKeys(owner).filter(isLabelKey) : [];
   // A Job that has no completionstatus is still work, and is never stopped halfway.
-  const working = objects.some((object, at) => /Job(Set)?$/.test(object?.kind ?? "") && states[at] && !states[at].ending);
-  const held = wrapper.status?.state === "RunningHoldCompletion" && !working ? wrapperCondition(wrapper, "RunningHoldCompletion") : undefined;
+  const working = objects.some(
+    (object, at) => /Job(Set)?$/.test(object?.kind ?? "") && states[at] && !states[at].ending,
+  );
+  const held =
+    wrapper.status?.state === "RunningHoldCompletion" && !working
+      ? wrapperCondition(wrapper, "RunningHoldCompletion")
+      : undefined;
   demands.set(wrapper, demands.get(wrapper) ?? demandDigest(wrapper));
   const need: Need = {
     owner,
@@ -69,10 +92,14 @@ function wrapperOwner(wrapper: Stored<AppWrapper>, sight: Sight): Owner {
     stage,
     demand: demands.get(wrapper) as string,
     groups,
-    denial: predecessor ? { phase: "Waiting", reason: "NoBackend", message: `Nothing is bought while ${predecessor} runs.` } : denial,
+    denial: predecessor
+      ? { phase: "Waiting", reason: "NoBackend", message: `Nothing is bought while ${predecessor} runs.` }
+      : denial,
     pinned: stage === "using" && placementOf(wrapper) === "Machines" && hasFinalizer(wrapper, MACHINES_FINALIZER),
     maxMachines: instaScale?.maxScaleout,
-    endedItems: objects.flatMap((object, at) => (object?.kind === "RayJob" && states[at]?.ending ? object.metadata.name : [])),
+    endedItems: objects.flatMap((object, at) =>
+      object?.kind === "RayJob" && states[at]?.ending ? object.metadata.name : [],
+    ),
     workEndedAt: held?.lastTransitionMicroTime ? Date.parse(held.lastTransitionMicroTime) : undefined,
     nodeLabels: names.length > 0 ? Object.fromEntries(names.map((key) => [key, key])) : undefined,
   };
@@ -114,7 +141,9 @@ export function servedGroups(wrapper: AppWrapper, { types, market, defaults, sta
     const object = wrapper.spec.resources.GenericItems?.[group.item]?.generictemplate;
     const isHead = group.template === 0 && object?.apiVersion.startsWith("ray.io/");
     const template = isHead && object ? submitterOf(object) : undefined;
-    const submitter = template && groupFrom({ name: "the submitter", count: 1, template, field: "spec.submitterPodTemplate" }, defaults);
+    const submitter =
+      template &&
+      groupFrom({ name: "the submitter", count: 1, template, field: "spec.submitterPodTemplate" }, defaults);
     const real = asTemplatesSay(group);
     const sizes = states[group.item]?.sizes;
     const size = sizes && (group.template === undefined ? sum(sizes) : (sizes[group.template] ?? 0));
@@ -136,16 +165,21 @@ function asTemplatesSay(group: WrapperGroup): PodGroup {
   const { actual, name, count, template } = group;
   if (!actual) return group;
   if (actual.length === 0) {
-    throw new InvalidInputError(`No machine can be bought for ${name}: it has no pod template by which to send its pods there.`);
+    throw new InvalidInputError(
+      `No machine can be bought for ${name}: it has no pod template by which to send its pods there.`,
+    );
   }
   const requests = ceiling(group.requests, ...actual.map((one) => one.requests));
-  if (template !== undefined) return { ...group, requests, count: podCount(actual) === 0 ? 0 : Math.max(count, podCount(actual)) };
+  if (template !== undefined)
+    return { ...group, requests, count: podCount(actual) === 0 ? 0 : Math.max(count, podCount(actual)) };
   return {
     ...group,
     requests,
     nodeSelector: Object.assign({}, ...actual.map(({ nodeSelector }) => nodeSelector)),
     terms: actual.map(({ terms }) => terms).reduce(bothOf),
-    tolerations: (actual[0]?.tolerations ?? []).filter(({ key }) => actual.every((one) => one.tolerations.some((other) => other.key === key))),
+    tolerations: (actual[0]?.tolerations ?? []).filter(({ key }) =>
+      actual.every((one) => one.tolerations.some((other) => other.key === key)),
+    ),
   };
 }
 

@@ -33,7 +33,8 @@ export function followPods(allocation: Allocation, grant: GrantSpec): void {
   for (const entry of waiting) {
     const before = new Map([...rooms].map(([machine, { placed }]) => [machine, placed]));
     grow(allocation, entry, rooms, all);
-    for (const [machine, { placed }] of rooms) if (placed > (before.get(machine) ?? 0)) keptFor.set(machine, entry.pods);
+    for (const [machine, { placed }] of rooms)
+      if (placed > (before.get(machine) ?? 0)) keptFor.set(machine, entry.pods);
   }
   allocation.awaitingMachines ||= [...rooms].some(
     ([{ state }, { placed }]) => state === "unhealthy" || (state === "booting" && placed > 0),
@@ -44,15 +45,25 @@ export function followPods(allocation: Allocation, grant: GrantSpec): void {
     const { placed = 0, pool = "" } = rooms.get(machine) ?? {};
     return known.has(pool) && placed === 0 && machine.work.length === 0;
   };
-  const going = allocation.removable(allocation.live.filter((machine) => isSurplus(machine) || isIdle(machine, allocation)));
-  allocation.release(going.filter(isSurplus), { reason: "NotNeeded", message: "The work has ended or needs fewer pods." });
+  const going = allocation.removable(
+    allocation.live.filter((machine) => isSurplus(machine) || isIdle(machine, allocation)),
+  );
+  allocation.release(going.filter(isSurplus), {
+    reason: "NotNeeded",
+    message: "The work has ended or needs fewer pods.",
+  });
   const idle = going.filter((machine) => !isSurplus(machine));
   const stuckOn = (machine: Machine): readonly PodState[] =>
     machine.state === "unhealthy" ? [] : [...machine.work, ...(keptFor.get(machine) ?? [])];
   const stuck = idle.flatMap(stuckOn);
   if (stuck.length > 0) {
     const why = idleCause(stuck) ?? { reason: "PodsCannotRun", message: "Its pods did not start running." };
-    setBack(allocation, idle.filter((machine) => stuckOn(machine).length > 0), why, stuck);
+    setBack(
+      allocation,
+      idle.filter((machine) => stuckOn(machine).length > 0),
+      why,
+      stuck,
+    );
   }
   allocation.release(idle, idleFor(settings.idleTimeout));
 }
@@ -83,11 +94,14 @@ function forgiveFailures(allocation: Allocation): void {
   if (at === undefined) return;
   const present = pods.filter(({ terminating, activity }) => !terminating && activity !== "failed");
   const isWaiting = present.some(({ activity }) => activity === "unschedulable");
-  const changed = templates.length > 0 && isWaiting && !present.some(({ pin }) => templates.includes(pin?.template ?? ""));
+  const changed =
+    templates.length > 0 && isWaiting && !present.some(({ pin }) => templates.includes(pin?.template ?? ""));
   const recovered =
     !isWaiting &&
     !present.some(({ activity }) => activity === "stuck") &&
-    live.some(({ busy, record: { usedAt } }) => busy && usedAt && usedAt > at && clock.elapsed(usedAt, settings.idleTimeout));
+    live.some(
+      ({ busy, record: { usedAt } }) => busy && usedAt && usedAt > at && clock.elapsed(usedAt, settings.idleTimeout),
+    );
   if (changed || recovered) allocation.update({ failures: 0, setback: undefined });
 }
 
@@ -96,7 +110,9 @@ function roomLeft(machine: Machine, allocation: Allocation): Room {
   // A pod that is on its way out will make room for its successor.
   const own = machine.work.filter(({ pin, terminating }) => pin?.owner === allocation.need.owner.uid && !terminating);
   for (const { requests } of own) addTo(room.free, requests, -1);
-  const group = allocation.need.groups.find(({ index, implied }) => implied && machine.record.holder?.podGroups.includes(index));
+  const group = allocation.need.groups.find(
+    ({ index, implied }) => implied && machine.record.holder?.podGroups.includes(index),
+  );
   addTo(room.free, group?.implied?.requests ?? {}, -own.length);
   return { ...room, bound: own.length };
 }
@@ -152,10 +168,15 @@ function grow(allocation: Allocation, { demand, pods }: Waiting, rooms: Readonly
   const reason = setback?.reason as Reason["reason"];
   if (setback?.templates?.includes(pods[0]?.pin?.template ?? "") && failures > settings.retries) {
     const message = `${setback.message} Machines are bought again once the pod template changes.`;
-    return void (allocation.denial = { phase: "Failed", reason, message });
+    allocation.denial = { phase: "Failed", reason, message };
+    return;
   }
   if (setback && !clock.passed(Date.parse(setback.retryAt))) {
-    allocation.denial = { phase: "Waiting", reason, message: `${setback.message} The next attempt is at ${setback.retryAt}.` };
+    allocation.denial = {
+      phase: "Waiting",
+      reason,
+      message: `${setback.message} The next attempt is at ${setback.retryAt}.`,
+    };
   } else {
     for (const order of orders) all.push(...newRooms(order, allocation.buySome(order), allocation));
   }
@@ -177,12 +198,23 @@ function newRooms({ demand, offer, podsPerMachine }: Order, count: number, { sna
  * Keeps room for pods that the work wants but has not made yet, such as a Job's next one. Returns the pools whose size
  * is known: there, a machine that nothing was placed on is plainly not needed.
  */
-function reserveForMissingPods(allocation: Allocation, grant: GrantSpec, waiting: readonly Waiting[], rooms: Room[]): Set<string> {
+function reserveForMissingPods(
+  allocation: Allocation,
+  grant: GrantSpec,
+  waiting: readonly Waiting[],
+  rooms: Room[],
+): Set<string> {
   const { need, choice } = allocation;
   const known = new Set<string>();
   const everyPod = need.groups.map((group) => ({ ...group, count: 1, size: undefined }));
-  for (const demand of gangDemands(everyPod, { ...grant, pools: grant.pools.map((pool) => ({ ...pool, extras: [] })) })) {
-    const size = sizeOf(need.groups, demand.groups.map(({ index }) => index));
+  for (const demand of gangDemands(everyPod, {
+    ...grant,
+    pools: grant.pools.map((pool) => ({ ...pool, extras: [] })),
+  })) {
+    const size = sizeOf(
+      need.groups,
+      demand.groups.map(({ index }) => index),
+    );
     if (size === undefined) continue;
     known.add(demand.pool);
     const bound = sum(rooms.map((room) => (room.pool === demand.pool ? room.bound : 0)));

@@ -55,7 +55,8 @@ export function allocate(snapshot: Snapshot, now: number): Plan {
     }
   }
   const needs = new Map(snapshot.needs.map((need) => [need.owner.uid, need]));
-  for (const { owner } of [...grants.values(), ...[...held.values()].flat()]) getOrCreate(needs, owner.uid, () => noNeed(owner));
+  for (const { owner } of [...grants.values(), ...[...held.values()].flat()])
+    getOrCreate(needs, owner.uid, () => noNeed(owner));
 
   const allocations = [...needs.values()].map((need) => {
     const { uid, namespace } = need.owner;
@@ -89,7 +90,10 @@ function decideSafely(allocation: Allocation): void {
     const idle = allocation.live.filter((machine) => isIdle(machine, allocation));
     allocation.release(allocation.removable(idle), idleFor(settings.idleTimeout));
   };
-  if (snapshot.unknown.has(need.owner.uid) && !settings.releaseAll) return onlyIdle();
+  if (snapshot.unknown.has(need.owner.uid) && !settings.releaseAll) {
+    onlyIdle();
+    return;
+  }
   try {
     decide(allocation);
   } catch (error) {
@@ -118,7 +122,10 @@ function decide(allocation: Allocation): void {
     return;
   }
   const { grant } = allocation;
-  if (grant && !grant.release) return follow(allocation, grant);
+  if (grant && !grant.release) {
+    follow(allocation, grant);
+    return;
+  }
   // A crash may have come between ending the grant and releasing its machines.
   if (grant?.release) allocation.release(allocation.live, { ...grant.release, reason: "NotNeeded" });
   if (need.stage === "wanting") openAttempt(allocation);
@@ -128,22 +135,27 @@ function follow(allocation: Allocation, grant: GrantSpec): void {
   const { need, settings, clock, live } = allocation;
   const { stage, workEndedAt } = need;
   if (stage === "content") {
-    return allocation.end({ reason: "NotNeeded", message: "The workload no longer waits for machines." });
+    allocation.end({ reason: "NotNeeded", message: "The workload no longer waits for machines." });
+    return;
   }
   const isStuck = !live.some(({ busy }) => busy) && (!grant.started || grant.setback !== undefined);
   if (need.demand !== grant.demand && (stage !== "using" || isStuck)) {
-    return allocation.end({ reason: "NotNeeded", message: "The workload now asks for other machines." });
+    allocation.end({ reason: "NotNeeded", message: "The workload now asks for other machines." });
+    return;
   }
   if (settings.maxHoldTime !== undefined && clock.elapsed(grant.grantedAt, settings.maxHoldTime)) {
     const message = `Machines may be held for ${formatDuration(settings.maxHoldTime)} at most, and that time is up.`;
-    return allocation.end({ reason: "HeldTooLong", message }, { final: true });
+    allocation.end({ reason: "HeldTooLong", message }, { final: true });
+    return;
   }
   const grace = Math.min(AFTER_WORK_MS, settings.idleTimeout);
   if (workEndedAt !== undefined && clock.passed(workEndedAt + grace)) {
-    return allocation.end({ reason: "WorkEnded", message: `The work ended ${formatDuration(grace)} ago.` });
+    allocation.end({ reason: "WorkEnded", message: `The work ended ${formatDuration(grace)} ago.` });
+    return;
   }
 
-  if (grant.started && stage !== "using") allocation.update({ started: undefined, readyAt: undefined, setback: undefined });
+  if (grant.started && stage !== "using")
+    allocation.update({ started: undefined, readyAt: undefined, setback: undefined });
   else if (!grant.started && hasStarted(allocation)) allocation.update({ started: true });
   if (!allocation.grant?.started) followGang(allocation, allocation.grant as GrantSpec);
   if (allocation.grant?.started && !allocation.grant.release) followPods(allocation, allocation.grant);
@@ -182,7 +194,11 @@ function outcomeOf(allocation: Allocation, wasLive: ReadonlySet<Machine>): Outco
   });
   if (purchases.length > 0) {
     const bought = listed(purchases.map(({ spec }) => ({ type: spec.offer.type, count: spec.machines.length })));
-    notices.push({ type: "normal", reason: "MachinesRequested", message: `Asked for ${bought} (attempt ${grant?.attempt}).` });
+    notices.push({
+      type: "normal",
+      reason: "MachinesRequested",
+      message: `Asked for ${bought} (attempt ${grant?.attempt}).`,
+    });
   }
   const emptied = machines.flatMap((machine) => {
     const wasEmpty = wasLive.has(machine) && machine.state === "releasing" && machine.work.length === 0;

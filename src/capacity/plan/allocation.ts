@@ -55,7 +55,9 @@ export class Allocation {
   awaitingMachines = false;
   readonly #limits: Limits;
 
-  constructor(parts: Pick<Allocation, "need" | "machines" | "pods" | "snapshot" | "clock" | "grant"> & { limits: Limits }) {
+  constructor(
+    parts: Pick<Allocation, "need" | "machines" | "pods" | "snapshot" | "clock" | "grant"> & { limits: Limits },
+  ) {
     ({ need: this.need, machines: this.machines, pods: this.pods, snapshot: this.snapshot, clock: this.clock } = parts);
     this.settings = parts.snapshot.settings;
     this.grant = parts.grant;
@@ -97,7 +99,11 @@ export class Allocation {
       machine.state = "releasing";
     }
     const types = going.map(({ claim }) => ({ type: claim.spec.offer.type, count: 1 }));
-    this.notices.push({ type: "normal", reason: "MachinesReturned", message: `Gave back ${listed(types)}. ${message}` });
+    this.notices.push({
+      type: "normal",
+      reason: "MachinesReturned",
+      message: `Gave back ${listed(types)}. ${message}`,
+    });
   }
 
   /** Those of `machines` that can go back without taking a machine that is still needed with them. */
@@ -137,7 +143,12 @@ export class Allocation {
     }
     const denial = this.#limits.take(owner.namespace, orders.map(quantitiesOf), options);
     if (denial) this.denial = denial;
-    else for (const order of orders) this.#claim(order, pools.find(({ id }) => id === order.demand.pool));
+    else
+      for (const order of orders)
+        this.#claim(
+          order,
+          pools.find(({ id }) => id === order.demand.pool),
+        );
     return !denial;
   }
 
@@ -156,7 +167,11 @@ export class Allocation {
     };
     let count = 0;
     while (count < order.count && allows()) count++;
-    if (count > 0) this.#claim({ ...order, count }, this.grant?.pools.find(({ id }) => id === order.demand.pool));
+    if (count > 0)
+      this.#claim(
+        { ...order, count },
+        this.grant?.pools.find(({ id }) => id === order.demand.pool),
+      );
     return count;
   }
 
@@ -168,7 +183,13 @@ export class Allocation {
     const node = { labels, allocatable, taints: taints.map(({ key, value, effect }) => ({ key, value, effect })) };
     const gpus = quantitiesOf({ ...order, count: 1 }).gpus;
     const orderedAt = timestamp(this.clock.now);
-    const holder = { owner, pool: demand.pool, podGroups: pool?.podGroups ?? [], extras: pool?.extras, since: orderedAt };
+    const holder = {
+      owner,
+      pool: demand.pool,
+      podGroups: pool?.podGroups ?? [],
+      extras: pool?.extras,
+      since: orderedAt,
+    };
     const wanted = extendedResources(plus(demand.requests, demand.spare));
     const each = removable ? count : Math.ceil(count / MAX_CLAIMS_PER_ORDER);
     for (let left = count; left > 0; left -= each) {

@@ -38,7 +38,10 @@ export function openAttempt(allocation: Allocation): void {
 /** Runs a choice of offers. If that cannot be made, says why on the allocation and returns undefined. */
 export function unlessDenied<T>(allocation: Allocation, choose: () => T): T | undefined {
   const { need, snapshot } = allocation;
-  if (need.denial) return void (allocation.denial = need.denial);
+  if (need.denial) {
+    allocation.denial = need.denial;
+    return undefined;
+  }
   try {
     return choose();
   } catch (error) {
@@ -61,7 +64,10 @@ export function followGang(allocation: Allocation, grant: GrantSpec): void {
   const { need, clock } = allocation;
   const broken = allocation.live.filter(({ state }) => state === "broken");
   const failed = broken.filter(({ problem }) => problem?.reason !== "MachineUnhealthy");
-  if (failed[0]?.problem) return fail(allocation, failed[0].problem, failed);
+  if (failed[0]?.problem) {
+    fail(allocation, failed[0].problem, failed);
+    return;
+  }
   for (const machine of broken) allocation.release([machine], machine.problem as Reason);
 
   const demands = gangDemands(need.groups, grant);
@@ -71,14 +77,18 @@ export function followGang(allocation: Allocation, grant: GrantSpec): void {
   const unfit = machines.filter((machine, at) => !suits(machine, rooms[at] as Room, demands, allocation));
   if (unfit[0]) {
     const message = `Node ${unfit[0].nodeName} turned out to have no room for the pods that it was bought for.`;
-    return fail(allocation, { reason: "MachineFailed", message }, unfit);
+    fail(allocation, { reason: "MachineFailed", message }, unfit);
+    return;
   }
   const { choice, zone } = allocation;
-  const orders = unlessDenied(allocation, () => demands.flatMap((demand): Order[] => provide(demand, rooms, choice, zone)));
+  const orders = unlessDenied(allocation, () =>
+    demands.flatMap((demand): Order[] => provide(demand, rooms, choice, zone)),
+  );
   const whole = orders?.length === 0;
   if (orders && !whole && need.stage !== "undecided") allocation.buy(orders, grant.pools, { queues: true });
   if (machines.length === 0 && need.stage !== "using" && (allocation.denial || whole)) {
-    return allocation.end({ reason: "NotNeeded", message: "The workload holds no machines." });
+    allocation.end({ reason: "NotNeeded", message: "The workload holds no machines." });
+    return;
   }
 
   const joined = machines.every(({ state }) => state === "ready");
@@ -103,10 +113,14 @@ function giveUpIfStuck(allocation: Allocation): void {
   if (idle.length === 0 && !overdue) return;
   // Its pods may have run one after the other, or ended before they were all seen running.
   if (need.stage === "using" && stuck.length === 0 && live.every(({ record }) => record.usedAt)) {
-    return allocation.update({ started: true });
+    allocation.update({ started: true });
+    return;
   }
   const cause = idleCause(stuck);
-  if (cause?.reason === "ImagePullFailed") return fail(allocation, cause, []);
+  if (cause?.reason === "ImagePullFailed") {
+    fail(allocation, cause, []);
+    return;
+  }
   const waited = `The workload did not start within ${formatDuration(settings.idleTimeout)} of getting its machines.`;
   fail(allocation, { reason: "NeverStarted", message: `${waited} ${cause?.message ?? ""}`.trim() }, []);
 }
@@ -147,7 +161,12 @@ export function emptyRoom({ node, pods, record }: Machine, { snapshot, need }: A
 }
 
 /** False for a Node that has joined, has never been used, and takes not one pod of its pool. */
-function suits({ state, record }: Machine, room: Room, demands: readonly PoolDemand[], { choice }: Allocation): boolean {
+function suits(
+  { state, record }: Machine,
+  room: Room,
+  demands: readonly PoolDemand[],
+  { choice }: Allocation,
+): boolean {
   const demand = demands.find(({ pool }) => pool === room.pool);
   if (state !== "ready" || record.usedAt || !room.node || !demand?.count) return true;
   return podsPerNode(demand, room.node, room.free, choice) > 0;

@@ -9,7 +9,11 @@ export function goalOf(claim: MachineClaim): Omit<Goal, "force"> {
   const kept = indexes.filter((index) => !isReleased(claim, index));
   const namesOf = (some: number[]): string[] => some.flatMap((index) => claim.status?.machines[index]?.name ?? []);
   if (!offer.removable && kept.length > 0) return { count: machines.length, keep: namesOf(indexes), remove: [] };
-  return { count: kept.length, keep: namesOf(kept), remove: namesOf(indexes.filter((index) => isReleased(claim, index))) };
+  return {
+    count: kept.length,
+    keep: namesOf(kept),
+    remove: namesOf(indexes.filter((index) => isReleased(claim, index))),
+  };
 }
 
 /** The claim's machines as they are now. An entry keeps its machine for as long as that exists. */
@@ -21,9 +25,17 @@ export function bind(claim: MachineClaim, fleet: Fleet, now: string): ObservedMa
     unbound.delete(machine.name);
     return { lostAt: entry.lostAt, name: machine.name, node: machine.node, failure: machine.failure };
   };
-  const fill = (entries: ObservedMachine[], suits: (machine: FleetMachine, index: number) => boolean): ObservedMachine[] =>
+  const fill = (
+    entries: ObservedMachine[],
+    suits: (machine: FleetMachine, index: number) => boolean,
+  ): ObservedMachine[] =>
     entries.map((entry, index) =>
-      entry.name || entry.goneAt ? entry : take(entry, [...unbound.values()].find((machine) => suits(machine, index))),
+      entry.name || entry.goneAt
+        ? entry
+        : take(
+            entry,
+            [...unbound.values()].find((machine) => suits(machine, index)),
+          ),
     );
 
   let entries = spec.machines.map((_, index): ObservedMachine => {
@@ -34,7 +46,10 @@ export function bind(claim: MachineClaim, fleet: Fleet, now: string): ObservedMa
     return machine && !machine.deleting ? take(entry, machine) : { lostAt: now };
   });
   // After a restore that brought back no status, each entry finds the Node that it had.
-  entries = fill(entries, ({ node, deleting }, index) => !deleting && node !== undefined && node === spec.machines[index]?.node);
+  entries = fill(
+    entries,
+    ({ node, deleting }, index) => !deleting && node !== undefined && node === spec.machines[index]?.node,
+  );
   entries = fill(entries, ({ deleting }, index) => !deleting && !isReleased(claim, index));
   // Machines that came late still cost money, so entries that were released stand for them until they are gone.
   entries = fill(entries, (_, index) => isReleased(claim, index));

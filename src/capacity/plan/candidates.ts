@@ -112,7 +112,10 @@ function offersOfType({ type }: NeedGroup, { offers, allowedTypes }: Choice): Of
   const allowed = named.filter((offer) => allowedTypes?.includes(offer.type) ?? true);
   if (allowed.length > 0) return allowed;
   const list = allowedTypes?.join(", ") || "none";
-  throw new Refusal("MachineTypeNotAllowed", `This namespace may not have ${type ?? "any type on offer"}. It may have: ${list}.`);
+  throw new Refusal(
+    "MachineTypeNotAllowed",
+    `This namespace may not have ${type ?? "any type on offer"}. It may have: ${list}.`,
+  );
 }
 
 function testsFor(demand: PoolDemand, choice: Choice): Test[] {
@@ -129,11 +132,17 @@ function testsFor(demand: PoolDemand, choice: Choice): Test[] {
   return [
     {
       passes: (offer) => !["selector", "affinity"].includes(obstacle(offer) ?? ""),
-      refusal: () => ["NoMatchingMachine", `${noneOf} is known to have the Node labels that it selects (${selected(groups)})`],
+      refusal: () => [
+        "NoMatchingMachine",
+        `${noneOf} is known to have the Node labels that it selects (${selected(groups)})`,
+      ],
     },
     {
       passes: (offer) => !spread.across || offer.node.labels[spread.across.key] !== undefined,
-      refusal: () => ["NoMatchingMachine", `${noneOf} is known to have the label ${spread.across?.key} that it spreads by`],
+      refusal: () => [
+        "NoMatchingMachine",
+        `${noneOf} is known to have the label ${spread.across?.key} that it spreads by`,
+      ],
     },
     {
       passes: (offer) => groups.every((group) => !unaskedTrait(offer, group)),
@@ -148,7 +157,10 @@ function testsFor(demand: PoolDemand, choice: Choice): Test[] {
     },
     {
       passes: ({ node }) => node.allocatable.cpu !== undefined,
-      refusal: ([offer]) => ["MachineTooSmall", `the size of ${offer.type} is not known until an administrator states it in capacity.machineTypes`],
+      refusal: ([offer]) => [
+        "MachineTooSmall",
+        `the size of ${offer.type} is not known until an administrator states it in capacity.machineTypes`,
+      ],
     },
     {
       passes: (offer) => devices.every((name) => nodeFor(demand, offer).allocatable[name]),
@@ -160,24 +172,34 @@ function testsFor(demand: PoolDemand, choice: Choice): Test[] {
         const short = lack(offers[0]) ?? "";
         const most = Math.max(...offers.map((offer) => room(offer)[short] ?? 0));
         const left = `has ${formatAmount(most)} ${short} left after the kubelet and DaemonSets`;
-        if (type !== undefined) return ["MachineTooSmall", `it wants ${formatAmount(wanted[short] ?? 0)} ${short}, and ${type} ${left}`];
+        if (type !== undefined)
+          return ["MachineTooSmall", `it wants ${formatAmount(wanted[short] ?? 0)} ${short}, and ${type} ${left}`];
         return ["MachineTooSmall", `no machine type has room for ${describe(wanted)} after the kubelet and DaemonSets`];
       },
     },
     {
       passes: (offer) => type !== undefined || !offer.gpus || devices.length > 0 || gpusIn(wanted) > 0,
-      refusal: ([offer]) => ["MachineTooSmall", `it wants no GPU, and only GPU types such as ${offer.type} have room for ${describe(wanted)}; name the type to get one`],
+      refusal: ([offer]) => [
+        "MachineTooSmall",
+        `it wants no GPU, and only GPU types such as ${offer.type} have room for ${describe(wanted)}; name the type to get one`,
+      ],
     },
     {
       passes: (offer) => !obstacle(offer),
       refusal: ([{ type: name, node }]) => {
         const taint = groups.map(({ tolerations }) => untolerated(node.taints, tolerations)).find(Boolean);
-        return ["MachineTainted", `machines of type ${name} have the taint ${taint && formatTaint(taint)}, which it does not tolerate`];
+        return [
+          "MachineTainted",
+          `machines of type ${name} have the taint ${taint && formatTaint(taint)}, which it does not tolerate`,
+        ];
       },
     },
     {
       passes: (offer) => podsPerMachine(demand, offer, choice) > 0,
-      refusal: () => ["MachineTooSmall", `its affinity puts all ${demand.count} pods on one Node, and ${noneOf} holds them`],
+      refusal: () => [
+        "MachineTooSmall",
+        `its affinity puts all ${demand.count} pods on one Node, and ${noneOf} holds them`,
+      ],
     },
   ];
 }

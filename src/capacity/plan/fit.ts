@@ -3,10 +3,10 @@ import { HOSTNAME_LABEL } from "../../api/core.js";
 import { OWNER_LABEL, POOL_LABEL } from "../../api/machine-grant.js";
 import type { StringMap } from "../../kube/objects.js";
 import { type Amounts, addTo, ceiling, plus, timesWithin } from "../../placement/amounts.js";
+import type { DaemonSetFacts } from "../../placement/daemonsets.js";
 import { podCount, totalOf } from "../../placement/demand.js";
 import { type NodeFacts, obstacleTo, selects, untolerated } from "../../placement/node-fit.js";
 import { type Spread, spreadOf } from "../../placement/spread.js";
-import type { DaemonSetFacts } from "../../placement/daemonsets.js";
 import type { NeedGroup, NodeShape, Offer } from "./snapshot.js";
 
 export const NVIDIA_GPU = "nvidia.com/gpu";

@@ -70,7 +70,11 @@ function share(orders: readonly Order[], choice: Choice): GangPlan {
   const pools = new Map<string, GrantPool>();
   for (const { order, extras } of shared) {
     const podGroups = order.demand.groups.map(({ index }) => index).sort((a, b) => a - b);
-    pools.set(order.demand.pool, { id: order.demand.pool, podGroups, ...(extras.length > 0 && { extras: [...extras] }) });
+    pools.set(order.demand.pool, {
+      id: order.demand.pool,
+      podGroups,
+      ...(extras.length > 0 && { extras: [...extras] }),
+    });
   }
   return { pools: [...pools.values()], orders: shared.map(({ order }) => order) };
 }
@@ -84,7 +88,10 @@ function join({ order, extras }: Shared, other: Order, choice: Choice): Shared |
   const ways = [extras, [...extras, group.index]].map((left): Shared => {
     const demand = demandOf(order.demand.pool, groups, left);
     const each = podsPerMachine(demand, order.offer, choice);
-    return { extras: left, order: { demand, offer: order.offer, podsPerMachine: each, count: Math.ceil(demand.count / each) } };
+    return {
+      extras: left,
+      order: { demand, offer: order.offer, podsPerMachine: each, count: Math.ceil(demand.count / each) },
+    };
   });
   const [best] = ways.sort((a, b) => Number(a.order.count > b.order.count) - Number(a.order.count < b.order.count));
   return best && best.order.count < sum([order.count, other.count]) ? best : undefined;

@@ -8,7 +8,11 @@ import type { PodState } from "./snapshot.js";
 const PULL_FAILURE_MS = 3 * 60_000;
 
 /** Whether the machine has been idle for too long. Time before `notBefore` does not count. */
-export function isIdle(machine: Machine, { clock, settings }: Pick<Allocation, "clock" | "settings">, notBefore = ""): boolean {
+export function isIdle(
+  machine: Machine,
+  { clock, settings }: Pick<Allocation, "clock" | "settings">,
+  notBefore = "",
+): boolean {
   const { idleSince } = machine.record;
   if (idleSince === undefined || machine.state === "booting") return false;
   const cannotPull = machine.work.some(({ problem }) => problem?.pull);

@@ -36,7 +36,8 @@ export class Limits {
     this.#cluster = account("the cluster", settings);
     for (const claim of claims) {
       for (const [index, { holder }] of claim.spec.machines.entries()) {
-        if (!isGone(claim, index)) this.#charge(holder?.owner.namespace ?? "", [{ count: 1, gpus: claim.spec.offer.gpus }]);
+        if (!isGone(claim, index))
+          this.#charge(holder?.owner.namespace ?? "", [{ count: 1, gpus: claim.spec.offer.gpus }]);
       }
     }
   }
@@ -58,7 +59,11 @@ export class Limits {
     if (!stop) return void this.#charge(namespace, wanted);
     if (queues) stop.account.blocked = true;
     if (stop.over) {
-      return { phase: "Waiting", reason: stop.reason, message: `${stop.facts}. It waits for others to give theirs back.` };
+      return {
+        phase: "Waiting",
+        reason: stop.reason,
+        message: `${stop.facts}. It waits for others to give theirs back.`,
+      };
     }
     const message = `An earlier workload waits for the limit of ${stop.account.name}.`;
     return { phase: "Waiting", reason: "BehindOthers", message };
@@ -83,6 +88,9 @@ export function rulesFor({ perNamespace, namespaces }: Settings, namespace: stri
   return { ...perNamespace, ...(Object.hasOwn(namespaces, namespace) && namespaces[namespace]) };
 }
 
-function account(name: string, { maxMachines, maxGpus }: Pick<Settings["perNamespace"], "maxMachines" | "maxGpus">): Account {
+function account(
+  name: string,
+  { maxMachines, maxGpus }: Pick<Settings["perNamespace"], "maxMachines" | "maxGpus">,
+): Account {
   return { name, max: { count: maxMachines, gpus: maxGpus }, used: { count: 0, gpus: 0 }, blocked: false };
 }

@@ -86,7 +86,11 @@ function isWorking({ activity, at }: PodState, startTimeout: number, clock: Cloc
   return activity === "running" && (at === undefined || clock.passed(at));
 }
 
-function troubleWith(node: NodeState | undefined, { spec }: MachineClaim, name: string | undefined): string | undefined {
+function troubleWith(
+  node: NodeState | undefined,
+  { spec }: MachineClaim,
+  name: string | undefined,
+): string | undefined {
   if (!node) return name === undefined ? "has not joined" : "was deleted";
   if (node.interrupted) return "is being taken back by the cloud";
   if (!node.ready) return "is not ready";
@@ -96,14 +100,21 @@ function troubleWith(node: NodeState | undefined, { spec }: MachineClaim, name: 
 }
 
 /** Why a machine that is not ready yet never will be. */
-function bootProblem(claim: MachineClaim, index: number, { clock, settings, offers, nodes }: Surroundings): Machine["problem"] {
+function bootProblem(
+  claim: MachineClaim,
+  index: number,
+  { clock, settings, offers, nodes }: Surroundings,
+): Machine["problem"] {
   const { spec, status } = claim;
   const { failure = status?.failure, lostAt, node } = status?.machines[index] ?? {};
   if (failure) return { reason: "MachineFailed", message: failure };
   const replacesOne = lostAt !== undefined && spec.machines[index]?.readyAt !== undefined;
   const source = offers.find((offer) => offer.source === spec.offer.source && offer.type === spec.offer.type);
   if (replacesOne && spec.strategy === "duplicate" && source && source.revision !== spec.offer.revision) {
-    return { reason: "MachineUnhealthy", message: `A machine was lost, and ${source.source} has changed since it was copied.` };
+    return {
+      reason: "MachineUnhealthy",
+      message: `A machine was lost, and ${source.source} has changed since it was copied.`,
+    };
   }
   const allowed = replacesOne ? settings.provisioningTimeout : Date.parse(spec.deadline) - Date.parse(spec.orderedAt);
   if (!clock.elapsed(replacesOne ? lostAt : spec.orderedAt, allowed)) return undefined;
@@ -117,7 +128,9 @@ function asUsable({ labels, taints, allocatable }: NodeState, { spec }: MachineC
   const predicted = spec.offer.node;
   const devices = Object.entries(predicted?.allocatable ?? {}).filter(([name]) => name.startsWith(DEVICE_CLASS_PREFIX));
   // Labels arrive in waves after the boot, and a device plugin that restarts withdraws its devices for a moment.
-  const withdrawn = spec.resources.flatMap((name) => (allocatable[name] ? [] : [[name, predicted?.allocatable[name] ?? 0]]));
+  const withdrawn = spec.resources.flatMap((name) =>
+    allocatable[name] ? [] : [[name, predicted?.allocatable[name] ?? 0]],
+  );
   return {
     labels: { ...predicted?.labels, ...labels },
     taints: taints.filter(({ key }) => !/^node\.(cloudprovider\.kubernetes|kubernetes|cluster\.x-k8s)\.io\//.test(key)),

@@ -45,7 +45,9 @@ export function provide(demand: PoolDemand, rooms: readonly Room[], choice: Choi
 
 /** Whether the pods may be in other zones than the rest of their gang. */
 export function choosesZone({ groups, spread }: Pick<PoolDemand, "groups" | "spread">): boolean {
-  return spread.across !== undefined || groups.some((group) => selectedKeys(group).some((key) => key.endsWith("/zone")));
+  return (
+    spread.across !== undefined || groups.some((group) => selectedKeys(group).some((key) => key.endsWith("/zone")))
+  );
 }
 
 function bestIn(zone: string | undefined, candidates: readonly Order[]): Order {
@@ -79,14 +81,19 @@ function provideAcross(demand: PoolDemand, rooms: readonly Room[], choice: Choic
   const domains = working.length > 0 && suffice(working) ? working : domainsOf(offers);
   if (!suffice(domains)) {
     const what = `The ${total} pods of ${demand.groups[0].name} must be spread over more values of ${key}`;
-    throw new Refusal("NoMatchingMachine", `${what} than the ${domains.length} in which suitable machines are offered.`);
+    throw new Refusal(
+      "NoMatchingMachine",
+      `${what} than the ${domains.length} in which suitable machines are offered.`,
+    );
   }
 
   const shares = new Map(domains.map((domain) => [domain, 0]));
   const load = (domain: string | undefined): number => boundIn(domain) + (shares.get(domain) ?? 0);
   const roomIn = (domain: string | undefined): number => held.get(domain)?.length ?? 0;
   for (let pod = 0; pod < demand.count; pod++) {
-    const next = domains.reduce((best, one) => ((load(one) - load(best) || roomIn(best) - roomIn(one)) < 0 ? one : best));
+    const next = domains.reduce((best, one) =>
+      (load(one) - load(best) || roomIn(best) - roomIn(one)) < 0 ? one : best,
+    );
     shares.set(next, (shares.get(next) ?? 0) + 1);
   }
   return [...shares].flatMap(([domain, share]) => {

@@ -30,7 +30,12 @@ export function reportOf(allocation: Allocation): Report {
   const byOffer = groupBy(entries, ({ spec: { offer } }) => `${offer.type} ${offer.price?.perHour}`);
   const machines = [...byOffer.values()].map((alike) => {
     const { type, price } = (alike[0] as (typeof entries)[number]).spec.offer;
-    return { type, count: alike.length, ready: alike.filter(({ ready }) => ready).length, pricePerHour: price?.perHour };
+    return {
+      type,
+      count: alike.length,
+      ready: alike.filter(({ ready }) => ready).length,
+      pricePerHour: price?.perHour,
+    };
   });
   const heldSince = entries.map(({ spec }) => spec.orderedAt).sort()[0];
   const facts = { ...verdictOf(allocation, grant, existing), attempt: grant.attempt, heldSince, machines };

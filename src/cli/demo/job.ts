@@ -1,7 +1,8 @@
 // The main job. The user's side of it is the public SDK and nothing else; the admin only looks on.
 import { Nodes } from "../../api/core.js";
 import { MachineSets, Machines } from "../../api/machine-api.js";
-import { MachineGrants, OWNER_LABEL } from "../../api/machine-grant.js";
+import { CLAIM_LABEL, MachineClaims } from "../../api/machine-claim.js";
+import { MachineGrants } from "../../api/machine-grant.js";
 import { Pods } from "../../api/pod.js";
 import type { Slipway } from "../../index.js";
 import type { KubeClient } from "../../kube/client.js";
@@ -22,7 +23,7 @@ export interface Stage {
 
 const CLUSTER = "demo";
 const STEP_LIMIT_MS = 5 * 60_000;
-const GRANTED = { labelSelector: OWNER_LABEL };
+const GRANTED = { labelSelector: CLAIM_LABEL };
 
 export async function runMainJob(stage: Stage): Promise<void> {
   await startCluster(stage);
@@ -99,6 +100,7 @@ async function returnMachines({ user, admin, say, signal }: Stage): Promise<void
 async function purchases(admin: KubeClient): Promise<string[]> {
   const lists = await Promise.all([
     admin.list(MachineGrants),
+    admin.list(MachineClaims),
     admin.list(MachineSets, GRANTED),
     admin.list(Nodes, GRANTED),
   ]);

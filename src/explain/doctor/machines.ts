@@ -24,11 +24,15 @@ async function checkClaims(client: KubeClient): Promise<Finding[]> {
   const lists = await Promise.all(kinds.map((kind) => visible(client, kind, { metadataOnly: true })));
   // The claims are read on both sides, or one that begins or ends meanwhile would look like a leak.
   const claims = await visible(client, MachineClaims);
-  if (!before || !claims || lists.includes(undefined)) return [hidden("machines", "list MachineClaims, machine sets and Nodes")];
+  if (!before || !claims || lists.includes(undefined))
+    return [hidden("machines", "list MachineClaims, machine sets and Nodes")];
   const recorded = new Set([...before, ...claims].map(({ metadata }) => metadata.name));
   const orphans = lists
     .flatMap((list) => list ?? [])
-    .filter((object) => !isDeleting(object) && [claimNameOf(object.metadata.labels)].some((name) => name && !recorded.has(name)))
+    .filter(
+      (object) =>
+        !isDeleting(object) && [claimNameOf(object.metadata.labels)].some((name) => name && !recorded.has(name)),
+    )
     .map((object) =>
       failure(
         "machines",
@@ -55,7 +59,9 @@ async function checkDaemonSets(client: KubeClient): Promise<Finding[]> {
   return daemonSets
     .filter((daemonSet) => {
       const facts = daemonSetFacts(daemonSet);
-      const forControlPlane = Object.keys(facts.nodeSelector).some((key) => /^node-role\.kubernetes\.io\/(master|control-plane)$/.test(key));
+      const forControlPlane = Object.keys(facts.nodeSelector).some((key) =>
+        /^node-role\.kubernetes\.io\/(master|control-plane)$/.test(key),
+      );
       return !forControlPlane && !toleratesOwners(facts);
     })
     .map((daemonSet) =>
@@ -72,17 +78,23 @@ function tolerationCommand(daemonSet: DaemonSet): string {
   const { name, namespace } = daemonSet.metadata;
   const present = (daemonSet.spec.template.spec.tolerations ?? []).filter(({ key }) => key !== OWNER_LABEL);
   const tolerations = [...present, { key: OWNER_LABEL, operator: "Exists", effect: "NoSchedule" }];
-  const patch = (target: string, spec: object): string => `kubectl patch ${target} --type=merge -p ${shellQuote(JSON.stringify({ spec }))}`;
+  const patch = (target: string, spec: object): string =>
+    `kubectl patch ${target} --type=merge -p ${shellQuote(JSON.stringify({ spec }))}`;
   const owner = controllerOf(daemonSet);
   const parent = shellQuote(owner?.name ?? "");
-  if (owner?.kind === "ClusterPolicy") return patch(`clusterpolicies.nvidia.com ${parent}`, { daemonsets: { tolerations } });
+  if (owner?.kind === "ClusterPolicy")
+    return patch(`clusterpolicies.nvidia.com ${parent}`, { daemonsets: { tolerations } });
   if (owner?.kind === "NVIDIADriver") return patch(`nvidiadrivers.nvidia.com ${parent}`, { tolerations });
   if (owner?.kind === "DNS") return patch(`dnses.operator.openshift.io ${parent}`, { nodePlacement: { tolerations } });
   return patch(`daemonset ${name} -n ${namespace}`, { template: { spec: { tolerations } } });
 }
 
 /** Undefined if the caller may not list them. */
-function visible<T extends KubeObject>(client: KubeClient, kind: Kind<T>, options?: ListOptions): Promise<T[] | undefined> {
+function visible<T extends KubeObject>(
+  client: KubeClient,
+  kind: Kind<T>,
+  options?: ListOptions,
+): Promise<T[] | undefined> {
   return client.list(kind, options).catch((error: unknown) => {
     if (!gapFrom(error)) throw error;
     return gapFrom(error) === "missing" ? [] : undefined;

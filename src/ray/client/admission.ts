@@ -29,7 +29,7 @@ export function admissionVerdict(
 
 function dispatchVerdict(wrapper: AppWrapper): Verdict | undefined {
   const { state, queuejobstate, conditions, message } = wrapper.status ?? {};
-  if (state === "Running" || state === "RunningHoldCompletion") return undefined;
+  if (wrapper.status?.canrun || state === "Running" || state === "RunningHoldCompletion") return undefined;
   const latest = conditions
     ?.filter(({ type }) => type === queuejobstate)
     .sort((a, b) => (a.lastUpdateMicroTime ?? "").localeCompare(b.lastUpdateMicroTime ?? ""))

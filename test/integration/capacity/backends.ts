@@ -2,7 +2,7 @@
 import { ClusterMachines, MachineDeployments } from "../../../src/api/cluster-api.js";
 import { Nodes } from "../../../src/api/core.js";
 import { MachineSets, Machines } from "../../../src/api/machine-api.js";
-import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
+import { claimNameOf, MachineClaims } from "../../../src/api/machine-claim.js";
 import { isDeleting } from "../../../src/kube/objects.js";
 import { OCM_POOL_LABEL } from "../../../src/sandbox/stand-ins/ocm/ocm.js";
 import { type TestSandbox, uniqueName } from "../../support/index.js";
@@ -32,18 +32,26 @@ export interface BackendUnderTest {
   stock(box: TestSandbox, management?): Promise<Stock>;
 }
 
-async function setStock(client, sets, machines, type, set, setSoldOut): Promise<Stock> {
+/** Names each machine's holder, by the claim whose label it carries. */
+async function withOwners(box: TestSandbox, machines) {
+  const claims = new Map((await box.admin.list(MachineClaims)).map((claim) => [claim.metadata.name, claim]));
+  return machines.map(({ metadata: { name, labels } }) => {
+    const claim = claimNameOf(labels);
+    return { name, owner: claims.get(claim)?.spec.machines[0].holder.owner.uid ?? claim };
+  });
+}
+
+async function setStock(box, client, sets, machines, type, set, setSoldOut): Promise<Stock> {
   const { namespace } = set.metadata;
   const ofType = async (kind) =>
     (await client.list(kind, { namespace })).filter(
       ({ metadata }) => metadata.name.startsWith(type) && !metadata.deletionTimestamp,
     );
-  const withOwner = ({ metadata }) => ({ name: metadata.name, owner: metadata.labels?.[OWNER_LABEL] });
   return {
     type,
     setSoldOut,
-    failed: async () => (await ofType(machines)).filter(({ status }) => status?.phase === "Failed").map(withOwner),
-    machines: async () => (await ofType(machines)).map(withOwner),
+    failed: async () => withOwners(box, (await ofType(machines)).filter(({ status }) => status?.phase === "Failed")),
+    machines: async () => withOwners(box, await ofType(machines)),
     ordered: async () => (await ofType(sets)).reduce((total, { spec }) => total + spec.replicas, 0),
     async scale(by) {
       for (;;) {
@@ -71,7 +79,7 @@ export async function machineSetStock(
 ): Promise<Stock> {
   const type = uniqueName("gpu");
   const set = await box.cloud.addMachineSet(type, type, SIZE);
-  return setStock(box.admin, MachineSets, Machines, type, set, (soldOut) =>
+  return setStock(box, box.admin, MachineSets, Machines, type, set, (soldOut) =>
     box.cloud.set(type, soldOut ? { stockOut } : {}),
   );
 }
@@ -79,7 +87,7 @@ export async function machineSetStock(
 export async function deploymentStock(box: TestSandbox, management = box.admin): Promise<Stock> {
   const type = uniqueName("gpu");
   const set = await box.clusterApi.addDeployment(type, type, SIZE, management);
-  return setStock(management, MachineDeployments, ClusterMachines, type, set, (soldOut) =>
+  return setStock(box, management, MachineDeployments, ClusterMachines, type, set, (soldOut) =>
     box.clusterApi.setSoldOut(type, soldOut),
   );
 }
@@ -99,9 +107,7 @@ export async function ocmStock(box: TestSandbox): Promise<Stock> {
       const nodes = await box.admin.list(Nodes, {
         labelSelector: `${OCM_POOL_LABEL},node.kubernetes.io/instance-type=${type}`,
       });
-      return nodes
-        .filter((node) => !isDeleting(node))
-        .map(({ metadata }) => ({ name: metadata.name, owner: metadata.labels[OWNER_LABEL] }));
+      return withOwners(box, nodes.filter((node) => !isDeleting(node)));
     },
     ordered: async () =>
       [...pools.values()].reduce(

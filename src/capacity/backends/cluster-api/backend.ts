@@ -1,6 +1,11 @@
 // Cluster API's MachineDeployments, in this cluster or in a management cluster.
 import * as z from "zod";
-import { ClusterMachines, type MachineDeployment, MachineDeployments, MachineHealthChecks } from "../../../api/cluster-api.js";
+import {
+  ClusterMachines,
+  type MachineDeployment,
+  MachineDeployments,
+  MachineHealthChecks,
+} from "../../../api/cluster-api.js";
 import { ARCH_LABEL, OS_LABEL, type Taint } from "../../../api/core.js";
 import { MachineClaims } from "../../../api/machine-claim.js";
 import { allow, MANAGE, READ } from "../../../api/rbac.js";
@@ -8,22 +13,30 @@ import { KubeClient } from "../../../kube/client.js";
 import { type KubeObject, refOf, type Stored } from "../../../kube/objects.js";
 import { tryParseQuantity } from "../../../kube/quantity.js";
 import { reflect } from "../../../kube/reflector.js";
-import { type Context, index, type PartEnvironment, view, watch } from "../../../runtime/index.js";
+import { type Context, index, view, watch } from "../../../runtime/index.js";
 import { whenAborted } from "../../../support/async.js";
 import { isRecord, valueAt } from "../../../support/json.js";
 import { looseString, section } from "../../../support/schema.js";
 import { claimsBySet } from "../../views.js";
-import type { Backend, BackendDefinition, Claim, Fleet, Goal, Leftover, Source } from "../backend.js";
+import type { Backend, BackendDefinition, BackendEnvironment, Claim, Fleet, Goal, Leftover, Source } from "../backend.js";
 import { Remembered } from "../remembered.js";
 import { setResizer } from "../sets/resizer.js";
 import { describeSet, leftoverIn } from "../sets/sources.js";
 import { isSpot } from "../sets/spot.js";
 import { dialect } from "./dialect.js";
-import { bootstrapRefOf, infrastructureRefOf, joinTaintsOf, readTemplate, type Template, type TemplateRef } from "./templates.js";
+import {
+  bootstrapRefOf,
+  infrastructureRefOf,
+  joinTaintsOf,
+  readTemplate,
+  type Template,
+  type TemplateRef,
+} from "./templates.js";
 
 const TYPE = "ClusterAPI";
 /** The labels that Cluster API copies from a Machine to its Node. */
-const PROPAGATED = /^(node-role\.kubernetes\.io|(.+\.)?node-restriction\.kubernetes\.io|(.+\.)?node\.cluster\.x-k8s\.io)\//;
+const PROPAGATED =
+  /^(node-role\.kubernetes\.io|(.+\.)?node-restriction\.kubernetes\.io|(.+\.)?node\.cluster\.x-k8s\.io)\//;
 
 const schema = section({
   kubeconfig: z.string().optional(),
@@ -36,7 +49,9 @@ const schema = section({
 type Settings = z.output<typeof schema>;
 
 const SetView = view(MachineDeployments, {});
-const MachineView = view(ClusterMachines, { keep: (machine) => ({ set: dialect.setOf(machine), ...dialect.progressOf(machine) }) });
+const MachineView = view(ClusterMachines, {
+  keep: (machine) => ({ set: dialect.setOf(machine), ...dialect.progressOf(machine) }),
+});
 const machinesBySet = index(MachineView, ({ metadata, set }) => [`${metadata.namespace}/${set}`]);
 
 export const clusterApi: BackendDefinition<Settings> = {
@@ -48,7 +63,9 @@ export const clusterApi: BackendDefinition<Settings> = {
     allow([...READ, "patch", "delete"], ClusterMachines),
     allow(["list", "create", "delete"], MachineHealthChecks),
     // Each provider names its own kinds of template.
-    ...["infrastructure", "bootstrap"].map((role) => allow(["get", "create", "delete"], { group: `${role}.cluster.x-k8s.io`, plural: "*" })),
+    ...["infrastructure", "bootstrap"].map((role) =>
+      allow(["get", "create", "delete"], { group: `${role}.cluster.x-k8s.io`, plural: "*" }),
+    ),
   ],
   sourceViews: [SetView, MachineView],
   claimTriggers: [
@@ -60,12 +77,14 @@ export const clusterApi: BackendDefinition<Settings> = {
 
 class ClusterApi implements Backend {
   readonly #settings: () => Settings;
+  readonly #sourcesChanged: () => void;
   readonly #remembered = new Remembered();
   readonly #resize = setResizer(dialect);
   readonly #followed = new Set<string>();
   #listener: Context | undefined;
 
-  constructor({ settings }: PartEnvironment<Settings>) {
+  constructor({ settings, sourcesChanged }: BackendEnvironment<Settings>) {
+    this.#sourcesChanged = sourcesChanged;
     this.#settings = settings;
   }
 
@@ -79,9 +98,15 @@ class ClusterApi implements Backend {
       if (!common) continue;
       const { namespace } = set.metadata;
       const read = async (ref: TemplateRef | undefined): Promise<Template | undefined> =>
-        ref && this.#remembered.get(JSON.stringify([kubeconfig, namespace, ref]), () => readTemplate(client, ref, namespace));
-      const nodes = kubeconfig ? [] : context.cache.lookup(machinesBySet, common.source).flatMap(({ node }) => node ?? []);
-      const templates = { infrastructure: await read(infrastructureRefOf(set)), bootstrap: await read(bootstrapRefOf(set)) };
+        ref &&
+        this.#remembered.get(JSON.stringify([kubeconfig, namespace, ref]), () => readTemplate(client, ref, namespace));
+      const nodes = kubeconfig
+        ? []
+        : context.cache.lookup(machinesBySet, common.source).flatMap(({ node }) => node ?? []);
+      const templates = {
+        infrastructure: await read(infrastructureRefOf(set)),
+        bootstrap: await read(bootstrapRefOf(set)),
+      };
       sources.push({ ...sourceOf(set, common, templates), backend: { type: TYPE, location: kubeconfig }, nodes });
     }
     return required || kubeconfig || sources.length > 0 ? sources : undefined;
@@ -110,8 +135,11 @@ class ClusterApi implements Backend {
   async #sets(context: Context): Promise<Array<Stored<MachineDeployment>>> {
     const { kubeconfig, namespace, clusterName } = this.#settings();
     const client = await this.#clientFor(kubeconfig, context);
+    if (kubeconfig) await this.#follow(kubeconfig, namespace);
     const all = kubeconfig
-      ? await this.#remembered.get(`sets ${kubeconfig} ${namespace}`, () => client.list(MachineDeployments, { namespace }))
+      ? await this.#remembered.get(`sets ${kubeconfig} ${namespace}`, () =>
+          client.list(MachineDeployments, { namespace }),
+        )
       : context.cache.list(SetView, namespace);
     return all.filter(({ spec }) => spec.clusterName === (clusterName ?? spec.clusterName));
   }
@@ -133,9 +161,12 @@ class ClusterApi implements Backend {
     const { cache, enqueue } = listener;
     const relay = async (kind: typeof MachineDeployments | typeof ClusterMachines): Promise<void> => {
       for await (const step of reflect<KubeObject>(client, kind, { namespace })) {
+        if (kind === MachineDeployments && step.type !== "BOOKMARK") {
+          this.#remembered.forget(`sets ${place}`);
+          this.#sourcesChanged();
+        }
         if (step.type === "LISTED") for (const { metadata } of cache.list(MachineClaims)) enqueue(metadata.name);
         if (!("object" in step) || step.type === "BOOKMARK") continue;
-        if (kind === MachineDeployments) this.#remembered.forget(`sets ${place}`);
         const set = kind === MachineDeployments ? step.object.metadata.name : dialect.setOf(step.object);
         for (const { metadata } of cache.lookup(claimsBySet, set ?? "")) enqueue(metadata.name);
       }
@@ -154,7 +185,10 @@ function sourceOf(
   const reported = (...path: string[]): string => String(valueAt(infrastructure, ["status", ...path]) ?? "");
   const capacity = (name: string): number | undefined => tryParseQuantity(reported("capacity", name));
   const [architecture, os] = [reported("nodeInfo", "architecture"), reported("nodeInfo", "operatingSystem")];
-  const diskGiB = valueAt(machine, ["rootVolume", "size"]) ?? valueAt(machine, ["osDisk", "diskSizeGB"]) ?? valueAt(machine, ["rootDeviceSize"]);
+  const diskGiB =
+    valueAt(machine, ["rootVolume", "size"]) ??
+    valueAt(machine, ["osDisk", "diskSizeGB"]) ??
+    valueAt(machine, ["rootDeviceSize"]);
   const { size } = common;
   return {
     ...common,

@@ -1,4 +1,9 @@
-import { type ClusterMachine, ClusterMachines, INSTANCE_TYPE_LABEL, MachineDeployments } from "../../../api/cluster-api.js";
+import {
+  type ClusterMachine,
+  ClusterMachines,
+  INSTANCE_TYPE_LABEL,
+  MachineDeployments,
+} from "../../../api/cluster-api.js";
 import { type Condition, findCondition, isConditionTrue } from "../../../kube/conditions.js";
 import { valueAt } from "../../../support/json.js";
 import type { Dialect, MachineProgress } from "../sets/dialect.js";

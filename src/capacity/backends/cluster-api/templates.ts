@@ -44,14 +44,20 @@ export function infrastructureRefOf({ spec }: ScalableSet): TemplateRef | undefi
 }
 
 /** Undefined if the template, or its whole kind, is not there or not ours to read. */
-export async function readTemplate(client: KubeClient, ref: TemplateRef, namespace: string | undefined): Promise<Template | undefined> {
+export async function readTemplate(
+  client: KubeClient,
+  ref: TemplateRef,
+  namespace: string | undefined,
+): Promise<Template | undefined> {
   const kind = await kindOf(client, ref);
   return kind && ifVisible(client.get(kind, { name: ref.name, namespace }));
 }
 
 async function kindOf(client: KubeClient, { apiGroup, kind }: TemplateRef): Promise<Kind<Template> | undefined> {
   const path = `/apis/${encodeURIComponent(apiGroup)}`;
-  const group = await ifVisible(client.request<{ preferredVersion: { groupVersion: string } }>({ method: "GET", path }));
+  const group = await ifVisible(
+    client.request<{ preferredVersion: { groupVersion: string } }>({ method: "GET", path }),
+  );
   return group && ifVisible(resolveKind(client, { apiVersion: group.preferredVersion.groupVersion, kind }));
 }
 
@@ -61,20 +67,30 @@ export const companions: NonNullable<Dialect["companions"]> = {
     const spec = structuredClone(copy.spec.template.spec ?? {}) as MachineSpec;
     // A ClusterClass deletes its templates when it rotates them. Kubeadm's is copied to register the Node with our taint.
     const rotates = "topology.cluster.x-k8s.io/owned" in (source.metadata.labels ?? {});
-    const own = [spec.infrastructureRef, spec.bootstrap?.configRef].flatMap((ref) => (ref && (rotates || ref.kind === KUBEADM) ? ref : []));
+    const own = [spec.infrastructureRef, spec.bootstrap?.configRef].flatMap((ref) =>
+      ref && (rotates || ref.kind === KUBEADM) ? ref : [],
+    );
     const origin: Origin = { templates: structuredClone(own), labels: source.spec.template.metadata?.labels ?? {} };
     for (const ref of own) Object.assign(ref, { name });
-    const metadata = { ...copy.metadata, annotations: { ...copy.metadata.annotations, [ORIGIN_ANNOTATION]: JSON.stringify(origin) } };
+    const metadata = {
+      ...copy.metadata,
+      annotations: { ...copy.metadata.annotations, [ORIGIN_ANNOTATION]: JSON.stringify(origin) },
+    };
     const taints = [...(spec.taints ?? []), { ...UNASSIGNED_TAINT, propagation: "OnInitialization" }];
     // The field `taints` is refused unless the feature gate MachineTaintPropagation is on.
-    return [{ ...spec, taints }, spec].map((one) => ({ metadata, spec: { ...copy.spec, template: { ...copy.spec.template, spec: one } } }));
+    return [{ ...spec, taints }, spec].map((one) => ({
+      metadata,
+      spec: { ...copy.spec, template: { ...copy.spec.template, spec: one } },
+    }));
   },
 
   async create(client, copy): Promise<void> {
     const { name, namespace, labels: { [CLAIM_LABEL]: claim = "" } = {} } = copy.metadata;
     const { templates, labels } = originOf(copy);
     const createOnce = <T extends KubeObject>(kind: Kind<T>, object: T): Promise<unknown> =>
-      client.create(kind, object).catch((error: unknown) => (isAlreadyExists(error) ? undefined : Promise.reject(error)));
+      client
+        .create(kind, object)
+        .catch((error: unknown) => (isAlreadyExists(error) ? undefined : Promise.reject(error)));
     for (const ref of templates) {
       const kind = await kindOf(client, ref);
       if (!kind || (await client.find(kind, { name, namespace }))) continue;
@@ -84,7 +100,8 @@ export const companions: NonNullable<Dialect["companions"]> = {
     }
     for (const { metadata, spec } of await healthChecks(client, namespace)) {
       const covers = (these: Record<string, string> | undefined): boolean => matchesSelector(spec.selector, these);
-      if (spec.clusterName !== copy.spec.clusterName || !covers(labels) || covers(copy.spec.template.metadata?.labels)) continue;
+      if (spec.clusterName !== copy.spec.clusterName || !covers(labels) || covers(copy.spec.template.metadata?.labels))
+        continue;
       await createOnce(MachineHealthChecks, {
         metadata: { name: fitName(`${metadata.name}-${claim}`, 253), namespace, labels: { [CLAIM_LABEL]: claim } },
         spec: { ...spec, selector: { matchLabels: { [DEPLOYMENT_LABEL]: name } } },
@@ -106,7 +123,11 @@ export const companions: NonNullable<Dialect["companions"]> = {
   },
 };
 
-async function healthChecks(client: KubeClient, namespace: string | undefined, labelSelector?: string): Promise<Array<Stored<MachineHealthCheck>>> {
+async function healthChecks(
+  client: KubeClient,
+  namespace: string | undefined,
+  labelSelector?: string,
+): Promise<Array<Stored<MachineHealthCheck>>> {
   return (await ifVisible(client.list(MachineHealthChecks, { namespace, labelSelector }))) ?? [];
 }
 

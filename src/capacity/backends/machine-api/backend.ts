@@ -17,7 +17,10 @@ const SetView = view(MachineSets, { namespace: MACHINE_API_NAMESPACE });
 const MachineView = view(Machines, {
   namespace: MACHINE_API_NAMESPACE,
   // An orphaned Machine has no controller, but keeps its label.
-  keep: (machine) => ({ set: dialect.setOf(machine) ?? machine.metadata.labels?.[dialect.memberLabel], ...dialect.progressOf(machine) }),
+  keep: (machine) => ({
+    set: dialect.setOf(machine) ?? machine.metadata.labels?.[dialect.memberLabel],
+    ...dialect.progressOf(machine),
+  }),
 });
 const machinesBySet = index(MachineView, ({ set }) => [set]);
 
@@ -31,7 +34,8 @@ export const machineApi: BackendDefinition = {
     watch(MachineView, ({ set = "" }, cache) => cache.lookup(claimsBySet, set)),
   ],
   create: (): Backend => ({
-    sources: async ({ cache }) => (cache.serves(SetView) ? cache.list(SetView).flatMap((set) => sourceOf(set, cache) ?? []) : undefined),
+    sources: async ({ cache }) =>
+      cache.serves(SetView) ? cache.list(SetView).flatMap((set) => sourceOf(set, cache) ?? []) : undefined,
     resize: setResizer(dialect),
     leftovers: async (owner, _labels, { cache }) =>
       cache.list(SetView).flatMap((set) => {

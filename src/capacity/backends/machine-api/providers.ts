@@ -22,7 +22,10 @@ export function providerFacts(value: JsonObject): ProviderFacts {
   const location = text("location")?.toLowerCase();
   const zone = text("zone");
   const diskGiB =
-    valueAt(list("blockDevices").find(({ deviceName }) => !deviceName), ["ebs", "volumeSize"]) ??
+    valueAt(
+      list("blockDevices").find(({ deviceName }) => !deviceName),
+      ["ebs", "volumeSize"],
+    ) ??
     valueAt(value, ["osDisk", "diskSizeGB"]) ??
     list("disks").find(({ boot }) => boot)?.sizeGb ??
     value.diskGiB;

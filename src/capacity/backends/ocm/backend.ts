@@ -34,7 +34,9 @@ const OcmSecrets = view(Secrets, { fields: [{ path: "metadata.name", is: SECRET_
 const nodeJoinsOrLeaves: Trigger = {
   view: NodeView,
   keys(before, after, cache): string[] {
-    const [was, is] = [before, after].map((node) => claimNameOf((node as { labels?: Record<string, string> } | undefined)?.labels));
+    const [was, is] = [before, after].map((node) =>
+      claimNameOf((node as { labels?: Record<string, string> } | undefined)?.labels),
+    );
     const names = was === is ? [] : [was, is].flatMap((name) => name ?? []);
     return names.filter((name) => cache.get(MachineClaims, name)?.spec.offer.removable === false);
   },
@@ -45,7 +47,10 @@ export const ocm: BackendDefinition<Settings> = {
   types: [MACHINE_POOLS, NODE_POOLS],
   supersedes: "machine-api",
   settings: { key: "ocm", schema },
-  rules: [allow(["get"], ClusterVersions, { names: ["version"] }), allow(["list", "watch"], Secrets, { names: [SECRET_NAME] })],
+  rules: [
+    allow(["get"], ClusterVersions, { names: ["version"] }),
+    allow(["list", "watch"], Secrets, { names: [SECRET_NAME] }),
+  ],
   sourceViews: [OcmSecrets],
   claimTriggers: [watch(OcmSecrets, (_, cache) => cache.list(MachineClaims)), nodeJoinsOrLeaves],
   create: (environment) => new Ocm(environment),
@@ -76,7 +81,14 @@ class Ocm implements Backend {
     return (await this.#connect(context).client.list<OcmPool>(poolsPath(backend), context.signal))
       .filter((pool) => !claimNameOf(pool.labels) && labels.some((key) => pool.labels?.[key] === key))
       .map(({ id: set, replicas: count = 0, subnet: source = "", instance_type, aws_node_pool }) => {
-        return { backend, set, count, source, removable: false, type: instance_type ?? aws_node_pool?.instance_type ?? "unknown" };
+        return {
+          backend,
+          set,
+          count,
+          source,
+          removable: false,
+          type: instance_type ?? aws_node_pool?.instance_type ?? "unknown",
+        };
       });
   }
 
@@ -90,7 +102,9 @@ class Ocm implements Backend {
   #connect(context: Context): { client: OcmClient; remembered: Remembered } {
     const { url, tokenUrl } = this.#environment.settings();
     const secret = this.#secret(context);
-    const [token, clientId, clientSecret] = ["token", "client_id", "client_secret"].map((key) => secretValue(secret, key)?.trim() || undefined);
+    const [token, clientId, clientSecret] = ["token", "client_id", "client_secret"].map(
+      (key) => secretValue(secret, key)?.trim() || undefined,
+    );
     if (!token && !(clientId && clientSecret)) {
       throw new SlipwayError(`OCM needs the Secret ${SECRET_NAME}, with the key token, or client_id and client_secret`);
     }
@@ -105,7 +119,9 @@ class Ocm implements Backend {
     const { client, remembered } = this.#connect(context);
     const load = async (): Promise<ClaimSpec["backend"]> => {
       const { clusterID } = (await context.client.get(ClusterVersions, { name: "version" })).spec;
-      const [cluster] = await client.list<OcmCluster>("/clusters", context.signal, { search: `external_id = '${clusterID}'` });
+      const [cluster] = await client.list<OcmCluster>("/clusters", context.signal, {
+        search: `external_id = '${clusterID}'`,
+      });
       if (!cluster) throw new SlipwayError(`the OCM account has no cluster with the external id ${clusterID}`);
       return { type: cluster.hypershift?.enabled ? NODE_POOLS : MACHINE_POOLS, location: cluster.id };
     };

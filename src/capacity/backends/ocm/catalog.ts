@@ -53,7 +53,11 @@ export function poolsPath(backend: ClaimSpec["backend"]): string {
 }
 
 /** A source is a zone for a machine pool, and a subnet for a node pool. It is empty where OCM allows no choice. */
-export async function loadSources(ocm: OcmClient, backend: ClaimSpec["backend"], signal: AbortSignal): Promise<Source[]> {
+export async function loadSources(
+  ocm: OcmClient,
+  backend: ClaimSpec["backend"],
+  signal: AbortSignal,
+): Promise<Source[]> {
   const cluster = await ocm.call<OcmCluster>("GET", clusterPath(backend), { signal });
   const { cloud_provider: provider, nodes, region, ccs, multi_az: multiZone } = cluster;
   const zones = nodes?.availability_zones ?? [];
@@ -70,7 +74,9 @@ export async function loadSources(ocm: OcmClient, backend: ClaimSpec["backend"],
   const inRegion = await typesInRegion(ocm, cluster, signal);
   const types = (await ocm.list<MachineType>("/machine_types", signal)).filter(
     (type) =>
-      (!provider?.id || type.cloud_provider?.id === provider.id) && (!type.ccs_only || ccs?.enabled) && (inRegion?.has(type.id) ?? true),
+      (!provider?.id || type.cloud_provider?.id === provider.id) &&
+      (!type.ccs_only || ccs?.enabled) &&
+      (inRegion?.has(type.id) ?? true),
   );
   return types.flatMap(({ id: type, name = "", cpu, memory, category, architecture }) => {
     // The API has no field for it, but a type's name ends in a text such as "(4 GPUs)".
@@ -83,13 +89,27 @@ export async function loadSources(ocm: OcmClient, backend: ClaimSpec["backend"],
       ...(region?.id && { [REGION_LABEL]: region.id }),
     };
     return [...places].map(
-      ([source, zone]): Source => ({ backend, source, zone, type, size, labels, taints: [], market: "on-demand", removable: false }),
+      ([source, zone]): Source => ({
+        backend,
+        source,
+        zone,
+        type,
+        size,
+        labels,
+        taints: [],
+        market: "on-demand",
+        removable: false,
+      }),
     );
   });
 }
 
 /** Undefined where OCM cannot ask the cloud on our behalf: it needs the role of an AWS cluster that uses STS. */
-async function typesInRegion(ocm: OcmClient, { aws, region }: OcmCluster, signal: AbortSignal): Promise<Set<string> | undefined> {
+async function typesInRegion(
+  ocm: OcmClient,
+  { aws, region }: OcmCluster,
+  signal: AbortSignal,
+): Promise<Set<string> | undefined> {
   if (!aws?.sts?.role_arn || !region?.id) return undefined;
   const body = { aws: { sts: { role_arn: aws.sts.role_arn } }, region: { id: region.id } };
   try {

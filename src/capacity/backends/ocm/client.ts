@@ -44,7 +44,11 @@ export class OcmClient {
   }
 
   /** `path` is below `/api/clusters_mgmt/v1`. */
-  async call<T>(method: string, path: string, { body, signal }: { body?: object | undefined; signal: AbortSignal }): Promise<T> {
+  async call<T>(
+    method: string,
+    path: string,
+    { body, signal }: { body?: object | undefined; signal: AbortSignal },
+  ): Promise<T> {
     const url = new URL(`${this.#account.url.replace(/\/+$/, "")}/api/clusters_mgmt/v1${path}`);
     let renewed = false;
     for (let tries = 1; ; tries++) {
@@ -87,14 +91,22 @@ export class OcmClient {
   }
 
   /** With a `body`, the list is an inquiry, which is sent by POST. */
-  async list<T>(path: string, signal: AbortSignal, { search, body }: { search?: string; body?: object } = {}): Promise<T[]> {
+  async list<T>(
+    path: string,
+    signal: AbortSignal,
+    { search, body }: { search?: string; body?: object } = {},
+  ): Promise<T[]> {
     const all: T[] = [];
     for (let page = 1; page <= MAX_PAGES; page++) {
       const query = `page=${page}&size=${PAGE_SIZE}${search ? `&search=${encodeURIComponent(search)}` : ""}`;
-      const { items = [], total } = await this.call<{ items?: T[]; total?: number }>(body ? "POST" : "GET", `${path}?${query}`, {
-        body,
-        signal,
-      });
+      const { items = [], total } = await this.call<{ items?: T[]; total?: number }>(
+        body ? "POST" : "GET",
+        `${path}?${query}`,
+        {
+          body,
+          signal,
+        },
+      );
       all.push(...items);
       if (items.length === 0 || (total === undefined ? items.length < PAGE_SIZE : all.length >= total)) return all;
     }

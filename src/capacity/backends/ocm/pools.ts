@@ -36,7 +36,8 @@ export async function resizePool(ocm: OcmClient, claim: Claim, { count }: Goal, 
     } catch (error) {
       // The pool may exist although the reply was lost.
       pool = await find();
-      if (!pool && error instanceof OcmError && [400, 402, 403, 422].includes(error.status)) return refused(error.message);
+      if (!pool && error instanceof OcmError && [400, 402, 403, 422].includes(error.status))
+        return refused(error.message);
       if (!pool) throw error;
     }
   }

@@ -107,11 +107,15 @@ async function scale(
   const { resourceVersion, labels } = set.metadata;
   if (set.spec.replicas === count && claimNameOf(labels)) {
     // With its count right, the set sees no reason to remove them.
-    if (machines.filter(isLive).length <= count) for (const machine of surplus) await client.delete(dialect.machines, machine);
+    if (machines.filter(isLive).length <= count)
+      for (const machine of surplus) await client.delete(dialect.machines, machine);
     return;
   }
   if (set.spec.replicas === 0 && count > 0) await dialect.companions?.create(client, set);
-  await client.patch(dialect.sets, set, { metadata: { resourceVersion, labels: claimLabels(claim) }, spec: { replicas: count } });
+  await client.patch(dialect.sets, set, {
+    metadata: { resourceVersion, labels: claimLabels(claim) },
+    spec: { replicas: count },
+  });
 }
 
 class SourceError extends Error {}

@@ -25,7 +25,11 @@ export function setRef({ spec }: Claim): ObjectRef {
 }
 
 /** The Machines of a set, which may be gone itself. */
-export async function machinesOf({ client, dialect }: SetAccess, ref: ObjectRef, set?: ScalableSet): Promise<AnyMachine[]> {
+export async function machinesOf(
+  { client, dialect }: SetAccess,
+  ref: ObjectRef,
+  set?: ScalableSet,
+): Promise<AnyMachine[]> {
   const labelSelector = formatSelector(set?.spec.selector ?? { matchLabels: { [dialect.memberLabel]: ref.name } });
   const machines = await client.list(dialect.machines, { namespace: ref.namespace, labelSelector });
   return machines.filter((machine) => (dialect.setOf(machine) ?? ref.name) === ref.name);
@@ -35,7 +39,11 @@ export function isLive(machine: KubeObject): boolean {
   return !isDeleting(machine);
 }
 
-export function fleetOf({ dialect }: SetAccess, machines: readonly AnyMachine[], progress: Fleet["progress"] = "accepted"): Fleet {
+export function fleetOf(
+  { dialect }: SetAccess,
+  machines: readonly AnyMachine[],
+  progress: Fleet["progress"] = "accepted",
+): Fleet {
   const all = machines.map((machine) => {
     return { name: machine.metadata.name, deleting: isDeleting(machine), ...dialect.progressOf(machine) };
   });

@@ -7,10 +7,17 @@ import type { SetAccess } from "./machines.js";
 import { resizeShare } from "./reuse.js";
 
 /** Resizes a claim by its strategy. `client` is for the cluster that holds the sets. */
-export function setResizer(dialect: Dialect): (claim: Claim, goal: Goal, context: Context, client?: KubeClient) => Promise<Fleet> {
+export function setResizer(
+  dialect: Dialect,
+): (claim: Claim, goal: Goal, context: Context, client?: KubeClient) => Promise<Fleet> {
   const turns = new Map<string, Promise<unknown>>();
   return (claim, goal, { client: local, events }, client = local) => {
-    const access: SetAccess = { dialect, client, local, warn: (reason, message) => events.warning(claim, reason, message) };
+    const access: SetAccess = {
+      dialect,
+      client,
+      local,
+      warn: (reason, message) => events.warning(claim, reason, message),
+    };
     if (claim.spec.strategy !== "reuse") return resizeCopy(access, claim, goal);
     // Claims that share a set take turns, or each would take the other's new Machine for its own.
     const work = (): Promise<Fleet> => resizeShare(access, claim, goal);

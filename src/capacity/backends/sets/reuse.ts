@@ -33,7 +33,8 @@ export async function resizeShare(access: SetAccess, claim: Claim, goal: Goal): 
   }
   const machines = shared.claimedBy(name);
   // The controller took an equally ranked Machine instead. Its replacement comes when ours goes.
-  if (shared.settled) for (const machine of surplusOf(machines, goal)) await access.client.delete(access.dialect.machines, machine);
+  if (shared.settled)
+    for (const machine of surplusOf(machines, goal)) await access.client.delete(access.dialect.machines, machine);
   if (goal.count === 0 && machines.length === 0) {
     await shared.write({ hold: [name, undefined] });
     return { machines: [], progress: "gone" };
@@ -64,7 +65,13 @@ async function grow(shared: SharedSet, name: string, count: number): Promise<Fle
 }
 
 /** Lowers the replicas, or says why that must wait. */
-async function shrink(access: SetAccess, shared: SharedSet, claim: Claim, goal: Goal, taken: readonly AnyMachine[]): Promise<Fleet["note"]> {
+async function shrink(
+  access: SetAccess,
+  shared: SharedSet,
+  claim: Claim,
+  goal: Goal,
+  taken: readonly AnyMachine[],
+): Promise<Fleet["note"]> {
   const { name } = claim.metadata;
   const hold = shared.ledger.holds[name] as Hold;
   const obstacle = obstacleToLowering(access, shared, name, hold.count - taken.length);
@@ -126,13 +133,18 @@ async function leaveBehind(access: SetAccess, machine: AnyMachine, claim: Claim)
   access.warn("MachineKept", `${inUse(machine)}, so it stays. Scale ${claim.spec.set} down when it is free.`);
 }
 
-async function runsOthersPods({ local, dialect }: SetAccess, machine: AnyMachine, owner: OwnerRef | undefined): Promise<boolean> {
+async function runsOthersPods(
+  { local, dialect }: SetAccess,
+  machine: AnyMachine,
+  owner: OwnerRef | undefined,
+): Promise<boolean> {
   const { node } = dialect.progressOf(machine);
   if (!node) return false;
   const pods = await local.list(Pods, { fieldSelector: formatFieldSelector([{ path: "spec.nodeName", is: node }]) });
   return pods.some((pod) => {
     const { namespace = "" } = pod.metadata;
-    const isPlatform = /^(kube|openshift)-/.test(namespace) || ["DaemonSet", "Node"].includes(controllerOf(pod)?.kind ?? "");
+    const isPlatform =
+      /^(kube|openshift)-/.test(namespace) || ["DaemonSet", "Node"].includes(controllerOf(pod)?.kind ?? "");
     return !isPlatform && !hasEnded(pod) && namespace !== owner?.namespace;
   });
 }
@@ -146,7 +158,10 @@ async function takeOver({ local, dialect }: SetAccess, shared: SharedSet, claim:
   const bought: AnyMachine[] = [];
   for (const machine of shared.unclaimed.filter(({ metadata }) => metadata.creationTimestamp >= owner.createdAt)) {
     const { node } = dialect.progressOf(machine);
-    const labels = { ...machine.metadata.labels, ...(node && (await local.find(Nodes, { name: node }))?.metadata.labels) };
+    const labels = {
+      ...machine.metadata.labels,
+      ...(node && (await local.find(Nodes, { name: node }))?.metadata.labels),
+    };
     const labelled = nameLabelKeys(owner).some((key) => labels[key] === key);
     if (labelled) bought.unshift(machine);
     else if (!node) bought.push(machine);

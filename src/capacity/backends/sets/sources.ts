@@ -71,12 +71,18 @@ function sizeOf(stated: (key: string) => string, annotations: StringMap): Size {
   };
 }
 
-export function leftoverIn(dialect: Dialect, set: Stored<ScalableSet>, owner: OwnerRef): Omit<Leftover, "backend"> | undefined {
+export function leftoverIn(
+  dialect: Dialect,
+  set: Stored<ScalableSet>,
+  owner: OwnerRef,
+): Omit<Leftover, "backend"> | undefined {
   const { name, labels = {}, creationTimestamp } = set.metadata;
   const found = { set: name, source: keyOf(set), type: dialect.typeOf(set) ?? "unknown", removable: true };
   // "a-b" in "c" has the same label as "a" in "b-c". A copy that is older than the wrapper is the other one's.
-  const isCopy = labels[INSTASCALE_CLONE_LABEL] === `${owner.name}-${owner.namespace}` && creationTimestamp >= owner.createdAt;
-  if (isCopy && !claimNameOf(labels) && !isDeleting(set)) return { ...found, strategy: "duplicate", count: set.spec.replicas ?? 1 };
+  const isCopy =
+    labels[INSTASCALE_CLONE_LABEL] === `${owner.name}-${owner.namespace}` && creationTimestamp >= owner.createdAt;
+  if (isCopy && !claimNameOf(labels) && !isDeleting(set))
+    return { ...found, strategy: "duplicate", count: set.spec.replicas ?? 1 };
   const count = Number(labels[instaScaleCountLabel(owner)]);
   return Number.isInteger(count) && count > 0 ? { ...found, strategy: "reuse", count } : undefined;
 }
