@@ -1,9 +1,10 @@
 import { expect, it } from "vitest";
 import { causeOf } from "../api/reasons.js";
-import { hasItemFinished, outcomeOf } from "./completion.js";
+import { DELETED, stateOf } from "../placement/item-state.js";
+import { workOf } from "./completion.js";
 import { renderItems } from "./items.js";
-import { allowanceSeconds, planProgress } from "./progress.js";
-import { considered, dispatched } from "./status.js";
+import { allowanceSeconds, CREATED, planProgress } from "./progress.js";
+import { considered, dispatched, withCause } from "./status.js";
 
 const pod = (phase, node = "n") => ({
   metadata: { name: "p" },
@@ -12,11 +13,13 @@ const pod = (phase, node = "n") => ({
   ended: phase === "Succeeded",
   member: { phase },
 });
+const WORKING = { finished: false, exhausted: false, succeeded: false };
+const DONE = { finished: true, exhausted: true, succeeded: true };
 const released = (release) => ({ metadata: { name: "g" }, spec: { release } });
 
-function plan({ schedulingSpec = {}, placement = "Cluster", status = {}, seconds = 0, ...observed }) {
+function plan({ schedulingSpec = {}, placement = "Cluster", status = {}, seconds = 0, finalizers = [], ...observed }) {
   const wrapper = {
-    metadata: { name: "w" },
+    metadata: { name: "w", finalizers },
     spec: { resources: {}, schedulingSpec },
     status: { ...dispatched({}, placement as never, 0), ...status },
   };
@@ -24,7 +27,7 @@ function plan({ schedulingSpec = {}, placement = "Cluster", status = {}, seconds
     wrapper,
     pods: [],
     size: 1,
-    itemsFinished: false,
+    work: WORKING,
     grant: undefined,
     autoscalerTimeoutMs: 60_000,
     now: seconds * 1000,
@@ -62,13 +65,42 @@ it.each([
   ],
   [
     "prefers completion to its deadline",
-    { schedulingSpec: { dispatchDuration: { limit: 1 } }, seconds: 9, itemsFinished: true },
+    { schedulingSpec: { dispatchDuration: { limit: 1 } }, seconds: 9, work: DONE },
     "Completed",
     false,
   ],
   [
-    "exempts what MCAD dispatched",
-    { schedulingSpec: { minAvailable: 1, dispatchDuration: { limit: 1 } }, status: { conditions: [] }, seconds: 999 },
+    "does not count the pods of what MCAD dispatched",
+    { schedulingSpec: { minAvailable: 1 }, status: { conditions: [] }, seconds: 999 },
+    "Running",
+    false,
+  ],
+  [
+    "keeps the deadline of what MCAD dispatched",
+    { schedulingSpec: { dispatchDuration: { limit: 1 } }, status: { conditions: [] }, seconds: 999 },
+    "Failed",
+    true,
+  ],
+  [
+    "waits for a deleted grant to be rebuilt",
+    { placement: "Machines", finalizers: ["slipway.dev/machines"] },
+    "Running",
+    false,
+  ],
+  [
+    "needs no more pods than it was scaled to",
+    { schedulingSpec: { minAvailable: 3 }, seconds: 999, pods: [pod("Running")], work: { ...WORKING, scaledTo: 1 } },
+    "Running",
+    false,
+  ],
+  [
+    "stops the allowance while a machine is replaced",
+    {
+      schedulingSpec: { minAvailable: 1 },
+      seconds: 999,
+      placement: "Machines",
+      grant: { ...released(undefined), status: { awaitingMachines: true } },
+    },
     "Running",
     false,
   ],
@@ -102,13 +134,65 @@ it("writes a status that MCAD's readers accept", () => {
   expect(causeOf({ status })?.reason).toBe("CreatingItems");
 });
 
+it("gives a gang that loses a pod its whole allowance again", () => {
+  const schedulingSpec = { minAvailable: 1 };
+  const whole = plan({ schedulingSpec, pods: [pod("Running")], seconds: 1 }).status;
+  const short = plan({ schedulingSpec, status: whole, seconds: 1000 }).status;
+  const states = [1299, 1300].map((seconds) => plan({ schedulingSpec, status: short, seconds }).status.state);
+  expect(states).toEqual(["Running", "Pending"]);
+});
+
+const template = { spec: { containers: [] } };
+const seen = (kind, completionstatus, live, spec = {}) => {
+  const apiVersion = { Job: "batch/v1", Deployment: "apps/v1" }[kind] ?? "ray.io/v1";
+  const generictemplate = { apiVersion, kind, metadata: { name: "x" }, spec: { template } };
+  const state = live && stateOf({ ...generictemplate, spec: { template, ...spec }, status: live } as never);
+  return { item: { generictemplate, completionstatus }, state: state ?? DELETED };
+};
+const is = (type, status = "True") => ({ conditions: [{ type, status }] });
+
 it.each([
-  ["Complete", { conditions: [{ type: "Complete", status: "False" }] }, false],
-  ["Complete", { conditions: [{ type: "NotComplete", status: "True" }] }, false],
-  ["x, complete ", { conditions: [{ type: "Complete", status: "True" }] }, true],
-  [undefined, { jobDeploymentStatus: "ValidationFailed" }, true],
-])("with completionstatus %j and %j, finished is %s", (completionstatus, status, finished) => {
-  expect(hasItemFinished({ completionstatus }, outcomeOf({ metadata: { name: "x" }, status } as never))).toBe(finished);
+  ["a Job that is not complete", [seen("Job", "Complete", is("Complete", "False"))], "Running", "ItemsCreated"],
+  ["another condition", [seen("Job", "Complete", is("NotComplete"))], "Running", "ItemsCreated"],
+  ["one of several conditions", [seen("Job", "x, complete ", is("Complete"))], "Completed", "Completed"],
+  ["a Job with no completionstatus", [seen("Job", undefined, is("Complete"))], "Completed", "Completed"],
+  ["a failed Job", [seen("Job", "Complete", is("Failed"))], "Failed", "ItemFailed"],
+  ["a failure that completionstatus names", [seen("Job", "Complete,Failed", is("Failed"))], "Failed", "ItemFailed"],
+  [
+    "an invalid RayJob",
+    [seen("RayJob", undefined, { jobDeploymentStatus: "ValidationFailed" })],
+    "Failed",
+    "ItemFailed",
+  ],
+  ["a deleted Job", [seen("Job", "Complete", undefined)], "Deleted", "ItemsDeleted"],
+  [
+    "one Job removed by its TTL, and one complete",
+    [seen("Job", "Complete", undefined), seen("Job", "Complete", is("Complete"))],
+    "Completed",
+    "Completed",
+  ],
+  ["a suspended Job", [seen("Job", "Complete", {}, { suspend: true })], "Pending", "Suspended"],
+  ["a Deployment at zero", [seen("Deployment", undefined, {}, { replicas: 0 })], "Pending", "Suspended"],
+  [
+    "a finished Job beside a server",
+    [seen("Job", undefined, is("Complete")), seen("Deployment", undefined, {})],
+    "Running",
+    "ItemsCreated",
+  ],
+])("with %s and no pod, the state tells the truth", (_, items, state, reason) => {
+  const { status, removeItems = false } = plan({
+    work: workOf(items),
+    status: withCause(dispatched({}, "Cluster", 0), CREATED, 0),
+  });
+  expect([status.state, causeOf({ status }).reason, removeItems]).toEqual([state, reason, false]);
+});
+
+it("remembers a failure that a TTL has removed", () => {
+  const other = (status) => seen("Job", "Complete", status);
+  const { status } = plan({ work: workOf([seen("Job", "Complete", is("Failed")), other({})]) });
+  expect(plan({ status, work: workOf([seen("Job", "Complete", undefined), other(is("Complete"))]) }).status.state).toBe(
+    "Failed",
+  );
 });
 
 it("pins only the granted groups, and never shortens a name", () => {

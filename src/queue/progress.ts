@@ -1,6 +1,6 @@
 // What becomes of a dispatched wrapper. Pure: all timers are derived from its status.
 import type { AppWrapper, AppWrapperState, AppWrapperStatus, Requeuing } from "../api/appwrapper.js";
-import { isEnding, type MachineGrant } from "../api/machine-grant.js";
+import { isEnding, MACHINES_FINALIZER, type MachineGrant } from "../api/machine-grant.js";
 import { type Cause, causeOf, placementOf, wrapperCondition } from "../api/reasons.js";
 import type { Condition } from "../kube/conditions.js";
 import { isDeleting, type KubeObject } from "../kube/objects.js";
@@ -66,6 +66,13 @@ export function pastDeadline({ spec }: AppWrapper): Cause {
   return { reason: "DeadlineExceeded", message: `The dispatch duration limit of ${limit} has passed.` };
 }
 
+/** Whether the wrapper's pods are pinned to machines that it no longer has, and will not get again. */
+export function isStranded(wrapper: AppWrapper, grant: MachineGrant | undefined): boolean {
+  if (placementOf(wrapper) !== "Machines") return false;
+  // A grant that was deleted by hand is rebuilt, for as long as the wrapper has the finalizer of its machines.
+  return grant ? isEnding(grant) : !wrapper.metadata.finalizers?.includes(MACHINES_FINALIZER);
+}
+
 export function planProgress(observed: Observed): Progress {
   const { wrapper, work, grant, now } = observed;
   const placement = placementOf(wrapper);
@@ -73,7 +80,7 @@ export function planProgress(observed: Observed): Progress {
   const { pending = 0, running = 0 } = status;
 
   const finished = work.finished || status.state === "RunningHoldCompletion";
-  const stranded = placement === "Machines" && (!grant || isEnding(grant));
+  const stranded = isStranded(wrapper, grant);
   // Pods that a finished RayJob keeps making have nowhere to run once its machines are back.
   const machinesBack = stranded || (placement === "Machines" && grant?.status?.phase === "Released");
   if ((finished || work.exhausted) && running === 0 && (pending === 0 || machinesBack)) {

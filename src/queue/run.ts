@@ -1,5 +1,5 @@
 import { type AppWrapper, hasFinished, WRAPPER_LABEL } from "../api/appwrapper.js";
-import { isEnding, MACHINES_FINALIZER, MachineGrants } from "../api/machine-grant.js";
+import { MachineGrants } from "../api/machine-grant.js";
 import { type Cause, causeOf, placementOf } from "../api/reasons.js";
 import { keyOf } from "../kube/objects.js";
 import { podCount, wrapperGroups } from "../placement/demand.js";
@@ -7,7 +7,6 @@ import { ItemViews } from "../placement/item-state.js";
 import {
   type Controller,
   defineController,
-  hasFinalizer,
   type ObjectContext,
   type Result,
   requeueAt,
@@ -18,7 +17,7 @@ import type { KindResolver } from "./allow-list.js";
 import { observeWork } from "./completion.js";
 import type { Decisions } from "./decisions.js";
 import { createItems, deleteItems, ItemRefusedError, stopItems } from "./items.js";
-import { CREATED, deadlineOf, planProgress } from "./progress.js";
+import { CREATED, deadlineOf, isStranded, planProgress } from "./progress.js";
 import type { QueueSettings } from "./settings.js";
 import { considered, dispatched, STEPS, stopped, withCause, withIdentity } from "./status.js";
 import { grantOf, PodView, Predecessors, podsOf, runningMcad, type Wrapper, Wrappers } from "./views.js";
@@ -65,11 +64,10 @@ async function follow(dispatchedWrapper: Wrapper, run: Run): Promise<Result> {
   let wrapper = dispatchedWrapper;
   const grant = grantOf(cache, wrapper);
   const onMachines = placementOf(wrapper) === "Machines";
-  // A grant that was deleted by hand is rebuilt from its machines, for as long as the wrapper has their finalizer.
-  const stranded = onMachines && (grant ? isEnding(grant) : !hasFinalizer(wrapper, MACHINES_FINALIZER));
-  if (onMachines && !grant && !stranded) return undefined;
+  const stranded = isStranded(wrapper, grant);
 
   if (causeOf(wrapper)?.reason === "CreatingItems" && !stranded && Date.now() < deadlineOf(wrapper)) {
+    if (onMachines && !grant) return requeueAt(deadlineOf(wrapper));
     const options = { grant: onMachines ? grant?.spec : undefined, allowedKinds: settings.allowedKinds };
     try {
       if (!(await createItems(run, wrapper, options))) return requeueAt(Date.now() + IN_THE_WAY_MS);

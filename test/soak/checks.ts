@@ -8,7 +8,7 @@ import { MachineGrants, OWNER_LABEL } from "../../src/api/machine-grant.js";
 import { Accounts } from "../../src/api/nim.js";
 import { Templates } from "../../src/api/template.js";
 import { DaemonSets } from "../../src/api/workloads.js";
-import { machineApi } from "../../src/capacity/backends/dialects.js";
+import { dialect as machineApi } from "../../src/capacity/backends/machine-api/dialect.js";
 import { OCM_TOKEN } from "../../src/sandbox/stand-ins/ocm/server.js";
 import { groupBy, sum } from "../../src/support/collections.js";
 import { applyKfDef, KFDEF, MOST_MACHINES_EACH, setNumaPools, submitWrapper } from "./load.js";

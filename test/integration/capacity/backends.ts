@@ -50,7 +50,11 @@ async function setStock(box, client, sets, machines, type, set, setSoldOut): Pro
   return {
     type,
     setSoldOut,
-    failed: async () => withOwners(box, (await ofType(machines)).filter(({ status }) => status?.phase === "Failed")),
+    failed: async () =>
+      withOwners(
+        box,
+        (await ofType(machines)).filter(({ status }) => status?.phase === "Failed"),
+      ),
     machines: async () => withOwners(box, await ofType(machines)),
     ordered: async () => (await ofType(sets)).reduce((total, { spec }) => total + spec.replicas, 0),
     async scale(by) {
@@ -107,7 +111,10 @@ export async function ocmStock(box: TestSandbox): Promise<Stock> {
       const nodes = await box.admin.list(Nodes, {
         labelSelector: `${OCM_POOL_LABEL},node.kubernetes.io/instance-type=${type}`,
       });
-      return withOwners(box, nodes.filter((node) => !isDeleting(node)));
+      return withOwners(
+        box,
+        nodes.filter((node) => !isDeleting(node)),
+      );
     },
     ordered: async () =>
       [...pools.values()].reduce(

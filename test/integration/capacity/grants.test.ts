@@ -2,6 +2,7 @@ import { beforeAll, describe, expect, it } from "vitest";
 import { AppWrappers } from "../../../src/api/appwrapper.js";
 import { ConfigMaps, CoreEvents, Namespaces, Nodes } from "../../../src/api/core.js";
 import { MachineSets, Machines } from "../../../src/api/machine-api.js";
+import { CLAIM_LABEL, MachineClaims } from "../../../src/api/machine-claim.js";
 import { MachineGrants, OWNER_LABEL } from "../../../src/api/machine-grant.js";
 import { ResourceQuotas } from "../../../src/api/quota.js";
 import { timestamp } from "../../../src/kube/time.js";
@@ -55,9 +56,11 @@ describe("with the default strategy", () => {
       context.onTestFinished(async () => void (await box.admin.delete(MachineSets, set)));
     }
     stock.setSoldOut(true);
-    const { uid } = (await ask("w")).metadata;
+    await ask("w");
     await expect.poll(() => user.status("w")).toMatchObject({ running: 1 });
-    const [clone, ...more] = await box.admin.list(MachineSets, { labelSelector: `${OWNER_LABEL}=${uid}` });
+    const [clone, ...more] = (await box.admin.list(MachineSets, { labelSelector: CLAIM_LABEL })).filter(
+      ({ metadata, spec }) => metadata.name.startsWith(stock.type) && spec.replicas > 0,
+    );
     expect([clone.metadata.name, more]).toEqual([expect.stringContaining(`${stock.type}-b-sw-`), []]);
     expect(Object.values(clone.spec.selector.matchLabels)).toContain(clone.metadata.name);
     expect(await stock.ordered()).toBe(1);
@@ -70,25 +73,13 @@ describe("with the default strategy", () => {
     const message = expect.stringContaining("InsufficientInstanceCapacity");
     for (const attempt of [1, 2]) {
       await expect.poll(() => user.summary("w")).toMatchObject({ phase: "Provisioning", attempt, message });
-      await box.admin.patch(MachineGrants, { name: `grant-${uid}` }, { spec: { deadline: timestamp() } });
+      for (const claim of await box.admin.list(MachineClaims)) {
+        if (claim.spec.machines[0].holder.owner.uid !== uid || claim.spec.machines[0].release) continue;
+        await box.admin.patch(MachineClaims, claim, { spec: { deadline: timestamp() } });
+      }
     }
     await expect.poll(() => user.summary("w")).toMatchObject({ phase: "Failed", reason: "ProvisioningTimeout" });
     await expect.poll(() => user.cause("w")).toMatchObject({ reason: "MachinesFailed", message });
-    await expect.poll(stock.machines).toEqual([]);
-  });
-
-  it.concurrent("takes machines back from a workload that never starts", async (context) => {
-    const { expect, user, stock, ask } = await setUp(context);
-    box.kubelets.setPods({ namespace: user.namespace }, "image-pull-error");
-    const { uid } = (await ask("w")).metadata;
-    await expect.poll(() => user.status("w")).toMatchObject({ pending: 1 });
-    await box.admin.patch(
-      MachineGrants,
-      { name: `grant-${uid}` },
-      { spec: { idleSince: timestamp(Date.now() - 30 * 60_000) } },
-    );
-    await expect.poll(() => user.summary("w")).toMatchObject({ reason: "NeverStarted" });
-    await expect.poll(() => user.state("w")).toBe("Failed");
     await expect.poll(stock.machines).toEqual([]);
   });
 
@@ -107,20 +98,6 @@ describe("with the default strategy", () => {
     await expect.poll(() => user.cause("over")).toMatchObject({ reason: "QuotaExceeded" });
     expect(await stock.ordered()).toBe(0);
     for (const name of ["plain", "seven", "over"]) expect((await user.get(name)).metadata.finalizers).toBeUndefined();
-  });
-
-  it.concurrent("keeps a grant past its owner while a drain is blocked, and reports that", async (context) => {
-    const { expect, user, stock, ask } = await setUp(context);
-    const { uid } = (await ask("w")).metadata;
-    await expect.poll(() => user.status("w")).toMatchObject({ running: 1 });
-    box.cloud.set(stock.type, { blockDrain: true });
-    await user.remove("w");
-    await expect.poll(() => user.exists("w")).toBe(false);
-    await expect
-      .poll(async () => (await box.cli(["machines", "list", "-n", user.namespace])).stdout)
-      .toMatch(/appwrapper\/w .*Releasing.*ReleaseOverdue/);
-    box.cloud.set(stock.type, {});
-    await expect.poll(() => box.admin.find(MachineGrants, { name: `grant-${uid}` })).toBeUndefined();
   });
 
   it.concurrent("returns the machines of an owner that was deleted by force", async (context) => {
@@ -171,7 +148,7 @@ it("keeps to the limits, caps the time held, and releases everything for an unin
 
   const stray = awsMachineSet(uniqueName("stray"), stock.type, SIZE);
   await box.admin.create(MachineSets, {
-    metadata: { ...stray.metadata, labels: { [OWNER_LABEL]: "nobody" } },
+    metadata: { ...stray.metadata, labels: { [CLAIM_LABEL]: "nobody" } },
     spec: { ...stray.spec, replicas: 1 },
   });
   context.onTestFinished(async () => void (await box.admin.delete(MachineSets, stray)));

@@ -1,7 +1,8 @@
 import { beforeAll, describe, it } from "vitest";
+import { Nodes } from "../../../src/api/core.js";
 import { grantSummary } from "../../../src/api/grant-summary.js";
 import { KueueV1beta1, KueueV1beta2, QUEUE_NAME_LABEL } from "../../../src/api/kueue.js";
-import { MachineGrants, OWNER_LABEL } from "../../../src/api/machine-grant.js";
+import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
 import { Pods } from "../../../src/api/pod.js";
 import { Jobs } from "../../../src/api/workloads.js";
 import { part } from "../../../src/capacity/part.js";
@@ -88,10 +89,8 @@ describeWithPeers("the admission check", [KUEUE], (peers) => {
     const { expect, submit, entry, workload, stock } = await setUp(context, { checks: ["other", "slipway"] });
     box.kubelets.delayGpus(Number.POSITIVE_INFINITY);
     await submit(2);
-    const nodesOf = async () => {
-      const grant = await box.admin.find(MachineGrants, { name: `grant-${(await workload())?.metadata.uid}` });
-      return grant?.status?.pools[0].machines.filter(({ node }) => node);
-    };
+    const nodesOf = async () =>
+      box.admin.list(Nodes, { labelSelector: `${OWNER_LABEL}=${(await workload())?.metadata.uid}` });
     await expect.poll(nodesOf).toHaveLength(2);
     expect(await entry()).toMatchObject({ state: "Pending" });
     const others = await entry("other");

@@ -2,6 +2,7 @@ import { expect, it } from "vitest";
 import { AppWrappers } from "../../../src/api/appwrapper.js";
 import { Nodes } from "../../../src/api/core.js";
 import { MachineSets } from "../../../src/api/machine-api.js";
+import { CLAIM_LABEL, MachineClaims } from "../../../src/api/machine-claim.js";
 import { MachineGrants, OWNER_LABEL } from "../../../src/api/machine-grant.js";
 import { Pods } from "../../../src/api/pod.js";
 import { useSandbox } from "../../support/index.js";
@@ -48,6 +49,7 @@ it("takes a GPU Ray cluster from request to machines returned", async (context) 
       box.admin.list(AppWrappers, { namespace: user.namespace }),
       box.admin.list(MachineGrants, { fieldSelector: `metadata.name=grant-${uid}` }),
       box.admin.list(Nodes, owned),
+      box.admin.list(MachineClaims),
     ]);
     return lists.flat().map(({ metadata }) => metadata.resourceVersion);
   };
@@ -61,7 +63,7 @@ it("takes a GPU Ray cluster from request to machines returned", async (context) 
   await user.remove("train");
   await expect.poll(() => box.admin.find(MachineGrants, { name: `grant-${uid}` })).toBeUndefined();
   expect(await box.admin.list(Nodes, owned)).toEqual([]);
-  expect(await box.admin.list(MachineSets, owned)).toEqual([]);
+  await expect.poll(() => box.admin.list(MachineSets, { labelSelector: CLAIM_LABEL })).toEqual([]);
   await expect.poll(() => user.exists("train")).toBe(false);
   expect(box.operator.log()).not.toMatch(/"level":(50|"error")/);
 });

@@ -2,7 +2,8 @@
 import fc from "fast-check";
 import { afterAll, beforeAll, expect, it } from "vitest";
 import { AppWrappers, hasFinished } from "../../../src/api/appwrapper.js";
-import { isHolding, MachineGrants } from "../../../src/api/machine-grant.js";
+import { isGone, MachineClaims } from "../../../src/api/machine-claim.js";
+import { MachineGrants } from "../../../src/api/machine-grant.js";
 import { part } from "../../../src/capacity/part.js";
 import { KubeClient } from "../../../src/kube/client.js";
 import { resolveKind } from "../../../src/kube/discovery.js";
@@ -101,12 +102,12 @@ it.for(BACKENDS.map((backend, index) => ({ ...backend, seed: SEED * 100 + index 
     const inUse = new Map<string, string>();
     const ending = new Set<string>();
     const check = async () => {
-      const grants = (await box.admin.list(MachineGrants))
-        .filter(isHolding)
-        .filter(({ spec }) => spec.owner.namespace === user.namespace);
-      expect(
-        grants.flatMap(({ spec }) => spec.pools).reduce((total, { count }) => total + count, 0),
-      ).toBeLessThanOrEqual(LIMIT);
+      const claimed = (await box.admin.list(MachineClaims)).flatMap((claim) =>
+        claim.spec.machines.filter(
+          ({ holder }, index) => holder.owner.namespace === user.namespace && !isGone(claim, index),
+        ),
+      );
+      expect(claimed.length).toBeLessThanOrEqual(LIMIT);
       const ordered = await stock.ordered();
       expect(ordered - admins).toBeGreaterThanOrEqual(0);
       expect(ordered - admins).toBeLessThanOrEqual(LIMIT);

@@ -1,5 +1,5 @@
 import { expect, it, onTestFinished } from "vitest";
-import { OcmClient } from "../../../src/capacity/backends/ocm-client.js";
+import { OcmClient } from "../../../src/capacity/backends/ocm/client.js";
 import { OCM_TOKEN, OcmServer } from "../../../src/sandbox/stand-ins/ocm/server.js";
 import { listen, shutDown } from "../../../src/support/server.js";
 

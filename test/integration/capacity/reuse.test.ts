@@ -2,10 +2,10 @@
 import { expect, it } from "vitest";
 import { Nodes } from "../../../src/api/core.js";
 import { Machines, MACHINE_API_NAMESPACE as namespace } from "../../../src/api/machine-api.js";
-import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
+import { CLAIM_LABEL } from "../../../src/api/machine-claim.js";
 import { Pods } from "../../../src/api/pod.js";
-import { machineApi } from "../../../src/capacity/backends/dialects.js";
-import { acquireShare, releaseShare } from "../../../src/capacity/backends/reuse.js";
+import { dialect as machineApi } from "../../../src/capacity/backends/machine-api/dialect.js";
+import { resizeShare } from "../../../src/capacity/backends/sets/reuse.js";
 import { useSandbox } from "../../support/index.js";
 import { machineSetStock } from "./backends.js";
 
@@ -17,17 +17,18 @@ async function setUp({ onTestFinished }) {
   const warnings = [];
   const access = { dialect: machineApi, client: box.admin, local: box.admin, warn: (reason) => warnings.push(reason) };
   const share = (id) => {
-    const grant = { owner: { uid: id, name: id, namespace: "demo" } };
-    const pool = { id, name: stock.type, source: `${namespace}/${stock.type}`, count: 1 };
-    return {
-      acquire: () => acquireShare(access, grant, pool, false),
-      release: async () => (await releaseShare(access, grant, pool)).progress,
+    const machines = [{ holder: { owner: { uid: id, name: id, namespace: "demo" } } }];
+    const claim = {
+      metadata: { name: id },
+      spec: { set: stock.type, offer: { source: `${namespace}/${stock.type}` }, machines },
     };
+    const resize = (count) => resizeShare(access, claim, { count, keep: [], remove: [], force: false });
+    return { acquire: () => resize(1), release: async () => (await resize(0)).progress };
   };
   return { stock, warnings, share };
 }
 
-it("returns both replicas when a scale-down for one pool takes the other's Machine", async (context) => {
+it("returns both replicas when a scale-down for one claim takes the other's Machine", async (context) => {
   const { stock, share } = await setUp(context);
   const shares = [];
   for (const { acquire, release } of [share("a"), share("b")]) {
@@ -69,6 +70,6 @@ it("leaves a Machine that another tenant's pod got to first, and marks its Node 
   expect(await acquire()).toMatchObject({ machines: [], failure: expect.stringContaining("another namespace") });
   await expect.poll(release).toBe("gone");
   expect(await stock.machines()).toEqual([{ name, owner: undefined }]);
-  expect((await box.admin.get(Nodes, { name })).metadata.labels).toMatchObject({ [OWNER_LABEL]: "late" });
+  expect((await box.admin.get(Nodes, { name })).metadata.labels).toMatchObject({ [CLAIM_LABEL]: "late" });
   expect(warnings).toContain("MachineKept");
 });

@@ -1,7 +1,7 @@
 // A cluster with no Slipway, no KubeRay, and what an earlier install left behind.
 import { expect, it } from "vitest";
 import { Nodes } from "../../../src/api/core.js";
-import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
+import { CLAIM_LABEL } from "../../../src/api/machine-claim.js";
 import { Deployments } from "../../../src/api/workloads.js";
 import { packagePath } from "../../../src/support/package.js";
 import { run, useControlPlane } from "../../support/index.js";
@@ -19,7 +19,7 @@ it("explain names KubeRay as missing", async () => {
 it("doctor finds what is lacking and what is left over, and gives each a remedy", async () => {
   const { spec } = deployment("mcad");
   await plane.admin.create(Deployments, { metadata: { name: "mcad-controller", namespace: "kube-system" }, spec });
-  await plane.admin.create(Nodes, { metadata: { name: "forgotten", labels: { [OWNER_LABEL]: "gone" } } });
+  await plane.admin.create(Nodes, { metadata: { name: "forgotten", labels: { [CLAIM_LABEL]: "gone" } } });
   const { code, stdout } = await plane.cli(["doctor", "-o", "json"]);
   const findings = JSON.parse(stdout);
   const lines = findings.map(({ status, check, message }) => `${status} ${check}: ${message}`).join("\n");

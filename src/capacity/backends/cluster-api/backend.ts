@@ -18,7 +18,16 @@ import { whenAborted } from "../../../support/async.js";
 import { isRecord, valueAt } from "../../../support/json.js";
 import { looseString, section } from "../../../support/schema.js";
 import { claimsBySet } from "../../views.js";
-import type { Backend, BackendDefinition, BackendEnvironment, Claim, Fleet, Goal, Leftover, Source } from "../backend.js";
+import type {
+  Backend,
+  BackendDefinition,
+  BackendEnvironment,
+  Claim,
+  Fleet,
+  Goal,
+  Leftover,
+  Source,
+} from "../backend.js";
 import { Remembered } from "../remembered.js";
 import { setResizer } from "../sets/resizer.js";
 import { describeSet, leftoverIn } from "../sets/sources.js";
