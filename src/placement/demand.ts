@@ -8,7 +8,7 @@ import { digest, isRecord, type JsonObject, valueAt } from "../support/json.js";
 import { type Amounts, addTo, UNIT, withoutZeros } from "./amounts.js";
 import { asCount, asObject, asObjects } from "./fields.js";
 import { declaredResources, type PodResources, podResources } from "./pod-request.js";
-import { isSuspended, type TemplateSite, templatesOf } from "./templates.js";
+import { type TemplateSite, templatesOf } from "./templates.js";
 
 /** Which nodes a pod may use. */
 export interface Constraints {
@@ -115,9 +115,7 @@ function itemGroups(item: GenericItem, defaults: PodResources | undefined): Omit
   const sites = templatesOf(object);
   const title = `${object.kind} ${object.metadata.name}`;
   const nameOf = (index: number, of: number): string => (of > 1 ? `${title} (group ${index + 1})` : title);
-  const found = sites.map((at, index) =>
-    groupFrom({ ...at, count: isSuspended(object) ? 0 : at.count, name: nameOf(index, sites.length) }, defaults),
-  );
+  const found = sites.map((at, index) => groupFrom({ ...at, name: nameOf(index, sites.length) }, defaults));
   if (custompodresources.length === 0) return found.map((group, template) => ({ ...group, template, declared: false }));
 
   return custompodresources.map((entry, index) => {

@@ -2,6 +2,7 @@
 import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
 import { ClusterMachines } from "../../../src/api/cluster-api.js";
 import { Nodes } from "../../../src/api/core.js";
+import { MachineClaims } from "../../../src/api/machine-claim.js";
 import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
 import { CLUSTER_API_NAMESPACE } from "../../../src/sandbox/stand-ins/cluster-api.js";
 import { useControlPlane, useSandbox } from "../../support/index.js";
@@ -86,7 +87,10 @@ describe.each(BACKENDS)("$name", (backend) => {
     await backend.connect?.(box);
     await box.changeSettings({ capacity: backend.settings });
   });
-  afterAll(() => box.ocm.disconnect());
+  afterAll(async () => {
+    await vi.waitFor(async () => expect(await box.admin.list(MachineClaims)).toEqual([]), 60_000);
+    await box.ocm.disconnect();
+  });
   sharedSuite(() => backend.stock(box));
 });
 

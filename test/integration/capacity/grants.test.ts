@@ -46,16 +46,12 @@ describe("with the default strategy", () => {
   it.concurrent("uses one set of three, and moves to the next after a stock-out", async (context) => {
     const { expect, user, stock, ask } = await setUp(context);
     for (const zone of ["b", "c"]) {
-      const set = awsMachineSet(`${stock.type}-${zone}`, stock.type, SIZE);
-      set.spec.template.spec.providerSpec.value = {
-        machineType: stock.type,
-        placement: { availabilityZone: `${stock.type}-zone-${zone}` },
-      };
-      box.cloud.set(`${stock.type}-zone-${zone}`, {});
-      await box.admin.create(MachineSets, set);
+      const set = await box.cloud.addMachineSet(`${stock.type}-${zone}`, stock.type, SIZE, {
+        zone: `us-east-1${zone}`,
+      });
       context.onTestFinished(async () => void (await box.admin.delete(MachineSets, set)));
     }
-    stock.setSoldOut(true);
+    box.cloud.set(`${stock.type}/us-east-1a`, { stockOut: "failed" });
     await ask("w");
     await expect.poll(() => user.status("w")).toMatchObject({ running: 1 });
     const [clone, ...more] = (await box.admin.list(MachineSets, { labelSelector: CLAIM_LABEL })).filter(

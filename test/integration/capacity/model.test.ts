@@ -3,7 +3,8 @@ import fc from "fast-check";
 import { afterAll, beforeAll, expect, it } from "vitest";
 import { AppWrappers, hasFinished } from "../../../src/api/appwrapper.js";
 import { isGone, MachineClaims } from "../../../src/api/machine-claim.js";
-import { MachineGrants } from "../../../src/api/machine-grant.js";
+import { MachineGrants, OWNER_LABEL } from "../../../src/api/machine-grant.js";
+import { Pods } from "../../../src/api/pod.js";
 import { part } from "../../../src/capacity/part.js";
 import { KubeClient } from "../../../src/kube/client.js";
 import { resolveKind } from "../../../src/kube/discovery.js";
@@ -111,15 +112,14 @@ it.for(BACKENDS.map((backend, index) => ({ ...backend, seed: SEED * 100 + index 
       const ordered = await stock.ordered();
       expect(ordered - admins).toBeGreaterThanOrEqual(0);
       expect(ordered - admins).toBeLessThanOrEqual(LIMIT);
-      const running = (await box.admin.list(AppWrappers, { namespace: user.namespace })).filter(
-        ({ status }) => status?.canrun,
+      const running = (await box.admin.list(Pods, { namespace: user.namespace })).filter(
+        ({ status }) => status.phase === "Running",
       );
       const machines = await stock.machines();
       const names = machines.map(({ name }) => name);
       expect(names).toContain(first);
       for (const [name, owner] of inUse) if (!lost.has(name) && !ending.has(owner)) expect(names).toContain(name);
-      for (const { name, owner } of machines)
-        if (running.some(({ metadata }) => metadata.uid === owner)) inUse.set(name, owner);
+      for (const { spec } of running) inUse.set(spec.nodeName, spec.nodeSelector[OWNER_LABEL]);
     };
 
     const live = [];

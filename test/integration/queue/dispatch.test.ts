@@ -1,5 +1,6 @@
 import { describe, it } from "vitest";
 import { AppWrappers } from "../../../src/api/appwrapper.js";
+import { PersistentVolumeClaims } from "../../../src/api/core.js";
 import { Pods } from "../../../src/api/pod.js";
 import { ResourceQuotas } from "../../../src/api/quota.js";
 import { Deployments, Jobs } from "../../../src/api/workloads.js";
@@ -92,8 +93,8 @@ describe.concurrent("the dispatcher", () => {
     };
     await Promise.all([user.submit(suspended("a")), user.submit(suspended("b"))]);
     await expect
-      .poll(async () => [await user.state("a"), await user.state("b")].sort())
-      .toEqual(["Pending", "Running"]);
+      .poll(async () => [(await user.cause("a"))?.reason, (await user.cause("b"))?.reason].sort())
+      .toEqual(["InsufficientResources", "Suspended"]);
   });
 
   it("waits for a ResourceQuota that cannot hold the whole gang", async (context) => {
@@ -123,12 +124,44 @@ describe.concurrent("the dispatcher", () => {
     expect(await box.admin.find(Jobs, user.ref("one"))).toBeDefined();
   });
 
-  it("completes with its RayJob, which needs no completionstatus", async (context) => {
+  it("ends with its RayJob, which needs no completionstatus", async (context) => {
     const { expect, user } = await setUp(context);
     // KubeRay ends a job with no cluster at once, as ValidationFailed.
     const item = { apiVersion: "ray.io/v1", kind: "RayJob", metadata: { name: "j" }, spec: { entrypoint: "true" } };
     await box.admin.create(AppWrappers, { ...wrapper("w", [item]), metadata: user.ref("w") });
-    await expect.poll(() => user.status("w")).toMatchObject({ state: "Completed", canrun: false });
+    await expect.poll(() => user.status("w")).toMatchObject({ state: "Failed", canrun: false });
+  });
+
+  it("fails with its Job, even where completionstatus names the failure, and explain says so", async (context) => {
+    const { expect, user } = await setUp(context);
+    const generictemplate = job("j");
+    Object.assign(generictemplate.spec, { backoffLimit: 0 });
+    await user.submit(wrapper("w", [{ generictemplate, completionstatus: "Complete,Failed" }]));
+    box.kubelets.setPods({ namespace: user.namespace }, "failed");
+    await expect.poll(() => user.cause("w")).toMatchObject({ reason: "ItemFailed" });
+    expect(await user.cli(["explain", "appwrapper/w", "-w"])).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining("Job j has failed"),
+    });
+  });
+
+  it("keeps a volume claim through a requeue and a failure, until the wrapper is deleted", async (context) => {
+    const { expect, user } = await setUp(context);
+    const spec = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } };
+    const claim = { apiVersion: "v1", kind: "PersistentVolumeClaim", metadata: { name: "checkpoints" }, spec };
+    const schedulingSpec = { minAvailable: 1, requeuing: { timeInSeconds: 1, maxNumRequeuings: 1 } };
+    const made = wrapper("w", [claim, job("j", { pod: { schedulerName: "absent" } })], { schedulingSpec });
+    await box.admin.create(AppWrappers, { ...made, metadata: user.ref("w") });
+    const stored = () => box.admin.find(PersistentVolumeClaims, user.ref("checkpoints"));
+    await expect.poll(stored).toBeDefined();
+    const { uid } = (await stored()).metadata;
+    await expect.poll(() => user.status("w")).toMatchObject({ state: "Deleted", numberOfRequeueings: 1 });
+    const { metadata } = await stored();
+    expect([metadata.uid, metadata.deletionTimestamp]).toEqual([uid, undefined]);
+    await user.remove("w");
+    await expect
+      .poll(async () => (await stored())?.metadata.deletionTimestamp ?? (await stored()))
+      .not.toBeTypeOf("object");
   });
 
   it("requeues pods that never start, then gives up", async (context) => {

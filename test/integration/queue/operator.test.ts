@@ -18,7 +18,10 @@ it("stays passive beside MCAD, then takes over from it and from its own crash", 
   context.onTestFinished(async () => void (await box.admin.delete(Deployments, mcad)));
   await expect.poll(() => box.operator.log()).toContain("MCAD runs");
   const half = await user.submit(wrapper("half", [job("first"), job("second")]));
-  const schedulingSpec = { minAvailable: 5, requeuing: { timeInSeconds: 1 }, dispatchDuration: { limit: 1 } };
+  const schedulingSpec = { minAvailable: 5, requeuing: { timeInSeconds: 1 } };
+  const late = await user.submit(
+    wrapper("late", [job("late")], { schedulingSpec: { dispatchDuration: { limit: 1 } } }),
+  );
   const old = await user.submit(wrapper("old", [job("never-made")], { schedulingSpec }));
   await box.operator.stop();
   expect(await user.status("half")).toBeUndefined();
@@ -28,7 +31,8 @@ it("stays passive beside MCAD, then takes over from it and from its own crash", 
   const owned = { ...user.ref("first"), ownerReferences: [controllerReference(half)] };
   const first = await box.admin.create(Jobs, { ...job("first"), metadata: owned });
   const longAgo = "2023-01-01T00:00:00.000000Z";
-  await setStatus(old, { state: "Running", canrun: true, sender: "mcad", controllerfirstdispatchtimestamp: longAgo });
+  const byMcad = { state: "Running", canrun: true, sender: "mcad", controllerfirstdispatchtimestamp: longAgo };
+  await Promise.all([setStatus(old, byMcad), setStatus(late, byMcad)]);
   await box.admin.delete(Deployments, mcad);
   await box.operator.start();
 
@@ -36,6 +40,7 @@ it("stays passive beside MCAD, then takes over from it and from its own crash", 
   const jobs = await box.admin.list(Jobs, { namespace: user.namespace });
   expect(jobs.map((one) => one.metadata.name)).toEqual(["first", "second"]);
   expect(jobs[0].metadata.uid).toBe(first.metadata.uid);
+  await expect.poll(() => user.cause("late")).toMatchObject({ reason: "DeadlineExceeded" });
   expect(await user.status("old")).toMatchObject({ state: "Running", canrun: true });
 });
 

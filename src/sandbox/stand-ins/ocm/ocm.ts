@@ -75,12 +75,7 @@ export class Ocm implements StandIn {
 
   operatorSettings(): JsonObject {
     // OCM does not say how many GPUs a type has.
-    const sizes = [...this.server.sizes].map(([type, { cpu, memoryMb, gpus }]) => [
-      type,
-      { cpu, memory: `${memoryMb}Mi`, gpus },
-    ]);
-    const machineTypes = this.#environment.platform === "hypershift" ? Object.fromEntries(sizes) : {};
-    return { capacity: { machineTypes, ocm: { url: this.#url, tokenUrl: `${this.#url}/token` } } };
+    return { capacity: { ocm: { url: this.#url, tokenUrl: `${this.#url}/token` } } };
   }
 
   controllers(): Controller[] {
