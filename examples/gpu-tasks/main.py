@@ -3,6 +3,7 @@
     slipway job submit --cluster demo --working-dir examples/gpu-tasks -- python main.py
 """
 
+import os
 import random
 import sys
 import time
@@ -34,6 +35,8 @@ def gpu_nodes():
         time.sleep(0.2)
 
 
+# Without this, Ray warns of a change to come in how it hides GPUs from tasks that ask for none.
+os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")
 ray.init(logging_level="error")
 tasks = [
     count_hits.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False)).remote(seed)

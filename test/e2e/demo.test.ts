@@ -16,7 +16,9 @@ it("runs the main job on real Ray, and leaves nothing behind", async () => {
   const { code, stdout, stderr } = await runCli(["demo"], { env: { TMPDIR } });
   expect({ code, stderr }).toMatchObject({ code: 0 });
   expect(stderr.match(/(?<=s )\d(?=\. )/g).join("")).toBe("1234567");
-  expect(stderr).toMatch(/With a GPU: 0[\s\S]*Insufficient|With a GPU: 0[\s\S]*machine/);
+  expect(stderr).toMatch(/With a GPU: 0[\s\S]*machines/);
+  const unlessSlow = stderr.replace(/Still waiting: .*/g, "") + stdout;
+  expect(unlessSlow).not.toMatch(/insufficient|no place|no router|has not|cannot|warning|error|fail/i);
   expect(stderr).toMatch(/MachineGrant\/grant-[\s\S]*MachineSet\/[\s\S]*Node\/[\s\S]*https:\/\/ray-dashboard-demo/);
   expect(stdout).toContain("tasks ran on 2 GPU workers");
   await expect.poll(() => processesIn(TMPDIR)).toEqual([]);

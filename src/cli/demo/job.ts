@@ -12,6 +12,7 @@ import type { RayAvailability } from "../../sandbox/sandbox.js";
 import { SlipwayError } from "../../support/errors.js";
 import { packagePath } from "../../support/package.js";
 import type { Narrator } from "./narrator.js";
+import { progressOf } from "./progress.js";
 
 export interface Stage {
   readonly user: Slipway;
@@ -40,10 +41,11 @@ async function startCluster({ user, admin, ray, say, signal }: Stage): Promise<v
   const { manifest } = await user.ray.up(request, { signal });
   say.detail(`Created ${manifest.kind}/${manifest.metadata.name}`);
 
-  say.step("2. The AppWrapper waits, and says why");
+  say.step("2. The AppWrapper waits while machines are bought for it");
   let dispatched = false;
   const progress = user.ray.progress(CLUSTER, { signal, timeoutMs: STEP_LIMIT_MS, dashboardCheck: ray.available });
-  for await (const { stage, message, dashboardUrl } of progress) {
+  for await (const status of progress) {
+    const { stage, message, dashboardUrl } = status;
     if (!dispatched && stage !== "queue" && stage !== "machines") {
       dispatched = true;
       say.step("3. The operator has recorded a MachineGrant, and its Nodes have joined");
@@ -51,7 +53,7 @@ async function startCluster({ user, admin, ray, say, signal }: Stage): Promise<v
       say.step("4. The wrapper is dispatched, and kube-scheduler binds its pods");
     }
     if (stage !== "ready") {
-      say.detail(message);
+      say.waiting(progressOf(status), message);
       continue;
     }
     for (const { metadata, spec } of await admin.list(Pods, { namespace: user.namespace })) {

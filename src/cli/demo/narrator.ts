@@ -1,20 +1,33 @@
 import { note, paint, printable } from "../terminal.js";
 
+/** A wait that has not moved for this long is no longer ordinary. */
+const STALL_MS = 60_000;
+
 /** Tells the demo's story on stderr, with the time since it began. */
 export class Narrator {
   readonly #startedAt = performance.now();
-  #lastDetail = "";
+  readonly #said = new Set<string>();
+  #stall: NodeJS.Timeout | undefined;
 
   get seconds(): number {
     return Math.round((performance.now() - this.#startedAt) / 1000);
   }
 
   step(title: string): void {
+    clearTimeout(this.#stall);
+    this.#said.clear();
     note(`\n${paint("dim", `${this.seconds}s`.padStart(4))} ${paint("bold", title)}`);
   }
 
   detail(text: string): void {
-    if (text !== this.#lastDetail) note(printable(text).replace(/^/gm, "       "));
-    this.#lastDetail = text;
+    if (!this.#said.has(text)) note(printable(text).replace(/^/gm, "       "));
+    this.#said.add(text);
+  }
+
+  /** Says `progress` now, and `cause` only if there is no further news for a long time. */
+  waiting(progress: string, cause: string): void {
+    this.detail(progress);
+    clearTimeout(this.#stall);
+    this.#stall = setTimeout(() => this.detail(`Still waiting: ${cause}`), STALL_MS).unref();
   }
 }
