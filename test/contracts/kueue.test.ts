@@ -3,6 +3,7 @@ import { KueueV1beta2, QUEUE_NAME_LABEL } from "../../src/api/kueue.js";
 import { Pods } from "../../src/api/pod.js";
 import { Jobs } from "../../src/api/workloads.js";
 import { findCondition, isConditionTrue, mergeConditions } from "../../src/kube/conditions.js";
+import { timestamp } from "../../src/kube/time.js";
 import { describeWithPeers, KUEUE, setQueue, uniqueName, useSandbox } from "../support/index.js";
 
 const { Workloads, AdmissionChecks, ResourceFlavors } = KueueV1beta2;
@@ -89,12 +90,15 @@ describeWithPeers("Kueue", [KUEUE], (peers) => {
     await answer({ state: "Ready", podSetUpdates: [{ name: "main", ...update }] });
     await expect.poll(jobSpec).toMatchObject({ suspend: false, template: { spec: update } });
     await expect.poll(pods).toMatchObject([{ status: { phase: "Running" } }]);
-    await answer({ state: "Retry", requeueAfterSeconds: 600 });
-    await expect.poll(is("QuotaReserved")).toBe(false);
-    expect(await is("Evicted")()).toBe(true);
+    const lastTransitionTime = timestamp();
+    await answer({ state: "Retry", requeueAfterSeconds: 3, lastTransitionTime });
     await expect.poll(pods).toEqual([]);
     await expect.poll(async () => (await jobSpec()).template.spec.nodeSelector).toBeUndefined();
-    expect(await status()).toMatchObject({ admissionChecks: [{ state: "Pending" }] });
+    await expect.poll(status).toMatchObject({ admissionChecks: [{ state: "Pending" }] });
+    await expect.poll(is("QuotaReserved")).toBe(true);
+    // The delay comes before the eviction, not after it.
+    const stopped = findCondition((await status()).conditions, "Admitted");
+    expect(Date.parse(stopped.lastTransitionTime) - Date.parse(lastTransitionTime)).toBeGreaterThanOrEqual(3000);
   });
 
   it.concurrent("deactivates a Workload that a check rejects", async (context) => {

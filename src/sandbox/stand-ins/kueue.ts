@@ -23,7 +23,6 @@ export class Kueue implements StandIn {
   readonly replaceable = "kueue";
   readonly crds = [looseCrd(Workloads), looseCrd(AdmissionChecks), looseCrd(ResourceFlavors, { status: false })];
   readonly #queues = new Map<string, StandInQueue>();
-  readonly #requeueAt = new Map<string, number>();
   readonly #environment: StandInEnvironment;
 
   constructor(environment: StandInEnvironment) {
@@ -37,7 +36,6 @@ export class Kueue implements StandIn {
 
   reset(): void {
     this.#queues.clear();
-    this.#requeueAt.clear();
   }
 
   controllers(): Controller[] {
@@ -58,7 +56,7 @@ export class Kueue implements StandIn {
   }
 
   async #admit(workload: Stored<Workload>, { cache, client, report }: ObjectContext<Workload>): Promise<Result> {
-    const { spec, status, metadata } = workload;
+    const { spec, status } = workload;
     const queue = this.#queues.get(spec.queueName ?? "");
     const is = (type: string): boolean => isConditionTrue(status?.conditions, type);
     if (!queue || is("Finished")) return;
@@ -79,8 +77,6 @@ export class Kueue implements StandIn {
       );
       if (entries.length === 0)
         return report({ admissionChecks: pending, conditions: [set("QuotaReserved", false, "Pending")] });
-      const dueAt = this.#requeueAt.get(metadata.uid) ?? 0;
-      if (dueAt > Date.now()) return requeueAt(dueAt);
       if (!eligible || !active) return;
       const podSetAssignments = spec.podSets.map(({ name, count, template }) => {
         const resourceUsage = usageOf(template, count);
@@ -94,8 +90,10 @@ export class Kueue implements StandIn {
       return void (await client.patch(Workloads, workload, { spec: { active: false } }));
     }
     const retry = entries.find(({ state }) => state === "Retry");
+    // Kueue waits out the delay before it evicts, so the Workload holds its quota meanwhile.
+    const dueAt = retry ? Date.parse(retry.lastTransitionTime) + (retry.requeueAfterSeconds ?? 0) * 1000 : 0;
+    if (eligible && dueAt > Date.now()) return requeueAt(dueAt);
     if (retry || !eligible) {
-      this.#requeueAt.set(metadata.uid, Date.now() + (retry?.requeueAfterSeconds ?? 0) * 1000);
       const conditions = [
         set("Evicted", true),
         set("QuotaReserved", false, "Pending"),
