@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { toYaml } from "../support/documents.js";
 import { writeAtomically } from "../support/files.js";
 import { isRecord, type JsonObject } from "../support/json.js";
@@ -6,6 +6,7 @@ import { packagePath } from "../support/package.js";
 import { answersOk } from "./http.js";
 import { freePort, LOOPBACK } from "./ports.js";
 import { Child, type Exit } from "./process.js";
+import { Restarts } from "./restarts.js";
 import type { Scraper } from "./scraper.js";
 
 export interface OperatorLaunch {
@@ -32,10 +33,11 @@ export function mergeSettings(...layers: ReadonlyArray<JsonObject | undefined>):
   return merged;
 }
 
-/** One replica of the built operator, under its own ServiceAccount. */
+/** One replica of the built operator, under its own ServiceAccount. It is restarted if it exits unasked. */
 export class OperatorProcess {
   readonly launch: OperatorLaunch;
   #child: Child | undefined;
+  readonly #restarts = new Restarts();
   /** How much of the log file is from earlier deployments. */
   readonly #inherited: number;
 
@@ -66,8 +68,12 @@ export class OperatorProcess {
 
   /** Starts it unless it runs, and waits for `/readyz`. */
   async start(signal?: AbortSignal): Promise<void> {
-    if (this.running) return;
-    const { stem, logFile, kubeconfig, ports } = this.launch;
+    const child = this.#child?.running ? this.#child : this.#spawn();
+    await child.until(() => answersOk(`http://${LOOPBACK}:${this.launch.ports.probes}/readyz`), signal);
+  }
+
+  #spawn(): Child {
+    const { stem, logFile, kubeconfig } = this.launch;
     const args = [
       packagePath("dist", "slipway.js"),
       "operator",
@@ -77,17 +83,20 @@ export class OperatorProcess {
       `${stem}.yaml`,
     ];
     this.#child = new Child({ name: "the operator", command: process.execPath, args, env: process.env, logFile });
-    await writeAtomically(`${stem}.pid`, `${this.#child.pid}\n`);
-    await this.#child.until(() => answersOk(`http://${LOOPBACK}:${ports.probes}/readyz`), signal);
+    writeFileSync(`${stem}.pid`, `${this.#child.pid}\n`);
+    this.#restarts.watch(this.#child, () => this.#spawn());
+    return this.#child;
   }
 
   /** SIGTERM: it drains and gives up its Lease. */
   async stop(): Promise<Exit | undefined> {
+    this.#restarts.cancel();
     return this.#child?.stop(30_000);
   }
 
   /** SIGKILL. Its successor leads once the Lease has run out. */
   async kill(): Promise<Exit | undefined> {
+    this.#restarts.cancel();
     return this.#child?.kill();
   }
 
@@ -97,6 +106,7 @@ export class OperatorProcess {
   }
 
   signal(name: NodeJS.Signals): void {
+    if (name === "SIGKILL" || name === "SIGTERM") this.#restarts.cancel();
     this.#child?.signal(name);
   }
 

@@ -17,6 +17,7 @@ import type { ControlPlane } from "./control-plane/control-plane.js";
 import { logFileOf } from "./control-plane/server.js";
 import { mergeSettings, OperatorProcess, operatorPorts } from "./operator-process.js";
 import { LOOPBACK } from "./ports.js";
+import { START_TIMEOUT_MS } from "./process.js";
 import { scraperOf } from "./scraper.js";
 
 export interface OperatorChoice {
@@ -26,8 +27,12 @@ export interface OperatorChoice {
   readonly settings?: JsonObject | undefined;
 }
 
-const SANDBOX_SETTINGS = { capacity: { maxMachines: 20 } };
-const WAIT = { timeoutMs: 60_000 };
+const SANDBOX_SETTINGS = {
+  capacity: { maxMachines: 20 },
+  // A busy machine can keep the operator from renewing its Lease for much longer than a cluster would.
+  leaderElection: { leaseDuration: "45s", renewDeadline: "40s" },
+};
+const WAIT = { timeoutMs: START_TIMEOUT_MS };
 
 export async function crdsOfAllParts(): Promise<ReturnType<typeof installedCrds>> {
   return installedCrds(await parseSettings({ parts: Object.keys(PARTS) }));

@@ -23,7 +23,8 @@ export interface Exit {
   readonly signal: NodeJS.Signals | null;
 }
 
-const START_TIMEOUT_MS = 120_000;
+/** For each step of a start. One that takes seconds on an idle machine takes minutes on a busy one. */
+export const START_TIMEOUT_MS = 10 * 60_000;
 
 /** A program in a process group of its own. When the program or its parent ends, the whole group does. */
 export class Child {

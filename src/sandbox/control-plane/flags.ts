@@ -26,7 +26,6 @@ export function apiServerFlags(port: number, pki: Pki, etcd: Etcd): Flags {
     // It wants each namespace's default account, which comes late, or never without a controller manager.
     "disable-admission-plugins": "ServiceAccount",
     "allow-privileged": true,
-    "enable-priority-and-fairness": false,
     "etcd-count-metric-poll-period": 0,
     profiling: false,
   };

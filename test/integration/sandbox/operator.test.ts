@@ -1,7 +1,8 @@
+import { readFileSync } from "node:fs";
 import { describe, expect, it } from "vitest";
 import { Nodes } from "../../../src/api/core.js";
 import { RayClusters } from "../../../src/sandbox/stand-ins/kuberay/kinds.js";
-import { useSandbox } from "../../support/index.js";
+import { runKubectl, useSandbox } from "../../support/index.js";
 
 describe("the sandbox's operator", () => {
   const box = useSandbox({ parts: ["ray"], platform: "kubernetes" });
@@ -13,6 +14,19 @@ describe("the sandbox's operator", () => {
     await expect(client.list(Nodes)).rejects.toMatchObject({ status: 403 });
   });
 
+  it("restarts an operator that exits", async () => {
+    const pid = () => Number(readFileSync(`${box.operator.launch.stem}.pid`, "utf8"));
+    const before = pid();
+    process.kill(before, "SIGTERM");
+    await expect.poll(pid).not.toBe(before);
+    await expect.poll(() => box.operator.metrics()).toMatch(/^leader_election_master_status.* 1$/m);
+  });
+
+  it("puts the operator's requests through priority and fairness", async () => {
+    const { stderr } = await runKubectl(["get", "--raw", "/apis", "-v=8"], box.operator.launch);
+    expect(stderr).toMatch(/X-Kubernetes-Pf-Flowschema-Uid/i);
+  });
+
   it("rereads its settings, and hands over to a replica when killed", async () => {
     await expect.poll(() => box.operator.log()).toContain('"leading"');
     await box.changeSettings({ logLevel: "debug" });
@@ -20,6 +34,7 @@ describe("the sandbox's operator", () => {
     const standby = await box.addReplica();
     expect(await box.operator.kill()).toMatchObject({ signal: "SIGKILL" });
     await expect.poll(() => standby.log()).toContain('"leading"');
+    expect(box.operator.running).toBe(false);
     await box.operator.start();
     expect(await box.operator.metrics()).toContain("process_");
   });

@@ -17,8 +17,8 @@ describe("the router stand-in", () => {
   const box = useSandbox({ parts: [] });
   const to = { kind: "Service", name: "web" };
 
-  async function expose(namespace, server, termination) {
-    const metadata = { name: "web", namespace, labels: { app: "web" } };
+  async function expose(namespace, server, termination, annotations = {}) {
+    const metadata = { name: "web", namespace, labels: { app: "web" }, annotations };
     const pod = await box.admin.create(Pods, { metadata, spec: { containers: [{ name: "web", image: "none" }] } });
     box.network.publish(pod, { 80: await listen(server, { host: "127.0.0.1", port: 0 }, "a backend") });
     onTestFinished(() => shutDown(server));
@@ -41,6 +41,15 @@ describe("the router stand-in", () => {
     expect(String((await once(socket, "message"))[0])).toBe("echo");
     socket.terminate();
     expect((await call(url, { ...trusting, headers: { host: "other.apps.sandbox.localhost" } })).status).toBe(503);
+  });
+
+  it("gives up on a backend that stays silent for longer than the Route allows", async () => {
+    const server = createServer((request, response) => request.url === "/half" && response.write("half"));
+    const annotations = { "haproxy.router.openshift.io/timeout": "200ms" };
+    const { url, options } = await expose((await box.tenant()).namespace, server, "edge", annotations);
+    const trusting = { ...options, ca: box.router.address.ca };
+    await expect.poll(() => call(url, trusting)).toMatchObject({ status: 504 });
+    await expect.poll(() => call(`${url}half`, trusting).catch((error) => error.code)).toBe("ECONNRESET");
   });
 
   it("passes TLS through by its server name", async () => {

@@ -16,6 +16,8 @@ export interface Rule {
   readonly backend: Backend;
   readonly https: "edge" | "passthrough" | "refuse";
   readonly http: "allow" | "redirect" | "refuse";
+  /** The longest silence of a backend: in a request, and in a WebSocket or a connection that is passed through. */
+  readonly timeoutMs: { readonly request: number; readonly tunnel: number };
 }
 
 export interface ProxyOptions {
@@ -47,24 +49,28 @@ export async function startProxy(options: ProxyOptions): Promise<{ port: number;
     if (!isSecure(incoming) && rule?.http === "redirect") {
       return void response.writeHead(302, { location: `https://${rule.host}:${port}${path}` }).end();
     }
-    const fail = (): void =>
-      void (response.headersSent ? response.destroy() : response.writeHead(503).end("Application is not available\n"));
+    const fail = (status: number, text: string): void => {
+      if (!response.headersSent) response.writeHead(status).end(`${text}\n`);
+      else if (!response.writableEnded) response.destroy();
+    };
+    const unavailable = (): void => fail(503, "Application is not available");
     const target = await targetOf(incoming);
-    if (!target) return fail();
+    if (!rule || !target) return unavailable();
     const headers = { ...incoming.headers, "x-forwarded-proto": isSecure(incoming) ? "https" : "http" };
     const outgoing = request({ host: LOOPBACK, port: target, method, path, headers, agent: false }, (reply) => {
       pipeline(reply, response.writeHead(reply.statusCode ?? 502, reply.headers), ignore);
     });
-    incoming.pipe(outgoing.on("error", fail));
+    outgoing.setTimeout(rule.timeoutMs.request, () => fail(504, "Gateway Time-out"));
+    incoming.pipe(outgoing.on("error", unavailable));
     response.on("close", () => outgoing.destroy());
   };
   const onUpgrade = async (incoming: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> => {
     socket.on("error", ignore);
-    const target = await targetOf(incoming);
-    if (!target) return void socket.end("HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\n\r\n");
+    const [rule, target] = [ruleOf(incoming), await targetOf(incoming)];
+    if (!rule || !target) return void socket.end("HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\n\r\n");
     const headers = incoming.rawHeaders.map((text, index) => (index % 2 ? `${text}\r\n` : `${text}: `)).join("");
     const opening = Buffer.from(`${incoming.method} ${incoming.url} HTTP/1.1\r\n${headers}\r\n`, "latin1");
-    splice(socket, target, Buffer.concat([opening, head]));
+    splice(socket, target, Buffer.concat([opening, head]), rule);
   };
   const plain = createHttpServer(onRequest).on("upgrade", onUpgrade);
   const edge = createHttpsServer(certificate, onRequest).on("upgrade", onUpgrade);
@@ -77,7 +83,7 @@ export async function startProxy(options: ProxyOptions): Promise<{ port: number;
         return void edge.emit("connection", socket);
       }
       const target = await portOf(rule);
-      if (target) splice(socket, target, hello);
+      if (target) splice(socket, target, hello, rule);
       else socket.destroy();
     }),
   );
@@ -105,8 +111,9 @@ function readHello(socket: Socket, onHello: (hello: Buffer) => Promise<void>): v
   socket.on("data", onData);
 }
 
-function splice(socket: Duplex, port: number, opening: Buffer): void {
+function splice(socket: Duplex, port: number, opening: Buffer, { timeoutMs }: Rule): void {
   const upstream = connect({ host: LOOPBACK, port, noDelay: true });
+  upstream.setTimeout(timeoutMs.tunnel, () => upstream.destroy());
   upstream.write(opening);
   pipeline(socket, upstream, ignore);
   pipeline(upstream, socket, ignore);

@@ -3,6 +3,7 @@ import type { KubeClient } from "../../../kube/client.js";
 import { defineKind } from "../../../kube/kind.js";
 import { isDnsLabel } from "../../../kube/names.js";
 import type { KubeObject } from "../../../kube/objects.js";
+import { MAX_TIMER_MS } from "../../../support/async.js";
 import type { Rule } from "./proxy.js";
 
 export interface Admission<R extends Route> {
@@ -38,14 +39,28 @@ export function admit<R extends Route>(routes: readonly R[], domain: string): Ad
 
 export function routeRule({ route: { spec, metadata }, host }: Admission<Route>): Rule {
   const { termination, insecureEdgeTerminationPolicy: insecure } = spec.tls ?? {};
+  const timeout = haproxyTime(metadata.annotations?.["haproxy.router.openshift.io/timeout"]);
+  const tunnel = haproxyTime(metadata.annotations?.["haproxy.router.openshift.io/timeout-tunnel"]);
   return {
     host,
+    timeoutMs: {
+      request: timeout ?? 30_000,
+      tunnel: tunnel ?? (termination === "passthrough" ? timeout : undefined) ?? 3_600_000,
+    },
     path: spec.path ?? "/",
     backend: { namespace: metadata.namespace ?? "", service: spec.to.name, targetPort: spec.port?.targetPort },
     // Nothing here issues the serving certificate that `reencrypt` needs.
     https: termination === "edge" || termination === "passthrough" ? termination : "refuse",
     http: !termination || insecure === "Allow" ? "allow" : insecure === "Redirect" ? "redirect" : "refuse",
   };
+}
+
+const UNIT_MS: Record<string, number> = { us: 0.001, ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+
+/** One whole number, in milliseconds unless it has a unit. The router ignores anything else, such as `1m30s`. */
+function haproxyTime(text = ""): number | undefined {
+  const [, amount, unit = "ms"] = /^([1-9]\d*)(us|ms|s|m|h|d)?$/.exec(text) ?? [];
+  return amount ? Math.min(MAX_TIMER_MS, Math.ceil(Number(amount) * (UNIT_MS[unit] ?? 1))) : undefined;
 }
 
 const policyKind = (kind: string, plural: string): ReturnType<typeof defineKind<KubeObject & { spec: object }>> =>
