@@ -67,6 +67,7 @@ export default defineConfig({
           fileParallelism: false,
         },
       },
+      { test: { name: "upgrade", include: ["test/upgrade/*.test.ts"], ...onControlPlane, testTimeout: 300_000 } },
       { test: { name: "soak", include: ["test/soak/*.test.ts"], ...onControlPlane } },
       { test: { name: "conformance", include: ["test/conformance/**/*.test.ts"], ...onControlPlane } },
     ],

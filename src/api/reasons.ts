@@ -84,6 +84,9 @@ export const PLACEMENT_CONDITION = "Placement";
 /** A v1beta1 condition whose `message` is the wrapper's uid when the queue first saw it. */
 export const IDENTITY_CONDITION = "Identity";
 
+/** A v1beta1 condition that says that the queue is deleting the items, so that their going is not taken for a user's. */
+export const TEARDOWN_CONDITION = "Teardown";
+
 /** Where a dispatched wrapper's pods go: to free room, to its own machines, or to nodes that an autoscaler will add. */
 export type Placement = "Cluster" | "Machines" | "Autoscaler";
 
@@ -113,6 +116,10 @@ export function placementOf(wrapper: HasStatus): Placement | undefined {
 /** The uid that a wrapper's pods, items and machines carry. A restore from backup changes the uid, but not this. */
 export function identityOf(wrapper: HasStatus & { readonly metadata: { readonly uid?: string } }): string {
   return wrapperCondition(wrapper, IDENTITY_CONDITION)?.message ?? wrapper.metadata.uid ?? "";
+}
+
+export function isTearingDown(wrapper: HasStatus): boolean {
+  return wrapperCondition(wrapper, TEARDOWN_CONDITION) !== undefined;
 }
 
 export function lacksRoom(reason: string | undefined): boolean {

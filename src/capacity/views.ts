@@ -58,13 +58,13 @@ export const NamespaceView = view(Namespaces, {
 });
 
 export const VolumeClaimView = view(PersistentVolumeClaims, { metadataOnly: true, keep: () => ({}) });
-/** Only the bound volumes that tie their pods to some Nodes. */
+/** Only the volumes that belong to a claim, and tie its pods to some Nodes. */
 export const VolumeView = view(PersistentVolumes, {
   pageSize: 200,
   keep: ({ spec, status }) => {
     const { namespace, name } = spec?.claimRef ?? {};
     const terms = spec?.nodeAffinity?.required?.nodeSelectorTerms;
-    return name && terms && status?.phase === "Bound" ? { claim: keyOf({ namespace, name }), terms } : undefined;
+    return name && terms && status?.phase !== "Released" ? { claim: keyOf({ namespace, name }), terms } : undefined;
   },
 });
 export const volumesByClaim = index(VolumeView, ({ claim }) => [claim]);

@@ -1,7 +1,7 @@
 // What a wrapped object says about its own work: whether that has ended, and how many pods it wants now.
 import { type AppWrapper, WRAPPER_LABEL } from "../api/appwrapper.js";
 import { Pods } from "../api/pod.js";
-import { causeOf, identityOf } from "../api/reasons.js";
+import { causeOf, identityOf, isTearingDown } from "../api/reasons.js";
 import { Deployments, Jobs } from "../api/workloads.js";
 import { defineKind, type Kind } from "../kube/kind.js";
 import { controllerOf, isDeleting, type KubeObject, type Manifest, type ObjectRef } from "../kube/objects.js";
@@ -118,7 +118,7 @@ export function isItemOf(item: KubeObject, wrapper: AppWrapper): boolean {
 /** The state of one item of a dispatched wrapper. Undefined if its kind is not watched, or it has yet to be made. */
 export function watchedState(cache: ItemCache, wrapper: AppWrapper, object: Manifest): ItemState | undefined {
   const watched = viewOfItem(cache, object);
-  if (!watched) return undefined;
+  if (!watched || isTearingDown(wrapper)) return undefined;
   const item = cache.get(watched, { name: object.metadata.name, namespace: wrapper.metadata.namespace });
   if (item && isItemOf(item, wrapper)) return item;
   return haveItemsExisted(wrapper) ? DELETED : undefined;

@@ -1,5 +1,6 @@
 // How the work in a dispatched wrapper stands, from what each of its items says.
 import type { AppWrapper, GenericItem } from "../api/appwrapper.js";
+import { isTearingDown } from "../api/reasons.js";
 import { ifVisible } from "../kube/errors.js";
 import type { Manifest, Stored } from "../kube/objects.js";
 import {
@@ -42,6 +43,7 @@ export async function observeWork(
   { client, kinds, cache }: ItemAccess & { cache: CacheReader },
   wrapper: Stored<AppWrapper>,
 ): Promise<{ work: Work; polled: boolean }> {
+  if (isTearingDown(wrapper)) return { work: workOf([]), polled: false };
   let polled = false;
   const read = async (item: GenericItem, object: Manifest): Promise<ItemState | undefined> => {
     const watched = viewOfItem(cache, object);

@@ -4,7 +4,7 @@ import { DELETED, stateOf } from "../placement/item-state.js";
 import { workOf } from "./completion.js";
 import { renderItems } from "./items.js";
 import { allowanceSeconds, CREATED, planProgress } from "./progress.js";
-import { considered, dispatched, withCause } from "./status.js";
+import { considered, dispatched, tearingDown, withCause } from "./status.js";
 
 const pod = (phase, node = "n") => ({
   metadata: { name: "p" },
@@ -185,6 +185,11 @@ it.each([
     status: withCause(dispatched({}, "Cluster", 0), CREATED, 0),
   });
   expect([status.state, causeOf({ status }).reason, removeItems]).toEqual([state, reason, false]);
+});
+
+it("finishes a requeue that was cut short", () => {
+  const status = tearingDown(dispatched({}, "Cluster", 0), 0);
+  expect(plan({ status, pods: [pod("Running")] })).toMatchObject({ status: { state: "Pending" }, removeItems: true });
 });
 
 it("remembers a failure that a TTL has removed", () => {

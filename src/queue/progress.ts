@@ -1,7 +1,7 @@
 // What becomes of a dispatched wrapper. Pure: all timers are derived from its status.
 import type { AppWrapper, AppWrapperState, AppWrapperStatus, Requeuing } from "../api/appwrapper.js";
 import { isEnding, MACHINES_FINALIZER, type MachineGrant } from "../api/machine-grant.js";
-import { type Cause, causeOf, placementOf, wrapperCondition } from "../api/reasons.js";
+import { type Cause, causeOf, isTearingDown, placementOf, wrapperCondition } from "../api/reasons.js";
 import type { Condition } from "../kube/conditions.js";
 import { isDeleting, type KubeObject } from "../kube/objects.js";
 import { formatDuration } from "../support/duration.js";
@@ -101,7 +101,9 @@ export function planProgress(observed: Observed): Progress {
   // MCAD dispatched a wrapper that has no placement, and did not label all pods: a count of them proves nothing.
   if (finished || !placement) return { status, stopItems: stranded, dueAt: deadlineOf(wrapper) };
   if (stranded) return requeue(status, `Its machines were released. ${release?.message ?? ""}`.trim(), now);
-  return checkPods(status, observed);
+  const progress = checkPods(status, observed);
+  // A requeue that was cut short must be finished, even if enough pods run by now.
+  return isTearingDown(wrapper) && !progress.removeItems ? requeue(status, "Too few of its pods ran.", now) : progress;
 }
 
 /** The final status of a wrapper whose work has ended by itself. Its items stay, for their logs and results. */

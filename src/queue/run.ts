@@ -19,7 +19,7 @@ import type { Decisions } from "./decisions.js";
 import { createItems, deleteItems, ItemRefusedError, stopItems } from "./items.js";
 import { CREATED, deadlineOf, isStranded, planProgress } from "./progress.js";
 import type { QueueSettings } from "./settings.js";
-import { considered, dispatched, STEPS, stopped, withCause, withIdentity } from "./status.js";
+import { considered, dispatched, STEPS, stopped, tearingDown, withCause, withIdentity } from "./status.js";
 import { grantOf, PodView, Predecessors, podsOf, runningMcad, type Wrapper, Wrappers } from "./views.js";
 
 /** How soon to look again at an object that is in the way but on its way out. Its kind may not be watched. */
@@ -95,7 +95,10 @@ async function follow(dispatchedWrapper: Wrapper, run: Run): Promise<Result> {
     autoscalerTimeoutMs: settings.autoscalerTimeout,
     now,
   });
-  if (removeItems) await deleteItems(run, wrapper);
+  if (removeItems) {
+    await run.setStatus(tearingDown(wrapper.status ?? {}, now));
+    await deleteItems(run, wrapper);
+  }
   if (stop) await stopItems(run, wrapper);
   await run.setStatus(status);
   const cause = causeOf({ status });

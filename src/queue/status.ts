@@ -6,6 +6,7 @@ import {
   IDENTITY_CONDITION,
   PLACEMENT_CONDITION,
   type Placement,
+  TEARDOWN_CONDITION,
 } from "../api/reasons.js";
 import { microTimestamp } from "../kube/time.js";
 import { type Amounts, gpusIn, UNIT } from "../placement/amounts.js";
@@ -36,7 +37,7 @@ export const STEPS = {
 export const AVAILABILITY_CONDITION = "Availability";
 /** A condition whose reason is `Failed` or `Succeeded`. It keeps what an item said, which a TTL may soon remove. */
 export const RESULT_CONDITION = "Result";
-const OF_ONE_DISPATCH = [PLACEMENT_CONDITION, AVAILABILITY_CONDITION, RESULT_CONDITION];
+const OF_ONE_DISPATCH = [PLACEMENT_CONDITION, AVAILABILITY_CONDITION, RESULT_CONDITION, TEARDOWN_CONDITION];
 
 export interface Step {
   readonly type: string;
@@ -65,6 +66,10 @@ export function withPlacement(status: AppWrapperStatus, placement: Placement, no
 export function withIdentity(status: AppWrapperStatus, uid: string | undefined, now: number): AppWrapperStatus {
   if (status.conditions?.some(({ type }) => type === IDENTITY_CONDITION)) return status;
   return withMark(status, { type: IDENTITY_CONDITION, status: "True", reason: "Recorded", message: uid }, now);
+}
+
+export function tearingDown(status: AppWrapperStatus, now: number): AppWrapperStatus {
+  return withMark(status, { type: TEARDOWN_CONDITION, status: "True", reason: "DeletingItems" }, now);
 }
 
 // Slipway's own conditions go in front: readers take the last one for the state.
