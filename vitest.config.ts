@@ -19,7 +19,7 @@ const WITHOUT_REAL_CRDS = [
 ].map((pattern) => `test/integration/${pattern}`);
 
 // Integration suites that call `describeWithPeers`.
-const ALSO_ON_PEERS = ["test/integration/capacity/kueue.test.ts"];
+const ALSO_ON_PEERS = ["test/integration/capacity/{backends,kueue}.test.ts"];
 
 export default defineConfig({
   test: {

@@ -42,7 +42,7 @@ const CONTENDERS = {
 
   async Kueue(plane) {
     await installCrds(plane.admin, await crdsOf(KUEUE));
-    const kueue = await startPeer(KUEUE, { plane });
+    const kueue = await startPeer(KUEUE, { plane }, { admission: false });
     const flavors = [{ name: "any", resources: [{ name: "cpu", nominalQuota: 10_000 }] }];
     for (const [kind, metadata, spec] of [
       ["ResourceFlavor", { name: "any" }, {}],

@@ -5,14 +5,21 @@ import { Nodes } from "../../../src/api/core.js";
 import { MachineClaims } from "../../../src/api/machine-claim.js";
 import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
 import { CLUSTER_API_NAMESPACE } from "../../../src/sandbox/stand-ins/cluster-api.js";
-import { useControlPlane, useSandbox } from "../../support/index.js";
+import {
+  CLUSTER_API,
+  describeWithPeers,
+  MACHINESET,
+  type TestSandbox,
+  useControlPlane,
+  useSandbox,
+} from "../../support/index.js";
 import { GPU, job, wrapper, wrapperUser } from "../../support/wrappers.js";
 import { BACKENDS, deploymentStock, type Stock } from "./backends.js";
 import { startEngine } from "./engine.js";
 
-const box = useSandbox({ parts: ["queue", "capacity"] });
+const parts = ["queue", "capacity"];
 
-function sharedSuite(newStock: () => Promise<Stock>) {
+function sharedSuite(box: TestSandbox, newStock: () => Promise<Stock>) {
   async function setUp(context) {
     const stock = await newStock();
     context.onTestFinished(async () => void (await stock.remove()));
@@ -82,19 +89,27 @@ function sharedSuite(newStock: () => Promise<Stock>) {
   });
 }
 
-describe.each(BACKENDS)("$name", (backend) => {
-  beforeAll(async () => {
-    await backend.connect?.(box);
-    await box.changeSettings({ capacity: backend.settings });
+function describeBackends(name: string, peers = []) {
+  const box = useSandbox({ parts, peers });
+  describe.each(BACKENDS.filter(({ settings }) => settings.backend === name))("$name", (backend) => {
+    beforeAll(async () => {
+      await backend.connect?.(box);
+      await box.changeSettings({ capacity: backend.settings });
+    });
+    afterAll(async () => {
+      await vi.waitFor(async () => expect(await box.admin.list(MachineClaims)).toEqual([]), 60_000);
+      await box.ocm.disconnect();
+    });
+    sharedSuite(box, () => backend.stock(box));
   });
-  afterAll(async () => {
-    await vi.waitFor(async () => expect(await box.admin.list(MachineClaims)).toEqual([]), 60_000);
-    await box.ocm.disconnect();
-  });
-  sharedSuite(() => backend.stock(box));
-});
+}
 
-describe("MachineDeployments in a management cluster", () => {
+describeWithPeers("the Machine API", [MACHINESET], (peers) => describeBackends("machine-api", peers));
+describeWithPeers("Cluster API", [CLUSTER_API], (peers) => describeBackends("cluster-api", peers));
+describeWithPeers("OCM", [], () => describeBackends("ocm"));
+
+describeWithPeers("MachineDeployments in a management cluster", [], () => {
+  const box = useSandbox({ parts });
   const management = useControlPlane({ dedicated: true });
   beforeAll(async () => {
     await management.installCrds(box.clusterApi.crds);
@@ -110,5 +125,5 @@ describe("MachineDeployments in a management cluster", () => {
   });
   // Once the management cluster has stopped, nothing would remove its Machines' Nodes from the shared one.
   afterAll(() => vi.waitFor(async () => expect(await management.admin.list(ClusterMachines)).toEqual([]), 60_000));
-  sharedSuite(() => deploymentStock(box, management.admin));
+  sharedSuite(box, () => deploymentStock(box, management.admin));
 });

@@ -1,4 +1,4 @@
-import { beforeAll, describe, it } from "vitest";
+import { beforeAll, it } from "vitest";
 import { Nodes } from "../../../src/api/core.js";
 import { grantSummary } from "../../../src/api/grant-summary.js";
 import { KueueV1beta1, KueueV1beta2, QUEUE_NAME_LABEL } from "../../../src/api/kueue.js";
@@ -150,7 +150,7 @@ describeWithPeers("the admission check", [KUEUE], (peers) => {
   });
 });
 
-describe("with a Kueue that serves only v1beta1", () => {
+describeWithPeers("with a Kueue that serves only v1beta1", [], () => {
   const plane = useControlPlane({ dedicated: true });
 
   it("activates the check and answers a Workload", async ({ expect, onTestFinished }) => {

@@ -1,15 +1,15 @@
 import { readFile } from "node:fs/promises";
-import { MutatingWebhookConfigurations, ValidatingWebhookConfigurations } from "../../../src/api/admission.js";
+import { MachineDeployments } from "../../../src/api/cluster-api.js";
 import { Namespaces, Secrets, secretData } from "../../../src/api/core.js";
 import type { KubeClient } from "../../../src/kube/client.js";
 import { isConditionTrue } from "../../../src/kube/conditions.js";
 import { defineKind } from "../../../src/kube/kind.js";
 import { waitForObject } from "../../../src/kube/wait.js";
 import { installCrds } from "../../../src/sandbox/crds.js";
-import { freePort, LOOPBACK } from "../../../src/sandbox/ports.js";
+import { freePort } from "../../../src/sandbox/ports.js";
 import { CLUSTER_API_NAMESPACE, CLUSTER_NAME } from "../../../src/sandbox/stand-ins/cluster-api.js";
 import { CLUSTER_NAME_LABEL, providerCrd, referenceTo } from "../../../src/sandbox/stand-ins/cluster-api-kinds.js";
-import { manifestsOf, type Peer, writeServingCertificate } from "./peer.js";
+import { type Peer, writeServingCertificate } from "./peer.js";
 
 const Clusters = defineKind("cluster.x-k8s.io/v1beta2", "Cluster", "clusters");
 const ControlPlanes = defineKind(
@@ -21,7 +21,7 @@ const cluster = { name: CLUSTER_NAME, namespace: CLUSTER_API_NAMESPACE };
 
 /**
  * Cluster API's core controllers and their admission webhooks, managing the sandbox itself. The stand-ins play its
- * providers. Its `PATH-crds` also holds its webhook configurations. It listens on every interface.
+ * providers. It listens on every interface.
  */
 export const CLUSTER_API: Peer = {
   variable: "SLIPWAY_CLUSTER_API",
@@ -39,25 +39,14 @@ export const CLUSTER_API: Peer = {
       "--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields",
     ];
     async function started() {
-      await installWebhooks(admin, `https://${LOOPBACK}:${port}`, ca);
+      // Those that the sandbox began with have yet to get the webhook's defaults.
+      for (const deployment of await admin.list(MachineDeployments))
+        await admin.patch(MachineDeployments, deployment, {});
       await createCluster(admin, await readFile(adminKubeconfig, "utf8"));
     }
-    return { args, started };
+    return { args, started, webhooks: { port, ca } };
   },
 };
-
-async function installWebhooks(admin: KubeClient, origin: string, ca: string): Promise<void> {
-  const manifests = await manifestsOf(CLUSTER_API);
-  for (const kind of [MutatingWebhookConfigurations, ValidatingWebhookConfigurations]) {
-    const configuration = manifests.find((manifest) => manifest.kind === kind.kind);
-    if (!configuration) throw new Error(`${process.env.SLIPWAY_CLUSTER_API}-crds holds no ${kind.kind}`);
-    const webhooks = configuration.webhooks.map((webhook) => ({
-      ...webhook,
-      clientConfig: { url: origin + webhook.clientConfig.service.path, caBundle: btoa(ca) },
-    }));
-    await admin.apply(kind, { metadata: { name: "cluster-api" }, webhooks });
-  }
-}
 
 /** A Cluster whose control plane someone else runs, as on EKS. Without one, Cluster API would drain no Node. */
 async function createCluster(admin: KubeClient, kubeconfig: string): Promise<void> {

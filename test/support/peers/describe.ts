@@ -3,7 +3,8 @@ import { type Peer, programOf } from "./peer.js";
 
 /**
  * A suite that runs on the stand-ins in `npm test`, and on these real controllers in `npm run test:peers`. It hands
- * what it is given to `useSandbox({ peers })`: the peers, or an empty list for the stand-ins.
+ * what it is given to `useSandbox({ peers })`: the peers, or an empty list for the stand-ins. A suite that names no
+ * peer runs in `npm test` alone.
  */
 export function describeWithPeers(
   title: string,
@@ -11,6 +12,7 @@ export function describeWithPeers(
   suite: (peers: readonly Peer[]) => void,
 ): void {
   if (!inject("realPeers")) return void describe(title, () => suite([]));
+  if (peers.length === 0) return;
   const missing = peers.filter((peer) => !programOf(peer)).map(({ variable }) => variable);
   describe(`${title}, on ${peers.map(({ variable }) => variable).join(" and ")}`, () => {
     if (missing.length === 0) suite(peers);

@@ -13,7 +13,7 @@ const namespace = "kueue-system";
 const { LocalQueues } = KueueV1beta2;
 const ClusterQueues = defineKind(LocalQueues.apiVersion, "ClusterQueue", "clusterqueues", "Cluster");
 
-/** Kueue without its admission webhooks, so create Jobs with `suspend: true`. */
+/** Kueue, for Jobs and Ray. Its stand-in has no webhook, so a suite for both creates Jobs with `suspend: true`. */
 export const KUEUE: Peer = {
   variable: "SLIPWAY_KUEUE",
   replaces: "kueue",
@@ -27,22 +27,22 @@ export const KUEUE: Peer = {
   async prepare({ plane: { admin } }, { directory, probeAddress }) {
     await admin.apply(Namespaces, { metadata: { name: namespace } });
     await admin.apply(Secrets, { metadata: { name: "kueue-webhook-server-cert", namespace } });
-    await writeServingCertificate(directory);
+    const [port, ca] = [await freePort(), await writeServingCertificate(directory)];
     const config = {
       apiVersion: "config.kueue.x-k8s.io/v1beta2",
       kind: "Configuration",
       namespace,
       health: { healthProbeBindAddress: probeAddress },
       metrics: { bindAddress: "0" },
-      webhook: { host: LOOPBACK, port: await freePort(), certDir: directory },
+      webhook: { host: LOOPBACK, port, certDir: directory },
       leaderElection: { leaderElect: false },
       clientConnection: { qps: 1000, burst: 2000 },
       featureGates: { VisibilityOnDemand: false },
-      integrations: { frameworks: ["batch/job"] },
+      integrations: { frameworks: ["batch/job", "ray.io/raycluster", "ray.io/rayjob"] },
     };
     const file = join(directory, "config.yaml");
     await writeFile(file, toYaml(config));
-    return { args: ["--config", file] };
+    return { args: ["--config", file], webhooks: { port, ca, only: /-(kueue-x-k8s-io|batch-v1|ray-io)-/ } };
   },
 };
 

@@ -1,6 +1,7 @@
 // A peer is another project's controller, built by the developer, that takes the place of a stand-in.
 import { mkdir, readdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { MutatingWebhookConfigurations, ValidatingWebhookConfigurations } from "../../../src/api/admission.js";
 import { type CustomResourceDefinition, CustomResourceDefinitions } from "../../../src/api/crd.js";
 import { logFileOf } from "../../../src/sandbox/control-plane/server.js";
 import { answersOk } from "../../../src/sandbox/http.js";
@@ -12,7 +13,7 @@ import { issueCertificate } from "../../../src/support/certificates.js";
 import { readDocuments } from "../../../src/support/documents.js";
 
 export interface Peer {
-  /** The variable that holds its program's path. Its CRDs are the YAML files in the directory `PATH-crds`. */
+  /** The variable that holds its program's path. The directory `PATH-crds` holds its CRDs and webhook configurations. */
   readonly variable: string;
   readonly replaces: Replaceable;
   /** Laid over the spec of each of its CRDs. */
@@ -31,6 +32,8 @@ export interface PeerPlace {
 export interface PeerCommand {
   readonly args: readonly string[];
   readonly env?: NodeJS.ProcessEnv;
+  /** Where it serves admission webhooks, and which of them to register. Default: all. */
+  readonly webhooks?: { readonly port: number; readonly ca: string; readonly only?: RegExp };
   /** Runs once it is ready. */
   started?(): Promise<unknown>;
   /** Runs once it has ended. */
@@ -42,7 +45,7 @@ export function programOf({ variable }: Peer): string | undefined {
 }
 
 /** The objects in the peer's `PATH-crds`. */
-export async function manifestsOf(peer: Peer): Promise<Array<{ kind; metadata; spec?; webhooks? }>> {
+async function manifestsOf(peer: Peer): Promise<Array<{ kind; metadata; spec?; webhooks? }>> {
   const directory = `${programOf(peer)}-crds`;
   const files = (await readdir(directory)).filter((name) => /\.ya?ml$/.test(name));
   return (await Promise.all(files.map((name) => readDocuments(join(directory, name))))).flat() as never;
@@ -59,12 +62,12 @@ export async function crdsOf(peer: Peer): Promise<CustomResourceDefinition[]> {
 }
 
 /** Starts it as the cluster's admin, once its CRDs are served. Its log is `logs/VARIABLE.log` in the sandbox. */
-export async function startPeer(peer: Peer, sandbox: Sandbox): Promise<Child> {
+export async function startPeer(peer: Peer, sandbox: Sandbox, { admission = true } = {}): Promise<Child> {
   const { plane } = sandbox;
   const name = peer.variable;
   const place = { directory: join(plane.directory, name), probeAddress: `${LOOPBACK}:${await freePort()}` };
   await mkdir(place.directory, { recursive: true });
-  const { args, env, started, stopped } = await peer.prepare(sandbox, place);
+  const { args, env, webhooks, started, stopped } = await peer.prepare(sandbox, place);
   const child = new Child({
     name,
     args,
@@ -74,8 +77,24 @@ export async function startPeer(peer: Peer, sandbox: Sandbox): Promise<Child> {
   });
   void child.exited.then(stopped);
   await child.until(() => answersOk(`http://${place.probeAddress}/readyz`));
+  if (webhooks && admission) await registerWebhooks(peer, sandbox, webhooks);
   await started?.();
   return child;
+}
+
+async function registerWebhooks(peer: Peer, { plane }: Sandbox, { port, ca, only = /./ }: PeerCommand["webhooks"]) {
+  const manifests = await manifestsOf(peer);
+  for (const kind of [MutatingWebhookConfigurations, ValidatingWebhookConfigurations]) {
+    const configuration = manifests.find((manifest) => manifest.kind === kind.kind);
+    if (!configuration) throw new Error(`${programOf(peer)}-crds holds no ${kind.kind}`);
+    const webhooks = configuration.webhooks
+      .filter(({ clientConfig }) => only.test(clientConfig.service.path))
+      .map((webhook) => ({
+        ...webhook,
+        clientConfig: { url: `https://${LOOPBACK}:${port}${webhook.clientConfig.service.path}`, caBundle: btoa(ca) },
+      }));
+    await plane.admin.apply(kind, { metadata: { name: peer.replaces }, webhooks });
+  }
 }
 
 /** Writes the `tls.crt` and `tls.key` that a webhook server needs, and returns the certificate. */
