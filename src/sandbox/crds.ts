@@ -5,10 +5,12 @@ import type { KubeClient } from "../kube/client.js";
 import { isConditionTrue } from "../kube/conditions.js";
 import { type Kind, resourceName } from "../kube/kind.js";
 import { waitForObject } from "../kube/wait.js";
+import { mapConcurrently } from "../support/async.js";
 import { parseDocuments } from "../support/documents.js";
 import { InvalidInputError, messageOf } from "../support/errors.js";
 import { readText } from "../support/files.js";
 import { valueAt } from "../support/json.js";
+import { START_TIMEOUT_MS } from "./process.js";
 
 /** Annotation on a CRD that `--crds` supplied: the name of its file. */
 export const CRD_FILE_ANNOTATION = "sandbox.slipway.dev/file";
@@ -38,19 +40,18 @@ export async function installCrds(
   directory?: string,
 ): Promise<void> {
   const chosen = directory === undefined ? crds : await preferFrom(directory, crds);
-  await Promise.all(
-    chosen.map(async (crd) => {
-      // Other projects' files carry fields that the server drops, which a strict run would refuse.
-      await client.apply(CustomResourceDefinitions, crd, { fieldValidation: "Ignore" });
-      await waitForObject(
-        client,
-        CustomResourceDefinitions,
-        crd.metadata,
-        (stored) => isConditionTrue(stored?.status?.conditions, "Established"),
-        { what: `CRD ${crd.metadata.name} to be established`, timeoutMs: 60_000 },
-      );
-    }),
-  );
+  // All at once, a slow API server would miss its own deadline of half a minute for each.
+  await mapConcurrently(chosen, 8, async (crd) => {
+    // Other projects' files carry fields that the server drops, which a strict run would refuse.
+    await client.apply(CustomResourceDefinitions, crd, { fieldValidation: "Ignore" });
+    await waitForObject(
+      client,
+      CustomResourceDefinitions,
+      crd.metadata,
+      (stored) => isConditionTrue(stored?.status?.conditions, "Established"),
+      { what: `CRD ${crd.metadata.name} to be established`, timeoutMs: START_TIMEOUT_MS },
+    );
+  });
 }
 
 /** Puts the directory's definition in place of each CRD whose name and stored version it has. */

@@ -5,7 +5,7 @@ import { isRecord, type JsonObject } from "../support/json.js";
 import { packagePath } from "../support/package.js";
 import { answersOk } from "./http.js";
 import { freePort, LOOPBACK } from "./ports.js";
-import { Child, type Exit } from "./process.js";
+import { Child, type Exit, startPatiently } from "./process.js";
 import { Restarts } from "./restarts.js";
 import type { Scraper } from "./scraper.js";
 
@@ -68,8 +68,11 @@ export class OperatorProcess {
 
   /** Starts it unless it runs, and waits for `/readyz`. */
   async start(signal?: AbortSignal): Promise<void> {
-    const child = this.#child?.running ? this.#child : this.#spawn();
-    await child.until(() => answersOk(`http://${LOOPBACK}:${this.launch.ports.probes}/readyz`), signal);
+    await startPatiently(
+      () => (this.#child?.running ? this.#child : this.#spawn()),
+      () => answersOk(`http://${LOOPBACK}:${this.launch.ports.probes}/readyz`),
+      signal,
+    );
   }
 
   #spawn(): Child {

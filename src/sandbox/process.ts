@@ -112,6 +112,25 @@ export class Child {
   }
 }
 
+/**
+ * Starts a program until `isReady` holds, a few times if need be. The Kubernetes servers and the operator have deadlines
+ * of their own, and exit when a busy machine makes them miss one. One that exits at once will not do better next time.
+ */
+export async function startPatiently(
+  launch: () => Child,
+  isReady: () => Promise<unknown>,
+  signal?: AbortSignal,
+): Promise<void> {
+  for (let attempt = 1; ; attempt++) {
+    const [child, since] = [launch(), Date.now()];
+    try {
+      return await child.until(isReady, signal);
+    } catch (error) {
+      if (signal?.aborted || child.running || Date.now() - since < 10_000 || attempt === 3) throw error;
+    }
+  }
+}
+
 /** Removes a directory when this process ends, unless the returned function is called first. */
 export function removeAfterOurDeath(directory: string): () => void {
   // The pause lets the programs that write there be killed first.

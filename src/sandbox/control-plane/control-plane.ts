@@ -9,7 +9,7 @@ import { writeAtomically } from "../../support/files.js";
 import type { JsonObject } from "../../support/json.js";
 import { answersOk } from "../http.js";
 import { freePort, LOOPBACK } from "../ports.js";
-import type { Child } from "../process.js";
+import { type Child, START_TIMEOUT_MS, startPatiently } from "../process.js";
 import { type FindOptions, findProgram } from "../programs/find.js";
 import { withTeardown } from "../teardown.js";
 import { type Etcd, startEtcd } from "./etcd.js";
@@ -86,8 +86,11 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
       // remove a namespace with custom resources still inside.
       manager?.signal("SIGSTOP");
       await stopApiServer();
-      apiServer = startServer("kube-apiserver", apiServerProgram, flags, directory);
-      await apiServer.until(() => answersOk(`${server}/readyz`, { ca }), signal);
+      const launch = (): Child => {
+        apiServer = startServer("kube-apiserver", apiServerProgram, flags, directory);
+        return apiServer;
+      };
+      await startPatiently(launch, () => answersOk(`${server}/readyz`, { ca }), signal);
       manager?.signal("SIGCONT");
     };
     teardown.add(stopApiServer);
@@ -108,18 +111,25 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
       return path;
     };
     const adminKubeconfig = await writeKubeconfig("admin", ADMIN);
-    const admin: KubeClient = await KubeClient.connect({ kubeconfig: adminKubeconfig });
+    const connected = await KubeClient.connect({ kubeconfig: adminKubeconfig });
+    const admin: KubeClient = connected.with({ timeoutMs: START_TIMEOUT_MS });
     teardown.add(() => admin.close());
 
     const startControllers = async (): Promise<void> => {
-      const launch = async (name: "kube-scheduler" | "kube-controller-manager", own: Flags): Promise<Child> => {
-        const child = startServer(name, await findProgram(name, options), own, directory);
-        teardown.add(() => child.kill());
-        return child;
+      const schedulerProgram = await findProgram("kube-scheduler", options);
+      const managerProgram = await findProgram("kube-controller-manager", options);
+      const scheduler = startServer("kube-scheduler", schedulerProgram, schedulerFlags(adminKubeconfig), directory);
+      teardown.add(() => Promise.all([scheduler.kill(), manager?.kill()]));
+      const launch = (): Child => {
+        const own = controllerManagerFlags(adminKubeconfig, directory);
+        manager = startServer("kube-controller-manager", managerProgram, own, directory);
+        return manager;
       };
-      const scheduler = await launch("kube-scheduler", schedulerFlags(adminKubeconfig));
-      manager = await launch("kube-controller-manager", controllerManagerFlags(adminKubeconfig, directory));
-      await manager.until(() => admin.find(ServiceAccounts, { name: "default", namespace: "default" }), signal);
+      await startPatiently(
+        launch,
+        () => admin.find(ServiceAccounts, { name: "default", namespace: "default" }),
+        signal,
+      );
       if (!scheduler.running) throw scheduler.failure();
     };
     if (options.controllers) await startControllers();
