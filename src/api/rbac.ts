@@ -1,6 +1,6 @@
 import type { KubeClient } from "../kube/client.js";
 import { collectionPath, defineKind, type Kind } from "../kube/kind.js";
-import type { KubeObject } from "../kube/objects.js";
+import type { KubeObject, ObjectRef } from "../kube/objects.js";
 import type { LabelSelector } from "../kube/selector.js";
 
 export interface PolicyRule {
@@ -65,6 +65,11 @@ export interface UserInfo {
   readonly uid?: string;
   readonly groups?: readonly string[];
   readonly extra?: Readonly<Record<string, readonly string[]>>;
+}
+
+export function serviceAccountUser({ name, namespace }: ObjectRef): UserInfo {
+  const groups = ["system:serviceaccounts", `system:serviceaccounts:${namespace}`, "system:authenticated"];
+  return { username: `system:serviceaccount:${namespace}:${name}`, groups };
 }
 
 export interface ResourceAttributes {

@@ -25,6 +25,7 @@ const AGE = { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp"
 
 export const part: Part<CapacitySettings> = {
   name: "capacity",
+  besidePredecessor: true,
   settings: capacitySettings,
   install: () => ({
     crds: [

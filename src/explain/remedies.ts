@@ -101,6 +101,7 @@ export const REMEDIES: Readonly<Record<string, string>> = {
   ConfigMapNotUpdated: "See with `slipway nim check` whether NVIDIA's catalog can be reached. It is tried again.",
   WaitingForMesh: "Look at the pods and status of the mesh component that the message names.",
   MeshNotReady: "Look at the pods and status of the mesh component that the message names. It is tried again.",
+  Unreviewed: "Save it again, or ask an admin to, as the message says.",
   WaitingForPods: "Look at the pods of the workload that the message names.",
   PodsNotReady: "Look at the pods of the workload that the message names.",
   MissingOperator: "Ask an admin to install the operator that the message names.",

@@ -13,7 +13,7 @@ export class Failure extends SlipwayError {
   }
 }
 
-export type WaitReason = "Preparing" | "WaitingForMesh" | "WaitingForObject" | "WaitingForPods";
+export type WaitReason = "Unreviewed" | "Preparing" | "WaitingForMesh" | "WaitingForObject" | "WaitingForPods";
 
 /** Nothing is wrong yet. A watch on what was read brings the next pass, or `retryMs` where none can. */
 export class Waiting extends SlipwayError {

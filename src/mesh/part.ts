@@ -1,8 +1,9 @@
 import { KfDefs } from "../api/kfdef.js";
 import { OAUTH_DISCOVERY_PATH } from "../api/openshift-login.js";
 import { allow, READ } from "../api/rbac.js";
-import type { Part } from "../runtime/index.js";
+import { type Controller, markingWebhook, type Part, ReviewMarks } from "../runtime/index.js";
 import { kfDefController } from "./controller/controller.js";
+import { wasActedOn } from "./controller/review.js";
 import { meshCrds } from "./crds.js";
 import { type MeshSettings, meshSettings } from "./settings.js";
 import { kfDefWebhook } from "./webhook.js";
@@ -20,6 +21,12 @@ export const part: Part<MeshSettings> = {
     ],
     viewerRules: [allow(READ, KfDefs)],
   }),
-  controllers: (environment) => [kfDefController(environment)],
-  webhooks: () => [kfDefWebhook],
+  controllers(environment): Controller[] {
+    const marks = new ReviewMarks(KfDefs, environment.namespace);
+    return [kfDefController(environment, marks), marks.acceptor(wasActedOn)];
+  },
+  webhooks: ({ namespace }) => [
+    kfDefWebhook,
+    markingWebhook(new ReviewMarks(KfDefs, namespace), kfDefWebhook, ({ spec }) => spec),
+  ],
 };

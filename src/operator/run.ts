@@ -12,6 +12,7 @@ import { standard } from "../runtime/standard-metrics.js";
 import type { Telemetry } from "../runtime/telemetry.js";
 import { packageVersion } from "../support/package.js";
 import { type Instance, instanceOf } from "./instance.js";
+import { Predecessors } from "./predecessors.js";
 import { type CoreSettings, loadSettings, type Settings } from "./settings.js";
 import { watchSettings } from "./settings-watch.js";
 
@@ -54,11 +55,15 @@ export async function runOperator(options: OperatorOptions, stop: AbortSignal): 
     };
     if (options.config && options.config !== "-")
       watchSettings({ path: options.config, initial: settings, load, onChange }, telemetry, stop);
+    const predecessors = new Predecessors(() => settings);
+    const controllers = instance.parts.flatMap(({ part, environment }) =>
+      part.controllers(environment).map((controller) => ({ ...controller, predecessors: predecessors.of(part) })),
+    );
     await runManager(
       {
         ...telemetry,
         client,
-        controllers: instance.parts.flatMap(({ part, environment }) => part.controllers(environment)),
+        controllers: [predecessors.controller(), ...controllers],
         probeAddress: core.probeAddress,
         metricsAddress: core.metricsAddress,
         scrapeCheck: core.metricsSecure ? scrapeCheck(reviewer) : undefined,

@@ -35,6 +35,8 @@ export interface Part<Settings = unknown> {
   readonly settings: z.ZodType<Settings>;
   /** It gets a Deployment and ServiceAccount of its own, because its rights are too wide to share. */
   readonly isolated?: boolean;
+  /** Its controllers do not sleep while the operator that it replaces runs. They heed `context.predecessor` instead. */
+  readonly besidePredecessor?: boolean;
   install(environment: PartEnvironment<Settings>): Installation;
   controllers(environment: PartEnvironment<Settings>): Controller[];
   webhooks?(environment: PartEnvironment<Settings>): Webhook[];

@@ -1,11 +1,13 @@
 // The operator, its webhooks, and other operators that act on the same objects.
 import { MutatingWebhookConfigurations, ValidatingWebhookConfigurations } from "../../api/admission.js";
 import { Leases } from "../../api/coordination.js";
-import { asPredecessor, PREDECESSOR_NAMESPACES } from "../../api/predecessors.js";
+import { asSuspect, confirmPredecessors } from "../../api/predecessors.js";
+import { ClusterRoles } from "../../api/rbac.js";
 import { Deployments } from "../../api/workloads.js";
 import type { KubeClient } from "../../kube/client.js";
 import { ifVisible } from "../../kube/errors.js";
-import { keyOf } from "../../kube/objects.js";
+import { keyOf, refOf } from "../../kube/objects.js";
+import { groupBy } from "../../support/collections.js";
 import { leaseTrouble, probeWebhook, WEBHOOK_PROBES } from "../operator-health.js";
 import { type Finding, failure, hidden, ok, warning } from "./finding.js";
 
@@ -53,27 +55,28 @@ export async function checkWebhooks(client: KubeClient, namespace: string): Prom
   return [warning("webhooks", "none of Slipway's is registered", "Install Slipway: see docs/install.md.")];
 }
 
-/** Operators that Slipway does not stand back for, by the start of their Deployment's name. */
-const RIVALS = {
-  "numaresources-controller-manager": "numa",
-  "odh-model-controller": "nim",
-  "opendatahub-operator": "mesh",
-};
-
 export async function checkUpstream(client: KubeClient): Promise<Finding[]> {
   const deployments = await ifVisible(client.list(Deployments));
   if (!deployments) return [hidden("upstream", "list Deployments in all namespaces")];
-  const findings = deployments.flatMap((deployment) => {
-    const { name, namespace = "" } = deployment.metadata;
-    const stop = `kubectl scale deployment ${name} -n ${namespace} --replicas 0`;
-    if (asPredecessor(deployment) && PREDECESSOR_NAMESPACES.includes(namespace)) {
-      const message = `${keyOf(deployment)} still runs, and Slipway leaves its work to it`;
-      return failure("upstream", message, `Uninstall it, or stop it with: ${stop}`);
-    }
-    const part = Object.entries(RIVALS).find(([prefix]) => name.startsWith(prefix))?.[1];
-    if (!part || deployment.spec.replicas === 0) return [];
-    const message = `${keyOf(deployment)} runs, and may act on the same objects as the ${part} part`;
-    return warning("upstream", message, `Turn the ${part} part off, or stop it with: ${stop}`);
+  const suspects = deployments.flatMap((deployment) => {
+    const suspect = asSuspect(deployment);
+    return suspect ? { metadata: deployment.metadata, ...suspect } : [];
   });
+  const running = await ifVisible(confirmPredecessors(client, suspects));
+  if (!running) return [hidden("upstream", "review the rights of other accounts")];
+
+  const findings: Finding[] = [];
+  for (const [deployment, entries] of groupBy(running, (entry) => entry.deployment)) {
+    const { name, namespace } = refOf(deployment);
+    const parts = entries.map(({ part }) => part);
+    const message = `${deployment} still runs, and Slipway leaves its work to it (${parts.join(", ")})`;
+    const stop = `kubectl scale deployment ${name} -n ${namespace} --replicas 0`;
+    // A part that is off has no role, and then nothing is amiss.
+    const roles = await Promise.all(
+      parts.map((part) => ifVisible(client.find(ClusterRoles, { name: `slipway-${part}` }))),
+    );
+    const remedy = `Keep ${parts.join(" and ")} off, or stop it with: ${stop}`;
+    findings.push((roles.some(Boolean) ? failure : warning)("upstream", message, remedy));
+  }
   return findings.length > 0 ? findings : [ok("upstream", "no operator that Slipway replaces is running")];
 }

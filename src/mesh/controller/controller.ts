@@ -6,7 +6,9 @@ import {
   type ObjectContext,
   type PartEnvironment,
   type Result,
+  type ReviewMarks,
   requeueAt,
+  watch,
 } from "../../runtime/index.js";
 import { whenAborted } from "../../support/async.js";
 import { messageOf } from "../../support/errors.js";
@@ -23,6 +25,7 @@ import type { MeshSettings } from "../settings.js";
 import { parseDefinition } from "../spec.js";
 import { Memory } from "./memory.js";
 import { type Renderer, revisionOf } from "./renderer.js";
+import { requireReviewed } from "./review.js";
 import { available, conditionsFor, judgeWait, type Verdict } from "./status.js";
 
 interface Pass {
@@ -34,7 +37,7 @@ interface Pass {
   readonly renderer: Renderer;
 }
 
-export function kfDefController({ settings }: PartEnvironment<MeshSettings>): Controller {
+export function kfDefController({ settings }: PartEnvironment<MeshSettings>, marks: ReviewMarks<KfDef>): Controller {
   let memory: Memory;
   const inPass =
     (work: (pass: Pass) => Promise<Result>) =>
@@ -51,7 +54,13 @@ export function kfDefController({ settings }: PartEnvironment<MeshSettings>): Co
       await whenAborted(context.signal);
       await own.close();
     },
-    reconcile: inPass(install),
+    watches: [watch(marks.view, (_key, cache) => cache.list(KfDefs))],
+    reconcile: inPass(async (pass): Promise<Result> => {
+      // The key is not ready yet. Its watch brings the next pass.
+      if (marks.verify(pass.context.cache, pass.kfdef) === undefined) return undefined;
+      await requireReviewed(pass.kfdef, marks, pass.context);
+      return install(pass);
+    }),
     finalizer: { name: KFDEF_FINALIZER, cleanup: inPass(uninstall) },
     async gone(key, { client }): Promise<void> {
       await memory.forget(key);

@@ -13,6 +13,7 @@ import {
   SubjectAccessReviews,
   TokenReviews,
 } from "../../api/rbac.js";
+import { Deployments } from "../../api/workloads.js";
 import { manifest } from "../../kube/kind.js";
 import type { Manifest } from "../../kube/objects.js";
 import type { Installation } from "../../runtime/part.js";
@@ -33,6 +34,7 @@ export function accountObjects(instance: Instance): Manifest[] {
   const clusterRules = [
     allow(["list", "watch"], CustomResourceDefinitions),
     allow(["list", "watch"], ApiServices),
+    allow(["list", "watch"], Deployments),
     allow(["create", "patch"], Events),
     ...[TokenReviews, SubjectAccessReviews].map((kind) => allow(["create"], kind)),
   ];

@@ -23,7 +23,7 @@ export interface SupervisorEnvironment extends Telemetry {
 const SYNC_LIMIT_MS = 120_000;
 const RESYNC_MS = 10 * 3_600_000;
 
-/** Wakes one controller when its APIs are served, and puts it to sleep when they go. */
+/** Wakes one controller when its APIs are served, and puts it to sleep when they go or its predecessor runs. */
 export class Supervisor {
   readonly #controller: Controller;
   readonly #environment: SupervisorEnvironment;
@@ -47,27 +47,29 @@ export class Supervisor {
   async run(stop: AbortSignal): Promise<void> {
     const { apis } = this.#environment;
     const kinds = kindsOf(this.#controller);
-    const servedNow = (): string => kinds.map((kind) => apis.serves(kind)).join();
+    const { predecessors } = this.#controller;
+    const circumstances = (): string =>
+      JSON.stringify([kinds.map((kind) => apis.serves(kind)), predecessors?.current()]);
     const bell = new Bell();
-    const unsubscribe = apis.onChange(() => bell.ring());
+    const subscriptions = [apis, predecessors].map((source) => source?.onChange(() => bell.ring()));
 
-    // A shift lasts while the set of served kinds stays the same, so no run sees it change.
+    // A shift lasts while the served kinds and the predecessor stay the same, so no run sees them change.
     while (!stop.aborted) {
-      const served = servedNow();
+      const atStart = circumstances();
       const shift = openScope(stop);
       const changed = async (): Promise<void> => {
-        while (!shift.signal.aborted && servedNow() === served) await bell.wait(shift.signal);
+        while (!shift.signal.aborted && circumstances() === atStart) await bell.wait(shift.signal);
         shift.close();
       };
       await Promise.all([this.#shift(shift.signal), changed()]);
     }
-    unsubscribe();
+    for (const unsubscribe of subscriptions) unsubscribe?.();
     this.#hold([]);
   }
 
   async #shift(signal: AbortSignal): Promise<void> {
     const { apis, caches, log, metrics } = this.#environment;
-    const { name, optional = [], requires = [], unless = [] } = this.#controller;
+    const { name, optional = [], requires = [], unless = [], predecessors } = this.#controller;
     const views = viewsOf(this.#controller);
     const required = [...views, ...requires].filter((kind) => !optional.some((other) => sameKind(kind, other)));
     const isKnown = (kind: Kind): boolean => apis.serves(kind) !== undefined;
@@ -77,6 +79,12 @@ export class Supervisor {
     const superseding = unless.filter((kind) => apis.serves(kind));
     if (missing.length + superseding.length > 0) {
       log.info({ missing: namesOf(missing), supersededBy: namesOf(superseding) }, "controller sleeps");
+      return this.#hold([]);
+    }
+    if (predecessors && !predecessors.current()) return;
+    const predecessor = predecessors?.current()?.deployment;
+    if (predecessor && !predecessors?.beside) {
+      log.warn({ deployment: predecessor }, "controller sleeps while its predecessor runs");
       return this.#hold([]);
     }
     // Failed discovery does not mean "not served": a controller that guessed so would make the wrong objects.
@@ -89,16 +97,20 @@ export class Supervisor {
     if (await this.#cachesReady(signal)) {
       up.set({ controller: name }, 1);
       log.info("controller started");
-      await this.#work(new CacheReader(caches, views, (kind) => served.some((other) => sameKind(kind, other))), signal);
+      await this.#work(
+        new CacheReader(caches, views, (kind) => served.some((other) => sameKind(kind, other))),
+        predecessor,
+        signal,
+      );
     }
     up.remove({ controller: name });
   }
 
-  async #work(cache: CacheReader, signal: AbortSignal): Promise<void> {
+  async #work(cache: CacheReader, predecessor: string | undefined, signal: AbortSignal): Promise<void> {
     const { caches, health } = this.#environment;
     const { name, triggers, background } = this.#controller;
     const cachesReady = (): Promise<boolean> => this.#cachesReady(signal);
-    const workers = new Workers(this.#controller, { ...this.#environment, cache, cachesReady });
+    const workers = new Workers(this.#controller, { ...this.#environment, cache, cachesReady, predecessor });
     const subscriptions = triggers.map((trigger) =>
       caches.storeOf(trigger.view).subscribe((before, after) => {
         for (const key of trigger.keys(before, after, cache)) workers.add(key);

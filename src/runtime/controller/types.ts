@@ -19,6 +19,8 @@ export interface Context {
   readonly metrics: Metrics;
   /** Aborts at the run's deadline, and when the process must stop. */
   readonly signal: AbortSignal;
+  /** For a part that works `besidePredecessor`: the Deployment of the one that runs. */
+  readonly predecessor?: string | undefined;
   /** Wakes a key of this controller. */
   enqueue(key: string): void;
 }
@@ -46,8 +48,18 @@ export interface ControllerOptions {
   readonly background?: (context: Context) => Promise<void>;
 }
 
+export interface PredecessorWatch {
+  /** The controller stays awake beside it, and restarts when it comes or goes. */
+  readonly beside: boolean;
+  /** Undefined until it is known whether one runs. */
+  current(): { readonly deployment: string | undefined } | undefined;
+  onChange(listener: () => void): () => void;
+}
+
 /** The general form, over keys of any meaning. Most are made by `defineController` or `defineLoop`. */
 export interface Controller extends ControllerOptions {
+  /** The operator sets it, for each controller of a part. */
+  readonly predecessors?: PredecessorWatch;
   readonly triggers: readonly Trigger[];
   /** Every key, for start-up, resyncs and changed settings. */
   allKeys(cache: CacheReader): Iterable<string>;

@@ -20,6 +20,7 @@ export interface WorkersEnvironment {
   readonly events: EventRecorder;
   readonly log: Logger;
   readonly metrics: Metrics;
+  readonly predecessor?: string | undefined;
   /** Resolves true when the caches can be trusted; false if the controller is stopping instead. */
   readonly cachesReady: () => Promise<boolean>;
 }
@@ -68,9 +69,18 @@ export class Workers {
   }
 
   contextFor(signal: AbortSignal, key?: string): Context {
-    const { cache, client, events, log, metrics } = this.#environment;
+    const { cache, client, events, log, metrics, predecessor } = this.#environment;
     const enqueue = (other: string): void => this.add(other);
-    return { cache, events, metrics, signal, enqueue, client: client.with({ signal }), log: log.child({ key }) };
+    return {
+      cache,
+      events,
+      metrics,
+      signal,
+      enqueue,
+      predecessor,
+      client: client.with({ signal }),
+      log: log.child({ key }),
+    };
   }
 
   async drain(): Promise<void> {

@@ -40,7 +40,8 @@ export interface WebhookContext {
   readonly log: Logger;
 }
 
-export interface WebhookOptions<T extends KubeObject> extends Pick<WebhookEntry, "objectSelector" | "matchConditions"> {
+export interface WebhookOptions<T extends KubeObject>
+  extends Pick<WebhookEntry, "objectSelector" | "matchConditions" | "reinvocationPolicy"> {
   readonly type: "validating" | "mutating";
   /** Three or more DNS labels, such as `appwrappers.queue.slipway.dev`. Users see it in a refusal. */
   readonly name: string;

@@ -1,11 +1,11 @@
 // A cluster with no Slipway, no KubeRay, and what an earlier install left behind.
 import { expect, it } from "vitest";
+import { AppWrappers } from "../../../src/api/appwrapper.js";
 import { Nodes } from "../../../src/api/core.js";
 import { CLAIM_LABEL } from "../../../src/api/machine-claim.js";
-import { Deployments } from "../../../src/api/workloads.js";
 import { packagePath } from "../../../src/support/package.js";
 import { run, useControlPlane } from "../../support/index.js";
-import { deployment } from "../../support/wrappers.js";
+import { runPredecessor } from "../../support/predecessors.js";
 
 const plane = useControlPlane({ dedicated: true });
 
@@ -16,9 +16,9 @@ it("explain names KubeRay as missing", async () => {
   );
 });
 
-it("doctor finds what is lacking and what is left over, and gives each a remedy", async () => {
-  const { spec } = deployment("mcad");
-  await plane.admin.create(Deployments, { metadata: { name: "mcad-controller", namespace: "kube-system" }, spec });
+it("doctor finds what is lacking and what is left over, and gives each a remedy", async (context) => {
+  const mcad = await runPredecessor(plane.admin, context, { name: "mcad-controller", namespace: "kube-system" });
+  await mcad.empower(AppWrappers);
   await plane.admin.create(Nodes, { metadata: { name: "forgotten", labels: { [CLAIM_LABEL]: "gone" } } });
   const { code, stdout } = await plane.cli(["doctor", "-o", "json"]);
   const findings = JSON.parse(stdout);
@@ -27,7 +27,7 @@ it("doctor finds what is lacking and what is left over, and gives each a remedy"
   expect(lines).toMatch(/^ok platform: Kubernetes v1\./);
   expect(lines).toContain("warning part/ray: KubeRay is not installed");
   expect(lines).toContain("failure operator: no operator has taken a Lease");
-  expect(lines).toContain("failure upstream: kube-system/mcad-controller still runs");
+  expect(lines).toContain("warning upstream: kube-system/mcad-controller still runs");
   expect(lines).toContain("failure machines: Node forgotten");
   expect(findings.filter(({ status, remedy }) => status !== "ok" && !remedy)).toEqual([]);
 });

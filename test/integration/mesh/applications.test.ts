@@ -342,3 +342,30 @@ it("is off by default, and gives its wide rights to its own account alone", asyn
   const holders = objects.filter(({ roleRef }) => wide.includes(roleRef?.name)).flatMap(({ subjects }) => subjects);
   expect(holders.map(({ name }) => name)).toEqual(["slipway-mesh"]);
 });
+
+it("applies no spec that its webhook has not seen, until an admin saves it", async (context) => {
+  const [t, forged, old] = await Promise.all([1, 2, 3].map(() => kfDefTenant(box, context)));
+  const spec = specOf(serve(tarballOf(FILES)).uri, ["web"]);
+  await t.install(spec);
+  const { annotations } = (await box.admin.get(KfDefs, t.self)).metadata;
+  const conditions = [{ type: "Available", status: "True" }];
+
+  await box.deploy({ parts: [] });
+  // The API server takes a moment to forget the webhooks.
+  await context.expect.poll(() => t.submit(specOf(spec.repos[0].uri, ["jobs"])), SLOW).toBeDefined();
+  await box.admin.create(KfDefs, { metadata: { ...forged.self, annotations }, spec });
+  await box.admin.create(KfDefs, { metadata: old.self, spec });
+  await box.admin.patch(KfDefs, old.self, { status: { conditions } }, { subresource: "status" });
+  await box.deploy(MESH);
+  await old.available();
+  for (const held of [t, forged]) await held.reaches("Pending", "Unreviewed", /kubectl annotate/);
+  expect([await dataOf(forged.ref("web")), await box.admin.find(ConfigMaps, t.ref("jobs"))]).toEqual([
+    undefined,
+    undefined,
+  ]);
+
+  for (const held of [t, forged]) {
+    await box.admin.patch(KfDefs, held.self, { metadata: { annotations: { "slipway.dev/reviewed": "yes" } } });
+    await held.available();
+  }
+});

@@ -1,7 +1,11 @@
 import { readFileSync } from "node:fs";
 import { expect, it } from "vitest";
+import { AppWrappers } from "../../../src/api/appwrapper.js";
 import { Secrets, secretData, secretValue } from "../../../src/api/core.js";
+import { KfDefs } from "../../../src/api/kfdef.js";
 import { Accounts } from "../../../src/api/nim.js";
+import { NumaResourcesOperators } from "../../../src/api/numa.js";
+import { RayClusters } from "../../../src/api/ray.js";
 import { resolveKind } from "../../../src/kube/discovery.js";
 import { installManifests } from "../../../src/operator/install/manifests.js";
 import { PARTS } from "../../../src/operator/parts.js";
@@ -9,6 +13,7 @@ import { call } from "../../../src/sandbox/http.js";
 import { readDocument } from "../../../src/support/documents.js";
 import { CHART, valuesFile } from "../../support/helm.js";
 import { useSandbox } from "../../support/index.js";
+import { runPredecessor } from "../../support/predecessors.js";
 import { GPU, job, wrapper, wrapperUser } from "../../support/wrappers.js";
 
 const box = useSandbox({ parts: [] });
@@ -21,7 +26,9 @@ it.for(Object.keys(PARTS))("%s starts with only its own rights", async (part) =>
       .split(/(?=^.*"msg":"starting")/m)
       .at(-1);
   const states = async () =>
-    (await box.operator.metrics()).match(/^slipway_(controller|watch)_up\{(?!controller="webhook).*/gm) ?? [];
+    (await box.operator.metrics()).match(
+      /^slipway_(controller|watch)_up\{(?!controller="(webhook|predecessors)).*/gm,
+    ) ?? [];
   await expect.poll(states).toContainEqual(expect.stringMatching(/^slipway_controller_up.* 1$/));
   await expect.poll(async () => (await states()).filter((line) => line.endsWith(" 0"))).toEqual([]);
   expect(entries()).toContain(`"parts":["${part}"]`);
@@ -78,4 +85,36 @@ it("serves metrics to what the ServiceMonitor names, and to nobody else", async 
     { status: 401, body: "Unauthorized\n" },
     { status: 403, body: "Forbidden\n" },
   ]);
+});
+
+it("has each part stand back for its predecessor in any namespace, but not for a look-alike", async (context) => {
+  await box.deploy({ parts: ["queue", "ray", "nim", "numa", "mesh"] });
+  const { namespace } = await box.tenant(context);
+  const cases = [
+    ["mcad-controller", "queue", AppWrappers],
+    ["codeflare-operator-manager", "ray-access", RayClusters, "finalizers"],
+    ["odh-model-controller", "nim-account", Accounts],
+    ["numaresources-controller-manager", "numa-pools", NumaResourcesOperators],
+    ["opendatahub-operator", "kfdef", KfDefs],
+  ] as const;
+  const awake = async () => {
+    const metrics = await Promise.all([...box.sandbox.operator.processes.values()].map((one) => one.metrics()));
+    return cases.filter(([, name]) => metrics.join().includes(`slipway_controller_up{controller="${name}"} 1`)).length;
+  };
+  const upstream = async () =>
+    JSON.parse((await box.cli(["doctor", "-o", "json"])).stdout).filter(({ check }) => check === "upstream");
+  const running = await Promise.all(cases.map(([name]) => runPredecessor(box.admin, context, { name, namespace })));
+  expect(await upstream()).toMatchObject([{ status: "ok" }]);
+  await expect.poll(awake).toBe(5);
+
+  await Promise.all(cases.map(([, , kind, subresource], index) => running[index].empower(kind, subresource)));
+  await expect.poll(awake).toBe(0);
+  expect(await upstream()).toMatchObject(
+    cases
+      .map(([name]) => `${namespace}/${name} still runs`)
+      .sort()
+      .map((text) => ({ status: "failure", message: expect.stringContaining(text) })),
+  );
+  await Promise.all(running.map(({ stop }) => stop()));
+  await expect.poll(awake).toBe(5);
 });

@@ -1,0 +1,93 @@
+// The operator acts on some objects with its own rights, once a webhook has checked their author's. An object that was
+// stored while the webhook was absent has had no such check, so the webhook marks what it has seen.
+import { createHmac, randomBytes } from "node:crypto";
+import { type Secret, Secrets, secretData, secretValue } from "../../api/core.js";
+import { REVIEWED_ANNOTATION } from "../../api/labels.js";
+import { allow, type PolicyRule, READ } from "../../api/rbac.js";
+import type { KubeClient } from "../../kube/client.js";
+import { isAlreadyExists } from "../../kube/errors.js";
+import type { Kind } from "../../kube/kind.js";
+import type { KubeObject, ObjectRef, Stored } from "../../kube/objects.js";
+import { digest } from "../../support/json.js";
+import type { CacheReader } from "../cache/reader.js";
+import { type View, view } from "../cache/view.js";
+import { defineLoop } from "../controller/define.js";
+import type { Controller } from "../controller/types.js";
+
+export type Reviewable = KubeObject & { readonly spec?: unknown };
+
+/** In the key's Secret, once the objects from before the key have been looked at. */
+const ACCEPTED_FIELD = "earlier-objects-accepted";
+
+/** Signs and verifies the marks of one kind, with a key that lives in a Secret beside the operator. */
+export class ReviewMarks<T extends Reviewable> {
+  readonly kind: Kind<T>;
+  /** A controller that calls `verify` or `sign` must watch this. */
+  readonly view: View<Secret>;
+  readonly #secret: ObjectRef;
+
+  constructor(kind: Kind<T>, namespace: string) {
+    this.kind = kind;
+    this.#secret = { name: `slipway-review-${kind.plural}`, namespace };
+    this.view = view(Secrets, { namespace, fields: [{ path: "metadata.name", is: this.#secret.name }] });
+  }
+
+  /** What the operator needs in its own namespace. It may already create Secrets there. */
+  get rules(): PolicyRule[] {
+    return [allow([...READ, "patch"], Secrets, { names: [this.#secret.name] })];
+  }
+
+  /** Whether the object's mark is genuine, and for this very spec. Undefined until that can be told. */
+  verify(cache: CacheReader, object: T): boolean | undefined {
+    const secret = cache.get(this.view, this.#secret);
+    return secret && secretValue(secret, ACCEPTED_FIELD) ? isMarked(secret, object) : undefined;
+  }
+
+  /** Marks an object on the operator's own word. */
+  async sign(client: KubeClient, object: Stored<T>): Promise<void> {
+    const annotations = { [REVIEWED_ANNOTATION]: markFor(await this.key(client), object) };
+    await client.patch(this.kind, object, { metadata: { annotations } });
+  }
+
+  /** The key's Secret, read live. Whichever replica needs it first creates it. */
+  async key(client: KubeClient): Promise<Stored<Secret>> {
+    const found = await client.find(Secrets, this.#secret);
+    if (found) return found;
+    const data = secretData({ key: randomBytes(32).toString("hex") });
+    return client.create(Secrets, { metadata: this.#secret, data }).catch((error: unknown) => {
+      if (isAlreadyExists(error)) return client.get(Secrets, this.#secret);
+      throw error;
+    });
+  }
+
+  /** Once in the life of the key, marks the objects that `wasTrusted` before there were marks. */
+  acceptor(wasTrusted: (object: T) => boolean): Controller {
+    return defineLoop({
+      name: `review-${this.kind.plural}`,
+      watches: [this.view],
+      requires: [this.kind],
+      run: async ({ client }): Promise<void> => {
+        const secret = await this.key(client);
+        if (secretValue(secret, ACCEPTED_FIELD)) return;
+        for await (const { items } of client.pages(this.kind, { pageSize: 100 })) {
+          for (const object of items)
+            if (wasTrusted(object) && !isMarked(secret, object)) await this.sign(client, object);
+        }
+        await client.patch(Secrets, secret, { data: secretData({ [ACCEPTED_FIELD]: "true" }) });
+      },
+    });
+  }
+}
+
+/** It leaves the uid out, so that an object that is restored from a backup keeps its mark. */
+export function markFor(secret: Secret, { metadata: { namespace, name }, spec }: Reviewable): string {
+  const key = secretValue(secret, "key");
+  if (!key) throw new Error(`the Secret ${secret.metadata.name} has no key`);
+  return createHmac("sha256", key)
+    .update(digest([namespace, name, spec ?? {}], 64))
+    .digest("hex");
+}
+
+export function isMarked(secret: Secret, object: Reviewable): boolean {
+  return object.metadata.annotations?.[REVIEWED_ANNOTATION] === markFor(secret, object);
+}
