@@ -23,6 +23,7 @@ export type QueueReason =
   // Pending
   | "QuotaExceeded"
   | "AccessCheckMissing"
+  | "Unreviewed"
   | "DiscoveryFailed"
   | "Requeued"
   // Running

@@ -1,5 +1,4 @@
 import * as z from "zod";
-import { PREDECESSOR_NAMESPACES } from "../api/predecessors.js";
 import { tryParseQuantity } from "../kube/quantity.js";
 import { duration, looseBoolean, looseCount, looseNumber, looseString, section } from "../support/schema.js";
 import { BACKENDS } from "./backends/registry.js";
@@ -48,7 +47,8 @@ const common = {
   releaseTimeout: positive.prefault("15m"),
   nameLabels: looseBoolean().default(false),
   releaseAll: looseBoolean().default(false),
-  predecessorNamespaces: z.array(z.string()).default([...PREDECESSOR_NAMESPACES]),
+  /** Where a Deployment counts as a predecessor by its name alone. */
+  predecessorNamespaces: z.array(z.string()).default([]),
 };
 
 /** Each backend reads its own block, so the type leaves those out. */

@@ -3,9 +3,8 @@ import { Namespaces, type Node, Nodes, PersistentVolumeClaims } from "../api/cor
 import { NODE_MACHINE_ANNOTATION } from "../api/machine-api.js";
 import { claimNameOf, MachineClaims } from "../api/machine-claim.js";
 import { Pods } from "../api/pod.js";
-import { asPredecessor } from "../api/predecessors.js";
 import { PersistentVolumes } from "../api/scheduling.js";
-import { DaemonSets, Deployments } from "../api/workloads.js";
+import { DaemonSets } from "../api/workloads.js";
 import { findCondition, isConditionTrue } from "../kube/conditions.js";
 import { keyOf } from "../kube/objects.js";
 import { amountsOf } from "../placement/amounts.js";
@@ -68,8 +67,6 @@ export const VolumeView = view(PersistentVolumes, {
   },
 });
 export const volumesByClaim = index(VolumeView, ({ claim }) => [claim]);
-
-export const Predecessors = view(Deployments, { pageSize: 100, keep: asPredecessor });
 
 function nodeRecord({ metadata: { labels = {}, annotations = {} }, spec, status }: Node): NodeRecord {
   const stored = tryParseJson(annotations[OPENING_ANNOTATION] ?? "");

@@ -9,16 +9,21 @@ import { groupBy } from "../support/collections.js";
 import type { KindResolver } from "./allow-list.js";
 import type { Decisions } from "./decisions.js";
 import { Dispatcher } from "./dispatcher.js";
+import type { WrapperMarks } from "./review.js";
 import type { QueueSettings } from "./settings.js";
-import { AccessChecks, NodeView, PodView, Predecessors, runningMcad, Topologies, Wrappers } from "./views.js";
+import { AccessChecks, NodeView, PodView, Topologies, Wrappers } from "./views.js";
 
 const PASS = "queue";
 
 /** The loop that runs the dispatcher. Each event notes what it touched, and starts a pass. */
-export function decideController(settings: () => QueueSettings, decisions: Decisions, kinds: KindResolver): Controller {
+export function decideController(
+  settings: () => QueueSettings,
+  decisions: Decisions,
+  kinds: KindResolver,
+  marks: WrapperMarks,
+): Controller {
   // Undefined whenever events may have been missed, so that the next pass starts from the caches.
   let dispatcher: Dispatcher | undefined;
-  let passiveFor: string | undefined;
   const touch = ({ node, wrapper }: { node?: string | undefined; wrapper?: string | undefined }): string[] => {
     if (node) dispatcher?.dirty.nodes.add(node);
     if (wrapper) dispatcher?.dirty.wrappers.add(wrapper);
@@ -29,7 +34,7 @@ export function decideController(settings: () => QueueSettings, decisions: Decis
     return [PASS];
   };
   const fromCaches = (cache: CacheReader): Dispatcher => {
-    const fresh = new Dispatcher(decisions, kinds);
+    const fresh = new Dispatcher(decisions, kinds, marks);
     for (const { metadata } of cache.list(NodeView)) fresh.dirty.nodes.add(metadata.name);
     for (const wrapper of cache.list(Wrappers)) fresh.dirty.wrappers.add(keyOf(wrapper));
     return fresh;
@@ -48,7 +53,8 @@ export function decideController(settings: () => QueueSettings, decisions: Decis
       watch(LimitRanges, ({ metadata }, cache) =>
         cache.list(Wrappers, metadata.namespace).length > 0 ? startOver() : [],
       ),
-      ...[MachineGrants, ResourceQuotas, AccessChecks, Predecessors].map((view) => ({ view, keys: () => [PASS] })),
+      watch(marks.view, startOver),
+      ...[MachineGrants, ResourceQuotas, AccessChecks].map((view) => ({ view, keys: () => [PASS] })),
     ],
     allKeys: () => [PASS],
     async background(context): Promise<void> {
@@ -58,10 +64,7 @@ export function decideController(settings: () => QueueSettings, decisions: Decis
       stopSampling();
     },
     async reconcile(_key, context): Promise<Result> {
-      const mcad = runningMcad(context.cache, settings().predecessorNamespaces);
-      if (mcad && mcad !== passiveFor) context.log.warn({ deployment: mcad }, "MCAD runs, so the queue stays passive");
-      passiveFor = mcad;
-      if (mcad) return void startOver();
+      if (!marks.isReady(context.cache)) return undefined;
       dispatcher ??= fromCaches(context.cache);
       return dispatcher.pass(context, settings()).catch((error: unknown) => {
         startOver();

@@ -20,6 +20,7 @@ import type { KindResolver } from "./allow-list.js";
 import { type Decisions, subjectOf, type Verdict } from "./decisions.js";
 import { type Gang, gangOf, vet } from "./gangs.js";
 import { deadlineOf, pastDeadline } from "./progress.js";
+import { mayRun, UNREVIEWED, type WrapperMarks } from "./review.js";
 import { Room } from "./room.js";
 import type { QueueSettings } from "./settings.js";
 import { dispatchedAt, STEPS } from "./status.js";
@@ -36,6 +37,8 @@ interface Entry {
   readonly gang: Gang;
   wrapper: Wrapper;
   rank: Rank;
+  /** Whether a webhook has checked its author. */
+  reviewed?: boolean;
   /** The allow-list that it passed. */
   vetted?: readonly string[];
   /** The last failure to place it, which stands until a node gains room for one of its pods. */
@@ -66,6 +69,7 @@ export class Dispatcher {
   readonly dirty = { nodes: new Set<string>(), wrappers: new Set<string>() };
   readonly #decisions: Decisions;
   readonly #kinds: KindResolver;
+  readonly #marks: WrapperMarks;
   readonly #room = new Room();
   readonly #entries = new Map<string, Entry>();
   readonly #waiting = new Set<Entry>();
@@ -73,9 +77,10 @@ export class Dispatcher {
   /** Wrappers that wait for an autoscaler's nodes. */
   readonly #scaling = new Set<string>();
 
-  constructor(decisions: Decisions, kinds: KindResolver) {
+  constructor(decisions: Decisions, kinds: KindResolver, marks: WrapperMarks) {
     this.#decisions = decisions;
     this.#kinds = kinds;
+    this.#marks = marks;
   }
 
   async pass(context: Context, settings: QueueSettings): Promise<Result> {
@@ -125,6 +130,7 @@ export class Dispatcher {
       return { key, subject: subjectOf(live), gang: gangOf(cache, live), wrapper: live, rank: rankOf(live) };
     });
     entry.wrapper = live;
+    entry.reviewed ||= mayRun(this.#marks, cache, live);
     const decision = this.#decisions.get(live);
     const decided = decision?.action === "dispatch" ? decision.placement : undefined;
     if (!live.status?.canrun && !decided) return void this.#waiting.add(entry);
@@ -182,6 +188,7 @@ export class Dispatcher {
     const { release } = grant?.spec ?? {};
     if (release?.final) return { action: "fail", cause: { reason: "MachinesFailed", message: release.message } };
     if (cache.list(AccessChecks).length === 0) return wait(entry, NO_ACCESS_CHECK);
+    if (!entry.reviewed) return wait(entry, UNREVIEWED);
     const overQuota = this.#quotaShortfall(cache, entry);
     if (overQuota) return wait(entry, overQuota);
 

@@ -4,19 +4,17 @@ import { type Controller, defineController, requeueAt } from "../runtime/index.j
 import type { Decisions } from "./decisions.js";
 import type { QueueSettings } from "./settings.js";
 import { considered, STEPS, stopped } from "./status.js";
-import { Predecessors, runningMcad, Wrappers } from "./views.js";
+import { Wrappers } from "./views.js";
 
 /** Tells each wrapper that was not dispatched why. */
 export function reportController(settings: () => QueueSettings, decisions: Decisions): Controller {
   return defineController(Wrappers, {
     name: "queue-reasons",
     concurrency: 4,
-    reads: [Predecessors],
     background: decisions.writer("reasons"),
-    async reconcile(wrapper, { cache, events, setStatus }) {
+    async reconcile(wrapper, { events, setStatus }) {
       const decision = decisions.get(wrapper);
       if (!decision || decision.action === "dispatch" || wrapper.status?.canrun || hasFinished(wrapper)) return;
-      if (runningMcad(cache, settings().predecessorNamespaces)) return;
       const { action, cause } = decision;
       const now = Date.now();
       const status = considered(wrapper, decision, now);

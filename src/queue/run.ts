@@ -18,17 +18,27 @@ import { observeWork } from "./completion.js";
 import type { Decisions } from "./decisions.js";
 import { createItems, deleteItems, ItemRefusedError, stopItems } from "./items.js";
 import { CREATED, deadlineOf, isStranded, planProgress } from "./progress.js";
+import { mayRun, type WrapperMarks } from "./review.js";
 import type { QueueSettings } from "./settings.js";
 import { considered, dispatched, STEPS, stopped, tearingDown, withCause, withIdentity } from "./status.js";
-import { grantOf, PodView, Predecessors, podsOf, runningMcad, type Wrapper, Wrappers } from "./views.js";
+import { grantOf, PodView, podsOf, type Wrapper, Wrappers } from "./views.js";
 
 /** How soon to look again at an object that is in the way but on its way out. Its kind may not be watched. */
 const IN_THE_WAY_MS = 500;
 
-type Run = ObjectContext<AppWrapper> & { readonly kinds: KindResolver; readonly settings: QueueSettings };
+type Run = ObjectContext<AppWrapper> & {
+  readonly kinds: KindResolver;
+  readonly marks: WrapperMarks;
+  readonly settings: QueueSettings;
+};
 
 /** Starts the wrappers that the dispatcher has chosen, and follows them to their end. */
-export function runController(settings: () => QueueSettings, decisions: Decisions, kinds: KindResolver): Controller {
+export function runController(
+  settings: () => QueueSettings,
+  decisions: Decisions,
+  kinds: KindResolver,
+  marks: WrapperMarks,
+): Controller {
   return defineController(Wrappers, {
     name: "appwrapper",
     concurrency: 16,
@@ -38,14 +48,14 @@ export function runController(settings: () => QueueSettings, decisions: Decision
     watches: [
       watch(PodView, ({ member }) => [member?.wrapper]),
       watch(MachineGrants, ({ spec }) => [spec.owner]),
-      watch(Predecessors, (_, cache) => cache.list(Wrappers).map(keyOf)),
+      watch(marks.view, (_, cache) => cache.list(Wrappers).map(keyOf)),
       ...ItemViews.map((items) =>
         watch(items, ({ metadata: { labels, namespace } }) => [{ name: labels?.[WRAPPER_LABEL] ?? "", namespace }]),
       ),
     ],
     async reconcile(wrapper, context) {
-      const run: Run = { ...context, kinds, settings: settings() };
-      if (hasFinished(wrapper) || runningMcad(context.cache, run.settings.predecessorNamespaces)) return;
+      const run: Run = { ...context, kinds, marks, settings: settings() };
+      if (hasFinished(wrapper)) return;
       if (wrapper.status?.canrun) return follow(wrapper, run);
       const decision = decisions.get(wrapper);
       if (decision?.action !== "dispatch") return;
@@ -67,7 +77,7 @@ async function follow(dispatchedWrapper: Wrapper, run: Run): Promise<Result> {
   const stranded = isStranded(wrapper, grant);
 
   if (causeOf(wrapper)?.reason === "CreatingItems" && !stranded && Date.now() < deadlineOf(wrapper)) {
-    if (onMachines && !grant) return requeueAt(deadlineOf(wrapper));
+    if ((onMachines && !grant) || !mayRun(run.marks, cache, wrapper)) return requeueAt(deadlineOf(wrapper));
     const options = { grant: onMachines ? grant?.spec : undefined, allowedKinds: settings.allowedKinds };
     try {
       if (!(await createItems(run, wrapper, options))) return requeueAt(Date.now() + IN_THE_WAY_MS);

@@ -1,5 +1,4 @@
 import * as z from "zod";
-import { PREDECESSOR_NAMESPACES } from "../api/predecessors.js";
 import { duration, looseBoolean, section } from "../support/schema.js";
 import { DEFAULT_ALLOWED_KINDS, isAlwaysRefused, parseResource } from "./allow-list.js";
 
@@ -16,7 +15,8 @@ export const queueSettings = section({
   dynamicPriority: looseBoolean().default(false),
   externalAutoscaler: looseBoolean().default(false),
   autoscalerTimeout: interval.prefault("15m"),
-  predecessorNamespaces: z.array(z.string()).default([...PREDECESSOR_NAMESPACES]),
+  /** Where a Deployment counts as a predecessor by its name alone. */
+  predecessorNamespaces: z.array(z.string()).default([]),
 });
 
 export type QueueSettings = z.output<typeof queueSettings>;

@@ -2,12 +2,11 @@
 import { ValidatingWebhookConfigurations, webhookConfigurationName } from "../api/admission.js";
 import { type AppWrapper, AppWrappers, WRAPPER_LABEL } from "../api/appwrapper.js";
 import { Nodes } from "../api/core.js";
+import { REVIEWED_ANNOTATION } from "../api/labels.js";
 import { grantName, type MachineGrant, MachineGrants } from "../api/machine-grant.js";
 import { hasEnded, type Pod, Pods } from "../api/pod.js";
-import { asPredecessor, firstIn } from "../api/predecessors.js";
 import { identityOf } from "../api/reasons.js";
 import { NodeResourceTopologies } from "../api/topology.js";
-import { Deployments } from "../api/workloads.js";
 import type { Condition } from "../kube/conditions.js";
 import { type KubeObject, keyOf, type Stored } from "../kube/objects.js";
 import { nodeFacts } from "../placement/node-fit.js";
@@ -23,7 +22,11 @@ export type Wrapper = Stored<AppWrapper>;
 export const Wrappers: View<AppWrapper> = view(AppWrappers, {
   pageSize: 100,
   keep: ({ metadata, spec, status }) => ({
-    metadata: { labels: metadata.labels, finalizers: metadata.finalizers },
+    metadata: {
+      labels: metadata.labels,
+      finalizers: metadata.finalizers,
+      annotations: { [REVIEWED_ANNOTATION]: metadata.annotations?.[REVIEWED_ANNOTATION] ?? "" },
+    },
     spec,
     status,
   }),
@@ -62,16 +65,6 @@ export const AccessChecks = view(ValidatingWebhookConfigurations, {
       ? {}
       : undefined,
 });
-
-export const Predecessors = view(Deployments, { pageSize: 100, keep: asPredecessor });
-
-/** The Deployment of an MCAD that still runs. */
-export function runningMcad(cache: CacheReader, namespaces: readonly string[]): string | undefined {
-  return firstIn(
-    namespaces,
-    cache.list(Predecessors).filter(({ dispatches }) => dispatches),
-  );
-}
 
 export function grantOf(cache: CacheReader, wrapper: Wrapper): Stored<MachineGrant> | undefined {
   return cache.get(MachineGrants, grantName(identityOf(wrapper)));

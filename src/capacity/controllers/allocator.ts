@@ -19,7 +19,7 @@ import { Wrappers } from "../owners/wrapper.js";
 import { allocate, type Outcome } from "../plan/allocate.js";
 import type { Snapshot } from "../plan/snapshot.js";
 import type { CapacitySettings } from "../settings.js";
-import { claimsByNode, DaemonSetView, NamespaceView, NodeView, PodView, Predecessors } from "../views.js";
+import { claimsByNode, DaemonSetView, NamespaceView, NodeView, PodView } from "../views.js";
 import { type Observation, Observer } from "./observe.js";
 import { annotate, changedSummary, dropFinalizers, record } from "./record.js";
 
@@ -44,15 +44,7 @@ export function allocatorControllers(
       ...BACKENDS.flatMap(({ sourceViews }) => sourceViews),
       ...GROUP_VIEWS,
     ];
-    const always = [
-      MachineGrants,
-      MachineClaims,
-      InstaScaleConfigs,
-      Predecessors,
-      NamespaceView,
-      DaemonSetView,
-      ...optional,
-    ];
+    const always = [MachineGrants, MachineClaims, InstaScaleConfigs, NamespaceView, DaemonSetView, ...optional];
     const loop: Controller = {
       ...when,
       name,

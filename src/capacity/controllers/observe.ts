@@ -2,7 +2,6 @@
 import type { KueueKinds } from "../../api/kueue.js";
 import { isReleased, MachineClaims } from "../../api/machine-claim.js";
 import { MachineGrants, type OwnerRef } from "../../api/machine-grant.js";
-import { firstIn } from "../../api/predecessors.js";
 import { identityOf } from "../../api/reasons.js";
 import { MissingApiError } from "../../kube/errors.js";
 import { isDeleting, keyOf } from "../../kube/objects.js";
@@ -18,7 +17,7 @@ import type { Owner } from "../owners/owner.js";
 import { OWNER_KINDS } from "../owners/table.js";
 import type { Denial, NodeState, Snapshot } from "../plan/snapshot.js";
 import type { CapacitySettings } from "../settings.js";
-import { DaemonSetView, NamespaceView, NodeView, Predecessors, pinnedPods, podsByNode } from "../views.js";
+import { DaemonSetView, NamespaceView, NodeView, pinnedPods, podsByNode } from "../views.js";
 
 export interface Observation {
   readonly snapshot: Snapshot;
@@ -49,7 +48,7 @@ export class Observer {
       .map((source) => offerFrom(source, { ...settings, strategy }, this.#samples.of(source)));
     for (const grant of cache.list(MachineGrants).filter(isFormat1)) await migrateGrant(grant, offers, context);
 
-    const predecessor = firstIn(settings.predecessorNamespaces, cache.list(Predecessors));
+    const { predecessor } = context;
     if (predecessor && predecessor !== this.#passiveFor)
       log.warn({ deployment: predecessor }, "AppWrappers are left to it");
     this.#passiveFor = predecessor;

@@ -56,8 +56,7 @@ export function kfDefController({ settings }: PartEnvironment<MeshSettings>, mar
     },
     watches: [watch(marks.view, (_key, cache) => cache.list(KfDefs))],
     reconcile: inPass(async (pass): Promise<Result> => {
-      // The key is not ready yet. Its watch brings the next pass.
-      if (marks.verify(pass.context.cache, pass.kfdef) === undefined) return undefined;
+      if (!marks.isReady(pass.context.cache)) return undefined;
       await requireReviewed(pass.kfdef, marks, pass.context);
       return install(pass);
     }),

@@ -1,4 +1,5 @@
 import { ConfigMaps } from "../../api/core.js";
+import { MachineClaims } from "../../api/machine-claim.js";
 import { MachineGrants } from "../../api/machine-grant.js";
 import { type HeldMachines, machinesClient } from "../../capacity/client.js";
 import type { KubeClient } from "../../kube/client.js";
@@ -13,10 +14,15 @@ import { SETTINGS_FILE, SETTINGS_NAME } from "../install/workload.js";
 const POLL_MS = 1000;
 
 export async function heldMachines(client: KubeClient): Promise<string[]> {
-  if (!(await serves(client, MachineGrants))) return [];
   const describe = ({ count, type, owner }: HeldMachines): string =>
     `${count} ${type} for ${owner.kind} ${keyOf(owner)}`;
-  return (await machinesClient(client).list({ allNamespaces: true })).map(describe);
+  const granted = (await serves(client, MachineGrants))
+    ? await machinesClient(client).list({ allNamespaces: true })
+    : [];
+  if (granted.length > 0 || !(await serves(client, MachineClaims))) return granted.map(describe);
+  // A claim lasts until its machines are gone, whether or not a workload holds them.
+  const claims = await client.list(MachineClaims, { metadataOnly: true });
+  return claims.map(({ metadata }) => `those of MachineClaim ${metadata.name}`);
 }
 
 export async function refuseIfHeld(client: KubeClient, hint: string): Promise<void> {

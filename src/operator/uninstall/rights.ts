@@ -1,4 +1,4 @@
-import { MachineGrants } from "../../api/machine-grant.js";
+import { MachineClaims } from "../../api/machine-claim.js";
 import { allow, type PolicyRule } from "../../api/rbac.js";
 import { groupOf } from "../../placement/templates.js";
 import { groupBy } from "../../support/collections.js";
@@ -18,7 +18,7 @@ export async function uninstallRules(namespace: string): Promise<Record<"cluster
   );
   const finalized = FINALIZERS.flatMap(({ versions }) => versions.slice(0, 1));
   return {
-    cluster: [...byName, ...finalized.map((kind) => allow(["list", "patch"], kind)), allow(["list"], MachineGrants)],
+    cluster: [...byName, ...finalized.map((kind) => allow(["list", "patch"], kind)), allow(["list"], MachineClaims)],
     namespace: NUMA_KINDS.map((kind) => allow(["list", "delete"], kind)),
   };
 }

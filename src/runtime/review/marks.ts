@@ -22,7 +22,7 @@ const ACCEPTED_FIELD = "earlier-objects-accepted";
 /** Signs and verifies the marks of one kind, with a key that lives in a Secret beside the operator. */
 export class ReviewMarks<T extends Reviewable> {
   readonly kind: Kind<T>;
-  /** A controller that calls `verify` or `sign` must watch this. */
+  /** A controller that calls `isReady` or `verify` must watch this. */
   readonly view: View<Secret>;
   readonly #secret: ObjectRef;
 
@@ -37,10 +37,15 @@ export class ReviewMarks<T extends Reviewable> {
     return [allow([...READ, "patch"], Secrets, { names: [this.#secret.name] })];
   }
 
-  /** Whether the object's mark is genuine, and for this very spec. Undefined until that can be told. */
-  verify(cache: CacheReader, object: T): boolean | undefined {
+  /** Whether the key exists and earlier objects have their marks. Until then, a missing mark means nothing. */
+  isReady(cache: CacheReader): boolean {
+    return secretValue(cache.get(this.view, this.#secret), ACCEPTED_FIELD) !== undefined;
+  }
+
+  /** Whether the object's mark is genuine, and for this very spec. */
+  verify(cache: CacheReader, object: T): boolean {
     const secret = cache.get(this.view, this.#secret);
-    return secret && secretValue(secret, ACCEPTED_FIELD) ? isMarked(secret, object) : undefined;
+    return secret !== undefined && isMarked(secret, object);
   }
 
   /** Marks an object on the operator's own word. */

@@ -2,21 +2,23 @@
 import { expect, it } from "vitest";
 import { ValidatingWebhookConfigurations } from "../../../src/api/admission.js";
 import { AppWrappers } from "../../../src/api/appwrapper.js";
+import { Secrets } from "../../../src/api/core.js";
+import { allow, RoleBindings, Roles } from "../../../src/api/rbac.js";
 import { placementOf } from "../../../src/api/reasons.js";
-import { Deployments, Jobs } from "../../../src/api/workloads.js";
+import { Jobs } from "../../../src/api/workloads.js";
 import { controllerReference } from "../../../src/kube/objects.js";
-import { dispatched } from "../../../src/queue/status.js";
+import { dispatched, withCause } from "../../../src/queue/status.js";
 import { useSandbox } from "../../support/index.js";
-import { deployment, job, privateNodes, wrapper, wrapperUser } from "../../support/wrappers.js";
+import { runPredecessor } from "../../support/predecessors.js";
+import { job, privateNodes, wrapper, wrapperUser } from "../../support/wrappers.js";
 
 const box = useSandbox({ parts: ["queue"] });
 
 it("stays passive beside MCAD, then takes over from it and from its own crash", async (context) => {
   const user = await wrapperUser(box, context);
-  const metadata = { name: "mcad-controller", namespace: "kube-system" };
-  const mcad = await box.admin.create(Deployments, { ...deployment("mcad"), metadata });
-  context.onTestFinished(async () => void (await box.admin.delete(Deployments, mcad)));
-  await expect.poll(() => box.operator.log()).toContain("MCAD runs");
+  const mcad = await runPredecessor(box.admin, context, user.ref("mcad-controller"));
+  await mcad.empower(AppWrappers);
+  await expect.poll(() => box.operator.log()).toMatch(/"controller":"queue".*while its predecessor runs/);
   const half = await user.submit(wrapper("half", [job("first"), job("second")]));
   const schedulingSpec = { minAvailable: 5, requeuing: { timeInSeconds: 1 } };
   const late = await user.submit(
@@ -33,7 +35,7 @@ it("stays passive beside MCAD, then takes over from it and from its own crash", 
   const longAgo = "2023-01-01T00:00:00.000000Z";
   const byMcad = { state: "Running", canrun: true, sender: "mcad", controllerfirstdispatchtimestamp: longAgo };
   await Promise.all([setStatus(old, byMcad), setStatus(late, byMcad)]);
-  await box.admin.delete(Deployments, mcad);
+  await mcad.stop();
   await box.operator.start();
 
   await expect.poll(() => user.status("half")).toMatchObject({ running: 1 });
@@ -62,6 +64,78 @@ it("hands unfitting wrappers to an external autoscaler one at a time", async (co
   await box.changeSettings({ queue: { autoscalerTimeout: "1s" } });
   await expect.poll(() => user.status("b")).toMatchObject({ state: "Pending", numberOfRequeueings: 1 });
   expect(await user.state("a")).toBe("Running");
+});
+
+it("holds wrappers that its webhook has not seen, but accepts the last release's once", async (context) => {
+  const user = await wrapperUser(box, context);
+  const store = (name, metadata = {}) =>
+    box.admin.create(AppWrappers, { ...wrapper(name, [job(name)]), metadata: { ...user.ref(name), ...metadata } });
+  const setStatus = (object, status) => box.admin.patch(AppWrappers, object, { status }, { subresource: "status" });
+  const queued = withCause({ state: "Pending" }, { reason: "InsufficientResources", message: "" }, Date.now());
+  const withoutWebhooks = async (work) => {
+    await box.deploy({ parts: [] });
+    // The API server takes a moment to forget them.
+    await expect
+      .poll(() => box.admin.create(AppWrappers, { ...wrapper("a", []), metadata: user.ref("a") }, { dryRun: true }))
+      .toBeDefined();
+    await work();
+    await box.deploy({ parts: ["queue"] });
+  };
+  const reasons = (...names) => Promise.all(names.map(async (name) => (await user.cause(name))?.reason));
+
+  await withoutWebhooks(async () => {
+    await box.admin.delete(Secrets, { name: "slipway-review-appwrappers", namespace: "slipway-system" });
+    await setStatus(await store("released"), queued);
+    await setStatus(await store("mcads"), { state: "Pending", queuejobstate: "HeadOfLine" });
+  });
+  await expect.poll(() => reasons("released", "mcads")).toEqual(["ItemsCreated", "Unreviewed"]);
+
+  const nodes = privateNodes(box, context);
+  const { metadata } = await user.submit({
+    ...wrapper("edited", [job("edited", { pod: nodes.pod })]),
+    metadata: { generateName: "edited-" },
+  });
+  await expect.poll(() => reasons(metadata.name)).toEqual(["NoMatchingNode"]);
+  const { annotations } = (await user.get("released")).metadata;
+  await withoutWebhooks(async () => {
+    await setStatus(await store("late"), queued);
+    await store("forged", { annotations });
+    await box.admin.patch(AppWrappers, metadata, { spec: wrapper("edited", [job("swapped")]).spec });
+  });
+  const held = ["mcads", "late", "forged", metadata.name];
+  await expect.poll(() => reasons(...held)).toEqual(held.map(() => "Unreviewed"));
+
+  // Neither someone who could not create the Job, nor a controller's edit, vouches for it.
+  const editor = await box.user("editor");
+  await box.admin.create(Roles, { metadata: user.ref("editor"), rules: [allow(["patch"], AppWrappers)] });
+  await box.admin.create(RoleBindings, {
+    metadata: user.ref("editor"),
+    roleRef: { apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "editor" },
+    subjects: [{ kind: "User", name: editor.user }],
+  });
+  await expect
+    .poll(async () => (await editor.cli(["queue", "release", "late", "-n", user.namespace])).stderr)
+    .toContain("is not released");
+  const labelled = await box.kubectl([
+    "--kubeconfig",
+    box.operator.launch.kubeconfig,
+    "label",
+    "appwrapper",
+    "mcads",
+    "a=b",
+    "-n",
+    user.namespace,
+  ]);
+  expect([labelled.code, (await user.get("mcads")).metadata.annotations]).toEqual([0, undefined]);
+  expect((await box.admin.list(Jobs, user)).map((one) => one.metadata.name)).toEqual(["released"]);
+
+  await user.client.patch(AppWrappers, user.ref("forged"), { metadata: { labels: { saved: "again" } } });
+  await expect.poll(() => reasons("forged")).toEqual(["ItemsCreated"]);
+  expect(await box.cli(["queue", "release", "-A"])).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining("/mcads released"),
+  });
+  await expect.poll(() => reasons(...held)).toEqual(held.map(() => "ItemsCreated"));
 });
 
 it("dispatches nothing without its access check", async (context) => {
