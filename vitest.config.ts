@@ -19,7 +19,11 @@ const WITHOUT_REAL_CRDS = [
 ].map((pattern) => `test/integration/${pattern}`);
 
 // Integration suites that call `describeWithPeers`.
-const ALSO_ON_PEERS = ["test/integration/capacity/{backends,kueue}.test.ts"];
+const ALSO_ON_PEERS = [
+  "test/integration/capacity/{backends,kueue}.test.ts",
+  "test/integration/ray/{changes,clusters,old-kuberay,safe-defaults}.test.ts",
+  "test/e2e/ray.test.ts",
+];
 
 export default defineConfig({
   test: {

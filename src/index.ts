@@ -25,6 +25,7 @@ export type {
   RayJobStatus,
   RayLaunch,
   RayLocalQueue,
+  RaySize,
   RayStage,
   RayWaitOptions,
   RayWorkerGroup,

@@ -13,6 +13,8 @@ export interface WebhookEntry {
   timeoutSeconds: number;
   clientConfig: { url?: string; service?: { name: string; namespace: string; path: string }; caBundle?: string };
   rules: Array<{ apiGroups: string[]; apiVersions: string[]; resources: string[]; operations: Operation[] }>;
+  /** Only for a mutating webhook. */
+  reinvocationPolicy?: "Never" | "IfNeeded";
   matchPolicy?: "Exact" | "Equivalent";
   matchConditions?: Array<{ name: string; expression: string }>;
   namespaceSelector?: LabelSelector;

@@ -48,6 +48,7 @@ export interface Container {
   command?: string[];
   args?: string[];
   env?: EnvVar[];
+  envFrom?: Array<{ secretRef?: { name: string; optional?: boolean } }>;
   ports?: Array<{ name?: string; containerPort: number; protocol?: string }>;
   resources?: ResourceRequirements;
   volumeMounts?: VolumeMount[];

@@ -2,7 +2,7 @@
 import type { Condition } from "../kube/conditions.js";
 import { defineKind } from "../kube/kind.js";
 import type { KubeObject, StringMap } from "../kube/objects.js";
-import type { Container, EnvVar, PodTemplate } from "./pod.js";
+import type { Container, EnvVar, KeyReference, PodTemplate } from "./pod.js";
 
 /** Label on a cluster's pods: its name. */
 export const RAY_CLUSTER_LABEL = "ray.io/cluster";
@@ -34,7 +34,7 @@ export interface RayClusterSpec {
   rayVersion?: string;
   suspend?: boolean;
   enableInTreeAutoscaling?: boolean;
-  autoscalerOptions?: Pick<Container, "env" | "resources" | "volumeMounts"> & {
+  autoscalerOptions?: Pick<Container, "env" | "resources" | "volumeMounts" | "securityContext"> & {
     idleTimeoutSeconds?: number;
     upscalingMode?: string;
   };
@@ -54,6 +54,7 @@ export interface RayCluster extends KubeObject {
     conditions?: Condition[];
     head?: { podName?: string; podIP?: string; serviceName?: string };
     readyWorkerReplicas?: number;
+    availableWorkerReplicas?: number;
     desiredWorkerReplicas?: number;
     observedGeneration?: number;
   };
@@ -89,13 +90,24 @@ export function podTemplatesOf({ headGroupSpec, workerGroupSpecs = [] }: RayClus
   return [headGroupSpec, ...workerGroupSpecs].map(({ template }) => template);
 }
 
-export function headServiceName({ metadata, spec }: RayCluster): string {
-  return spec.headGroupSpec.headService?.metadata?.name ?? `${metadata.name}-head-svc`;
+/** Up to 1.3, KubeRay cuts a long name unless the spec gives it, so its own report comes first. */
+export function headServiceName({ metadata, spec, status }: RayCluster): string {
+  return spec.headGroupSpec.headService?.metadata?.name ?? status?.head?.serviceName ?? `${metadata.name}-head-svc`;
 }
 
-/** The Secret that holds a token-authenticated cluster's token, under `RAY_TOKEN_KEY`. */
-export function tokenSecretName({ metadata, spec }: RayCluster): string {
-  return spec.authOptions?.secretName ?? metadata.name;
+/** The most characters that KubeRay keeps of a name that it derives. */
+export const MAX_DERIVED_NAME = 50;
+
+/** A variable of the head's Ray container. */
+export function headVariable({ headGroupSpec }: RayClusterSpec, name: string): EnvVar | undefined {
+  return headGroupSpec.template.spec.containers[0]?.env?.findLast((variable) => variable.name === name);
+}
+
+/** Where a token-authenticated cluster's token is kept. */
+export function tokenReference({ metadata, spec }: RayCluster): KeyReference {
+  // KubeRay keeps the end of the name, and sees that it starts with a letter.
+  const name = spec.authOptions?.secretName ?? metadata.name.slice(-MAX_DERIVED_NAME).replace(/^[^a-z]/, "r");
+  return headVariable(spec, "RAY_AUTH_TOKEN")?.valueFrom?.secretKeyRef ?? { name, key: RAY_TOKEN_KEY };
 }
 
 export const RAY_TOKEN_KEY = "auth_token";

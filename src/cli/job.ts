@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { RayAccessOptions } from "../ray/client/types.js";
+import { DashboardError, isOutage } from "../ray/jobs/errors.js";
 import type { Job, Jobs } from "../ray/jobs/types.js";
 import { asPairs } from "./arguments.js";
 import { interrupted } from "./connection.js";
@@ -146,7 +147,7 @@ async function attach(jobs: Jobs, id: string, command: Command): Promise<void> {
   const reattach = `Reattach: ${suggestion("job", "logs", "--follow", id, ...target)}`;
   const hint = `The job goes on.\n  ${reattach}\n  Stop it:  ${suggestion("job", "stop", id, ...target)}`;
   try {
-    for await (const text of jobs.tail(id)) await writeLog(text);
+    await printLog(jobs, id);
     const { status, exitCode, message = "" } = await jobs.wait(id);
     // After its first sentence, a failed command's message repeats the end of the log.
     const why = status === "FAILED" ? `: ${printable(message.replace(/, last available logs.*/s, ""))}` : ".";
@@ -156,6 +157,16 @@ async function attach(jobs: Jobs, id: string, command: Command): Promise<void> {
     if (interrupted().aborted) throw new InterruptedError("interrupted", { hint });
     note(reattach);
     throw error;
+  }
+}
+
+/** A log that Ray cannot give says nothing about how the job went. */
+async function printLog(jobs: Jobs, id: string): Promise<void> {
+  try {
+    for await (const text of jobs.tail(id)) await writeLog(text);
+  } catch (error) {
+    if (!(error instanceof DashboardError) || isOutage(error)) throw error;
+    note(`warning: the rest of the log cannot be read: ${printable(error.message)}`);
   }
 }
 

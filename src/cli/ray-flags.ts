@@ -1,13 +1,20 @@
 // Flags that the ray, job and rayjob commands share.
 
 import { type Command, Option } from "commander";
+import type { Volume, VolumeMount } from "../api/pod.js";
+import { fitName } from "../kube/names.js";
 import type { RayAccessOptions, RayClusterOptions } from "../ray/client/types.js";
 import type { JobSubmission } from "../ray/jobs/types.js";
 import { shellQuote } from "../support/shell.js";
 import { asCount, asList, asPairs } from "./arguments.js";
 import { UsageError } from "./failure.js";
+import { note, printable } from "./terminal.js";
 
-export interface ClusterFlags extends Pick<RayClusterOptions, "image" | "via" | "auth" | "idleTimeout"> {
+export interface ClusterFlags
+  extends Pick<
+    RayClusterOptions,
+    "image" | "via" | "auth" | "idleTimeout" | "runAsRoot" | "minWorkers" | "maxWorkers"
+  > {
   file?: string;
   workers?: number;
   gpus?: number;
@@ -15,16 +22,25 @@ export interface ClusterFlags extends Pick<RayClusterOptions, "image" | "via" | 
   memory?: string;
   machineTypes?: string[];
   queue?: string;
+  secret?: string[];
+  volume?: string[];
 }
+
+const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 export function addClusterFlags(command: Command): Command {
   return command
     .option("-f, --file <file>", "cluster options as YAML or JSON, or - for standard input; flags win over it")
-    .option("--workers <count>", "number of workers (default: 1)", asCount)
+    .option("--workers <count>", "number of workers, in each group (default: 1)", asCount)
+    .option("--min-workers <count>", "fewest workers that Ray's autoscaler keeps (default: 0)", asCount)
+    .option("--max-workers <count>", "turn on Ray's autoscaler, with this many workers at most", asCount)
     .option("--gpus <count>", "NVIDIA GPUs for each worker", asCount)
     .option("--cpus <amount>", "CPUs for each worker")
     .option("--memory <amount>", "memory for each worker, such as 16 (gigabytes) or 16Gi")
     .option("--image <image>", "image that holds Ray")
+    .option("--secret <name>", "Secret whose keys become environment variables; may be repeated", repeated)
+    .option("--volume <claim:path>", "mount a PersistentVolumeClaim in every pod; may be repeated", repeated)
+    .option("--run-as-root", "for an image that needs root or sudo")
     .option("--machine-types <types>", "machines to get: one type, the head's and the workers', or auto", asList)
     .option("--queue <name>", "Kueue LocalQueue to wait in")
     .addOption(new Option("--via <way>", "how to start it").choices(["plain", "kueue", "appwrapper"]))
@@ -35,7 +51,7 @@ export function addClusterFlags(command: Command): Command {
 
 /** The file's options, with the flags laid over them. */
 export async function clusterOptions(flags: ClusterFlags): Promise<Partial<RayClusterOptions>> {
-  const { readOptions } = await import("../ray/client/options.js");
+  const { overlay, readOptions } = await import("../ray/client/options.js");
   const { readDocument } = await import("../support/documents.js");
   const { inputName } = await import("../support/files.js");
   const { file, workers, gpus, cpus, memory, queue, image, via, auth, idleTimeout, machineTypes } = flags;
@@ -54,18 +70,34 @@ export async function clusterOptions(flags: ClusterFlags): Promise<Partial<RayCl
     auth,
     idleTimeout,
     machineTypes,
+    secrets: flags.secret,
+    runAsRoot: flags.runAsRoot,
+    minWorkers: flags.minWorkers,
+    maxWorkers: flags.maxWorkers,
+    enableAutoscaling: (flags.minWorkers ?? flags.maxWorkers) === undefined ? undefined : true,
+    ...(flags.volume && volumesOf(flags.volume)),
   };
-  return {
-    ...(file !== undefined && readOptions((await readDocument(file)) ?? {}, inputName(file))),
-    ...readOptions({ ...sizes, ...named }, "flags"),
-  };
+  const filed = file === undefined ? {} : readOptions((await readDocument(file)) ?? {}, inputName(file));
+  return overlay(filed, readOptions({ ...sizes, ...named }, "flags"));
+}
+
+/** The volumes and mounts for each `CLAIM:PATH`. */
+export function volumesOf(words: readonly string[]): { volumes: Volume[]; volumeMounts: VolumeMount[] } {
+  const mounts = words.map((word) => {
+    const [, claimName, mountPath] = /^([^:]+):(\/.*)$/.exec(word) ?? [];
+    if (!claimName || !mountPath)
+      throw new UsageError(`--volume: give a claim and a path, such as results:/results, not "${word}"`);
+    return { claimName, mountPath, name: fitName(`claim-${claimName.replaceAll(".", "-")}`) };
+  });
+  const volumes = new Map(mounts.map(({ name, claimName }) => [name, { name, persistentVolumeClaim: { claimName } }]));
+  return { volumes: [...volumes.values()], volumeMounts: mounts.map(({ name, mountPath }) => ({ name, mountPath })) };
 }
 
 export function addAccessFlags(command: Command): Command {
   return command
     .option("--port-forward", "reach the dashboard through the API server, even if it is exposed")
     .option("--ca-file <file>", "CA bundle for the dashboard's certificate")
-    .option("--insecure-skip-tls-verify", "accept any certificate from the dashboard");
+    .option("--insecure-skip-tls-verify", "accept any certificate from the dashboard, or plain HTTP");
 }
 
 export function accessOptions({ portForward, caFile, insecureSkipTlsVerify }: RayAccessOptions): RayAccessOptions {
@@ -82,7 +114,6 @@ export interface EnvironmentFlags {
 }
 
 export function addEnvironmentFlags(command: Command): Command {
-  const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
   return command
     .option("--working-dir <path>", "directory or zip file to upload and run in, or a remote URI")
     .option("--exclude <pattern>", "leave matching files out of the upload; may be repeated", repeated)
@@ -97,7 +128,8 @@ export async function submissionOf(words: readonly string[], flags: EnvironmentF
   // One word is a whole shell command, as in `-- "a && b"`. Several are kept exactly as they were typed.
   const entrypoint = words.length === 1 ? words.join("") : words.map(shellQuote).join(" ");
   const runtimeEnv = flags.runtimeEnv === undefined ? undefined : await readRuntimeEnv(flags.runtimeEnv);
-  return { entrypoint, workingDir, excludes, pip: pip ?? requirements, env, runtimeEnv };
+  const onNotice = (message: string): void => note(printable(message));
+  return { entrypoint, workingDir, excludes, pip: pip ?? requirements, env, runtimeEnv, onNotice };
 }
 
 async function readRuntimeEnv(path: string): Promise<Record<string, unknown>> {

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import type { RayAccessOptions, RayClusterOptions, RayClusterStatus, RayLaunch } from "../ray/client/types.js";
+import type { RayAccessOptions, RayClusterOptions, RayClusterStatus, RayLaunch, RaySize } from "../ray/client/types.js";
 import type { Ray } from "../ray/client.js";
 import { whenAborted } from "../support/async.js";
 import { formatDuration } from "../support/duration.js";
@@ -14,6 +14,7 @@ import {
   addClusterFlags,
   type ClusterFlags,
   clusterOptions,
+  connectionWords,
   suggestion,
   wordsFor,
 } from "./ray-flags.js";
@@ -35,7 +36,11 @@ export function addRayCommands(program: Command): void {
   const ray = program.command("ray").description("start, inspect and take down Ray clusters");
 
   addUpFlags(ray.command("up [name]").description("ask for a cluster")).action(launch);
-  addUpFlags(ray.command("apply [name]").description("ask for a cluster, or change the one of this name"))
+  addUpFlags(
+    ray
+      .command("apply [name]")
+      .description("ask for a cluster, or change one; without --file it keeps its other options"),
+  )
     .option("--force", "take over fields that someone else has set")
     .action(launch);
 
@@ -52,6 +57,8 @@ export function addRayCommands(program: Command): void {
       const { RayClusterError } = await import("../ray/client/errors.js");
       if (status.state === "Unknown") throw new RayClusterError(status);
       await printStatus(status, output);
+      if (status.pausedSince !== undefined && !output)
+        note(`Bring it back with: ${suggestion("ray", "resume", name, ...connectionWords(command))}`);
     });
 
   ray
@@ -73,6 +80,39 @@ export function addRayCommands(program: Command): void {
       };
       await printList(clusters, { columns, empty: "No Ray clusters.", format: flags.output });
     });
+
+  addWaitFlags(ray.command("scale <name>").description("change a cluster's number of workers"))
+    .option("--workers <count>", "number of workers", asCount)
+    .option("--min-workers <count>", "fewest workers that its autoscaler keeps", asCount)
+    .option("--max-workers <count>", "most workers that its autoscaler asks for", asCount)
+    .option("--group <name>", "worker group, if it has more than one")
+    .option("--wait", "follow it until it is ready")
+    .action((name: string, flags: WaitFlags & RaySize & { wait?: boolean }, command: Command) =>
+      withRay(command, async (sdk) => {
+        await sdk.scale(name, flags);
+        note(`Ray cluster ${name} is scaled.`);
+        if (flags.wait) await wait(sdk, name, flags, command);
+      }),
+    );
+
+  ray
+    .command("pause <name>")
+    .description("end a cluster's pods and return its machines, but keep the cluster")
+    .option("--wait", "return once its pods are gone")
+    .action(async (name: string, flags: { wait?: boolean }, command: Command) => {
+      const changed = await withRay(command, (sdk) => sdk.pause(name, flags));
+      note(`Ray cluster ${name} is paused${changed ? "" : " already"}.`);
+      note(`Bring it back with: ${suggestion("ray", "resume", name, ...connectionWords(command))}`);
+    });
+
+  addWaitFlags(ray.command("resume <name>").description("start a paused cluster again"))
+    .option("--wait", "follow it until it is ready")
+    .action((name: string, flags: WaitFlags & { wait?: boolean }, command: Command) =>
+      withRay(command, async (sdk) => {
+        note(`Ray cluster ${name} ${(await sdk.resume(name)) ? "is starting again" : "is not paused"}.`);
+        if (flags.wait) await wait(sdk, name, flags, command);
+      }),
+    );
 
   ray
     .command("down <name>")
@@ -135,10 +175,7 @@ function addWaitFlags(command: Command): Command {
 
 function addUpFlags(command: Command): Command {
   addClusterFlags(command)
-    .option(
-      "--idle-timeout <duration>",
-      "take it down when idle this long; 0 for never (default: 1h with machine types)",
-    )
+    .option("--idle-timeout <duration>", "pause it when idle this long; 0 for never (default: 1h with machine types)")
     .addOption(
       new Option("--dry-run [where]", "print the object; client needs no cluster").choices(["client", "server"]),
     )
@@ -157,20 +194,27 @@ async function launch(name: string | undefined, flags: UpFlags, command: Command
     return printData(renderCluster(options).manifest, flags.output ?? "yaml");
   }
   await withRay(command, async (sdk) => {
-    const mode = { dryRun: flags.dryRun === "server", force: flags.force };
+    const mode = { dryRun: flags.dryRun === "server", force: flags.force, keep: flags.file === undefined };
     const launched = await (command.name() === "apply" ? sdk.apply(options, mode) : sdk.up(options, mode));
     if (mode.dryRun) return printData(launched.manifest, flags.output ?? "yaml");
-    note(`Ray cluster ${launched.name} is requested in namespace ${launched.namespace}, ${wayOf(launched)}.`);
-    if (launched.idleTimeoutMs) {
-      note(
-        `It is taken down after ${formatDuration(launched.idleTimeoutMs)} with no running job or client (--idle-timeout).`,
-      );
+    if (launched.changes) noteChanges(launched, wordsFor(command, namespace));
+    else note(`Ray cluster ${launched.name} is requested in namespace ${launched.namespace}, ${wayOf(launched)}.`);
+    if (launched.idleTimeoutMs && !launched.changes) {
+      note(`It is paused after ${formatDuration(launched.idleTimeoutMs)} with no work (--idle-timeout).`);
     }
     if (options.auth === "none") note("warning: anyone who can reach its dashboard can run code on it.");
     if (flags.wait) return wait(sdk, launched.name, { ...flags, namespace }, command);
     if (flags.output) return printData(launched, flags.output);
     note(`Follow it with: ${suggestion("ray", "wait", launched.name, ...wordsFor(command, namespace))}`);
   });
+}
+
+function noteChanges({ name, changes = [], needsRestart }: RayLaunch, connection: readonly string[]): void {
+  note(`Ray cluster ${name} is ${changes.length > 0 || needsRestart ? "changed" : "unchanged"}.`);
+  for (const change of changes) note(`  ${printable(change)}`);
+  if (!needsRestart) return;
+  const next = (verb: string): string => suggestion("ray", verb, name, ...connection);
+  note(`Its running pods stay as they were. To replace them: ${next("pause")} --wait && ${next("resume")}`);
 }
 
 export function wayOf({ via, queue, manifest }: RayLaunch): string {
@@ -213,7 +257,7 @@ async function printStatus(status: RayClusterStatus, format: OutputFormat | unde
     Dashboard: status.dashboardUrl && `${status.dashboardUrl} (auth: ${status.auth})`,
     Client: status.clientUrl ?? status.clusterUrl,
     Idle: idleTimeoutMs
-      ? `down after ${formatDuration(idleTimeoutMs)}${idleSince ? `; idle for ${ageOf(idleSince)}` : ""}`
+      ? `paused after ${formatDuration(idleTimeoutMs)}${idleSince ? `; idle for ${ageOf(idleSince)}` : ""}`
       : "",
     Age: ageOf(status.createdAt),
   });

@@ -104,6 +104,8 @@ it("an unknown reason still gets a next step", () => {
 it("the manual lists every reason with its remedy", () => {
   const lines = readFileSync(packagePath("docs", "troubleshooting.md"), "utf8").split("\n");
   for (const [reason, remedy] of Object.entries(REMEDIES)) {
-    expect(lines.find((line) => line.includes(`\`${reason}\``))).toContain(remedy.replaceAll("{namespace}", "NS"));
+    expect(lines.find((line) => line.includes(`\`${reason}\``))).toContain(
+      remedy.replaceAll("{name}", "NAME").replaceAll("{namespace}", "NS"),
+    );
   }
 });

@@ -35,6 +35,8 @@ const OF_OTHERS = [
   "AwaitingController",
   "Deactivated",
   "Suspended",
+  "Paused",
+  "IdleTimeout",
   "Unschedulable",
   "TopologyAffinityError",
   "RoutePending",

@@ -6,6 +6,7 @@ const WAIT = "Nothing to do: this passes by itself.";
 const ASK_FOR_MACHINES = "or name machine types (`--machine-types`) so that nodes are bought for it";
 const RESUBMIT = "then delete the workload and submit it again";
 const IMAGE = "Check the image's name and tag, and that the namespace has a pull secret for its registry.";
+const RESUME = "Start it again with `slipway ray resume {name} -n {namespace}`.";
 const DOCTOR = "Ask an admin to run `slipway doctor`";
 
 // Typed by the reasons, so that a new one does not compile without a remedy.
@@ -74,6 +75,8 @@ export const REMEDIES: Readonly<Record<string, string>> = {
   AwaitingQuota: "Wait for Kueue quota, ask for less, or ask an admin to raise the ClusterQueue's quota.",
   AwaitingKueue: "If this lasts, check that Kueue runs and manages this kind and namespace.",
   AwaitingAdmissionCheck: "Wait for the admission check, or ask an admin about its controller.",
+  Paused: RESUME,
+  IdleTimeout: RESUME,
   Deactivated: "Set spec.active to true on the Workload to queue it again.",
   Unschedulable: `Ask for less, add the toleration or node label that the message names, ${ASK_FOR_MACHINES}.`,
   TopologyAffinityError: "The kubelet found no zone for the pod. Make it fit one, or use the NUMA-aware scheduler.",
@@ -122,5 +125,7 @@ export function remedyFor(reason: string, stage: string, { kind, name, namespace
     stage === "pods"
       ? `See more with \`kubectl get events${where}\`.`
       : `Act on the message. See more with \`kubectl describe ${kind.toLowerCase()} ${shellQuote(name)}${where}\`.`;
-  return ((Object.hasOwn(REMEDIES, reason) && REMEDIES[reason]) || fallback).replaceAll("{namespace}", namespace ?? "");
+  return ((Object.hasOwn(REMEDIES, reason) && REMEDIES[reason]) || fallback)
+    .replaceAll("{namespace}", namespace ?? "")
+    .replaceAll("{name}", shellQuote(name));
 }

@@ -10,7 +10,8 @@ import {
   withPlatformRoutes,
 } from "./client/access.js";
 import type { CertificateOptions } from "./client/certificates.js";
-import { clusterSources, observe, type Ref } from "./client/observe.js";
+import { clusterSources, follow, observe, type Ref } from "./client/observe.js";
+import { pauseOrResume } from "./client/pausing.js";
 import { clusterProgress } from "./client/progress.js";
 import { createRayJobs, type RayJobs } from "./client/ray-jobs.js";
 import { clusterRefs, describeCluster, findCluster } from "./client/status.js";
@@ -23,6 +24,7 @@ import type {
   RayDashboard,
   RayLaunch,
   RayLocalQueue,
+  RaySize,
   RayWaitOptions,
 } from "./client/types.js";
 import { dashboardAuthOf, usesTls } from "./conventions.js";
@@ -46,8 +48,21 @@ export interface RayWriteOptions extends CallOptions {
 export interface Ray {
   /** Asks for a cluster and returns at once. It fails with `ApiError` 409 if there is one of this name. */
   up(cluster: RayClusterOptions, options?: RayWriteOptions): Promise<RayLaunch>;
-  /** Like `up`, but changes the cluster if it exists. `force` takes over fields that someone else has set. */
-  apply(cluster: RayClusterOptions, options?: RayWriteOptions & { readonly force?: boolean }): Promise<RayLaunch>;
+  /**
+   * Like `up`, but changes the cluster if it exists, and returns the `changes`. An option that is not given goes back
+   * to its default, unless `keep` is set. `force` takes over fields that someone else has set.
+   */
+  apply(
+    cluster: RayClusterOptions,
+    options?: RayWriteOptions & { readonly force?: boolean; readonly keep?: boolean },
+  ): Promise<RayLaunch>;
+  /**
+   * Changes the number of workers, and leaves the other pods running.
+   *
+   * @example
+   * await slipway.ray.scale("demo", { workers: 4 });
+   */
+  scale(name: string, size: RaySize, options?: RayCallOptions): Promise<void>;
   /** The state is `Unknown` if there is no such cluster. */
   status(name: string, options?: RayCallOptions): Promise<RayClusterStatus>;
   list(
@@ -63,7 +78,14 @@ export interface Ray {
   progress(name: string, options?: RayWaitOptions): AsyncIterable<RayClusterStatus>;
   /** The last status of `progress`. */
   waitReady(name: string, options?: RayWaitOptions): Promise<RayClusterStatus>;
-  /** Deletes the cluster, its wrapper and its local certificates. False if there was none. */
+  /** Ends the cluster's pods, so that its machines go back. Its URL and token stay. False if it was paused already. */
+  pause(name: string, options?: RayCallOptions & { readonly wait?: boolean }): Promise<boolean>;
+  /** Starts a paused cluster's pods again. False if it was not paused. */
+  resume(name: string, options?: RayCallOptions): Promise<boolean>;
+  /**
+   * Deletes the cluster, its wrapper and its local certificates. False if there was none.
+   * It fails, and deletes nothing, if the wrapper holds other work too.
+   */
   down(name: string, options?: RayCallOptions & { readonly wait?: boolean }): Promise<boolean>;
   dashboard(name: string, options?: RayAccessOptions): Promise<RayDashboard>;
   /** A client for the cluster's Jobs API, through its Route or Ingress, or else a port-forward. */
@@ -95,6 +117,10 @@ export function createRay(connection: KubeClient): Ray {
       const { launchCluster } = await import("./client/launch.js");
       return launchCluster(clientFor(options), cluster, { ...options, update: true });
     },
+    async scale(name, size, options): Promise<void> {
+      const { scaleCluster } = await import("./client/launch.js");
+      return scaleCluster(clientFor(options), refOf(name, options), size);
+    },
     async status(name, options): Promise<RayClusterStatus> {
       const [client, ref] = [clientFor(options), refOf(name, options)];
       const observed = await observe(client, clusterSources(ref));
@@ -114,6 +140,15 @@ export function createRay(connection: KubeClient): Ray {
       for await (const status of ray.progress(name, options)) last = status;
       return last as RayClusterStatus;
     },
+    async pause(name, options): Promise<boolean> {
+      const [client, ref] = [clientFor(options), refOf(name, options)];
+      const changed = await pauseOrResume(client, ref, "pause");
+      if (!options?.wait) return changed;
+      for await (const { pods = [] } of follow(client, { pods: clusterSources(ref).pods }))
+        if (pods.length === 0) break;
+      return changed;
+    },
+    resume: (name, options) => pauseOrResume(clientFor(options), refOf(name, options), "resume"),
     async down(name, options): Promise<boolean> {
       const ref = refOf(name, options);
       const { clusters, wrappers } = clusterSources(ref);

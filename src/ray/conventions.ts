@@ -1,7 +1,7 @@
 // What the SDK and the operator agree on. All of it is stored in clusters, so none of it may change.
 import { createHash } from "node:crypto";
 import { OWNER_LABEL } from "../api/machine-grant.js";
-import { podTemplatesOf, type RayCluster } from "../api/ray.js";
+import { headVariable, podTemplatesOf, type RayCluster, type RayClusterSpec } from "../api/ray.js";
 import { fitName } from "../kube/names.js";
 import { parseDuration } from "../support/duration.js";
 import { valueAt } from "../support/json.js";
@@ -29,6 +29,14 @@ export const ANNOTATIONS = {
   idleSince: "slipway.dev/idle-since",
   /** Written by the operator: an `ExposureKind`, or `None: ` and the reason. */
   exposure: "slipway.dev/exposure",
+  /** Written by the operator, where the image may ignore a token: `Pending`, or `Passed` or `Failed` and for which head. */
+  tokenCheck: "slipway.dev/token-check",
+  /** Written by the operator, if another namespace had the usual host: what is added to this cluster's. */
+  hostSuffix: "slipway.dev/host-suffix",
+  /** A `PauseReason` and a time. On a Kueue Workload, `true` if the operator deactivated it for that pause. */
+  paused: "slipway.dev/paused",
+  /** In the webhook's answer to a dry run: the value of the head's PriorityClass, which users may not read. */
+  priority: "slipway.dev/priority",
 } as const;
 
 /** The value of `ANNOTATIONS.preparedBy` that our webhook sets. */
@@ -36,9 +44,28 @@ export const PREPARED_BY_SLIPWAY = "slipway";
 
 export type ExposureKind = "Route" | "Ingress" | "HTTPRoute";
 
+export function isExposureKind(text: string | undefined): boolean {
+  return text === "Route" || text === "Ingress" || text === "HTTPRoute";
+}
+
+export const PLATFORM_ANNOTATION = "odh.ray.io/secure-trusted-network";
+
+/** OpenShift AI 3 marks the clusters to which it adds TLS, a proxy and a way in, at the paths and the port that we use. */
+export function isSecuredByPlatform({ metadata }: RayCluster): boolean {
+  return /^(true|1|yes|on)$/i.test(metadata.annotations?.[PLATFORM_ANNOTATION] ?? "");
+}
+
 export const CERT_CONTAINER = "create-cert";
 export const OAUTH_CONTAINER = "oauth-proxy";
 export const OAUTH_PORT = 8443;
+
+/** What the `restricted` Pod Security level and OpenShift's restricted SCC ask of a container. It names no uid. */
+export const RESTRICTED = {
+  allowPrivilegeEscalation: false,
+  capabilities: { drop: ["ALL"] },
+  runAsNonRoot: true,
+  seccompProfile: { type: "RuntimeDefault" },
+};
 
 export const DEFAULT_IDLE_TIMEOUT_MS = 60 * 60_000;
 
@@ -62,6 +89,11 @@ export type ChildNames = Readonly<
   >
 >;
 
+export function withHostSuffix(cluster: RayCluster, name: string): string {
+  const suffix = annotationOf(cluster, "hostSuffix");
+  return suffix && /^[a-z0-9]{1,16}$/.test(suffix) && !name.endsWith(`-${suffix}`) ? `${name}-${suffix}` : name;
+}
+
 /** The names that the CodeFlare operator gives, so that its objects are adopted and its SDK finds ours. */
 export function childNames(cluster: RayCluster): ChildNames {
   const { name } = cluster.metadata;
@@ -72,8 +104,8 @@ export function childNames(cluster: RayCluster): ChildNames {
     return hashed ? `${base}-${hash}` : base;
   };
   return {
-    dashboard: `ray-dashboard-${name}`,
-    client: `rayclient-${name}`,
+    dashboard: withHostSuffix(cluster, `ray-dashboard-${name}`),
+    client: withHostSuffix(cluster, `rayclient-${name}`),
     caSecret: hashed ? child("ca-secret") : `ca-secret-${name}`,
     tlsHosts: `${name}-tls-hosts`,
     oauthService: fitName(child("oauth")),
@@ -88,13 +120,19 @@ export function childNames(cluster: RayCluster): ChildNames {
 /** What really guards the dashboard, going by the spec and not by what was asked for. */
 export function dashboardAuthOf({ spec }: RayCluster): "token" | "oauth" | "kubernetes" | "none" {
   if (spec.headGroupSpec.template.spec.containers.some(({ name }) => name === OAUTH_CONTAINER)) return "oauth";
-  if (spec.authOptions?.mode !== "token") return "none";
+  if (spec.authOptions?.mode !== "token") return hasOwnToken(spec) ? "token" : "none";
   return spec.authOptions.enableK8sTokenAuth ? "kubernetes" : "token";
+}
+
+/** Whether variables turn Ray's token auth on, as they must under a KubeRay that has no `authOptions`. */
+export function hasOwnToken(spec: RayClusterSpec): boolean {
+  const secret = headVariable(spec, "RAY_AUTH_TOKEN")?.valueFrom?.secretKeyRef;
+  return headVariable(spec, "RAY_AUTH_MODE")?.value === "token" && secret !== undefined;
 }
 
 /** The head's `RAY_USE_TLS`: undefined if it is not set. */
 export function usesTls({ spec }: RayCluster): boolean | undefined {
-  const variable = spec.headGroupSpec.template.spec.containers[0]?.env?.findLast(({ name }) => name === "RAY_USE_TLS");
+  const variable = headVariable(spec, "RAY_USE_TLS");
   return variable && /^(1|true)$/i.test(variable.value ?? "");
 }
 

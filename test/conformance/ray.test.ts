@@ -2,6 +2,7 @@
 import { describe, expect, it } from "vitest";
 import { RayClusters } from "../../src/api/ray.js";
 import { renderCluster } from "../../src/ray/client/launch.js";
+import { RESTRICTED } from "../../src/ray/conventions.js";
 import { parseDocuments } from "../../src/support/documents.js";
 import { readText } from "../../src/support/files.js";
 import { rayUser } from "../integration/ray/fixtures.js";
@@ -17,10 +18,13 @@ async function sampleText(file: string): Promise<string> {
 const sample = async (file: string): Promise<Sample> => parseDocuments(await sampleText(file), file)[0];
 const ours = (options: object): Sample => JSON.parse(JSON.stringify(renderCluster(options).manifest));
 
-/** The differences in a spec that docs/ray-codeflare.md lists: token auth, and the spacing of a JSON string. */
+/** The differences in a spec that docs/ray-codeflare.md lists: token auth, the security context, and the spacing of a JSON string. */
 function asOurs(spec: Sample): Sample {
   const { rayStartParams } = spec.headGroupSpec;
   rayStartParams.resources = rayStartParams.resources.replaceAll(": ", ":");
+  for (const { template } of [spec.headGroupSpec, ...spec.workerGroupSpecs]) {
+    template.spec.containers[0].securityContext = RESTRICTED;
+  }
   return { ...spec, authOptions: { mode: "token" } };
 }
 

@@ -2,31 +2,33 @@
 import { readFile, realpath, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { connect as connectTls } from "node:tls";
-import { beforeAll, describe, expect, it } from "vitest";
+import { beforeAll, expect, it } from "vitest";
 import { Nodes } from "../../src/api/core.js";
 import { createRay } from "../../src/ray/client.js";
 import { connectJobs } from "../../src/ray/jobs/client.js";
+import { DashboardHttp } from "../../src/ray/jobs/http.js";
+import { hasResidents } from "../../src/ray/jobs/residents.js";
 import { findProgram } from "../../src/sandbox/programs/find.js";
 import { packagePath } from "../../src/support/package.js";
-import { run, scratchDirectory, type Tenant, useSandbox } from "../support/index.js";
+import { describeWithPeers, KUBERAY, run, scratchDirectory, type Tenant, useSandbox } from "../support/index.js";
 
-const sandbox = useSandbox({ parts: ["ray"], ray: true });
 const NAME = "real";
-let user: Tenant;
-let env: NodeJS.ProcessEnv;
+describeWithPeers("a real Ray cluster", [KUBERAY], (peers) => {
+  const sandbox = useSandbox({ peers, parts: ["ray"], ray: true });
+  let user: Tenant;
+  let env: NodeJS.ProcessEnv;
 
-const job = (verb: string, ...args: string[]) => user.cli(["job", verb, "--cluster", NAME, ...args]);
+  const job = (verb: string, ...args: string[]) => user.cli(["job", verb, "--cluster", NAME, ...args]);
 
-beforeAll(async () => {
-  const node = await sandbox.kubelets.addNode({ name: "ray-gpus", cpu: 16, memoryMb: 65_536, gpus: 2 });
-  user = await sandbox.tenant();
-  env = { CODEFLARE_TLS_DIR: scratchDirectory() };
-  const up = await user.cli(["ray", "up", NAME, "--workers=2", "--gpus=1", "--via=plain", "--wait", "--timeout=4m"]);
-  expect(up, up.stderr).toMatchObject({ code: 0 });
-  return () => sandbox.admin.delete(Nodes, node);
-}, 300_000);
+  beforeAll(async () => {
+    const node = await sandbox.kubelets.addNode({ name: "ray-gpus", cpu: 16, memoryMb: 65_536, gpus: 2 });
+    user = await sandbox.tenant();
+    env = { CODEFLARE_TLS_DIR: scratchDirectory() };
+    const up = await user.cli(["ray", "up", NAME, "--workers=2", "--gpus=1", "--via=plain", "--wait", "--timeout=4m"]);
+    expect(up, up.stderr).toMatchObject({ code: 0 });
+    return () => sandbox.admin.delete(Nodes, node);
+  }, 300_000);
 
-describe("a real Ray cluster", () => {
   it("serves the whole Jobs API, and reports a failure by its exit code", async () => {
     const failed = await job("submit", "--id=fails", "--env=WORD=it's", "--", "sh", "-c", 'echo "$WORD"; exit 7');
     expect(failed).toMatchObject({ code: 7, stdout: expect.stringContaining("it's\n") });
@@ -90,12 +92,32 @@ describe("a real Ray cluster", () => {
     expect(await greets({})).toBe(false);
   });
 
-  it("runs a RayJob from the files in its Secret", async () => {
+  it("runs a RayJob from the files in its Secret, with its command and variables as typed", async () => {
     const directory = scratchDirectory();
-    await writeFile(join(directory, "check.sh"), 'test "$EPOCHS" = 3\n');
-    const flags = ["--cluster", NAME, "--working-dir", directory, "--env=EPOCHS=3", "--wait"];
-    const result = await user.cli(["rayjob", "submit", "files", ...flags, "--", "sh", "check.sh"]);
+    await writeFile(join(directory, "show.sh"), `printf '[%s]' "$WORD" "$@"\n`);
+    const word = '$(id) `id` $$ "it\'s" \\ && x';
+    const flags = ["--cluster", NAME, "--working-dir", directory, `--env=WORD=${word}`, "--wait"];
+    const command = `sh show.sh 'a  b' '$HOME' "c'd" && echo "[$((1 + 1))]" # end`;
+    const result = await user.cli(["rayjob", "submit", "files", ...flags, "--", command]);
     expect(result, result.stderr).toMatchObject({ code: 0, stderr: expect.stringContaining("Complete") });
+    const { jobId = "" } = await createRay(user.client).rayJobs.status("files");
+    expect((await job("logs", jobId)).stdout).toContain(`[${word}][a  b][$HOME][c'd][2]`);
+  });
+
+  it("gives the log and the result of a job that prints a byte that is not UTF-8", async () => {
+    const result = await job("submit", "--", String.raw`printf 'before \377 after\n'`);
+    expect(result, result.stderr).toMatchObject({ code: 0, stdout: expect.stringContaining("before \uFFFD after") });
+  });
+
+  it("counts a detached actor as work", async () => {
+    const { url, token, close } = await createRay(user.client).dashboard(NAME, { portForward: true });
+    const http = await DashboardHttp.open({ url, token: async () => token, onClose: close });
+    expect(await hasResidents(http, {})).toBe(false);
+    const code =
+      "import ray; ray.get(ray.remote(type('A', (), {})).options(name='a', lifetime='detached').remote().__ray_ready__.remote())";
+    expect(await job("submit", "--", "python", "-c", code)).toMatchObject({ code: 0 });
+    expect(await hasResidents(http, {})).toBe(true);
+    http.close();
   });
 
   // The example applies the cluster that is up already, and ends by taking it down.

@@ -18,7 +18,9 @@ export async function startJobsApi(token?: string) {
   const packages = new Map<string, Buffer>();
   const calls: string[] = [];
   const tails = new Map<WebSocket, string>();
-  const controls = { down: false, webSockets: true };
+  const controls = { down: false, webSockets: true, logs: true };
+  /** The Ray namespace of each actor that is alive, and Serve's applications. */
+  const residents = { actors: [] as string[], applications: {} };
   const hasEnded = (job: FakeJob) => !["PENDING", "RUNNING"].includes(job.status);
   const refusal = ({ headers, method }: IncomingMessage) => {
     if (controls.down) return 503;
@@ -29,6 +31,11 @@ export async function startJobsApi(token?: string) {
   };
   const answer = (method: string, path: string, body: Buffer): [number, unknown] => {
     if (path === "/api/version") return [200, { version: "4", ray_version: "2.55.1" }];
+    if (path.startsWith("/api/v0/actors?")) {
+      return [200, { data: { result: { result: residents.actors.map((ray_namespace) => ({ ray_namespace })) } } }];
+    }
+    if (path === "/api/serve/applications/") return [200, { applications: residents.applications }];
+    if (path.includes("/logs") && !controls.logs) return [500, "UnicodeDecodeError: invalid start byte"];
     if (path.startsWith("/api/packages/gcs/")) {
       if (method === "PUT") packages.set(path.replace("/api/packages/gcs/", "gcs://"), body);
       return [packages.has(path.replace("/api/packages/gcs/", "gcs://")) ? 200 : 404, ""];
@@ -69,7 +76,7 @@ export async function startJobsApi(token?: string) {
     tails.clear();
   };
   return {
-    ...{ port, url: `http://127.0.0.1:${port}`, jobs, packages, calls, tails, controls, dropTails },
+    ...{ port, url: `http://127.0.0.1:${port}`, jobs, packages, calls, tails, controls, residents, dropTails },
     write(id: string, text: string) {
       (jobs.get(id) as FakeJob).log += text;
       for (const socket of tailsOf(id)) socket.send(text);

@@ -33,5 +33,6 @@ function entryFor({ name, namespace }: Instance, webhook: Webhook, url: string |
     namespaceSelector: webhook.coversOwnNamespace ? undefined : elsewhere,
     objectSelector,
     matchConditions,
+    reinvocationPolicy: webhook.reinvocationPolicy,
   };
 }

@@ -3,14 +3,7 @@ import { Secrets, secretValue } from "../../api/core.js";
 import { Gateways, type HttpRoute, HttpRoutes } from "../../api/gateway.js";
 import { INGRESS_EXTENSION, type IngressExtension } from "../../api/ingress-extension.js";
 import { Pods } from "../../api/pod.js";
-import {
-  RAY_CLUSTER_LABEL,
-  RAY_NODE_TYPE_LABEL,
-  RAY_PORTS,
-  RAY_TOKEN_KEY,
-  type RayCluster,
-  tokenSecretName,
-} from "../../api/ray.js";
+import { RAY_CLUSTER_LABEL, RAY_NODE_TYPE_LABEL, RAY_PORTS, type RayCluster, tokenReference } from "../../api/ray.js";
 import { admittedHosts, Routes } from "../../api/route.js";
 import type { KubeClient } from "../../kube/client.js";
 import { ifVisible } from "../../kube/errors.js";
@@ -20,7 +13,7 @@ import { isRecord } from "../../support/json.js";
 import { annotationOf, dashboardAuthOf, HTTP_ROUTE_LABELS } from "../conventions.js";
 import { type DashboardAddress, DashboardHttp } from "../jobs/http.js";
 import { endpointOf } from "./endpoints.js";
-import { RayClusterError } from "./errors.js";
+import { RayClusterError, waitHint } from "./errors.js";
 import { accessSources, clusterSources, type Observed, observe, type Ref } from "./observe.js";
 import { describeCluster, findCluster, isHeadReady } from "./status.js";
 import type { RayAccessOptions } from "./types.js";
@@ -49,7 +42,7 @@ export async function requireHead(client: KubeClient, ref: Ref): Promise<{ clust
   const cluster = findCluster(observed, ref);
   if (cluster && isHeadReady(cluster)) return { cluster, observed };
   const status = describeCluster(await observe(client, clusterSources(ref)), ref);
-  throw new RayClusterError(status, `Follow it with: slipway ray wait ${ref.name}`);
+  throw new RayClusterError(status, waitHint(status));
 }
 
 export async function openDashboard(
@@ -64,10 +57,9 @@ export async function openDashboard(
   const url = endpointOf(cluster, "dashboard", seen, ingressOf(client))?.url;
   const fromKubernetes = (): Promise<string> => kubernetesToken(client);
 
-  // The caller's own token opens far more than this cluster, so it never travels in the clear.
-  const needsOwnToken = auth === "oauth" || auth === "kubernetes";
-  if (url && (!needsOwnToken || url.startsWith("https:"))) {
-    const credential = needsOwnToken ? fromKubernetes : async () => token;
+  // A token never travels in the clear: past a plain HTTP ingress it takes the API server's TLS.
+  if (url && (auth === "none" || url.startsWith("https:"))) {
+    const credential = auth === "oauth" || auth === "kubernetes" ? fromKubernetes : async () => token;
     const address = { ...throughIngress(client, url), caFile, insecureSkipTlsVerify, token: credential };
     return { http: await DashboardHttp.open(address), forwarded: false, token };
   }
@@ -83,10 +75,10 @@ export async function openDashboard(
 }
 
 export async function readRayToken(client: KubeClient, cluster: RayCluster): Promise<string> {
-  const name = tokenSecretName(cluster);
-  const token = secretValue(await client.find(Secrets, { name, namespace: cluster.metadata.namespace }), RAY_TOKEN_KEY);
+  const { name, key } = tokenReference(cluster);
+  const token = secretValue(await client.find(Secrets, { name, namespace: cluster.metadata.namespace }), key);
   if (token) return token.trim();
-  throw new SlipwayError(`Secret "${name}" does not hold the cluster's token under ${RAY_TOKEN_KEY}`);
+  throw new SlipwayError(`Secret "${name}" does not hold the cluster's token under ${key}`);
 }
 
 /**

@@ -81,10 +81,16 @@ function phaseVerdict({ status }: AppWrapperV1beta2): Verdict | undefined {
   } as const;
   if (!phase || phase === "Suspending") return { state: "Queueing", ...cause };
   if (phase === "Suspended") return { state: "Queued", ...cause };
+  const unhealthy = findCondition(status?.conditions, "Unhealthy");
+  if (phase === "Resetting") {
+    const why = unhealthy?.message || unhealthy?.reason;
+    const message = `the AppWrapper has deleted its pods and will try again${why ? `: ${why}` : ""}`;
+    return { state: "Starting", ...cause, stage: "pods", message };
+  }
   if (phase !== "Failed") return undefined;
   return {
     state: "Failed",
     ...cause,
-    message: findCondition(status?.conditions, "Unhealthy")?.message || cause.message,
+    message: unhealthy?.message || cause.message,
   };
 }

@@ -1,5 +1,5 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
-import { mkdir, readFile, rm } from "node:fs/promises";
+import { mkdir, readdir, readFile, rm, rmdir } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { Secrets, secretValue } from "../../api/core.js";
@@ -41,7 +41,7 @@ export async function clientCertificate(
   const authority = await readAuthority(client, cluster);
   refuseExpired(authority, name);
   const directory = certificateDirectory({ name, namespace });
-  const paths = { ca: join(directory, "ca.crt"), cert: join(directory, "tls.crt"), key: join(directory, "tls.key") };
+  const paths = pathsIn(directory);
 
   await mkdir(directory, { recursive: true, mode: 0o700 });
   if (force || !(await isStillGood(paths, authority))) {
@@ -58,8 +58,20 @@ export async function clientCertificate(
   };
 }
 
-export function removeCertificates(ref: Ref): Promise<void> {
-  return rm(certificateDirectory(ref), { recursive: true, force: true });
+/** Removes only what `clientCertificate` wrote for this cluster: `a` in `b-c` and `a-b` in `c` share a directory. */
+export async function removeCertificates(ref: Ref): Promise<void> {
+  const directory = certificateDirectory(ref);
+  const paths = pathsIn(directory);
+  const subject = await readFile(paths.cert)
+    .then((pem) => new X509Certificate(pem).subject)
+    .catch(() => undefined);
+  if (subject !== `CN=${ref.name}`) return;
+  for (const path of [paths.key, paths.ca, paths.cert]) await rm(path, { force: true });
+  if ((await readdir(directory)).length === 0) await rmdir(directory);
+}
+
+function pathsIn(directory: string): Record<"ca" | "cert" | "key", string> {
+  return { ca: join(directory, "ca.crt"), cert: join(directory, "tls.crt"), key: join(directory, "tls.key") };
 }
 
 async function readAuthority(client: KubeClient, cluster: RayCluster): Promise<KeyPair> {

@@ -3,14 +3,18 @@ import { RAY_PORTS, type RayClusterSpec } from "../../api/ray.js";
 import type { StringMap } from "../../kube/objects.js";
 import { parseQuantity } from "../../kube/quantity.js";
 import { InvalidInputError } from "../../support/errors.js";
-import { ANNOTATIONS, MANAGED_LABEL } from "../conventions.js";
+import { ANNOTATIONS, MANAGED_LABEL, RESTRICTED } from "../conventions.js";
+import { checksTokens, rayVersionOf } from "../images.js";
 import { NVIDIA_GPU, type PodGroup } from "./shape.js";
 import type { RayClusterOptions } from "./types.js";
 
 export type Placement = Pick<PodSpec, "affinity" | "nodeSelector">;
 
-const DEFAULT_RAY_VERSION = "2.55.1";
-const AUTOSCALER_SIZE = { cpu: "500m", memory: "512Mi" };
+/** Annotations that start so tune a v1beta2 wrapper, and mean nothing on what it holds. */
+export const WRAPPER_TUNING_PREFIX = "workload.codeflare.dev.appwrapper/";
+
+export const DEFAULT_RAY_VERSION = "2.55.1";
+export const AUTOSCALER_SIZE = { cpu: "500m", memory: "512Mi" };
 
 // Open Data Hub publishes the cluster's trusted CAs in this ConfigMap. Elsewhere it is absent, and optional.
 const CA_BUNDLES = [
@@ -21,6 +25,7 @@ const CA_VOLUMES: Volume[] = CA_BUNDLES.map(({ name, key, path }) => ({
   name,
   configMap: { name: "odh-trusted-ca-bundle", optional: true, items: [{ key, path }] },
 }));
+export const CA_VOLUME_NAMES = CA_BUNDLES.map(({ name }) => name);
 const CA_MOUNTS: VolumeMount[] = CA_BUNDLES.flatMap(({ name, path }) =>
   ["/etc/pki/tls/certs", "/etc/ssl/certs"].map((folder) => ({ name, mountPath: `${folder}/${path}`, subPath: path })),
 );
@@ -32,7 +37,7 @@ export function clusterSpec(
   placements: readonly Placement[],
 ): RayClusterSpec {
   const [head, ...workers] = groups;
-  const rayVersion = options.rayVersion ?? /:(\d+\.\d+\.\d+)[^/]*$/.exec(options.image ?? "")?.[1];
+  const rayVersion = options.rayVersion ?? rayVersionOf(options.image);
   const flavour = groups.some(({ limits }) => NVIDIA_GPU in limits) ? "-gpu" : "";
   const image = options.image ?? `rayproject/ray:${rayVersion ?? DEFAULT_RAY_VERSION}${flavour}`;
   const ports = (["gcs", "dashboard", "client"] as const).map((name) => ({ name, containerPort: RAY_PORTS[name] }));
@@ -44,6 +49,7 @@ export function clusterSpec(
       upscalingMode: "Default",
       idleTimeoutSeconds: 60,
       resources: { requests: AUTOSCALER_SIZE, limits: AUTOSCALER_SIZE },
+      securityContext: options.enableAutoscaling ? securityContextOf(options) : undefined,
     },
     gcsFaultToleranceOptions: faultTolerance(options),
     headGroupSpec: {
@@ -75,16 +81,19 @@ export function clusterMarks(options: RayClusterOptions): { labels: StringMap; a
   }).flatMap(([key, value]) => (value === undefined ? [] : [[key, value] as const]));
   return {
     labels: { [MANAGED_LABEL]: "true", ...options.labels },
-    annotations: { ...options.annotations, ...Object.fromEntries(carried) },
+    annotations: { ...innerAnnotations(options), ...Object.fromEntries(carried) },
   };
+}
+
+function innerAnnotations({ annotations = {} }: RayClusterOptions): StringMap {
+  return Object.fromEntries(Object.entries(annotations).filter(([key]) => !key.startsWith(WRAPPER_TUNING_PREFIX)));
 }
 
 function authOptions({ auth = "token" }: RayClusterOptions, rayVersion: string): RayClusterSpec["authOptions"] {
   if (auth !== "token") return undefined;
-  const [major = 0, minor = 0] = rayVersion.split(".").map((part) => Number.parseInt(part, 10));
-  if (major > 2 || (major === 2 && minor >= 52)) return { mode: "token" };
+  if (checksTokens(rayVersion)) return { mode: "token" };
   throw new InvalidInputError(`auth: Ray ${rayVersion} has no token authentication, which came with 2.52`, {
-    hint: "Use a newer image, or --auth oauth on OpenShift. --auth none leaves the dashboard open to anyone.",
+    hint: "Use a newer image, set ray_version if the tag misleads, or use --auth oauth on OpenShift.",
   });
 }
 
@@ -107,6 +116,10 @@ function startParams({ limits, rayResources }: PodGroup): StringMap {
   };
 }
 
+function securityContextOf({ runAsRoot }: RayClusterOptions): Container["securityContext"] {
+  return runAsRoot ? undefined : RESTRICTED;
+}
+
 function podTemplate(
   options: RayClusterOptions,
   { requests, limits, tolerations }: PodGroup,
@@ -117,16 +130,22 @@ function podTemplate(
   const ray: Container = {
     ...container,
     imagePullPolicy: "Always",
-    env: Object.entries(variables).map(([name, value]) => ({ name, value })),
+    env: Object.entries(variables).map(([name, value]) =>
+      typeof value === "string" ? { name, value } : { name, valueFrom: value },
+    ),
+    envFrom: options.secrets?.map((name) => ({ secretRef: { name } })),
     resources: { requests, limits },
+    securityContext: securityContextOf(options),
     lifecycle: { preStop: { exec: { command: ["/bin/sh", "-c", "ray stop"] } } },
     volumeMounts: [...((options.volumeMounts ?? []) as object[] as VolumeMount[]), ...CA_MOUNTS],
   };
   return {
-    metadata: options.annotations && { annotations: options.annotations },
+    metadata: options.annotations && { annotations: innerAnnotations(options) },
     spec: {
       ...placement,
       containers: [ray],
+      // OpenShift runs a pod under a uid of its own, which can enter the home of Ray's own images only through this group.
+      securityContext: container.image?.startsWith("rayproject/") ? { supplementalGroups: [100] } : undefined,
       volumes: [...((options.volumes ?? []) as object[] as Volume[]), ...CA_VOLUMES],
       tolerations,
       imagePullSecrets: options.imagePullSecrets?.map((name) => ({ name })),

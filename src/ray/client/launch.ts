@@ -1,16 +1,30 @@
 import { QUEUE_NAME_LABEL } from "../../api/kueue.js";
-import { RayClusters } from "../../api/ray.js";
+import { type RayCluster, RayClusters, RayJobs, tokenReference } from "../../api/ray.js";
 import type { KubeClient } from "../../kube/client.js";
 import { requireKind } from "../../kube/discovery.js";
-import { ApiError, isConflict } from "../../kube/errors.js";
-import { isDeleting } from "../../kube/objects.js";
+import { ApiError, ifVisible, isConflict } from "../../kube/errors.js";
+import { isDeleting, type KubeObject, type Stored } from "../../kube/objects.js";
 import { InvalidInputError } from "../../support/errors.js";
+import { hasOwnToken } from "../conventions.js";
 import { isV1beta2 } from "../wrapped.js";
+import { commandFor, RayClusterError } from "./errors.js";
 import { MAX_CLUSTER_NAME, type Plan, planCluster, type Way } from "./manifests.js";
-import { findHeld, type Held } from "./observe.js";
+import { findHeld, type Held, type Ref } from "./observe.js";
 import { readOptions } from "./options.js";
+import { ensureTokenSecret, newTokenSecretName, preview } from "./own-token.js";
+import { replicasFor, SCALE_MANAGER, setReplicas } from "./scaling.js";
 import { checkName } from "./shape.js";
-import type { RayClusterOptions, RayLaunch } from "./types.js";
+import { describeCluster } from "./status.js";
+import { changesBetween, optionsOf } from "./stored-options.js";
+import type { RayClusterOptions, RayLaunch, RaySize } from "./types.js";
+import {
+  declaredIn,
+  keptOptions,
+  leavesOldPods,
+  refuseAuthChange,
+  refuseForeignWrapper,
+  refuseUnlessScaling,
+} from "./update.js";
 import { discoverWay, impliedWay } from "./way.js";
 
 /** CodeFlare's, so that either SDK can update a cluster that the other applied. */
@@ -19,6 +33,8 @@ const FIELD_MANAGER = "codeflare-sdk";
 export interface WriteMode {
   /** Update the cluster if it exists. */
   readonly update?: boolean;
+  /** Keep the options that the cluster has and that are not given. */
+  readonly keep?: boolean | undefined;
   readonly force?: boolean | undefined;
   readonly dryRun?: boolean | undefined;
 }
@@ -30,37 +46,123 @@ export function renderCluster(input: unknown): RayLaunch {
 }
 
 export async function launchCluster(client: KubeClient, input: unknown, mode: WriteMode): Promise<RayLaunch> {
-  const options = checked(input);
-  const { name, namespace = client.namespace } = options;
+  const asked = checked(input);
+  const { name, namespace = client.namespace } = asked;
+  const ref = { name, namespace };
   const [held] = await Promise.all([
-    findHeld(client, RayClusters, { name, namespace }),
+    findHeld(client, RayClusters, ref),
     // A wrapper would be accepted without KubeRay, and could buy machines for nothing.
     requireKind(client, RayClusters),
   ]);
+  await checkFree(client, held, ref, mode);
+  const { live, wrapper } = held;
+  const holder = wrapper ?? live;
+  const before = declaredIn(held, name);
+  const options = mode.keep && before && holder ? keptOptions(before, holder, asked) : asked;
   const current = wayOf(held);
+  const way = await discoverWay(client, namespace, current ? keeping(current, options) : options);
+  const tokenSecret = await tokenSecretFor(client, planCluster(options, namespace, way), before);
+  const plan = planCluster(options, namespace, { ...way, tokenSecret });
+  const changesIn = (cluster: RayCluster, itsHolder: KubeObject): string[] | undefined =>
+    before && holder && changesBetween(optionsOf(before, holder), optionsOf(cluster, itsHolder));
+
+  if (wrapper && (live || (!isV1beta2(wrapper) && wrapper.status?.canrun))) {
+    const changes = changesIn(clusterIn(plan), plan.object) ?? [];
+    refuseUnlessScaling(changes, ref);
+    if (changes.length > 0) {
+      const target = { live: live ?? (await client.get(RayClusters, ref)), holder: wrapper };
+      await setReplicas(client, target, clusterIn(plan).spec.workerGroupSpecs ?? [], mode.dryRun);
+    }
+    if (tokenSecret && !mode.dryRun) await ensureTokenSecret(client, tokenSecret, wrapper);
+    return { ...plan.launch, changes };
+  }
+  if (!holder && (await client.find(plan.kind, plan.object))) {
+    throw new ApiError(409, "AlreadyExists", `${plan.kind.kind} "${name}" already exists, and holds something else`);
+  }
+  if (live) refuseAuthChange(live, options, ref);
+  else await checkHeld(client, plan);
+  const stored = await write(client, plan, mode);
+  if (tokenSecret && !mode.dryRun) await ensureTokenSecret(client, tokenSecret, stored);
+  if (!holder) return plan.launch;
+  const after = wrapper ? clusterIn(plan) : (stored as Stored<RayCluster>);
+  return { ...plan.launch, changes: changesIn(after, stored), needsRestart: leavesOldPods(live, after) };
+}
+
+/** Sets the size of a cluster that runs, or of one that a wrapper has yet to make. */
+export async function scaleCluster(client: KubeClient, ref: Ref, size: RaySize): Promise<void> {
+  const held = await findHeld(client, RayClusters, ref);
+  const { live, wrapper } = held;
+  const cluster = live ?? declaredIn(held, ref.name);
+  if (!cluster) throw new RayClusterError(describeCluster({}, ref));
+  const wanted = replicasFor(cluster, size);
+  if (live) return setReplicas(client, { live, holder: wrapper ?? live }, [wanted]);
+
+  const { workerGroups } = optionsOf(cluster, cluster);
+  const range = cluster.spec.enableInTreeAutoscaling && {
+    minWorkers: wanted.minReplicas,
+    maxWorkers: wanted.maxReplicas,
+  };
+  const counts = { numWorkers: wanted.replicas, ...range };
+  const groups = workerGroups?.map((group) => (group.name === wanted.groupName ? { ...group, ...counts } : group));
+  await launchCluster(
+    client,
+    { ...ref, ...(groups ? { workerGroups: groups } : counts) },
+    { update: true, keep: true },
+  );
+}
+
+async function checkFree(client: KubeClient, held: Held, ref: Ref, { update }: WriteMode): Promise<void> {
+  const { name, namespace } = ref;
   const holder = held.wrapper ?? held.live;
-  if (holder && isDeleting(holder)) {
+  if (!holder) return refuseNamesake(client, ref);
+  if (isDeleting(holder)) {
     const message = `Ray cluster "${name}" is still going down in namespace ${namespace}`;
     throw new ApiError(409, "AlreadyExists", message, "Try again in a moment.");
   }
-  if (current && !mode.update) {
-    const hint = `Change it with \`slipway ray apply\`, or take it down with: slipway ray down ${name}`;
-    throw new ApiError(409, "AlreadyExists", `Ray cluster "${name}" already exists in namespace ${namespace}`, hint);
-  }
-  const way = await discoverWay(client, namespace, current ? keeping(current, options) : options);
-  const plan = planCluster(options, namespace, way);
-  const { kind, object, launch } = plan;
-  if (!current && (await client.find(kind, object))) {
-    throw new ApiError(409, "AlreadyExists", `${kind.kind} "${name}" already exists, and holds something else`);
-  }
-  if (!held.live) await checkHeld(client, plan);
-  // Applied even when new: fields that were set by a create would conflict with the next apply.
+  if (update) return refuseForeignWrapper(held, ref);
+  const hint = `See it with: ${commandFor("ray status", ref)}\nTo change it, use apply in place of up.`;
+  throw new ApiError(409, "AlreadyExists", `Ray cluster "${name}" already exists in namespace ${namespace}`, hint);
+}
+
+/** Applied even when new: fields that were set by a create would conflict with the next apply. */
+async function write(client: KubeClient, plan: Plan, mode: WriteMode): Promise<Stored<KubeObject>> {
   const { force = false, dryRun } = mode;
-  await client.apply(kind, object, { fieldManager: FIELD_MANAGER, force, dryRun }).catch((error: unknown) => {
+  try {
+    return await client.apply(plan.kind, plan.object, { fieldManager: FIELD_MANAGER, force, dryRun });
+  } catch (error) {
     if (!isConflict(error) || !(error instanceof ApiError)) throw error;
+    const rivals = [...error.message.matchAll(/conflicts? with "([^"]*)"/g)].map(([, manager]) => manager);
+    const onlyScaled = !force && rivals.length > 0 && rivals.every((manager) => manager === SCALE_MANAGER);
+    if (onlyScaled) return write(client, plan, { ...mode, force: true });
     throw new ApiError(409, error.reason, error.message, "Someone else set those fields. Take them over with --force.");
-  });
-  return launch;
+  }
+}
+
+function clusterIn(plan: Plan): RayCluster {
+  return (plan.held ?? plan).object as KubeObject as RayCluster;
+}
+
+/** The Secret that we must provide, if token auth is wanted and the cluster's KubeRay would drop the request for it. */
+async function tokenSecretFor(
+  client: KubeClient,
+  plan: Plan,
+  before: RayCluster | undefined,
+): Promise<string | undefined> {
+  const cluster = clusterIn(plan);
+  if (!cluster.spec.authOptions) return undefined;
+  if (before && hasOwnToken(before.spec)) return tokenReference(before).name;
+  // Only a stored cluster has a uid. What a wrapper holds has not met KubeRay's schema yet.
+  if (before?.metadata.uid && before.spec.authOptions) return undefined;
+  const { spec } = await preview(client, RayClusters, cluster);
+  return spec.authOptions ? undefined : newTokenSecretName(cluster.metadata.name);
+}
+
+/** KubeRay gives a RayJob with a cluster of its own the Service `NAME-head-svc`, which is a cluster's too. */
+async function refuseNamesake(client: KubeClient, ref: Ref): Promise<void> {
+  const { live, wrapper } = (await ifVisible(findHeld(client, RayJobs, ref))) ?? {};
+  if (!(live ? live.spec.rayClusterSpec : wrapper)) return;
+  const message = `RayJob "${ref.name}" exists, and would take the Service of a cluster of the same name`;
+  throw new ApiError(409, "AlreadyExists", message, `Choose another name, or: ${commandFor("rayjob delete", ref)}`);
 }
 
 /** A wrapper's content meets the API server only after its machines were bought, so we ask about it first. */

@@ -2,14 +2,17 @@
 import { AppWrappers, AppWrappersV1beta2, AUTO_MACHINE_TYPES, MACHINE_TYPES_LABEL } from "../../api/appwrapper.js";
 import { NODE_TYPE_LABEL } from "../../api/core.js";
 import { QUEUE_NAME_LABEL } from "../../api/kueue.js";
+import type { ResourceList } from "../../api/pod.js";
 import { RAY_CLUSTER_LABEL, type RayClusterSpec, RayClusters } from "../../api/ray.js";
 import { type Kind, manifest } from "../../kube/kind.js";
 import { isLabelValue } from "../../kube/names.js";
 import type { KubeObject, Manifest, ObjectMeta } from "../../kube/objects.js";
+import { parseQuantity } from "../../kube/quantity.js";
 import { formatDuration } from "../../support/duration.js";
 import { InvalidInputError } from "../../support/errors.js";
 import { DEFAULT_IDLE_TIMEOUT_MS, idleTimeoutOf } from "../conventions.js";
-import { clusterMarks, clusterSpec, type Placement } from "./cluster-spec.js";
+import { AUTOSCALER_SIZE, clusterMarks, clusterSpec, type Placement, WRAPPER_TUNING_PREFIX } from "./cluster-spec.js";
+import { withOwnToken } from "./own-token.js";
 import { CLUSTER_SIZES, checkName, podGroups, type Sizes } from "./shape.js";
 import type { RayClusterOptions, RayLaunch, RayVia } from "./types.js";
 
@@ -19,6 +22,8 @@ export interface Way {
   readonly queue?: string | undefined;
   /** The value of `dispatchPriority`'s class. */
   readonly priority?: number | undefined;
+  /** The Secret for its token, where KubeRay would make none. */
+  readonly tokenSecret?: string | undefined;
 }
 
 /** What to write, and what to tell the caller of it. */
@@ -31,7 +36,9 @@ export interface Plan {
 }
 
 export const MAX_CLUSTER_NAME = 53;
-const PRIORITY_CLASS_LABEL = "kueue.x-k8s.io/priority-class";
+export const PRIORITY_CLASS_LABEL = "kueue.x-k8s.io/priority-class";
+/** By default a v1beta2 wrapper deletes pods that do not run after five minutes, which a large image needs to be pulled. */
+const PATIENT_WRAPPER = { [`${WRAPPER_TUNING_PREFIX}warmupGracePeriodDuration`]: "1h" };
 
 export function planCluster(asked: RayClusterOptions, namespace: string | undefined, way: Way): Plan {
   const { name } = asked;
@@ -58,7 +65,8 @@ export function placedSpec(options: RayClusterOptions, sizes: Sizes, way: Way): 
     const required = { nodeSelectorTerms: [{ matchExpressions }] };
     return { affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: required } } };
   });
-  return clusterSpec(options, groups, placements);
+  const spec = clusterSpec(options, groups, placements);
+  return way.tokenSecret ? withOwnToken(spec, way.tokenSecret) : spec;
 }
 
 /** Queues or wraps a RayCluster or RayJob, whose pods `spec` describes. */
@@ -88,12 +96,17 @@ export function planWorkload<T extends KubeObject>(
 
   const template = manifest(kind, object);
   const metadata: ObjectMeta = { name, namespace, labels: { ...options.labels, ...queueLabels } };
-  if (way.wrapper === "v1beta2") return plan(AppWrappersV1beta2, { metadata, spec: { components: [{ template }] } });
+  if (way.wrapper === "v1beta2") {
+    const annotations = { ...PATIENT_WRAPPER, ...options.annotations };
+    return plan(AppWrappersV1beta2, { metadata: { ...metadata, annotations }, spec: { components: [{ template }] } });
+  }
 
   const groups = [{ ...spec.headGroupSpec, replicas: 1 }, ...(spec.workerGroupSpecs ?? [])];
-  const custompodresources = groups.map(({ replicas = 1, template: pod }) => {
-    const { requests = {}, limits } = pod.spec.containers[0]?.resources ?? {};
-    return { replicas, requests, limits };
+  const custompodresources = groups.map(({ replicas = 1, template: pod }, index) => {
+    const { requests = {}, limits = {} } = pod.spec.containers[0]?.resources ?? {};
+    const whole = (amounts: ResourceList): ResourceList =>
+      index === 0 && spec.enableInTreeAutoscaling ? withAutoscaler(amounts) : amounts;
+    return { replicas, requests: whole(requests), limits: whole(limits) };
   });
   const types = machineTypesOf(options, groups.length);
   return plan(AppWrappers, {
@@ -105,9 +118,16 @@ export function planWorkload<T extends KubeObject>(
   });
 }
 
+/** KubeRay adds the autoscaler's container to the head's pod, so the head's machine must hold that too. */
+function withAutoscaler(amounts: ResourceList): ResourceList {
+  const total = (name: "cpu" | "memory"): number =>
+    parseQuantity(amounts[name] ?? 0) + parseQuantity(AUTOSCALER_SIZE[name]);
+  return { ...amounts, cpu: `${Math.round(total("cpu") * 1000)}m`, memory: String(Math.ceil(total("memory"))) };
+}
+
 function checkWay(options: RayClusterOptions, { wrapper, queue }: Way): void {
-  if (options.enableAutoscaling && (wrapper || queue)) {
-    const holder = queue ? `queue ${queue}` : "an AppWrapper";
+  if (options.enableAutoscaling && (wrapper === "v1beta2" || queue)) {
+    const holder = queue ? `queue ${queue}` : "a v1beta2 AppWrapper";
     throw new InvalidInputError(`enableAutoscaling: ${holder} admits a cluster of one fixed size`, {
       hint: "Give a fixed number of workers, or start it outside any queue with --via plain.",
     });

@@ -8,8 +8,8 @@ import { type Pod, Pods } from "../../api/pod.js";
 import { RAY_CLUSTER_LABEL, type RayCluster, RayClusters, type RayJob, RayJobs } from "../../api/ray.js";
 import { type Route, Routes } from "../../api/route.js";
 import type { KubeClient } from "../../kube/client.js";
-import { ifVisible, isForbidden, isTransient } from "../../kube/errors.js";
-import type { Kind } from "../../kube/kind.js";
+import { ApiError, ifVisible, isForbidden, isTransient } from "../../kube/errors.js";
+import { type Kind, resourceName } from "../../kube/kind.js";
 import type { KubeObject, Stored } from "../../kube/objects.js";
 import type { ListOptions } from "../../kube/options.js";
 import { byName, withLabels } from "../../kube/selector.js";
@@ -46,10 +46,13 @@ interface Source {
   readonly kinds: readonly Kind[];
   readonly options: ListOptions;
   readonly required?: boolean;
+  /** An outage of its API counts as its absence. */
+  readonly dispensable?: boolean;
 }
 
 export type Sources = Partial<Record<keyof Observed, Source>>;
 
+export const JOB_LABEL = "job-name";
 const POLL_MS = 2000;
 
 function queueSources(namespace: string | undefined): Sources {
@@ -63,9 +66,9 @@ function queueSources(namespace: string | undefined): Sources {
 export function accessSources({ name, namespace }: Partial<Ref>): Sources {
   return {
     clusters: { kinds: [RayClusters], options: { namespace, fieldSelector: name && byName(name) }, required: true },
-    routes: { kinds: [Routes], options: { namespace } },
-    ingresses: { kinds: [Ingresses], options: { namespace } },
-    httpRoutes: { kinds: [HttpRoutes], options: { namespace } },
+    routes: { kinds: [Routes], options: { namespace }, dispensable: true },
+    ingresses: { kinds: [Ingresses], options: { namespace }, dispensable: true },
+    httpRoutes: { kinds: [HttpRoutes], options: { namespace }, dispensable: true },
   };
 }
 
@@ -85,6 +88,11 @@ export function clusterSources(ref: Partial<Ref>): Sources {
 export function rayJobSources({ name, namespace }: Partial<Ref>): Sources {
   return {
     ...queueSources(namespace),
+    // Kubernetes gives this label to a Job's pods, and KubeRay names the submitter Job like the RayJob.
+    pods: {
+      kinds: [Pods],
+      options: { namespace, labelSelector: name ? withLabels({ [JOB_LABEL]: name }) : JOB_LABEL },
+    },
     rayJobs: { kinds: [RayJobs], options: { namespace, fieldSelector: name && byName(name) }, required: true },
   };
 }
@@ -155,7 +163,11 @@ export function isOwnedBy(object: KubeObject, owner: KubeObject): boolean {
 async function read(client: KubeClient, source: Source): Promise<{ kind: Kind; items: KubeObject[] } | undefined> {
   for (const kind of source.kinds) {
     const listing = client.list(kind, source.options);
-    const items = await (source.required ? listing : ifVisible(listing));
+    const items = await (source.required ? listing : ifVisible(listing)).catch((error: unknown) => {
+      if (!(error instanceof ApiError) || error.status < 500) throw error;
+      if (source.dispensable) return undefined;
+      throw new ApiError(error.status, error.reason, `cannot list ${resourceName(kind)}: ${error.message}`);
+    });
     if (items) return { kind, items };
   }
   return undefined;

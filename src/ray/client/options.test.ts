@@ -1,5 +1,7 @@
 import { describe, expect, it } from "vitest";
+import { rayVersionOf } from "../images.js";
 import { renderCluster } from "./launch.js";
+import { overlay } from "./options.js";
 import { chooseWay, type Offer } from "./way.js";
 
 // biome-ignore lint/suspicious/noExplicitAny: tests reach into whichever kind was rendered
@@ -64,6 +66,33 @@ describe("cluster options", () => {
     ]);
   });
 
+  it("lets flags win over a file's worker groups", () => {
+    const file = { workerGroups: [{ name: "a", numWorkers: 5, workerGpus: 4 }, { name: "b" }] };
+    expect(render(overlay(file, { numWorkers: 2, workerGpus: 1 })).spec.workerGroupSpecs).toMatchObject(
+      Array(2).fill({ replicas: 2, rayStartParams: { "num-gpus": "1" } }),
+    );
+  });
+
+  it.each([
+    ["rayproject/ray:2.53.0-gpu", "2.53.0"],
+    ["registry.example.test:5000/team/ray-ml:2.52.1", "2.52.1"],
+    ["team/train:1.4.0", undefined],
+    ["team/xray:2.55.1", undefined],
+    ["rayproject/ray:latest", undefined],
+    ["rayproject/ray:2.55.1@sha256:abc", undefined],
+  ])("reads from %s the Ray version %s", (image, version) => {
+    expect([rayVersionOf(image), render({ image }).spec.authOptions]).toEqual([version, { mode: "token" }]);
+  });
+
+  it("takes variables from Secrets by reference", () => {
+    const secretKeyRef = { name: "hub", key: "token" };
+    const { spec } = render({ secrets: "s3", envs: { A: { secretKeyRef }, B: { valueFrom: { secretKeyRef } } } });
+    expect(rayOf(spec.workerGroupSpecs[0])).toMatchObject({
+      envFrom: [{ secretRef: { name: "s3" } }],
+      env: [{ name: "A", valueFrom: { secretKeyRef } }, { name: "B", valueFrom: { secretKeyRef } }, {}],
+    });
+  });
+
   it("keeps a resource's name text in KubeRay's shell command, and a group's name within a label", () => {
     const mapped = { extendedResourceMapping: { "x.io/y": '$(a)"' }, headExtendedResourceRequests: { "x.io/y": 1 } };
     const { spec } = render({ ...mapped, name: "n".repeat(53) });
@@ -82,7 +111,7 @@ describe("cluster options", () => {
     [{ head_memory: "lots" }, "head_memory: is not an amount"],
     [{ workerCpuRequests: 4, workerCpuLimits: 2 }, "4 is more than workerCpuLimits"],
     [{ enableAutoscaling: true, minWorkers: 2, maxWorkers: 1 }, "maxWorkers: 1 is less than minWorkers"],
-    [{ enableAutoscaling: true, minWorkers: 2 }, "needs both"],
+    [{ enableAutoscaling: true, minWorkers: 2 }, "needs maxWorkers"],
     [{ enableAutoscaling: true, minWorkers: 0, maxWorkers: 1, localQueue: "q" }, "one fixed size"],
     [{ workerExtendedResourceRequests: { "nvidia.com/gpus": 1 } }, 'Did you mean "nvidia.com/gpu"?'],
     [{ extendedResourceMapping: { "nvidia.com/gpu": "X" } }, "is built in"],

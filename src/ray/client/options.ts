@@ -25,6 +25,15 @@ const word = <const T extends string>(...words: T[]): z.ZodType<T> =>
 const listOf = <T>(item: z.ZodType<T>): z.ZodType<T[]> =>
   z.preprocess((value) => (typeof value === "string" ? value.split(",") : [value].flat()), z.array(item));
 const blankAsEmpty = z.preprocess((value) => value ?? "", looseString());
+const secretKey = z.strictObject({ name: objectName, key: text });
+/** A value, or `secretKeyRef`, also under Kubernetes' `valueFrom`. */
+const variable = z.preprocess(
+  (value) => (isRecord(value) && "valueFrom" in value ? value.valueFrom : value),
+  z.union(
+    [blankAsEmpty, z.strictObject({ secretKeyRef: secretKey })],
+    "give a string, or secretKeyRef with a name and a key",
+  ),
+);
 
 /** A bare number takes `unit`. */
 function amount(unit: string, example: string): z.ZodType<string | number> {
@@ -67,7 +76,9 @@ const CLUSTER: Record<keyof RayClusterOptions, z.ZodType> = {
   workerGroups: z.array(z.unknown()).min(1, "name at least one group"),
   extendedResourceMapping: z.record(key, text),
   overwriteDefaultResourceMapping: flag,
-  envs: z.record(z.string().min(1), blankAsEmpty),
+  envs: z.record(z.string().min(1), variable),
+  secrets: listOf(objectName),
+  runAsRoot: flag,
   imagePullSecrets: listOf(objectName),
   volumes: listOf(z.looseObject({ name: label })),
   volumeMounts: listOf(z.looseObject({ name: label, mountPath: text })),
@@ -88,7 +99,7 @@ const CLUSTER: Record<keyof RayClusterOptions, z.ZodType> = {
   enableAutoscaling: flag,
   enableGcsFt: flag,
   redisAddress: text,
-  redisPasswordSecret: z.strictObject({ name: objectName, key: text }),
+  redisPasswordSecret: secretKey,
   externalStorageNamespace: text,
   enableUsageStats: flag,
 };
@@ -139,6 +150,21 @@ export function readOptions(input: unknown, source: string): Partial<RayClusterO
     });
   }
   return translate(fields, source);
+}
+
+/** `base` with `changes` laid over it. A change to the workers reaches every group, also one that has its own value.
+ * Secrets and volumes are added to those that are there. */
+export function overlay(
+  base: Partial<RayClusterOptions>,
+  changes: Partial<RayClusterOptions>,
+): Partial<RayClusterOptions> {
+  const forWorkers = Object.fromEntries(Object.entries(changes).filter(([name]) => name in WORKER));
+  const workerGroups = changes.workerGroups ?? base.workerGroups?.map((group) => ({ ...group, ...forWorkers }));
+  const added = (["secrets", "volumes", "volumeMounts"] as const).flatMap((name) => {
+    const items: unknown[] = [...(base[name] ?? []), ...(changes[name] ?? [])];
+    return items.length > 0 ? [[name, [...new Map(items.map((item) => [JSON.stringify(item), item])).values()]]] : [];
+  });
+  return { ...base, ...changes, ...(workerGroups && { workerGroups }), ...Object.fromEntries(added) };
 }
 
 function readFields(input: unknown, known: Fields, source: string): JsonObject {
@@ -196,6 +222,6 @@ function squash(name: string): string {
   return name.replace(/[-_\s]/g, "").toLowerCase();
 }
 
-function snakeCase(name: string): string {
+export function snakeCase(name: string): string {
   return name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
 }

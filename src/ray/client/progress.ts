@@ -7,12 +7,13 @@ import { messageOf, TimeoutError } from "../../support/errors.js";
 import { dashboardAuthOf } from "../conventions.js";
 import { isOutage } from "../jobs/errors.js";
 import { ingressOf, openDashboard } from "./access.js";
-import { RayClusterError } from "./errors.js";
+import { commandFor, RayClusterError, waitHint } from "./errors.js";
 import { clusterSources, follow, type Observed, observe, type Ref } from "./observe.js";
 import { describeCluster, findCluster } from "./status.js";
 import type { RayClusterStatus, RayWaitOptions } from "./types.js";
 
 const PROBE_INTERVAL_MS = 500;
+const TOKEN_CHECK_PROBES = 40;
 /** A login page or a demand for a token shows that the dashboard is there. */
 const ANSWERS = [200, 302, 401, 403];
 
@@ -27,12 +28,13 @@ export async function* clusterProgress(
   const error = (): Error =>
     new TimeoutError(
       `Ray cluster "${ref.name}" is not ready after ${formatDuration(timeoutMs ?? 0)}${last ? `: ${last.message}` : ""}`,
-      { hint: `It goes on starting. Follow it with: slipway ray wait ${ref.name}` },
+      { hint: `It goes on starting. Follow it with: ${commandFor("ray wait", ref)}` },
     );
   const scope = openScope(parent.signal, timeoutMs === undefined ? undefined : { ms: timeoutMs, error });
   const client = parent.with({ signal: scope.signal });
   const describe = (observed: Observed): RayClusterStatus => describeCluster(observed, ref, ingressOf(client));
   const bell = new Bell();
+  let answers = 0;
   let retry: NodeJS.Timeout | undefined;
   try {
     for await (let observed of follow(client, clusterSources(ref), bell)) {
@@ -43,10 +45,14 @@ export async function* clusterProgress(
         status = describe(observed);
       }
       if (["Unknown", "Failed", "Stopping"].includes(status.state)) throw new RayClusterError(status);
+      if (status.pausedSince !== undefined) throw new RayClusterError(status, waitHint(status));
 
       const cluster = findCluster(observed, ref);
       if (status.stage === "ready" && dashboardCheck && cluster) {
         status = await checkDashboard(client, cluster, observed, status, options);
+        // The operator asks the dashboard too, and then makes the URL. If it cannot reach the head, we go on without.
+        if (status.reason === "TokenCheckPending" && ++answers < TOKEN_CHECK_PROBES)
+          status = { ...status, stage: "route" };
         clearTimeout(retry);
         retry = setTimeout(() => bell.ring(), PROBE_INTERVAL_MS);
       }
@@ -85,7 +91,7 @@ async function checkDashboard(
   }
   if (answer === 200 && dashboardAuthOf(cluster) === "token") {
     const message = "its dashboard answers without a token, so its image holds a Ray older than 2.52";
-    const hint = `Anyone who reaches it can run code. Take it down with: slipway ray down ${status.name}`;
+    const hint = `Anyone who reaches it can run code. Take it down with: ${commandFor("ray down", status)}`;
     throw new RayClusterError(
       { ...status, state: "Failed", stage: "dashboard", reason: "DashboardOpen", message },
       hint,

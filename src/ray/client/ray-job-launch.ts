@@ -1,13 +1,15 @@
 import { Secrets } from "../../api/core.js";
-import type { PodTemplate } from "../../api/pod.js";
 import { RAY_CLUSTER_LABEL, type RayClusterSpec, RayClusters, type RayJob, RayJobs } from "../../api/ray.js";
 import type { KubeClient } from "../../kube/client.js";
 import { requireKind } from "../../kube/discovery.js";
 import { ApiError } from "../../kube/errors.js";
 import { manifest } from "../../kube/kind.js";
+import type { KubeObject } from "../../kube/objects.js";
 import { toYaml } from "../../support/documents.js";
 import { InvalidInputError } from "../../support/errors.js";
+import type { JsonObject } from "../../support/json.js";
 import { formatBytes, MiB } from "../../support/streams.js";
+import { hasOwnToken } from "../conventions.js";
 import { packageOf } from "../jobs/packages.js";
 import { isRemote, resolveRuntimeEnv } from "../jobs/runtime-env.js";
 import { clusterMarks } from "./cluster-spec.js";
@@ -15,7 +17,9 @@ import { checkHeld } from "./launch.js";
 import { type Plan, placedSpec, planWorkload } from "./manifests.js";
 import { findHeld } from "./observe.js";
 import { readOptions } from "./options.js";
+import { preview } from "./own-token.js";
 import { checkName, type Sizes } from "./shape.js";
+import { ARCHIVE_KEY, FILES_DIRECTORY, submitterTemplate } from "./submitter.js";
 import type { RayJobOptions, RayLaunch } from "./types.js";
 import { discoverWay } from "./way.js";
 
@@ -23,20 +27,13 @@ import { discoverWay } from "./way.js";
 const MAX_JOB_NAME = 47;
 /** The most that a Secret holds. */
 const MAX_FILES_BYTES = MiB;
-const FILES_DIRECTORY = "/home/ray/files";
-const ARCHIVE_KEY = "working_dir.zip";
-const UNZIP = `import os, sys, zipfile
-archive = zipfile.ZipFile(sys.argv[1])
-for entry in archive.infolist():
-    os.chmod(archive.extract(entry, sys.argv[2]), entry.external_attr >> 16 & 0o777 or 0o755)
-`;
 
 const JOB_SIZES: Sizes = { headCpu: [2, 2], headMemory: ["8G", "8G"], workerCpu: [1, 1], workerMemory: ["2G", "2G"] };
 
 export async function launchRayJob(client: KubeClient, options: RayJobOptions, dryRun?: boolean): Promise<RayLaunch> {
   check(options);
   const { name, namespace = client.namespace } = options;
-  const { spec, files } = await commandOf(options);
+  const { spec, runtimeEnv, files } = await commandOf(options);
   const secret = { name: `${name}-files`, namespace };
   await requireKind(client, RayJobs);
   const { live, wrapper } = await findHeld(client, RayJobs, { name, namespace });
@@ -44,12 +41,12 @@ export async function launchRayJob(client: KubeClient, options: RayJobOptions, d
     (live ?? wrapper) ? `RayJob "${name}"` : files && (await client.find(Secrets, secret)) && `Secret "${secret.name}"`;
   if (taken) throw new ApiError(409, "AlreadyExists", `${taken} already exists in namespace ${namespace}`);
 
-  const withFiles = (cluster: RayClusterSpec): RayJob["spec"] =>
-    files ? { ...spec, submitterPodTemplate: submitter(cluster, secret.name) } : spec;
+  const submission = { entrypoint: options.entrypoint, runtimeEnv, filesSecret: files && secret.name };
+  const specFor: SpecFor = (cluster) => ({ ...spec, submitterPodTemplate: submitterTemplate(cluster, submission) });
   const plan = await (options.clusterName ? onExistingCluster : onOwnCluster)(
     client,
     { ...options, namespace },
-    withFiles,
+    specFor,
   );
   await checkHeld(client, plan);
   const created = await client.create(plan.kind, plan.object, { dryRun });
@@ -86,7 +83,9 @@ function check({ name, entrypoint, cluster, clusterName, ...options }: RayJobOpt
   }
 }
 
-async function commandOf(options: RayJobOptions): Promise<{ spec: RayJob["spec"]; files: Uint8Array | undefined }> {
+async function commandOf(
+  options: RayJobOptions,
+): Promise<{ spec: RayJob["spec"]; runtimeEnv: JsonObject; files: Uint8Array | undefined }> {
   const { excludes = [], ...env } = await resolveRuntimeEnv(options);
   if (!(env.py_modules ?? []).every(isRemote)) {
     throw new InvalidInputError(
@@ -94,7 +93,10 @@ async function commandOf(options: RayJobOptions): Promise<{ spec: RayJob["spec"]
     );
   }
   const local = env.working_dir && !isRemote(env.working_dir) ? env.working_dir : undefined;
-  const files = local === undefined ? undefined : (await packageOf(local, { excludes, asModule: false })).bytes;
+  const files =
+    local === undefined
+      ? undefined
+      : (await packageOf(local, { excludes, asModule: false, onNotice: options.onNotice })).bytes;
   if (files && files.length > MAX_FILES_BYTES) {
     const sizes = `${formatBytes(files.length)}, above a RayJob's limit of ${formatBytes(MAX_FILES_BYTES)}`;
     throw new InvalidInputError(`${local} packs to ${sizes}`, {
@@ -103,8 +105,12 @@ async function commandOf(options: RayJobOptions): Promise<{ spec: RayJob["spec"]
   }
   if (files) env.working_dir = FILES_DIRECTORY;
   const isEmpty = Object.values(env).every((value) => value === undefined);
-  const { entrypoint, activeDeadlineSeconds } = options;
-  return { spec: { entrypoint, activeDeadlineSeconds, runtimeEnvYAML: isEmpty ? undefined : toYaml(env) }, files };
+  const spec = {
+    entrypoint: options.entrypoint,
+    activeDeadlineSeconds: options.activeDeadlineSeconds || undefined,
+    runtimeEnvYAML: isEmpty ? undefined : toYaml(env),
+  };
+  return { spec, runtimeEnv: env, files };
 }
 
 type Placed = RayJobOptions & { readonly namespace: string };
@@ -113,6 +119,7 @@ type SpecFor = (cluster: RayClusterSpec) => RayJob["spec"];
 async function onExistingCluster(client: KubeClient, options: Placed, specFor: SpecFor): Promise<Plan> {
   const { name, namespace, clusterName = "" } = options;
   const cluster = await client.get(RayClusters, { name: clusterName, namespace });
+  if (hasOwnToken(cluster.spec) && !cluster.spec.authOptions) throw tooOldForTokens();
   const spec = { ...specFor(cluster.spec), clusterSelector: { [RAY_CLUSTER_LABEL]: clusterName } };
   const object = manifest(RayJobs, { metadata: { name, namespace }, spec });
   return { kind: RayJobs, object, launch: { name, namespace, via: "plain", manifest: object } };
@@ -121,34 +128,32 @@ async function onExistingCluster(client: KubeClient, options: Placed, specFor: S
 async function onOwnCluster(client: KubeClient, options: Placed, specFor: SpecFor): Promise<Plan> {
   const { name, namespace, ttlSecondsAfterFinished = 0 } = options;
   const cluster = { ...readOptions(options.cluster, "cluster options"), name, idleTimeout: undefined };
-  const way = await discoverWay(client, namespace, cluster);
+  const namesake = await findHeld(client, RayClusters, { name, namespace });
+  if (namesake.live ?? namesake.wrapper) {
+    const message = `Ray cluster "${name}" exists, and a RayJob of the same name would take its Service`;
+    throw new ApiError(409, "AlreadyExists", message, `Choose another name, or run on it with --cluster ${name}.`);
+  }
+  const offered = await discoverWay(client, namespace, cluster);
+  // A v1beta2 wrapper takes the end of a RayJob's pods for a failure, and runs it again. Kueue needs no wrapper.
+  const way = offered.wrapper === "v1beta2" ? { queue: offered.queue } : offered;
   const rayClusterSpec = placedSpec(cluster, JOB_SIZES, way);
   const spec = { ...specFor(rayClusterSpec), rayClusterSpec, shutdownAfterJobFinishes: true, ttlSecondsAfterFinished };
   // KubeRay copies the job's labels and annotations to its cluster.
   const job = { metadata: { name, namespace, ...clusterMarks(cluster) }, spec };
-  return planWorkload(RayJobs, job, rayClusterSpec, cluster, way);
+  const plan = planWorkload(RayJobs, job, rayClusterSpec, cluster, way);
+  if (rayClusterSpec.authOptions) {
+    const stored = await preview(client, RayJobs, (plan.held ?? plan).object as KubeObject as RayJob);
+    if (!stored.spec.rayClusterSpec?.authOptions) throw tooOldForTokens();
+  }
+  return plan;
 }
 
-/** KubeRay fills in the command, `ray job submit`. That cannot upload a zip file, so a first step unpacks it. */
-function submitter({ headGroupSpec }: RayClusterSpec, secretName: string): PodTemplate {
-  const { containers, imagePullSecrets } = headGroupSpec.template.spec;
-  const common = {
-    image: containers[0]?.image,
-    resources: { requests: { cpu: "500m", memory: "200Mi" }, limits: { cpu: 1, memory: "1Gi" } },
-  };
-  const files = { name: "files", mountPath: FILES_DIRECTORY };
-  const archive = { name: "archive", mountPath: "/home/ray/archive", readOnly: true };
-  const command = ["python", "-c", UNZIP, `${archive.mountPath}/${ARCHIVE_KEY}`, files.mountPath];
-  return {
-    spec: {
-      restartPolicy: "Never",
-      imagePullSecrets,
-      initContainers: [{ name: "unpack-files", ...common, command, volumeMounts: [archive, files] }],
-      containers: [{ name: "ray-job-submitter", ...common, volumeMounts: [files] }],
-      volumes: [
-        { name: archive.name, secret: { secretName } },
-        { name: files.name, emptyDir: {} },
-      ],
+/** Without the token that it cannot send, KubeRay would never learn that the job has ended. */
+function tooOldForTokens(): InvalidInputError {
+  return new InvalidInputError(
+    "this cluster's KubeRay is older than 1.5.1, so it cannot run a RayJob with token auth",
+    {
+      hint: "Use `slipway ray up` and `slipway job submit`, which keep the token, or ask an admin to upgrade KubeRay.",
     },
-  };
+  );
 }

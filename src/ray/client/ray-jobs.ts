@@ -1,4 +1,5 @@
 import { QUEUE_NAME_LABEL } from "../../api/kueue.js";
+import type { Pod } from "../../api/pod.js";
 import { RayJobs as RayJobKind } from "../../api/ray.js";
 import type { KubeClient } from "../../kube/client.js";
 import { ApiError } from "../../kube/errors.js";
@@ -6,7 +7,9 @@ import { InvalidInputError } from "../../support/errors.js";
 import type { CallOptions, JobStatus } from "../jobs/types.js";
 import { wrappedObjects } from "../wrapped.js";
 import { admissionVerdict } from "./admission.js";
-import { follow, type Observed, observe, type Ref, rayJobSources, wrapperOf } from "./observe.js";
+import { commandFor } from "./errors.js";
+import { follow, JOB_LABEL, type Observed, observe, type Ref, rayJobSources, wrapperOf } from "./observe.js";
+import { troubleOf } from "./status.js";
 import { takeDown } from "./teardown.js";
 import type { RayCallOptions, RayJobOptions, RayJobStatus, RayLaunch } from "./types.js";
 
@@ -38,17 +41,30 @@ export function describeRayJob(observed: Observed, ref: Ref): RayJobStatus | und
   if (!holder) return undefined;
   const { jobDeploymentStatus = "", jobStatus, jobId, rayClusterName, message, reason } = live?.status ?? {};
   const held = ENDINGS.includes(jobDeploymentStatus) ? undefined : admissionVerdict(live, wrapper, observed.workloads);
-  const state = held?.state.replace("Queueing", "Queued") ?? (jobDeploymentStatus || "Initializing");
+  // KubeRay says Running as soon as it has asked for the submitter's pod.
+  const stuck =
+    jobDeploymentStatus === "Running" && !jobStatus
+      ? submitterPods(observed, ref).map(troubleOf).find(Boolean)
+      : undefined;
+  const own = (!stuck && jobDeploymentStatus) || "Initializing";
+  const state = held?.reason === "Resetting" ? held.reason : (held?.state.replace("Queueing", "Queued") ?? own);
   return {
     ...ref,
     state,
     ended: ENDINGS.includes(state),
     jobStatus: (jobStatus || undefined) as JobStatus | undefined,
-    message: held?.message ?? message ?? reason ?? "",
+    message: held?.message ?? stuck?.message ?? message ?? reason ?? "",
     clusterName: rayClusterName,
     jobId,
     createdAt: holder.metadata.creationTimestamp,
   };
+}
+
+/** Newest first. */
+function submitterPods({ pods = [] }: Observed, { name, namespace }: Ref): Pod[] {
+  return pods
+    .filter(({ metadata }) => metadata.namespace === namespace && metadata.labels?.[JOB_LABEL] === name)
+    .sort((a, b) => (b.metadata.creationTimestamp ?? "").localeCompare(a.metadata.creationTimestamp ?? ""));
 }
 
 export function createRayJobs(connection: KubeClient): RayJobs {
@@ -97,14 +113,17 @@ async function readStatus(client: KubeClient, ref: Ref): Promise<RayJobStatus> {
 }
 
 async function setSuspended(client: KubeClient, ref: Ref, suspend: boolean): Promise<void> {
-  const { state, ended } = await readStatus(client, ref);
+  const { state, ended, jobId, clusterName } = await readStatus(client, ref);
   const job = await client.find(RayJobKind, ref);
   const refuse = (why: string, hint: string): never => {
     throw new InvalidInputError(`RayJob "${ref.name}" ${why}`, { hint });
   };
-  const deleteIt = `Delete it and submit it again: slipway rayjob delete ${ref.name}`;
+  const deleteIt = `Delete it and submit it again: ${commandFor("rayjob delete", ref)}`;
   if (ended) refuse(`has ended (${state})`, deleteIt);
-  if (job?.spec.clusterSelector) refuse("runs on a shared cluster, and cannot be suspended", "Use: slipway job stop");
+  if (job?.spec.clusterSelector) {
+    const stopIt = `Stop it with: slipway job stop ${jobId} --cluster ${clusterName} -n ${ref.namespace}`;
+    refuse("runs on a shared cluster, and cannot be suspended", jobId && clusterName ? stopIt : deleteIt);
+  }
   // A wrapper would keep its machines, and Kueue would undo the change.
   const isWrapped = !job || job.metadata.ownerReferences?.some(({ kind }) => kind === "AppWrapper");
   if (isWrapped || job.metadata.labels?.[QUEUE_NAME_LABEL]) refuse("is started and stopped by its queue", deleteIt);

@@ -54,10 +54,14 @@ export function checkName(name: string | undefined, maxLength: number): asserts 
   }
 }
 
+export function defaultGroupName(clusterName: string): string {
+  return fitName(`small-group-${clusterName}`);
+}
+
 /** The head, then each worker group. */
 export function podGroups(options: RayClusterOptions, sizes: Sizes): [PodGroup, ...PodGroup[]] {
   const mapping = resourceMapping(options);
-  const groups = options.workerGroups ?? [{ name: fitName(`small-group-${options.name}`) }];
+  const groups = options.workerGroups ?? [{ name: defaultGroupName(options.name) }];
   const repeated = groups.find(({ name }, index) => groups.findIndex((other) => other.name === name) < index);
   if (repeated) throw new InvalidInputError(`workerGroups: two groups are named "${repeated.name}"`);
 
@@ -83,7 +87,7 @@ function resourceMapping(options: RayClusterOptions): ReadonlyMap<string, string
 function replicasOf(
   group: RayClusterOptions & RayWorkerGroup,
 ): Pick<PodGroup, "replicas" | `${"min" | "max"}Replicas`> {
-  const { enableAutoscaling, numWorkers, minWorkers, maxWorkers } = group;
+  const { enableAutoscaling, numWorkers, maxWorkers, minWorkers = enableAutoscaling ? 0 : undefined } = group;
   if (minWorkers !== undefined && maxWorkers !== undefined && maxWorkers < minWorkers) {
     throw new InvalidInputError(`maxWorkers: ${maxWorkers} is less than minWorkers, ${minWorkers}`);
   }
@@ -94,7 +98,7 @@ function replicasOf(
     return { replicas: numWorkers ?? 1, minReplicas: numWorkers ?? 1, maxReplicas: numWorkers ?? 1 };
   }
   if (minWorkers === undefined || maxWorkers === undefined) {
-    throw new InvalidInputError("enableAutoscaling needs both minWorkers and maxWorkers");
+    throw new InvalidInputError("enableAutoscaling needs maxWorkers (--max-workers)");
   }
   const replicas = Math.min(Math.max(numWorkers ?? 0, minWorkers), maxWorkers);
   return { replicas, minReplicas: minWorkers, maxReplicas: maxWorkers };

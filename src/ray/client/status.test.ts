@@ -88,6 +88,7 @@ describe("a cluster's status", () => {
         pods: [pod({ conditions: [is("PodScheduled", "False", { reason: "Unschedulable" })] })],
       },
     ],
+    ["Starting pods Resetting", { wrappers: [newWrapper("Resetting")] }],
     ["Ready ready NotExposed", { clusters: [cluster({ state: "ready" })] }],
     ["Ready route RoutePending", { clusters: [cluster(up)], routes: [route("a-head-svc")] }],
     ["Ready ready RouteRefused", { clusters: [cluster(up)], routes: [route("a-head-svc", [is("Admitted", "False")])] }],

@@ -7,6 +7,7 @@ import { findCondition, isConditionTrue } from "../../kube/conditions.js";
 import { isDeleting, keyOf } from "../../kube/objects.js";
 import { sum } from "../../support/collections.js";
 import { annotationOf, dashboardAuthOf, hasTemplates, idleTimeoutOf, PREPARED_BY_SLIPWAY } from "../conventions.js";
+import { type Pause, pausableOf, pauseOf } from "../pause.js";
 import { wrappedObjects } from "../wrapped.js";
 import { admissionVerdict, type Verdict } from "./admission.js";
 import { endpointOf, serviceHost } from "./endpoints.js";
@@ -40,11 +41,14 @@ export function describeCluster(observed: Observed, ref: Ref, ingress?: IngressE
   const declared = live ?? (wrapper && wrappedObjects(wrapper, RayClusters).find((it) => it.metadata.name === name));
   const cluster = declared && hasTemplates(declared) ? declared : undefined;
   const groups = cluster ? groupsOf(cluster) : [];
-  const workers = { ready: live?.status?.readyWorkerReplicas ?? 0, desired: desiredWorkers(live, groups) };
+  const workers = { ready: readyWorkers(live), desired: desiredWorkers(live, groups) };
   const queue = holder.metadata.labels?.[QUEUE_NAME_LABEL];
+  const pause = pauseOf(pausableOf(live, wrapper));
   const verdict: Verdict = [holder, live].some((object) => object && isDeleting(object))
     ? { state: "Stopping", stage: "pods", reason: "Deleting", message: "it is being taken down" }
-    : (admissionVerdict(live, wrapper, observed.workloads) ?? runningVerdict(live, workers, observed));
+    : (pausedVerdict(pause) ??
+      admissionVerdict(live, wrapper, observed.workloads) ??
+      runningVerdict(live, workers, observed));
   return {
     name,
     namespace,
@@ -57,6 +61,7 @@ export function describeCluster(observed: Observed, ref: Ref, ingress?: IngressE
     ...(live && urlsOf(live, observed, ingress)),
     idleTimeoutMs: cluster && idleTimeoutOf(cluster),
     idleSince: live && annotationOf(live, "idleSince"),
+    pausedSince: pause?.since,
     createdAt: holder.metadata.creationTimestamp,
   };
 }
@@ -64,6 +69,19 @@ export function describeCluster(observed: Observed, ref: Ref, ingress?: IngressE
 /** `state` stays `ready` after the head has died, so it counts only where KubeRay writes no conditions. */
 export function isHeadReady({ status }: RayCluster): boolean {
   return status?.conditions?.length ? isConditionTrue(status.conditions, "HeadPodReady") : status?.state === "ready";
+}
+
+/** KubeRay 1.1 counts only the workers that run, and calls a cluster ready once all of them are. */
+function readyWorkers(cluster: RayCluster | undefined): number {
+  const { readyWorkerReplicas, availableWorkerReplicas = 0, conditions, state } = cluster?.status ?? {};
+  return readyWorkerReplicas ?? (state === "ready" && !conditions?.length ? availableWorkerReplicas : 0);
+}
+
+function pausedVerdict(pause: Pause | undefined): Verdict | undefined {
+  if (!pause) return undefined;
+  const why = pause.reason === "IdleTimeout" ? ", because it had been idle for its idle timeout" : "";
+  const reason = pause.reason === "IdleTimeout" ? "IdleTimeout" : "Paused";
+  return { state: "Suspended", stage: "pods", reason, message: `it was paused at ${pause.since}${why}` };
 }
 
 function groupsOf({ spec }: RayCluster): RayGroupStatus[] {
@@ -146,7 +164,10 @@ export function troubleOf({ metadata, status }: Pod): Pick<Verdict, "reason" | "
     .map(({ state }) => state?.waiting)
     .find((state) => state?.reason && !ORDINARY_WAITS.includes(state.reason));
   const { reason, message } = (scheduled?.status === "False" ? scheduled : waiting) ?? {};
-  return reason ? { reason, message: `pod ${metadata.name}: ${message || reason}` } : undefined;
+  const remedy = message?.includes("runAsNonRoot")
+    ? "; use an image with a numeric USER, or the option run_as_root"
+    : "";
+  return reason ? { reason, message: `pod ${metadata.name}: ${message || reason}${remedy}` } : undefined;
 }
 
 function accessVerdict(cluster: RayCluster, observed: Observed): Verdict {
@@ -159,6 +180,12 @@ function accessVerdict(cluster: RayCluster, observed: Observed): Verdict {
   if (dashboard?.url) return ready("Ready", "the cluster is ready");
   if (dashboard) return pending("RoutePending", `no router has admitted ${dashboard.object} yet`);
 
+  if (annotationOf(cluster, "tokenCheck") === "Pending") {
+    return ready(
+      "TokenCheckPending",
+      "the cluster is ready; its dashboard gets a URL once it has refused a request with no token",
+    );
+  }
   const exposure = annotationOf(cluster, "exposure");
   if (exposure === undefined && annotationOf(cluster, "preparedBy") === PREPARED_BY_SLIPWAY) {
     return pending("AwaitingOperator", "the Slipway operator has not exposed the dashboard yet");

@@ -1,20 +1,20 @@
+import { RayClusters } from "../../api/ray.js";
 import type { KubeClient } from "../../kube/client.js";
 import type { Kind } from "../../kube/kind.js";
-import { controllerOf } from "../../kube/objects.js";
+import { controllerOf, type KubeObject } from "../../kube/objects.js";
 import { SlipwayError } from "../../support/errors.js";
-import { kindOfWrapper } from "../wrapped.js";
+import { companionsOf, isV1beta2, kindOfWrapper, type Wrapper } from "../wrapped.js";
+import { commandFor } from "./errors.js";
 import { findHeld, follow, type Observed, type Ref, type Sources } from "./observe.js";
 
-/** Deletes a cluster or job, or the wrapper that holds it. False if there was none. */
+/** Deletes a cluster or job, and a wrapper that holds nothing else. False if there was none. */
 export async function takeDown(client: KubeClient, kind: Kind, ref: Ref, waitOn?: Sources): Promise<boolean> {
   const { live, wrapper } = await findHeld(client, kind, ref);
-  const owner = live && !wrapper ? controllerOf(live) : undefined;
-  if (owner?.apiVersion.startsWith("ray.io/")) {
-    throw new SlipwayError(`${kind.kind} "${ref.name}" belongs to ${owner.kind} "${owner.name}"`, {
-      hint: `Delete that instead: kubectl delete ${owner.kind.toLowerCase()} ${owner.name}`,
-    });
+  refuseIfRayOwns(live);
+  if (wrapper) {
+    refuseIfShared(wrapper, kind, ref);
+    await client.delete(kindOfWrapper(wrapper), wrapper);
   }
-  if (wrapper) await client.delete(kindOfWrapper(wrapper), wrapper);
   // The garbage collector would follow, but it notices a new CRD only after half a minute.
   if (live) await client.delete(kind, live);
 
@@ -25,4 +25,28 @@ export async function takeDown(client: KubeClient, kind: Kind, ref: Ref, waitOn?
     for await (const observed of follow(client, waitOn)) if (!remains(observed)) break;
   }
   return uids.length > 0;
+}
+
+/** A RayJob or RayService decides for itself how long its cluster lives. */
+export function refuseIfRayOwns(live: KubeObject | undefined): void {
+  const owner = live && controllerOf(live);
+  if (!live || !owner?.apiVersion.startsWith("ray.io/")) return;
+  throw new SlipwayError(`${live.kind} "${live.metadata.name}" belongs to ${owner.kind} "${owner.name}"`, {
+    hint: `To end both: kubectl delete ${owner.kind.toLowerCase()} ${owner.name} -n ${live.metadata.namespace}`,
+  });
+}
+
+/** Deleting the one item is no way out: a wrapper makes it again, or fails and deletes the rest. */
+function refuseIfShared(wrapper: Wrapper, kind: Kind, ref: Ref): void {
+  const others = companionsOf(wrapper, kind, ref.name);
+  if (others.length === 0) return;
+  const { name } = wrapper.metadata;
+  const mayPause = kind === RayClusters && !isV1beta2(wrapper);
+  const hints = [
+    ...(mayPause ? [`To stop only this cluster: ${commandFor("ray pause", ref)}`] : []),
+    `To delete all of them: kubectl delete appwrapper ${name} -n ${ref.namespace}`,
+  ];
+  throw new SlipwayError(`${kind.kind} "${ref.name}" shares AppWrapper "${name}" with ${others.join(", ")}`, {
+    hint: hints.join("\n"),
+  });
 }

@@ -12,7 +12,7 @@ type Memory = number | string;
 export interface RayWorkerOptions {
   /** Default 1. */
   readonly numWorkers?: number;
-  /** With `enableAutoscaling`, both are required. */
+  /** For `enableAutoscaling`, which needs `maxWorkers`. Default 0. */
   readonly minWorkers?: number;
   readonly maxWorkers?: number;
   /** Default 1. */
@@ -55,7 +55,7 @@ export interface RayClusterOptions extends RayWorkerOptions {
   readonly namespace?: string;
   /** Default: `rayproject/ray:2.55.1`, or its `-gpu` form when NVIDIA GPUs are asked for. */
   readonly image?: string;
-  /** Default: read from the image's tag. */
+  /** Default: read from the tag of an image named `ray`, else 2.55.1. */
   readonly rayVersion?: string;
   /** Default 1. */
   readonly headCpuRequests?: Cpu;
@@ -72,7 +72,14 @@ export interface RayClusterOptions extends RayWorkerOptions {
   /** Ray's name for each extended resource, beyond the accelerators that are built in. */
   readonly extendedResourceMapping?: Strings;
   readonly overwriteDefaultResourceMapping?: boolean;
-  readonly envs?: Strings;
+  /** Each variable's value, or the key of a Secret that holds it. */
+  readonly envs?: Readonly<
+    Record<string, string | { readonly secretKeyRef: { readonly name: string; readonly key: string } }>
+  >;
+  /** Secrets whose every key becomes a variable. */
+  readonly secrets?: readonly string[];
+  /** For an image that needs root or `sudo`. Otherwise the pods meet the `restricted` Pod Security level. */
+  readonly runAsRoot?: boolean;
   readonly imagePullSecrets?: readonly string[];
   readonly volumes?: readonly KubernetesObject[];
   readonly volumeMounts?: readonly KubernetesObject[];
@@ -87,7 +94,7 @@ export interface RayClusterOptions extends RayWorkerOptions {
   readonly dispatchPriority?: string;
   /** One instance type for all pods, or the head's and then each worker group's, or `auto`. */
   readonly machineTypes?: readonly string[] | "auto";
-  /** A duration such as `30m`, or `0` for never. Default: `1h` on machines that were bought for it, else never. */
+  /** Pause it when idle this long, such as `30m`; `0` is never. Default: `1h` on machines that were bought for it, else never. */
   readonly idleTimeout?: string;
   /** Default `token`. With `none`, anyone who can reach the dashboard can run code. */
   readonly auth?: "token" | "oauth" | "none";
@@ -109,10 +116,23 @@ export interface RayLaunch {
   readonly namespace: string;
   readonly via: RayVia;
   readonly queue?: string | undefined;
-  /** Undefined: it is never taken down for being idle. */
+  /** Undefined: it is never paused for being idle. */
   readonly idleTimeoutMs?: number | undefined;
+  /** Only if `apply` found the cluster there: a line for each option that it changed, such as `num_workers: 1 -> 2`. */
+  readonly changes?: readonly string[] | undefined;
+  /** True if running pods are as they were before those changes, until a `pause` and a `resume` replace them. */
+  readonly needsRestart?: boolean | undefined;
   /** The RayCluster or RayJob, or the AppWrapper that holds it. */
   readonly manifest: { readonly apiVersion: string; readonly kind: string; readonly metadata: { name: string } };
+}
+
+/** A new size for one group of workers: `workers`, or the autoscaler's bounds if the cluster has one. */
+export interface RaySize {
+  readonly workers?: number | undefined;
+  readonly minWorkers?: number | undefined;
+  readonly maxWorkers?: number | undefined;
+  /** Needed if the cluster has more than one. */
+  readonly group?: string | undefined;
 }
 
 /** `Unknown`: there is no such cluster. */
@@ -153,6 +173,8 @@ export interface RayClusterStatus {
   readonly idleTimeoutMs?: number | undefined;
   /** ISO 8601. */
   readonly idleSince?: string | undefined;
+  /** ISO 8601. Set while it is paused: `reason` is then `Paused` or `IdleTimeout`. */
+  readonly pausedSince?: string | undefined;
   readonly createdAt?: string | undefined;
 }
 
@@ -192,7 +214,7 @@ export interface RayLocalQueue {
 }
 
 export interface RayJobOptions
-  extends Pick<JobSubmission, "entrypoint" | "workingDir" | "excludes" | "pip" | "env" | "runtimeEnv"> {
+  extends Pick<JobSubmission, "entrypoint" | "workingDir" | "excludes" | "pip" | "env" | "runtimeEnv" | "onNotice"> {
   /** A DNS-1035 label of at most 47 characters. */
   readonly name: string;
   readonly namespace?: string | undefined;
@@ -200,6 +222,7 @@ export interface RayJobOptions
   readonly clusterName?: string | undefined;
   /** Run on a cluster that lives as long as the job. */
   readonly cluster?: Omit<RayClusterOptions, "name" | "namespace" | "idleTimeout"> | undefined;
+  /** Default, or 0: no deadline. */
   readonly activeDeadlineSeconds?: number | undefined;
   /** How long the job's own cluster outlives it. Default 0. */
   readonly ttlSecondsAfterFinished?: number | undefined;

@@ -1,15 +1,17 @@
 import { AppWrappers, AppWrappersV1beta2 } from "../../api/appwrapper.js";
 import { DEFAULT_QUEUE_ANNOTATION, KUEUE_VERSIONS, QUEUE_NAME_LABEL } from "../../api/kueue.js";
+import { PriorityClasses } from "../../api/priority-class.js";
+import { RayClusters } from "../../api/ray.js";
 import { callerMay } from "../../api/rbac.js";
 import type { KubeClient } from "../../kube/client.js";
 import { firstServed } from "../../kube/discovery.js";
 import { ifVisible, isForbidden, MissingApiError } from "../../kube/errors.js";
-import { defineKind } from "../../kube/kind.js";
-import type { KubeObject } from "../../kube/objects.js";
 import { InvalidInputError } from "../../support/errors.js";
 import { valueAt } from "../../support/json.js";
 import { didYouMean } from "../../support/nearest.js";
+import { ANNOTATIONS, annotationOf, MANAGED_LABEL } from "../conventions.js";
 import type { Way } from "./manifests.js";
+import { preview } from "./own-token.js";
 import type { RayClusterOptions, RayLocalQueue } from "./types.js";
 
 /** What a namespace offers. */
@@ -20,12 +22,8 @@ export interface Offer {
   readonly mayWrap: boolean;
 }
 
-const PriorityClasses = defineKind<KubeObject & { value: number }>(
-  "scheduling.k8s.io/v1",
-  "PriorityClass",
-  "priorityclasses",
-  "Cluster",
-);
+/** Kueue gives a job that names no queue to the LocalQueue of this name. */
+const DEFAULT_QUEUE_NAME = "default";
 
 /** Unless told: the default queue, else a wrapper that a dispatcher serves, else a plain cluster. */
 export function chooseWay(options: RayClusterOptions, { queues, wrapper, mayWrap }: Offer): Way {
@@ -69,10 +67,25 @@ export async function discoverWay(client: KubeClient, namespace: string, options
   });
   const name = options.dispatchPriority;
   if (!name) return way;
+  return way.wrapper === "v1beta1" ? { ...way, priority: await priorityOf(client, namespace, name) } : way;
+}
+
+/** A user with rights in one namespace cannot read a PriorityClass, so the operator's webhook is asked in a dry run. */
+async function priorityOf(client: KubeClient, namespace: string, priorityClassName: string): Promise<number> {
   const classes = await ifVisible(client.list(PriorityClasses));
-  const found = classes?.find(({ metadata }) => metadata.name === name);
-  if (classes && !found) throw new InvalidInputError(`dispatchPriority: there is no PriorityClass "${name}"`);
-  return { ...way, priority: found?.value };
+  const found = classes?.find(({ metadata }) => metadata.name === priorityClassName);
+  if (found) return found.value;
+  if (classes) throw new InvalidInputError(`dispatchPriority: there is no PriorityClass "${priorityClassName}"`);
+  const template = { spec: { priorityClassName, containers: [{ name: "ray" }] } };
+  const answer = await preview(client, RayClusters, {
+    metadata: { name: "", namespace, labels: { [MANAGED_LABEL]: "true" }, annotations: { [ANNOTATIONS.priority]: "" } },
+    spec: { headGroupSpec: { rayStartParams: {}, template } },
+  });
+  const value = annotationOf(answer, "priority");
+  if (value) return Number(value);
+  throw new InvalidInputError(`dispatchPriority: the value of PriorityClass "${priorityClassName}" cannot be read`, {
+    hint: "Ask an admin to turn on the operator's ray part, or for the right to list PriorityClasses.",
+  });
 }
 
 export async function readQueues(client: KubeClient, namespace: string): Promise<Offer["queues"]> {
@@ -82,11 +95,15 @@ export async function readQueues(client: KubeClient, namespace: string): Promise
   );
   if (!kind) return "absent";
   try {
-    return (await client.list(kind, { namespace })).map(({ metadata, spec, status }) => {
+    const queues = await client.list(kind, { namespace });
+    const marked = queues.find(
+      ({ metadata }) => metadata.annotations?.[DEFAULT_QUEUE_ANNOTATION]?.toLowerCase() === "true",
+    );
+    return queues.map(({ metadata, spec, status }) => {
       const flavors = ["flavors", "flavorsReservation"].flatMap((field) => valueAt(status, [field]) ?? []);
       return {
         name: metadata.name,
-        isDefault: metadata.annotations?.[DEFAULT_QUEUE_ANNOTATION]?.toLowerCase() === "true",
+        isDefault: metadata.name === (marked?.metadata.name ?? DEFAULT_QUEUE_NAME),
         clusterQueue: spec?.clusterQueue,
         flavors: [...new Set(flavors.map((flavor) => String(valueAt(flavor, ["name"]))))],
       };

@@ -1,10 +1,11 @@
 import { randomBytes } from "node:crypto";
+import pLimit from "p-limit";
 import { Secrets, secretData } from "../../api/core.js";
 import { HttpRoutes } from "../../api/gateway.js";
 import { APPLIED_ANNOTATION } from "../../api/labels.js";
 import { type RayCluster, RayClusters } from "../../api/ray.js";
 import { ClusterRoleBindings } from "../../api/rbac.js";
-import { Routes } from "../../api/route.js";
+import { type Route, Routes } from "../../api/route.js";
 import { ifVisible } from "../../kube/errors.js";
 import { controllerReference, type KubeObject, type Stored, type StringMap } from "../../kube/objects.js";
 import { withLabels } from "../../kube/selector.js";
@@ -21,14 +22,25 @@ import {
   watch,
 } from "../../runtime/index.js";
 import { createAuthority } from "../../support/certificates.js";
+import { digest } from "../../support/json.js";
 import { isOwnedBy } from "../client/observe.js";
-import { annotationOf, CHILD_LABEL, childNames, hasTemplates } from "../conventions.js";
+import { isHeadReady } from "../client/status.js";
+import {
+  ANNOTATIONS,
+  annotationOf,
+  CHILD_LABEL,
+  childNames,
+  hasTemplates,
+  isSecuredByPlatform,
+} from "../conventions.js";
 import { annotate } from "./annotate.js";
-import { childMetadata, type Exposure, planExposure, routeName } from "./exposure.js";
+import { childMetadata, closedBecause, type Exposure, planExposure, routeName } from "./exposure.js";
+import { takenAddress } from "./hosts.js";
 import { COOKIE_KEY, isBindingOf, OAUTH_FINALIZER, oauthBinding } from "./oauth.js";
 import { type Children, hasOAuthProxy, isPrepared, planChildren } from "./plan.js";
 import type { RaySettings } from "./settings.js";
 import { awaited } from "./tls.js";
+import { checkToken, type TokenCheck } from "./token-check.js";
 import {
   ChildAccounts,
   ChildBindings,
@@ -45,9 +57,11 @@ import {
 type Cluster = Stored<RayCluster>;
 type Context = ObjectContext<RayCluster>;
 
-const CA_LIFETIME_MS = 365 * 86_400_000;
+/** Ray reads its certificates once, so they must outlast any cluster. They end with its Secret. */
+const CA_LIFETIME_MS = 3650 * 86_400_000;
 /** We watch only objects with our label, so nothing tells us when one of someone else's goes or changes. */
 const RECHECK_MS = 10_000;
+const TOKEN_RECHECK_MS = 2000;
 
 /** Gives each managed cluster its ways in from outside, and what protects them. */
 export function accessController({ settings, namespace: operatorNamespace }: PartEnvironment<RaySettings>): Controller {
@@ -59,6 +73,8 @@ export function accessController({ settings, namespace: operatorNamespace }: Par
     { name: metadata.labels?.[CHILD_LABEL] ?? "", namespace: subjects?.[0]?.namespace },
   ]);
   const children = [ChildRoutes, ChildIngresses, ChildHttpRoutes, ChildPolicies, ChildConfigMaps, ChildSecrets];
+  // Our own writes show in the caches at once, so in this order no two clusters find the same host free.
+  const oneAtATime = pLimit(1);
 
   return defineController(RayClusters, {
     name: "ray-access",
@@ -66,22 +82,22 @@ export function accessController({ settings, namespace: operatorNamespace }: Par
     watches: oauthIsOn ? [byBinding] : [],
     optional: [Routes, HttpRoutes],
 
-    async reconcile(cluster, context): Promise<Result> {
-      if (!isOurs(cluster)) return;
-      const { cache, client, apply } = context;
-      const platform = { routes: cache.serves(Routes), httpRoutes: cache.serves(HttpRoutes) };
-      const exposure = planExposure(cluster, settings(), platform);
-      const oauth = needsOAuth(cluster);
-      const ref = { name: routeName(cluster, "client"), namespace: cluster.metadata.namespace };
-      const wantsClientRoute = exposure.routes.some(({ metadata }) => metadata.name === ref.name);
-      // The cluster's owner may have made that Route, and then it is not in our cache.
-      const found = wantsClientRoute ? (cache.get(ChildRoutes, ref) ?? (await client.find(Routes, ref))) : undefined;
-      const situation = { cluster, exposure, clientRoute: found, settings: settings(), oauth, operatorNamespace };
+    async reconcile(stored, context): Promise<Result> {
+      if (!isOurs(stored)) return;
+      const oauth = needsOAuth(stored);
+      await createSecrets(stored, oauth, context);
+      if (oauth) await context.apply([ensure(ChildBindings, oauthBinding(stored), { unowned: true })]);
+      const tokenCheck = isSecuredByPlatform(stored) ? "Passed" : await checkToken(stored, context);
 
-      await createSecrets(cluster, oauth, context);
-      if (oauth) await apply([ensure(ChildBindings, oauthBinding(cluster), { unowned: true })]);
-      const isBlocked = await converge(cluster, planChildren(situation), context);
-      await reportExposure(cluster, exposure, context);
+      const isBlocked = await oneAtATime(async () => {
+        const { cluster, exposure } = await claimHosts(stored, settings(), tokenCheck, context);
+        const clientRoute = await findClientRoute(cluster, exposure, context);
+        const situation = { cluster, exposure, clientRoute, settings: settings(), oauth, operatorNamespace };
+        const blocked = await converge(cluster, planChildren(situation), context);
+        if (tokenCheck !== "Awaited") await reportExposure(cluster, exposure, context);
+        return blocked || (typeof exposure.dashboard !== "string" && exposure.dashboard.reason === "HostTaken");
+      });
+      if (tokenCheck === "Pending" && isHeadReady(stored)) return requeueAfter(TOKEN_RECHECK_MS);
       return isBlocked ? requeueAfter(RECHECK_MS) : undefined;
     },
 
@@ -99,6 +115,43 @@ export function accessController({ settings, namespace: operatorNamespace }: Par
       },
     },
   });
+}
+
+/** Plans the exposure under the usual hosts, or else under hosts with a suffix, which the cluster then keeps. */
+async function claimHosts(
+  cluster: Cluster,
+  settings: RaySettings,
+  tokenCheck: TokenCheck,
+  context: Context,
+): Promise<{ cluster: Cluster; exposure: Exposure }> {
+  const { cache, client } = context;
+  const platform = { routes: cache.serves(Routes), httpRoutes: cache.serves(HttpRoutes) };
+  const stored = {
+    routes: cache.list(ChildRoutes),
+    ingresses: cache.list(ChildIngresses),
+    httpRoutes: cache.list(ChildHttpRoutes),
+  };
+  // The hosts that it will have once its token has passed: a late suffix would change one that is in its certificate.
+  const taken = takenAddress(planExposure(cluster, settings, platform), stored);
+  if (taken === undefined) return { cluster, exposure: planExposure(cluster, settings, platform, tokenCheck) };
+  if (annotationOf(cluster, "hostSuffix") !== undefined) {
+    return { cluster, exposure: closedBecause("HostTaken", `a cluster in another namespace has ${taken}`) };
+  }
+  const suffix = digest(cluster.metadata.uid, 6);
+  await annotate(client, cluster, "hostSuffix", suffix);
+  const annotations = { ...cluster.metadata.annotations, [ANNOTATIONS.hostSuffix]: suffix };
+  return claimHosts({ ...cluster, metadata: { ...cluster.metadata, annotations } }, settings, tokenCheck, context);
+}
+
+/** The cluster's owner may have made that Route, and then it is not in our cache. */
+async function findClientRoute(
+  cluster: Cluster,
+  { routes }: Exposure,
+  { cache, client }: Context,
+): Promise<Route | undefined> {
+  const ref = { name: routeName(cluster, "client"), namespace: cluster.metadata.namespace };
+  if (!routes.some(({ metadata }) => metadata.name === ref.name)) return undefined;
+  return cache.get(ChildRoutes, ref) ?? client.find(Routes, ref);
 }
 
 /** Made once and never changed: running pods and issued certificates depend on them. */
@@ -147,5 +200,6 @@ async function converge(cluster: Cluster, plan: readonly Children[], { cache, ap
 async function reportExposure(cluster: Cluster, { dashboard }: Exposure, { client, events }: Context): Promise<void> {
   const outcome = typeof dashboard === "string" ? dashboard : `None: ${dashboard.message}`;
   if (!(await annotate(client, cluster, "exposure", outcome)) || typeof dashboard === "string") return;
+  if (dashboard.reason === "TokenCheckPending" || dashboard.reason === "SecuredByPlatform") return;
   events.warning(cluster, dashboard.reason, `The dashboard is not exposed: ${dashboard.message}`);
 }

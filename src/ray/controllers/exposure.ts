@@ -17,11 +17,14 @@ import {
   dashboardAuthOf,
   type ExposureKind,
   HTTP_ROUTE_LABELS,
+  isSecuredByPlatform,
   OAUTH_CONTAINER,
   usesTls,
+  withHostSuffix,
 } from "../conventions.js";
 import { ingressList } from "../ingress-options.js";
 import type { RaySettings } from "./settings.js";
+import type { TokenCheck } from "./token-check.js";
 
 /** Which optional APIs the cluster serves. */
 export interface Platform {
@@ -40,27 +43,58 @@ export interface Exposure {
 
 const NOTHING = { routes: [], ingresses: [], httpRoutes: [] };
 const NGINX = "nginx.ingress.kubernetes.io";
+// By default a router cuts a silent log stream or a slow upload after 30 or 60 seconds, and nginx a body above 1 MB.
+const ROUTE_TIMEOUTS = {
+  "haproxy.router.openshift.io/timeout": "1h",
+  "haproxy.router.openshift.io/timeout-tunnel": "24h",
+};
+const NGINX_LIMITS = {
+  [`${NGINX}/proxy-body-size`]: "100m",
+  [`${NGINX}/proxy-read-timeout`]: "3600",
+  [`${NGINX}/proxy-send-timeout`]: "3600",
+};
+
+/** Why a dashboard is kept inside, by how its token check stands. */
+const CLOSED: Readonly<Record<TokenCheck, Exposure["dashboard"]>> = {
+  Passed: {
+    reason: "DashboardUnprotected",
+    message: `it has no token auth; set spec.authOptions.mode to token (KubeRay 1.5.1 or later), or the annotation ${ANNOTATIONS.auth} to none`,
+  },
+  Awaited: { reason: "TokenCheckPending", message: "KubeRay has not made its token yet" },
+  Pending: { reason: "TokenCheckPending", message: "it has not yet refused a request that has no token" },
+  Failed: {
+    reason: "DashboardOpen",
+    message: "it answers without a token, so Ray is older than 2.52 or KubeRay older than 1.5.1",
+  },
+};
+
+export function closedBecause(reason: string, message: string): Exposure {
+  return { ...NOTHING, dashboard: { reason, message } };
+}
 
 export function childMetadata({ metadata }: RayCluster, name: string): ObjectMeta {
   return { name, namespace: metadata.namespace, labels: { [CHILD_LABEL]: metadata.name } };
 }
 
-export function planExposure(cluster: RayCluster, settings: RaySettings, platform: Platform): Exposure {
+export function planExposure(
+  cluster: RayCluster,
+  settings: RaySettings,
+  platform: Platform,
+  tokenCheck: TokenCheck = "Passed",
+): Exposure {
+  if (isSecuredByPlatform(cluster)) return closedBecause("SecuredByPlatform", "OpenShift AI protects and exposes it");
   const prepared = annotationOf(cluster, "preparedBy") !== undefined;
   const auth = dashboardAuthOf(cluster);
   // A proxy or a certificate step that no webhook put there comes with a Route of its own.
-  const dashboard = auth === "none" ? annotationOf(cluster, "auth") === "none" : auth !== "oauth" || prepared;
+  const mayOpen = auth === "none" ? annotationOf(cluster, "auth") === "none" : auth !== "oauth" || prepared;
+  const dashboard = mayOpen && tokenCheck === "Passed";
   const client = prepared && usesTls(cluster) === true && annotationOf(cluster, "clientAccess") !== "false";
-  const closed = {
-    reason: "DashboardUnprotected",
-    message: `it has no token auth; set spec.authOptions.mode to token, or the annotation ${ANNOTATIONS.auth} to none`,
-  };
   try {
     const exposure = exposeWith({ cluster, settings, dashboard, client }, platform);
-    return dashboard ? exposure : { ...exposure, dashboard: closed };
+    return dashboard ? exposure : { ...exposure, dashboard: CLOSED[tokenCheck] };
   } catch (error) {
     if (!(error instanceof InvalidInputError)) throw error;
-    return { ...NOTHING, dashboard: { reason: "IngressNotAllowed", message: error.message } };
+    return closedBecause("IngressNotAllowed", error.message);
   }
 }
 
@@ -104,7 +138,7 @@ function routesFor({ cluster, dashboard, client }: Wanted): Route[] {
     targetPort: string,
     tls: Route["spec"]["tls"],
   ): Route => ({
-    metadata: childMetadata(cluster, routeName(cluster, port)),
+    metadata: { ...childMetadata(cluster, routeName(cluster, port)), annotations: ROUTE_TIMEOUTS },
     spec: { to: { kind: "Service", name: service }, port: { targetPort }, tls },
   });
   const head = headServiceName(cluster);
@@ -129,8 +163,8 @@ function standardIngresses(cluster: RayCluster): RayIngressOptions[] {
   }));
 }
 
-function hostUnder(domain: string, name: string, { metadata }: RayCluster): string {
-  return `${fitName(`${name.replaceAll(".", "-")}-${metadata.namespace}`)}.${domain}`;
+function hostUnder(domain: string, name: string, cluster: RayCluster): string {
+  return `${fitName(`${withHostSuffix(cluster, name).replaceAll(".", "-")}-${cluster.metadata.namespace}`)}.${domain}`;
 }
 
 function asIngresses(wanted: Wanted, list: readonly RayIngressOptions[], domain: string | undefined): Exposure {
@@ -140,9 +174,7 @@ function asIngresses(wanted: Wanted, list: readonly RayIngressOptions[], domain:
     const host = options.host ?? (domain && hostUnder(domain, ingressName, cluster));
     if (!host) throw new InvalidInputError(`Ingress ${ingressName} needs a host, because there is no ingress domain`);
     const isClient = port === RAY_PORTS.client;
-    const tuning: StringMap = isClient
-      ? { [`${NGINX}/ssl-passthrough`]: "true" }
-      : { [`${NGINX}/proxy-body-size`]: "100m" };
+    const tuning: StringMap = isClient ? { [`${NGINX}/ssl-passthrough`]: "true" } : NGINX_LIMITS;
     const backend = { service: { name: headServiceName(cluster), port: { number: port } } };
     return {
       metadata: { ...childMetadata(cluster, ingressName), annotations: { ...tuning, ...options.annotations } },

@@ -23,9 +23,13 @@ export function networkPolicies(
     namespaceSelector: auth === "token" ? {} : namespaces(...kuberayNamespaces),
   };
   const isOpenToRouter = auth !== "oauth" && typeof exposedBy === "string";
+  const scraping = allowing(
+    [metrics],
+    [{ namespaceSelector: namespaces("openshift-monitoring", "openshift-user-workload-monitoring") }],
+  );
   const toHead = [
     allowing([dashboard, client], [{ podSelector: {} }, kuberay, { namespaceSelector: namespaces(operatorNamespace) }]),
-    allowing([metrics], [{ namespaceSelector: namespaces("openshift-monitoring") }]),
+    scraping,
     ...(auth === "oauth" ? [allowing([OAUTH_PORT])] : []),
     ...(usesTls(cluster) ? [allowing([client])] : []),
     // Only OpenShift has a label for its router. Elsewhere we cannot tell the ingress controller from any other pod.
@@ -40,7 +44,7 @@ export function networkPolicies(
     },
   });
   const { headPolicy, workersPolicy } = childNames(cluster);
-  return [policy(headPolicy, "head", toHead), policy(workersPolicy, "worker", [])];
+  return [policy(headPolicy, "head", toHead), policy(workersPolicy, "worker", [scraping])];
 }
 
 function allowing(ports: readonly number[], from?: NetworkPeer[]): NetworkRule {

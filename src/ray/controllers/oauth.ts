@@ -2,7 +2,7 @@
 import type { Service, ServiceAccount } from "../../api/core.js";
 import { RAY_CLUSTER_LABEL, RAY_NODE_TYPE_LABEL, RAY_PORTS, type RayCluster } from "../../api/ray.js";
 import type { RoleBinding } from "../../api/rbac.js";
-import { childNames, dashboardAuthOf, OAUTH_CONTAINER, OAUTH_PORT } from "../conventions.js";
+import { childNames, dashboardAuthOf, OAUTH_CONTAINER, OAUTH_PORT, RESTRICTED } from "../conventions.js";
 import { childMetadata, routeName } from "./exposure.js";
 import { withNamed } from "./tls.js";
 
@@ -39,12 +39,23 @@ export function addOAuthProxy(cluster: RayCluster, image: string): void {
     args: Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`),
     ports: [{ name: OAUTH_CONTAINER, containerPort: OAUTH_PORT }],
     volumeMounts: [TLS_MOUNT, COOKIE_MOUNT],
+    securityContext: RESTRICTED,
     resources: { requests: { cpu: "10m", memory: "64Mi" }, limits: { cpu: "500m", memory: "256Mi" } },
   });
   head.volumes = withNamed(head.volumes, [
     { name: TLS_MOUNT.name, secret: { secretName: names.oauthTls } },
     { name: COOKIE_MOUNT.name, secret: { secretName: names.oauthCookie } },
   ]);
+}
+
+/** Changes `cluster` in place, undoing `addOAuthProxy`. */
+export function removeOAuthProxy(cluster: RayCluster): void {
+  if (dashboardAuthOf(cluster) !== "oauth") return;
+  const head = cluster.spec.headGroupSpec.template.spec;
+  const { oauthAccount: account, oauthTls, oauthCookie } = childNames(cluster);
+  head.containers = head.containers.filter(({ name }) => name !== OAUTH_CONTAINER);
+  head.volumes = head.volumes?.filter(({ secret }) => ![oauthTls, oauthCookie].includes(secret?.secretName ?? ""));
+  if (head.serviceAccountName === account) head.serviceAccountName = undefined;
 }
 
 export function oauthService(cluster: RayCluster): Service {

@@ -6,6 +6,7 @@ import { renderCluster } from "../client/launch.js";
 import { childNames, dashboardAuthOf, idleTimeoutOf, usesTls } from "../conventions.js";
 import type { Job } from "../jobs/types.js";
 import { planExposure } from "./exposure.js";
+import { takenAddress } from "./hosts.js";
 import { idleSince } from "./idle.js";
 import { networkPolicies } from "./network-policies.js";
 import { raySettings } from "./settings.js";
@@ -72,6 +73,21 @@ describe("exposure", () => {
     fc.assert(holds, { seed: 1, numRuns: 50 });
   });
 
+  it("leaves a host that two namespaces already share to the one that had it first", () => {
+    const settings = raySettings.parse({ ingressDomain: "d" });
+    const plans = [
+      { name: "train", namespace: "ml-dev" },
+      { name: "train-ml", namespace: "dev" },
+    ].map((ref) => planExposure(prepared(ref), settings, PLAIN));
+    const ingresses = plans.flatMap((plan, year) =>
+      plan.ingresses.map((it) => ({ ...it, metadata: { ...it.metadata, creationTimestamp: `202${year}` } })),
+    );
+    expect(plans.map((plan) => takenAddress(plan, { routes: [], httpRoutes: [], ingresses }))).toEqual([
+      undefined,
+      "ray-dashboard-train-ml-dev.d/",
+    ]);
+  });
+
   it("lets the router reach the dashboard's port only where no proxy stands in front", () => {
     const rules = (cluster: RayCluster) =>
       JSON.stringify(networkPolicies(cluster, planExposure(cluster, defaults, OPENSHIFT), defaults, "op")[0]);
@@ -95,6 +111,12 @@ describe("preparing pods", () => {
     expect(keepPrepared(asked({ auth: "oauth" }), before, { ...defaults, mTLSEnabled: false })).toEqual(before);
     expect(keepPrepared(before, before, defaults)).toEqual(before);
     expect(usesTls(keepPrepared(asked(), asked(), defaults))).toBeUndefined();
+  });
+
+  it("takes back its TLS and proxy when OpenShift AI's webhook marks the cluster after ours has run", () => {
+    const cluster = prepared({ auth: "oauth" });
+    cluster.metadata.annotations = { ...cluster.metadata.annotations, "odh.ray.io/secure-trusted-network": "true" };
+    expect(JSON.stringify(prepare(cluster, defaults, true).spec)).not.toMatch(/8443|workspace|oauth|RAY_USE_TLS/);
   });
 
   it("puts the proxy in front of an unprotected cluster where the admin has turned it on", () => {

@@ -5,7 +5,7 @@ import { isDnsSubdomain } from "../../kube/names.js";
 import type { KubeObject } from "../../kube/objects.js";
 import type { View } from "../../runtime/index.js";
 import { refusalIn } from "../client/endpoints.js";
-import { annotationOf, childNames, dashboardAuthOf } from "../conventions.js";
+import { annotationOf, childNames, dashboardAuthOf, isSecuredByPlatform } from "../conventions.js";
 import { childMetadata, type Exposure, routeName } from "./exposure.js";
 import { networkPolicies } from "./network-policies.js";
 import { oauthAccount, oauthService } from "./oauth.js";
@@ -38,7 +38,7 @@ export interface Situation {
 }
 
 export function isPrepared(cluster: RayCluster): boolean {
-  return annotationOf(cluster, "preparedBy") !== undefined;
+  return annotationOf(cluster, "preparedBy") !== undefined && !isSecuredByPlatform(cluster);
 }
 
 export function hasOAuthProxy(cluster: RayCluster): boolean {
@@ -60,8 +60,9 @@ export function planChildren({
   return [
     all(ChildPolicies, isWalled ? networkPolicies(cluster, exposure, settings, operatorNamespace) : []),
     ...(oauth ? [all(ChildAccounts, [oauthAccount(cluster)]), all(ChildServices, [oauthService(cluster)])] : []),
-    all(ChildRoutes, exposure.routes),
-    all(ChildIngresses, exposure.ingresses),
+    // The dashboard's comes last, because a wait ends once that one is there.
+    all(ChildRoutes, exposure.routes.toReversed()),
+    all(ChildIngresses, exposure.ingresses.toReversed()),
     all(ChildHttpRoutes, exposure.httpRoutes),
     ...(hosts ? [all(ChildConfigMaps, [{ metadata, data: { [HOSTS_KEY]: hosts.join(" ") } }])] : []),
   ];

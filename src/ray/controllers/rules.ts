@@ -4,6 +4,7 @@ import { HttpRoutes } from "../../api/gateway.js";
 import { KueueV1beta2 } from "../../api/kueue.js";
 import { Ingresses, NetworkPolicies } from "../../api/networking.js";
 import { Pods } from "../../api/pod.js";
+import { PriorityClasses } from "../../api/priority-class.js";
 import { RayClusters, RayJobs } from "../../api/ray.js";
 import { allow, ClusterRoleBindings, ClusterRoles, MANAGE, type PolicyRule, READ } from "../../api/rbac.js";
 import { Routes } from "../../api/route.js";
@@ -30,10 +31,13 @@ export function operatorRules({ rayDashboardOAuthEnabled }: RaySettings): Policy
     allow(["bind"], ClusterRoles, { names: [AUTH_DELEGATOR] }),
   ];
   return [
-    allow([...READ, "patch", "delete"], RayClusters),
+    allow([...READ, "patch"], RayClusters),
     allow(["update"], RayClusters, { subresource: "finalizers" }),
-    // To take an idle cluster down with its wrapper.
-    allow(["get", "delete"], AppWrappers),
+    // To pause a cluster that Kueue or a v1beta2 wrapper runs.
+    ...[AppWrappers, KueueV1beta2.Workloads].map((kind) => allow([...READ, "patch"], kind)),
+    // To reach a head from outside the cluster.
+    allow(["get", "create"], Pods, { subresource: "portforward" }),
+    allow(["get"], PriorityClasses),
     ...[Routes, Ingresses, HttpRoutes, NetworkPolicies, ConfigMaps].map((kind) => allow(MANAGE, kind)),
     allow([...READ, "create"], Secrets),
     ...(rayDashboardOAuthEnabled ? forOAuth : []),

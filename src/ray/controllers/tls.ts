@@ -26,7 +26,7 @@ printf '%s\\n' '[req]' 'distinguished_name=dn' '[dn]' '[ray]' "subjectAltName=$n
 openssl req -config openssl.cnf -new -newkey rsa:2048 -nodes -subj /CN=ray -keyout server.key -out server.csr
 openssl rand -hex 16 > serial
 openssl x509 -req -in server.csr -CA "$CA_DIR/ca.crt" -CAkey "$CA_DIR/ca.key" -CAserial serial \\
-  -sha256 -days 365 -extfile openssl.cnf -extensions ray -out server.crt
+  -sha256 -days 3650 -extfile openssl.cnf -extensions ray -out server.crt
 cat "$CA_DIR/ca.crt" > ca.crt
 `;
 
@@ -41,7 +41,12 @@ export function addTls(cluster: RayCluster): void {
     const [ray] = pod.containers;
     if (!ray) continue;
     const isHead = pod === spec.headGroupSpec.template.spec;
-    pod.initContainers = withNamed(pod.initContainers, [certStep(cluster, ray, isHead)]);
+    // An apply keeps the step that we added before, and it must follow a change of Ray's image or size.
+    const step = certStep(cluster, ray, isHead);
+    const { image, imagePullPolicy, securityContext, resources } = step;
+    pod.initContainers = withNamed(pod.initContainers, [step]).map((init) =>
+      isOurStep(init) ? { ...init, image, imagePullPolicy, securityContext, resources } : init,
+    );
     pod.volumes = withNamed(pod.volumes, [
       { name: CA_MOUNT.name, secret: { secretName: childNames(cluster).caSecret } },
       { name: TLS_MOUNT.name, emptyDir: {} },
@@ -52,6 +57,27 @@ export function addTls(cluster: RayCluster): void {
     spec.autoscalerOptions ??= {};
     useCertificate(spec.autoscalerOptions);
   }
+}
+
+/** Changes `cluster` in place, undoing `addTls`. */
+export function removeTls({ spec }: RayCluster): void {
+  const stripped = podTemplatesOf(spec).filter(({ spec: pod }) => pod.initContainers?.some(isOurStep));
+  for (const { spec: pod } of stripped) {
+    pod.initContainers = pod.initContainers?.filter((init) => !isOurStep(init));
+    pod.volumes = pod.volumes?.filter(({ name }) => name !== CA_MOUNT.name && name !== TLS_MOUNT.name);
+  }
+  const autoscaler = stripped.length > 0 ? spec.autoscalerOptions : undefined;
+  for (const container of [...stripped.map((pod) => pod.spec.containers[0]), autoscaler]) {
+    if (!container) continue;
+    container.env = container.env?.filter(
+      ({ name, value }) => !TLS_VARIABLES.some((ours) => ours.name === name && ours.value === value),
+    );
+    container.volumeMounts = container.volumeMounts?.filter(({ name }) => name !== TLS_MOUNT.name);
+  }
+}
+
+function isOurStep({ name, env }: Container): boolean {
+  return name === CERT_CONTAINER && (env?.some((variable) => variable.name === "CA_DIR") ?? false);
 }
 
 /** The CA's key is mounted in the certificate step alone. */

@@ -1,6 +1,9 @@
-import { type RayCluster, RayClusters } from "../../api/ray.js";
+import { PriorityClasses } from "../../api/priority-class.js";
+import { headServiceName, MAX_DERIVED_NAME, type RayCluster, RayClusters } from "../../api/ray.js";
 import { Routes } from "../../api/route.js";
+import type { KubeClient } from "../../kube/client.js";
 import { serves } from "../../kube/discovery.js";
+import { isDnsSubdomain } from "../../kube/names.js";
 import { admit, admitAs, defineWebhook, type PartEnvironment, type Webhook } from "../../runtime/index.js";
 import { parseDuration } from "../../support/duration.js";
 import { InvalidInputError } from "../../support/errors.js";
@@ -9,14 +12,16 @@ import {
   annotationOf,
   dashboardAuthOf,
   hasTemplates,
+  isSecuredByPlatform,
   MANAGED_LABEL,
+  PLATFORM_ANNOTATION,
   PREPARED_BY_SLIPWAY,
   usesTls,
 } from "../conventions.js";
 import { tenantIngresses } from "./exposure.js";
-import { addOAuthProxy } from "./oauth.js";
+import { addOAuthProxy, removeOAuthProxy } from "./oauth.js";
 import type { RaySettings } from "./settings.js";
-import { addTls, hasCertStep } from "./tls.js";
+import { addTls, hasCertStep, removeTls } from "./tls.js";
 import { isManaged } from "./views.js";
 
 export function clusterWebhook({ settings }: PartEnvironment<RaySettings>): Webhook {
@@ -32,10 +37,13 @@ export function clusterWebhook({ settings }: PartEnvironment<RaySettings>): Webh
     objectSelector: { matchExpressions: [{ key: MANAGED_LABEL, ...selection }] },
     // Scaling, suspending and removing finalizers go on while the operator is down.
     matchConditions: [{ name: "pods-change", expression: PODS_CHANGE }],
-    async review({ object, oldObject, namespace }, { client }) {
+    // OpenShift AI's webhook may mark the cluster after we have seen it.
+    reinvocationPolicy: "IfNeeded",
+    async review({ object, oldObject, namespace, dryRun }, { client }) {
       if (!isManaged(object, settings()) || !hasTemplates(object)) return admit();
       const mayUseOAuth = settings().rayDashboardOAuthEnabled && (await serves(client, Routes));
       const cluster = { ...object, metadata: { ...object.metadata, namespace } };
+      if (dryRun && annotationOf(cluster, "priority") === "") return admitAs(await withPriority(client, cluster));
       return admitAs(
         oldObject ? keepPrepared(cluster, oldObject, settings()) : prepare(cluster, settings(), mayUseOAuth),
       );
@@ -46,16 +54,38 @@ export function clusterWebhook({ settings }: PartEnvironment<RaySettings>): Webh
 const workerTemplates = (root: string): string =>
   `(has(${root}.spec.workerGroupSpecs) ? ${root}.spec.workerGroupSpecs.map(g, g.template) : [])`;
 const autoscaler = (root: string): string => `${root}.spec.?enableInTreeAutoscaling.orValue(false)`;
+const platformMark = (root: string): string => `${root}.metadata.?annotations[?'${PLATFORM_ANNOTATION}'].orValue('')`;
 
 const PODS_CHANGE = [
   "request.operation == 'CREATE'",
   "object.spec.headGroupSpec != oldObject.spec.headGroupSpec",
   `${workerTemplates("object")} != ${workerTemplates("oldObject")}`,
   `${autoscaler("object")} != ${autoscaler("oldObject")}`,
+  `${platformMark("object")} != ${platformMark("oldObject")}`,
 ].join(" || ");
+
+/** Tells a user the value of the head's PriorityClass, as any pod of that class would. */
+async function withPriority(client: KubeClient, cluster: RayCluster): Promise<RayCluster> {
+  const name = cluster.spec.headGroupSpec.template.spec.priorityClassName ?? "";
+  const found = isDnsSubdomain(name) ? await client.find(PriorityClasses, { name }) : undefined;
+  if (!found) throw new InvalidInputError(`dispatchPriority: there is no PriorityClass "${name}"`);
+  const annotations = { ...cluster.metadata.annotations, [ANNOTATIONS.priority]: String(found.value) };
+  return { ...cluster, metadata: { ...cluster.metadata, annotations } };
+}
+
+/** The cluster without what we had added, since two mounts at one path, or two proxies on one port, start no pod. */
+function yielded(original: RayCluster): RayCluster {
+  if (annotationOf(original, "preparedBy") !== PREPARED_BY_SLIPWAY) return original;
+  const cluster = structuredClone(original);
+  removeTls(cluster);
+  removeOAuthProxy(cluster);
+  delete cluster.metadata.annotations?.[ANNOTATIONS.preparedBy];
+  return cluster;
+}
 
 /** A new cluster, with the pod parts that its protection needs. */
 export function prepare(original: RayCluster, settings: RaySettings, mayUseOAuth: boolean): RayCluster {
+  if (isSecuredByPlatform(original)) return yielded(original);
   check(original, settings);
   const asked = annotationOf(original, "auth");
   if (asked === "oauth" && !mayUseOAuth) {
@@ -70,6 +100,12 @@ export function prepare(original: RayCluster, settings: RaySettings, mayUseOAuth
 
   const cluster = structuredClone(original);
   cluster.metadata.annotations = { ...cluster.metadata.annotations, [ANNOTATIONS.preparedBy]: PREPARED_BY_SLIPWAY };
+  // Up to 1.3, KubeRay would cut the name that our Routes and certificates use.
+  const name = headServiceName(cluster);
+  const { headService } = cluster.spec.headGroupSpec;
+  if (name.length > MAX_DERIVED_NAME) {
+    cluster.spec.headGroupSpec.headService = { ...headService, metadata: { ...headService?.metadata, name } };
+  }
   if (!bringsItsOwn && (settings.mTLSEnabled || annotationOf(cluster, "clientAccess") === "true")) addTls(cluster);
   if (asked === "oauth" || (mayUseOAuth && !asked && dashboardAuthOf(cluster) === "none")) {
     addOAuthProxy(cluster, settings.oauthProxyImage);
@@ -79,6 +115,7 @@ export function prepare(original: RayCluster, settings: RaySettings, mayUseOAuth
 
 /** A cluster keeps the protection that it started with, whatever the settings have become: its pods are running. */
 export function keepPrepared(original: RayCluster, before: RayCluster, settings: RaySettings): RayCluster {
+  if (isSecuredByPlatform(original)) return yielded(original);
   const preparedBy = annotationOf(before, "preparedBy");
   if (preparedBy === undefined || !hasTemplates(before)) return original;
   check(original, settings);

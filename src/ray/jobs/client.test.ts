@@ -57,14 +57,41 @@ describe("submitting", () => {
       ".rayignore": "data/",
       "a/.gitignore": "!keep.log\n/secret",
     });
+    await mkdir(join(root, "empty"));
     await symlink(root, join(root, "a", "loop"));
     await symlink("run.sh", join(root, "link"));
     await symlink("nowhere", join(root, "broken"));
     const id = await jobs.submit({ entrypoint: "x", workingDir: root, excludes: ["*.bin"] });
-    const kept = [".gitignore", ".rayignore", "a/.gitignore", "a/keep.log", "données.py", "link", "run.sh", "secret"];
+    const kept = [".gitignore", ".rayignore", "a/.gitignore", "données.py", "empty/", "link", "run.sh", "secret"];
     expect(namesIn(envOf(id).working_dir)).toEqual(kept);
     const executables = (await readDirectory(root, { maxBytes: 1000 })).filter(({ executable }) => executable);
     expect(executables.map(({ path }) => path)).toEqual(["link", "run.sh"]);
+  });
+
+  it("honours ignore files up to the repository's root, and names the links that lead out", async () => {
+    const skipped = ["repo/out/train/.env", "repo/out/train/a/key.pem", "repo/out/train/data/x", "repo/out/other"];
+    await files({
+      ...Object.fromEntries([...skipped, "repo/.git/HEAD", "repo/out/train/main.py"].map((path) => [path, "x"])),
+      ".gitignore": "*.py",
+      "repo/.gitignore": ".env\n*.pem\nout/",
+      "repo/out/.rayignore": "/train/data",
+    });
+    const workingDir = join(root, "repo/out/train");
+    await symlink("../other", join(workingDir, "file"));
+    await symlink(root, join(workingDir, "folder"));
+    const onNotice = vi.fn();
+    const upload = async () => namesIn(envOf(await jobs.submit({ entrypoint: "x", workingDir, onNotice })).working_dir);
+    expect(await upload()).toEqual(["main.py"]);
+    expect(onNotice.mock.calls).toEqual([[`Links that lead out of ${workingDir} are left out: file, folder`]]);
+
+    vi.stubEnv("RAY_RUNTIME_ENV_IGNORE_GITIGNORE", "1");
+    expect(await upload().finally(vi.unstubAllEnvs)).toEqual([".env", "a/key.pem", "main.py"]);
+  });
+
+  it("takes a single Python file as a module", async () => {
+    await files({ "util.py": "1" });
+    const id = await jobs.submit({ entrypoint: "x", runtimeEnv: { py_modules: [join(root, "util.py")] } });
+    expect(namesIn(envOf(id).py_modules?.[0])).toEqual(["util.py"]);
   });
 
   it("reads requirements in, keeps a module's folder, and passes remote URIs through", async () => {
@@ -100,6 +127,25 @@ describe("submitting", () => {
   });
 });
 
+describe("an address", () => {
+  it.each([
+    ["127.0.0.1:8265", "http://127.0.0.1:8265"],
+    [" localhost:8265/#/jobs", "http://localhost:8265"],
+    ["https://ray.example.test/ray/ns/a/", "https://ray.example.test/ray/ns/a"],
+  ])("%s is read as %s", async (address, url) => {
+    expect((await connectJobs({ address, token: "secret" })).url).toBe(url);
+  });
+
+  it.each([
+    ["http://ray.example.test", "without TLS"],
+    ["ray.example.test:8265", "has no scheme; give https://ray.example.test:8265"],
+    ["ray://ray.example.test:10001", "is for ray.init()"],
+    ["https://me:word@ray.example.test", "holds a user name"],
+  ])("%s is refused before anything is sent", async (address, reason) => {
+    await expect(connectJobs({ address, token: "secret" })).rejects.toThrow(reason);
+  });
+});
+
 it("goes through the proxy that the environment names", async ({ onTestFinished }) => {
   let tunnels = 0;
   const proxy = createServer().on("connect", (_request, socket) => {
@@ -120,7 +166,11 @@ it("goes through the proxy that the environment names", async ({ onTestFinished 
     proxy.close();
   });
   // The stand-in's own address, in a spelling that does not count as local.
-  jobs = await connectJobs({ address: `http://[::ffff:127.0.0.1]:${api.port}`, token: "secret" });
+  jobs = await connectJobs({
+    address: `http://[::ffff:127.0.0.1]:${api.port}`,
+    token: "secret",
+    insecureSkipTlsVerify: true,
+  });
   expect([await jobs.rayVersion(), tunnels]).toEqual(["2.55.1", 1]);
 });
 

@@ -43,10 +43,22 @@ export function createJobs(http: DashboardHttp, lifetime?: AbortSignal): Jobs {
     rayVersion: async (options) => (await call<{ ray_version: string }>("GET", "/api/version", options)).ray_version,
     list: (options) => listJobs(http, { signal: options?.signal ?? lifetime }),
     get: async (id, options) => fromWire(await call<WireJob>("GET", jobPath(id), options)),
-    logs: async (id, options) => (await call<{ logs: string }>("GET", `${jobPath(id)}/logs`, options)).logs,
     stop: async (id, options) => (await call<{ stopped: boolean }>("POST", `${jobPath(id)}/stop`, options)).stopped,
     delete: async (id, options) => void (await call("DELETE", jobPath(id), options)),
     close: () => http.close(),
+
+    async logs(id, options): Promise<string> {
+      try {
+        return (await call<{ logs: string }>("GET", `${jobPath(id)}/logs`, options)).logs;
+      } catch (error) {
+        if (!(error instanceof DashboardError) || error.status !== 500) throw error;
+        // Ray fails so on a byte that is not UTF-8. Its state API gives the same file as bytes.
+        const path = `/api/v0/logs/file?submission_id=${encodeURIComponent(id)}&lines=-1`;
+        return http
+          .text({ method: "GET", path, signal: options?.signal ?? lifetime })
+          .catch(() => Promise.reject(error));
+      }
+    },
 
     async submit(job, options): Promise<string> {
       if (!job.entrypoint?.trim()) throw new InvalidInputError("entrypoint: give the command to run");

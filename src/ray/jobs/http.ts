@@ -18,8 +18,8 @@ export interface DashboardAddress extends DashboardTrust {
   readonly ca?: string | undefined;
   /** Connect to this address instead of resolving the URL's host. */
   readonly connectTo?: string | undefined;
-  /** Never go through `$HTTPS_PROXY`. */
-  readonly direct?: boolean;
+  /** It is a pod's address, called from a pod: no proxy is used, and the token may go without TLS, as KubeRay's does. */
+  readonly onPodNetwork?: boolean;
   readonly onClose?: (() => void) | undefined;
 }
 
@@ -50,11 +50,14 @@ export class DashboardHttp {
   }
 
   static async open(address: DashboardAddress): Promise<DashboardHttp> {
-    const url = URL.canParse(address.url) ? new URL(address.url) : undefined;
-    if (!url || !/^https?:$/.test(url.protocol) || url.username || url.search || url.hash) {
-      throw new InvalidInputError("the dashboard's address must be a plain URL such as https://ray.example.com");
+    const url = parseAddress(address.url);
+    const isPrivate = url.protocol === "https:" || isLoopback(url.hostname) || address.onPodNetwork;
+    if (!isPrivate && !address.insecureSkipTlsVerify && (await address.token?.())?.trim()) {
+      throw new InvalidInputError(`the token would travel to ${url.host} without TLS, so it is not sent`, {
+        hint: "Use an https:// address, or --cluster. On a network that you trust, add --insecure-skip-tls-verify.",
+      });
     }
-    return new DashboardHttp(address, await agentFor(url, address));
+    return new DashboardHttp({ ...address, url: url.href }, await agentFor(url, address));
   }
 
   async headers(): Promise<OutgoingHttpHeaders> {
@@ -130,11 +133,34 @@ export class DashboardHttp {
   }
 }
 
+function isLoopback(hostname: string): boolean {
+  return /^(127\.[\d.]+|\[::1\]|(.+\.)?localhost)$/.test(hostname);
+}
+
+/** Only on loopback is a missing scheme beyond doubt. The errors quote nothing, since an address can hold a password. */
+function parseAddress(typed: string): URL {
+  const text = typed.trim();
+  const hasScheme = /^[a-z][a-z0-9+.-]*:\/\//i.test(text);
+  const whole = hasScheme ? text : `http://${text}`;
+  const url = URL.canParse(whole) ? new URL(whole) : undefined;
+  const refuse = (why: string): InvalidInputError => new InvalidInputError(`the dashboard's address ${why}`);
+  if (!url) throw refuse("is not a URL such as https://ray.example.com");
+  if (url.username || url.password) throw refuse("holds a user name; put the token in RAY_AUTH_TOKEN");
+  if (!hasScheme && !isLoopback(url.hostname))
+    throw refuse(`has no scheme; give https://${url.host} or http://${url.host}`);
+  if (url.protocol === "ray:")
+    throw refuse("starts with ray://, which is for ray.init(); give the dashboard's https:// URL");
+  if (!/^https?:$/.test(url.protocol)) throw refuse("must start with https:// or http://");
+  if (url.search) throw refuse("has a query; leave out the ? and what follows it");
+  // A browser's address bar ends in the dashboard's page, such as #/jobs.
+  url.hash = "";
+  return url;
+}
+
 async function agentFor(url: URL, address: DashboardAddress): Promise<http.Agent> {
   const caFile = address.caFile ?? (address.ca ? undefined : process.env.CF_SDK_CA_CERT_PATH);
   const tls = { ca: caFile ? await readText(caFile) : address.ca, rejectUnauthorized: !address.insecureSkipTlsVerify };
-  const isLocal = /^(127\.[\d.]+|\[::1\]|(.+\.)?localhost)$/.test(url.hostname);
-  const proxy = !address.direct && !address.connectTo && !isLocal && getProxyForUrl(url.href);
+  const proxy = !address.onPodNetwork && !address.connectTo && !isLoopback(url.hostname) && getProxyForUrl(url.href);
   const secure = url.protocol === "https:";
   if (proxy) {
     const { HttpProxyAgent, HttpsProxyAgent } = await import("hpagent");

@@ -4,7 +4,7 @@ import { basename, resolve } from "node:path";
 import { InvalidInputError } from "../../support/errors.js";
 import { formatBytes, MiB } from "../../support/streams.js";
 import type { DashboardHttp } from "./http.js";
-import { type LocalFile, readDirectory } from "./local-files.js";
+import { type LocalFile, readDirectory, type Selection } from "./local-files.js";
 
 /** The most that Ray's dashboard accepts in one request. */
 const MAX_PACKAGE_BYTES = 100 * MiB;
@@ -18,17 +18,21 @@ export interface Package {
 /** Packs a directory, or takes a zip file or wheel as it is. A module keeps its directory's name at the top. */
 export async function packageOf(
   path: string,
-  { excludes, asModule }: { excludes: readonly string[]; asModule: boolean },
+  { asModule, ...selection }: Selection & { asModule: boolean },
 ): Promise<Package> {
   const stats = await stat(path).catch(() => undefined);
   if (stats?.isFile()) {
     const isWheel = asModule && path.endsWith(".whl");
-    if (!isWheel && !path.endsWith(".zip")) throw new InvalidInputError(`${path} is not a directory or a zip file`);
+    const isScript = asModule && path.endsWith(".py");
+    if (!isWheel && !isScript && !path.endsWith(".zip")) {
+      throw new InvalidInputError(`${path} is not a directory or a ${asModule ? ".py, .whl or " : ""}.zip file`);
+    }
     checkSize(path, stats.size);
-    const bytes = await readFile(path);
+    const content = await readFile(path);
+    const bytes = isScript ? await zip([{ path: basename(path), executable: false, content }]) : content;
     return { name: isWheel ? basename(path) : nameOf(bytes), bytes };
   }
-  const files = await readDirectory(path, { excludes, maxBytes: MAX_PACKAGE_BYTES });
+  const files = await readDirectory(path, { ...selection, maxBytes: MAX_PACKAGE_BYTES });
   const bytes = await zip(files, asModule ? `${basename(resolve(path))}/` : "");
   checkSize(path, bytes.length);
   return { name: nameOf(bytes), bytes };
@@ -52,7 +56,8 @@ export async function zip(files: readonly LocalFile[], prefix = ""): Promise<Uin
   const UNIX = 3;
   for (const { path, executable, content } of files) {
     const entry = new ZipDeflate(prefix + path, { level: 1 });
-    Object.assign(entry, { os: UNIX, attrs: (executable ? 0o100755 : 0o100644) << 16, mtime: new Date(2000, 0) });
+    const mode = path.endsWith("/") ? 0o040755 : executable ? 0o100755 : 0o100644;
+    Object.assign(entry, { os: UNIX, attrs: mode << 16, mtime: new Date(2000, 0) });
     archive.add(entry);
     entry.push(content, true);
   }

@@ -6,7 +6,10 @@ import type { DashboardHttp } from "./http.js";
 import type { Package } from "./packages.js";
 import type { JobSubmission } from "./types.js";
 
-export type EnvironmentOptions = Pick<JobSubmission, "workingDir" | "excludes" | "pip" | "env" | "runtimeEnv">;
+export type EnvironmentOptions = Pick<
+  JobSubmission,
+  "workingDir" | "excludes" | "pip" | "env" | "runtimeEnv" | "onNotice"
+>;
 
 export interface RuntimeEnv extends JsonObject {
   working_dir?: string;
@@ -53,7 +56,7 @@ export async function uploadRuntimeEnv(
   const packages: Package[] = [];
   const uriOf = async (location: string, asModule: boolean): Promise<string> => {
     if (isRemote(location)) return location;
-    const packed = await packageOf(location, { excludes, asModule });
+    const packed = await packageOf(location, { excludes, asModule, onNotice: options.onNotice });
     packages.push(packed);
     return `gcs://${packed.name}`;
   };

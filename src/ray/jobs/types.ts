@@ -18,6 +18,8 @@ export interface JobSubmission {
   readonly env?: Readonly<Record<string, string>> | undefined;
   /** A runtime environment under Ray's own field names. The four options above are laid over it. */
   readonly runtimeEnv?: Readonly<Record<string, unknown>> | undefined;
+  /** Told, in a sentence, of files that are left out although no pattern names them. */
+  readonly onNotice?: ((message: string) => void) | undefined;
   readonly metadata?: Readonly<Record<string, string>> | undefined;
   /** What to reserve for the entrypoint itself, apart from its tasks and actors. */
   readonly entrypointNumCpus?: number | undefined;

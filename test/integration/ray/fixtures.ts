@@ -41,12 +41,13 @@ export async function serveDashboard(
 ) {
   const { namespace } = user;
   await createRay(user.client).waitReady(name, PODS_ONLY);
-  const token = secretValue(await sandbox.admin.find(Secrets, { name, namespace }), "auth_token");
+  const labelSelector = `ray.io/cluster=${name},ray.io/node-type=head`;
+  const heads = await sandbox.admin.list(Pods, { namespace, labelSelector });
+  // As Ray does, it takes the token from its pod's variable.
+  const source = heads[0]?.spec.containers[0]?.env?.find((it) => it.name === "RAY_AUTH_TOKEN")?.valueFrom?.secretKeyRef;
+  const token = source && secretValue(await sandbox.admin.get(Secrets, { name: source.name, namespace }), source.key);
   const api = await startJobsApi(open ? undefined : token);
   context.onTestFinished(api.close);
-  const labelSelector = `ray.io/cluster=${name},ray.io/node-type=head`;
-  for (const head of await sandbox.admin.list(Pods, { namespace, labelSelector })) {
-    sandbox.network.publish(head, { 8265: api.port });
-  }
+  for (const head of heads) sandbox.network.publish(head, { 8265: api.port });
   return { ...api, token };
 }

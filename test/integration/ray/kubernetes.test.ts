@@ -11,7 +11,7 @@ import { Ingresses } from "../../../src/api/networking.js";
 import { forwardPort } from "../../../src/kube/port-forward.js";
 import { timestamp } from "../../../src/kube/time.js";
 import { looseCrd } from "../../../src/sandbox/crds.js";
-import { scratchDirectory, useSandbox } from "../../support/index.js";
+import { scratchDirectory, uniqueName, useSandbox } from "../../support/index.js";
 import { PODS_ONLY, rayUser, serveDashboard, TINY } from "./fixtures.js";
 
 const DOMAIN = "apps.sandbox.localhost";
@@ -46,6 +46,31 @@ describe("on plain Kubernetes", () => {
     });
     await expect.poll(hosts).toEqual([host]);
     expect((await user.ray.status("a")).dashboardUrl).toContain(`//${host}:`);
+  });
+
+  it("two clusters that spell one host get two, also when they are asked for at once", async (context) => {
+    const space = uniqueName("dev");
+    const users = [await rayUser(sandbox, context, `ml-${space}`), await rayUser(sandbox, context, space)];
+    const statuses = await Promise.all(
+      users.map(async ({ ray }, index) => {
+        const name = index ? "train-ml" : "train";
+        await ray.up({ ...TINY, name });
+        return ray.waitReady(name, PODS_ONLY);
+      }),
+    );
+    const urls = statuses.flatMap(({ dashboardUrl, clientUrl }) => [dashboardUrl, clientUrl]);
+    context.expect([...new Set(urls)]).toEqual(Array(4).fill(context.expect.stringContaining(DOMAIN)));
+  });
+
+  it("a token goes round a plain HTTP Ingress, through the API server", async (context) => {
+    await sandbox.changeSettings({ ray: { ingressTls: false } });
+    context.onTestFinished(() => sandbox.changeSettings({ ray: { ingressTls: true } }));
+    const { ray } = await rayUser(sandbox, context);
+    await ray.up({ ...TINY, name: "a" });
+    context.expect((await ray.waitReady("a", PODS_ONLY)).dashboardUrl).toMatch(/^http:\/\/ray-dashboard-a-/);
+    const { url, close } = await ray.dashboard("a");
+    close();
+    context.expect(url).toMatch(/^http:\/\/127\.0\.0\.1:/);
   });
 
   it("a Gateway's HTTPRoute replaces the Ingresses", async (context) => {

@@ -2,7 +2,7 @@
 import { beforeAll, describe, it, type TestContext } from "vitest";
 import { AppWrappersV1beta2 } from "../../../src/api/appwrapper.js";
 import { KueueV1beta2 } from "../../../src/api/kueue.js";
-import { RayClusters } from "../../../src/api/ray.js";
+import { RayClusters, RayJobs } from "../../../src/api/ray.js";
 import { RoleBindings, Roles } from "../../../src/api/rbac.js";
 import { controllerReference } from "../../../src/kube/objects.js";
 import { createRay } from "../../../src/ray/client.js";
@@ -14,7 +14,7 @@ const { LocalQueues, Workloads } = KueueV1beta2;
 const plane = useControlPlane({ dedicated: true });
 
 beforeAll(async () => {
-  await plane.installCrds([RayClusters, AppWrappersV1beta2, Workloads].map((kind) => looseCrd(kind)));
+  await plane.installCrds([RayClusters, RayJobs, AppWrappersV1beta2, Workloads].map((kind) => looseCrd(kind)));
   await installCrds(plane.admin, [looseCrd(LocalQueues)]);
 });
 
@@ -57,11 +57,33 @@ describe.concurrent("with Kueue", () => {
   it("a wrapper is of the version that the cluster serves, and carries the queue's label", async (context) => {
     const { expect } = context;
     const { ray, client, ref } = await userWithQueue(context);
-    await ray.up({ name: "a", via: "appwrapper" });
+    const tuning = { "workload.codeflare.dev.appwrapper/retryLimit": "1" };
+    await ray.up({ name: "a", via: "appwrapper", annotations: tuning });
     const { metadata, spec } = await client.get(AppWrappersV1beta2, ref);
     expect(metadata.labels).toEqual({ "kueue.x-k8s.io/queue-name": "team" });
     expect(spec.components[0]?.template.metadata.labels).not.toHaveProperty(["kueue.x-k8s.io/queue-name"]);
+    expect(metadata.annotations).toEqual({
+      ...tuning,
+      "workload.codeflare.dev.appwrapper/warmupGracePeriodDuration": "1h",
+    });
+    expect(JSON.stringify(spec)).not.toContain("retryLimit");
     expect([(await ray.status("a")).state, await ray.down("a"), await ray.list()]).toEqual(["Queueing", true, []]);
+  });
+
+  it("a RayJob joins the queue by itself, since a v1beta2 wrapper would run it again", async (context) => {
+    const { ray, client, ref } = await userWithQueue(context);
+    const launch = await ray.rayJobs.submit({ name: "a", entrypoint: "x", cluster: { via: "appwrapper" } });
+    context.expect(launch).toMatchObject({ via: "kueue", queue: "team", manifest: { kind: "RayJob" } });
+    context.expect(await client.find(AppWrappersV1beta2, ref)).toBeUndefined();
+  });
+
+  it("the queue named default is the default, unless another is marked", async (context) => {
+    const { expect } = context;
+    const { ray, ref } = await userWithQueue(context);
+    await plane.admin.create(LocalQueues, { metadata: { ...ref, name: "default" }, spec: { clusterQueue: "all" } });
+    expect((await ray.up({ name: "a" })).queue).toBe("team");
+    await plane.admin.delete(LocalQueues, { ...ref, name: "team" });
+    expect((await ray.up({ name: "b" })).queue).toBe("default");
   });
 
   it("a user who may not watch, nor see anything but clusters, keeps the queue's name and can wait", async (context) => {

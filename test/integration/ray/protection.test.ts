@@ -4,11 +4,13 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, it } from "vitest";
 import { ConfigMaps, Secrets, ServiceAccounts, Services, secretData } from "../../../src/api/core.js";
+import { KueueV1beta2, QUEUE_NAME_LABEL } from "../../../src/api/kueue.js";
 import { Pods } from "../../../src/api/pod.js";
 import { type RayCluster, RayClusters } from "../../../src/api/ray.js";
 import { ClusterRoleBindings } from "../../../src/api/rbac.js";
 import { Routes } from "../../../src/api/route.js";
 import { KubeClient } from "../../../src/kube/client.js";
+import { controllerReference } from "../../../src/kube/objects.js";
 import { Transport } from "../../../src/kube/transport.js";
 import { renderCluster } from "../../../src/ray/client/launch.js";
 import { createRay } from "../../../src/ray/client.js";
@@ -17,6 +19,7 @@ import { scratchDirectory, useSandbox } from "../../support/index.js";
 import { startJobsApi } from "../../support/jobs-api.js";
 import { PODS_ONLY, rayUser, TINY } from "./fixtures.js";
 
+const { Workloads } = KueueV1beta2;
 const sandbox = useSandbox({ parts: ["ray"], settings: { ray: { rayDashboardOAuthEnabled: true } } });
 
 /** As another SDK writes it: with neither our label nor a token. */
@@ -124,6 +127,27 @@ describe("the operator", () => {
     await writeFile(caFile, sandbox.ca);
     await expect(ask({ caFile })).rejects.toMatchObject({ hint: expect.stringContaining("--ca-file") });
     await expect(user.ray.waitReady("a", { caFile })).rejects.toMatchObject({ name: "DashboardError" });
+  });
+
+  it("pauses a cluster in a Kueue queue through its Workload, and activates none that it did not stop", async (context) => {
+    const { expect } = context;
+    const { ray, client, ref } = await rayUser(sandbox, context);
+    await ray.up({ ...TINY, name: "a" });
+    const cluster = await client.patch(RayClusters, ref("a"), { metadata: { labels: { [QUEUE_NAME_LABEL]: "q" } } });
+    const podSets = [{ name: "head", count: 1, template: cluster.spec.headGroupSpec.template }];
+    const workload = (name: string, active: boolean) => {
+      const metadata = { ...ref(name), ownerReferences: [controllerReference(cluster)] };
+      return sandbox.admin.create(Workloads, { metadata, spec: { podSets, active } });
+    };
+    await workload("stopped-by-admin", false);
+    await workload("work", true);
+    const active = async () => (await client.list(Workloads, ref(""))).map(({ spec }) => spec.active);
+
+    await ray.pause("a");
+    await expect.poll(active).toEqual([false, false]);
+    expect(await ray.status("a")).toMatchObject({ state: "Suspended", reason: "Paused" });
+    await ray.resume("a");
+    await expect.poll(active).toEqual([false, true]);
   });
 
   it("with manageAll, protects another SDK's cluster but adds no second copy of what a 2023 cluster brings", async (context) => {

@@ -49,8 +49,9 @@ export class KubeRay implements StandIn {
     const { admin } = this.#environment.plane;
     const old = crdsWithoutTokenAuth();
     const before = await Promise.all(old.map((crd) => admin.get(CustomResourceDefinitions, crd)));
+    const played = this.#release;
     await this.#become(RELEASES[version], old);
-    return () => this.#become(RELEASES["1.7"], before);
+    return () => this.#become(played, before);
   }
 
   controllers(): Controller[] {

@@ -1,0 +1,50 @@
+// A spec can ask for a token and not get one: Ray before 2.52 ignores it, and so does KubeRay before 1.5.1.
+import { Secrets } from "../../api/core.js";
+import { type RayCluster, tokenReference } from "../../api/ray.js";
+import type { Stored } from "../../kube/objects.js";
+import type { Context } from "../../runtime/index.js";
+import { digest } from "../../support/json.js";
+import { isHeadReady } from "../client/status.js";
+import { annotationOf, dashboardAuthOf, isExposureKind } from "../conventions.js";
+import { checksTokens, rayVersionOf } from "../images.js";
+import { annotate } from "./annotate.js";
+import { withDashboard } from "./head.js";
+
+/** `Awaited`: KubeRay has yet to make the token. `Pending`: the dashboard has yet to answer. */
+export type TokenCheck = "Passed" | "Awaited" | "Pending" | "Failed";
+
+const PROBE_DEADLINE_MS = 5000;
+
+/** Whether the dashboard is known to refuse those who have no token. Where there is a doubt, each new head is asked. */
+export async function checkToken(cluster: Stored<RayCluster>, context: Context): Promise<TokenCheck> {
+  const auth = dashboardAuthOf(cluster);
+  if (auth === "none" || auth === "oauth" || annotationOf(cluster, "auth") === "none") return "Passed";
+  const recorded = annotationOf(cluster, "tokenCheck");
+  const image = cluster.spec.headGroupSpec.template.spec.containers[0]?.image;
+  // A running head keeps its image when the spec changes, so a cluster that was in doubt once stays so.
+  if (recorded === undefined && checksTokens(rayVersionOf(image))) {
+    if (auth === "kubernetes" || isExposureKind(annotationOf(cluster, "exposure"))) return "Passed";
+    const secret = { name: tokenReference(cluster).name, namespace: cluster.metadata.namespace };
+    if (await context.client.find(Secrets, secret)) return "Passed";
+    if (!isHeadReady(cluster)) return "Awaited";
+  }
+  const { podName, podIP } = cluster.status?.head ?? {};
+  const head = digest([podName ?? "", podIP ?? ""]);
+  const known = (["Passed", "Failed"] as const).find((result) => recorded === `${result} ${head}`);
+  const result = known ?? (isHeadReady(cluster) ? await askWithoutToken(cluster, context) : "Pending");
+  await annotate(context.client, cluster, "tokenCheck", result === "Pending" ? result : `${result} ${head}`);
+  return result;
+}
+
+async function askWithoutToken(cluster: RayCluster, { client, log }: Context): Promise<TokenCheck> {
+  try {
+    const { status } = await withDashboard(client, cluster, undefined, (http) => {
+      const signal = AbortSignal.timeout(PROBE_DEADLINE_MS);
+      return http.exchange({ method: "GET", path: "/api/version", signal, maxReplyBytes: 65_536 });
+    });
+    return status === 401 || status === 403 ? "Passed" : status === 200 ? "Failed" : "Pending";
+  } catch (error) {
+    log.debug({ error }, "cannot tell whether the dashboard wants a token");
+    return "Pending";
+  }
+}
