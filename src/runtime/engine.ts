@@ -38,11 +38,12 @@ export class Engine {
     this.#options = options;
     this.#client = options.client.with({ signal });
     this.#apis = new ApiMonitor(controllers.flatMap(kindsOf), log);
+    this.#events = new EventRecorder(this.#client, identity, log);
     this.#caches = new Caches(controllers.flatMap(viewsOf), {
       ...options,
+      events: this.#events,
       onMissing: (view) => this.#apis.recheck(view),
     });
-    this.#events = new EventRecorder(this.#client, identity, log);
     void health.supervise("discovery", this.#apis.run(this.#client, timing), signal);
     this.#launch(controllers.filter(({ everyReplica }) => everyReplica));
   }

@@ -58,9 +58,15 @@ export function digest(value: unknown, length = 16): string {
   return createHash("sha256").update(JSON.stringify(value, sorted)).digest("hex").slice(0, length);
 }
 
-/** Freezes a JSON value and all that it holds. */
-export function deepFreeze<T>(value: T): T {
+export function isDeeperThan(value: unknown, levels: number): boolean {
+  if (typeof value !== "object" || value === null) return false;
+  return levels === 0 || Object.values(value).some((field) => isDeeperThan(field, levels - 1));
+}
+
+/** Freezes a JSON value and all that it holds. Throws a RangeError if that is more than `levels` deep. */
+export function deepFreeze<T>(value: T, levels = 200): T {
   if (typeof value !== "object" || value === null || Object.isFrozen(value)) return value;
-  for (const field of Object.values(value)) deepFreeze(field);
+  if (levels === 0) throw new RangeError("it is nested too deeply");
+  for (const field of Object.values(value)) deepFreeze(field, levels - 1);
   return Object.freeze(value);
 }

@@ -7,6 +7,8 @@ import type { ListOptions } from "../../kube/options.js";
 import { type Reflection, type ReflectorTiming, reflect } from "../../kube/reflector.js";
 import { formatFieldSelector, formatSelector, matchesFields, matchesSelector } from "../../kube/selector.js";
 import { timestamp } from "../../kube/time.js";
+import { messageOf } from "../../support/errors.js";
+import type { EventRecorder } from "../events.js";
 import { standard } from "../standard-metrics.js";
 import type { Telemetry } from "../telemetry.js";
 import { Store } from "./store.js";
@@ -16,6 +18,7 @@ type Item = Stored<KubeObject>;
 
 export interface FeedEnvironment extends Telemetry {
   readonly client: KubeClient;
+  readonly events: Pick<EventRecorder, "warning">;
   readonly timing?: ReflectorTiming | undefined;
   /** Called when the server says that the kind is not served. */
   readonly onMissing: (view: View) => void;
@@ -61,11 +64,14 @@ export class Feed {
   }
 
   addStore(view: View): Store {
-    const { log, metrics } = this.#environment;
+    const { log, metrics, events } = this.#environment;
     const { resource } = this.#labels;
-    const store = new Store(view, (error) => {
-      log.error({ error, resource }, "a watch handler failed");
+    const store = new Store(view, (error, setAside) => {
       metrics.counter(standard.handlerErrors).inc({ resource });
+      if (!setAside) return log.error({ error, resource }, "a watch handler failed");
+      log.warn({ error, resource, key: keyOf(setAside) }, "an object cannot be read, and is set aside");
+      const object = { ...setAside, apiVersion: view.apiVersion, kind: view.kind };
+      events.warning(object, "SetAside", `Slipway leaves it alone, because it cannot be read: ${messageOf(error)}`);
     });
     this.#stores.push(store);
     return store;
@@ -133,7 +139,7 @@ export class Feed {
         for (const object of step.items.map((item) => this.#prepare(item))) {
           for (const [store, items] of this.#listing) {
             const kept = store.project(object);
-            if (kept) items.set(keyOf(object), kept);
+            if (kept || store.isSetAside(keyOf(object))) items.set(keyOf(object), kept);
           }
         }
         break;
@@ -186,7 +192,10 @@ export class Feed {
 
   #set(key: string, object: Item | undefined): void {
     const prepared = object && this.#prepare(object);
-    for (const store of this.#stores) store.set(key, prepared && store.project(prepared));
+    for (const store of this.#stores) {
+      if (!prepared) store.forgetSetAside((other) => other === key);
+      store.set(key, prepared && store.project(prepared));
+    }
   }
 
   #prepare(object: Item): Item {

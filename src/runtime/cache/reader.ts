@@ -36,6 +36,11 @@ export class CacheReader {
     return this.#store(view).get(typeof target === "string" ? target : keyOf(target)) as Stored<T> | undefined;
   }
 
+  /** Whether the object exists but could not be read. `get` and `list` do not show it, yet it is not gone. */
+  isSetAside(view: View, target: string | ObjectRef): boolean {
+    return this.#store(view).isSetAside(typeof target === "string" ? target : keyOf(target));
+  }
+
   list<T extends KubeObject>(view: View<T>, namespace?: string): Stored<T>[] {
     const store = this.#store(view);
     return (namespace === undefined ? store.values() : store.lookup(byNamespace, namespace)) as Stored<T>[];

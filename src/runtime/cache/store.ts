@@ -1,4 +1,4 @@
-import type { KubeObject, Stored } from "../../kube/objects.js";
+import { type KubeObject, keyOf, type Stored } from "../../kube/objects.js";
 import { getOrCreate } from "../../support/collections.js";
 import { deepFreeze, sameJson } from "../../support/json.js";
 import type { View } from "./view.js";
@@ -12,15 +12,21 @@ export type Listener = (before: Item | undefined, after: Item | undefined) => vo
 /** The objects of one view, frozen, with their indexes. */
 export class Store {
   readonly #view: View;
-  readonly #onError: (error: unknown) => void;
+  readonly #onError: (error: unknown, setAside?: Item) => void;
   readonly #items = new Map<string, Item>();
   readonly #indexes = new Map<Indexer, Map<string, Set<string>>>();
   readonly #listeners = new Set<Listener>();
+  readonly #setAside = new Set<string>();
 
-  /** `onError` hears of exceptions in a view's `keep` or a listener, which must not stop the watch. */
-  constructor(view: View, onError: (error: unknown) => void) {
+  /** `onError` hears of exceptions, which must not stop the watch, and of the object that one has set aside. */
+  constructor(view: View, onError: (error: unknown, setAside?: Item) => void) {
     this.#view = view;
     this.#onError = onError;
+  }
+
+  /** Whether an object of this key exists that could not be read. It is unknown, which is not the same as absent. */
+  isSetAside(key: string): boolean {
+    return this.#setAside.has(key);
   }
 
   get(key: string): Item | undefined {
@@ -49,11 +55,28 @@ export class Store {
     return () => this.#listeners.delete(listener);
   }
 
-  /** Cuts an object from the server down to what this view keeps. */
+  /** Cuts an object from the server down to what this view keeps. One that cannot be read is set aside. */
   project(object: Item): Item | undefined {
+    try {
+      const kept = this.#cut(object);
+      if (this.#setAside.size > 0) this.#setAside.delete(keyOf(object));
+      return kept;
+    } catch (error) {
+      if (!this.#setAside.has(keyOf(object))) this.#onError(error, object);
+      this.#setAside.add(keyOf(object));
+      return undefined;
+    }
+  }
+
+  /** Forgets objects that were set aside and no longer exist. */
+  forgetSetAside(isGone: (key: string) => boolean): void {
+    for (const key of this.#setAside) if (isGone(key)) this.#setAside.delete(key);
+  }
+
+  #cut(object: Item): Item | undefined {
     const { keep } = this.#view;
     if (!keep) return deepFreeze(object);
-    const kept = this.#guarded(() => keep(object as never));
+    const kept = keep(object as never);
     if (!kept) return undefined;
     const { name, namespace, uid, resourceVersion, generation, creationTimestamp, deletionTimestamp } = object.metadata;
     const identity = { name, namespace, uid, resourceVersion, generation, creationTimestamp, deletionTimestamp };
@@ -68,6 +91,7 @@ export class Store {
 
   /** Swaps in a fresh list. Listeners hear only of differences, and only once all of it is in. */
   replace(items: ReadonlyMap<string, Item | undefined>): void {
+    this.forgetSetAside((key) => !items.has(key));
     const changes = this.keys().flatMap((key) => (items.has(key) ? [] : this.#put(key, undefined)));
     for (const [key, item] of items) changes.push(...this.#put(key, item));
     for (const [before, after] of changes) this.#notify(before, after);

@@ -50,7 +50,7 @@ export function defineController<T extends KubeObject>(root: View<T>, options: O
     allKeys: (cache) => cache.list(root).map(keyOf),
     async reconcile(key, base): Promise<Result> {
       const object = base.cache.get(root, key);
-      if (!object) return gone?.(key, base);
+      if (!object) return base.cache.isSetAside(root, key) ? undefined : gone?.(key, base);
       const { context, latest } = bindTo(root, object, base);
       try {
         return await advance(root, options, latest, context);

@@ -1,19 +1,21 @@
 import type { IncomingMessage } from "node:http";
 import { createServer, type Server } from "node:https";
 import type { KubeClient } from "../../kube/client.js";
-import type { KubeObject } from "../../kube/objects.js";
+import { isDeleting, type KubeObject } from "../../kube/objects.js";
 import { openScope } from "../../support/async.js";
 import { InvalidInputError, TimeoutError } from "../../support/errors.js";
-import { isRecord, type JsonObject, tryParseJson, valueAt } from "../../support/json.js";
+import { isDeeperThan, isRecord, type JsonObject, tryParseJson, valueAt } from "../../support/json.js";
 import { MiB, readAtMost } from "../../support/streams.js";
 import { standard } from "../standard-metrics.js";
 import type { Telemetry } from "../telemetry.js";
-import { type AdmissionRequest, deny, type Verdict, type Webhook, type WebhookContext } from "./define.js";
+import { type AdmissionRequest, admit, deny, type Verdict, type Webhook, type WebhookContext } from "./define.js";
 
 /** How long the API server waits for an answer. */
 export const WEBHOOK_TIMEOUT_SECONDS = 10;
 /** Room for an object and its old version, at the API server's own limit of 3 MiB each. */
 const MAX_REVIEW_BYTES = 7 * MiB;
+/** Real objects are about 20 levels deep. Code that copies or compares one overflows its stack at a few thousand. */
+const MAX_DEPTH = 100;
 
 type Review = AdmissionRequest<KubeObject> & { readonly uid: string };
 type Reply = { readonly status: number; readonly body?: JsonObject };
@@ -50,13 +52,25 @@ async function answer(webhook: Webhook, request: IncomingMessage, context: Webho
   const review = parseReview(bytes.toString());
   if (!review) return { status: 400 };
 
-  // The handler gets its own copy, so that the patch is computed against what the API server sent.
-  const verdict = await webhook.review(structuredClone(review), context).catch((error: unknown) => {
-    if (error instanceof InvalidInputError) return deny(error.message);
-    throw error;
-  });
+  const verdict = await verdictOn(review, webhook, context);
   const response = { uid: review.uid, ...(await encodeVerdict(verdict, review.object)) };
   return { status: 200, body: { apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview", response } };
+}
+
+async function verdictOn(review: Review, webhook: Webhook, context: WebhookContext): Promise<Verdict<KubeObject>> {
+  if (isDeeperThan(review.object, MAX_DEPTH)) {
+    // One that was stored before the webhook must still be able to lose its finalizers.
+    return review.oldObject && isDeleting(review.oldObject)
+      ? admit()
+      : deny(`the object is nested more than ${MAX_DEPTH} levels deep`);
+  }
+  try {
+    // The handler gets its own copy, so that the patch is computed against what the API server sent.
+    return await webhook.review({ ...review, object: structuredClone(review.object) }, context);
+  } catch (error) {
+    if (error instanceof InvalidInputError) return deny(error.message);
+    throw error;
+  }
 }
 
 function parseReview(text: string): Review | undefined {
@@ -71,8 +85,9 @@ async function encodeVerdict(verdict: Verdict<KubeObject>, original: KubeObject)
   if (!verdict.allowed) return { allowed: false, status: { code: 403, reason: "Forbidden", message: verdict.message } };
   const { warnings, changedTo } = verdict;
   if (!changedTo) return { allowed: true, warnings };
-  const { default: jsonPatch } = await import("rfc6902");
-  const patch = jsonPatch.createPatch(original, JSON.parse(JSON.stringify(changedTo)));
+  const { default: jsonPatch } = await import("fast-json-patch");
+  // It compares lists place by place, in linear time. A search for the shortest patch would take quadratic time.
+  const patch = jsonPatch.compare(original, JSON.parse(JSON.stringify(changedTo)));
   return {
     allowed: true,
     warnings,
