@@ -9,7 +9,6 @@ export interface WebhookEntry {
   admissionReviewVersions: string[];
   sideEffects: "None";
   failurePolicy: "Fail" | "Ignore";
-  reinvocationPolicy?: "IfNeeded";
   timeoutSeconds: number;
   clientConfig: { url?: string; service?: { name: string; namespace: string; path: string }; caBundle?: string };
   rules: Array<{ apiGroups: string[]; apiVersions: string[]; resources: string[]; operations: Operation[] }>;

@@ -24,7 +24,6 @@ function entryFor({ name, namespace }: Instance, webhook: Webhook, url: string |
     admissionReviewVersions: ["v1"],
     sideEffects: "None",
     failurePolicy: webhook.failurePolicy ?? "Fail",
-    reinvocationPolicy: webhook.reinvocationPolicy,
     timeoutSeconds: WEBHOOK_TIMEOUT_SECONDS,
     clientConfig: url ? { url: url.replace(/\/$/, "") + path } : { service: { name, namespace, path } },
     rules: [
