@@ -12,6 +12,7 @@ export {
   type NimDeployOptions,
   type NimModel,
 } from "./nim/client.js";
+export type { StartEstimate } from "./placement/estimate.js";
 export type { QueueClient, QueueEntry } from "./queue/client.js";
 export { RayClusterError } from "./ray/client/errors.js";
 export type { RayJobs } from "./ray/client/ray-jobs.js";

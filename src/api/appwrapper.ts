@@ -9,6 +9,9 @@ export const MACHINE_TYPES_LABEL = "orderedinstance";
 /** As the value of that label: choose the smallest types that fit, and pack the pods. */
 export const AUTO_MACHINE_TYPES = "auto";
 
+/** Annotation on a workload: `on-demand`, `spot` or `spot-first`. */
+export const MARKET_ANNOTATION = "slipway.dev/market";
+
 /** Label on a v1beta1 wrapper's items and pods: the wrapper's name. */
 export const WRAPPER_LABEL = "appwrapper.mcad.ibm.com";
 /** Label beside it: the item's name. */
@@ -88,7 +91,11 @@ export interface AppWrapper extends KubeObject {
   spec: {
     priority?: number;
     priorityslope?: number;
-    resources: { GenericItems?: GenericItem[] };
+    resources: {
+      GenericItems?: GenericItem[];
+      /** The form from before `GenericItems`. Only an empty list is accepted. */
+      Items?: unknown[];
+    };
     schedulingSpec?: SchedulingSpec;
   };
   status?: AppWrapperStatus;

@@ -20,6 +20,8 @@ export interface GrantSummary {
   since?: string;
   /** When the machines were asked for. */
   heldSince?: string;
+  /** When they should all have joined, going by how long such machines last took. */
+  expectedAt?: string;
   attempt?: number;
   /** The uid by which the machines know the owner. It differs from the owner's own after a restore from backup. */
   holder?: string;

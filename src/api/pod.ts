@@ -96,6 +96,7 @@ export interface PodSpec {
   restartPolicy?: string;
   serviceAccountName?: string;
   priorityClassName?: string;
+  priority?: number;
   schedulerName?: string;
   hostNetwork?: boolean;
   dnsPolicy?: string;
@@ -134,6 +135,7 @@ export interface Pod extends KubeObject {
     phase?: string;
     reason?: string;
     message?: string;
+    nominatedNodeName?: string;
     qosClass?: string;
     podIP?: string;
     hostIP?: string;

@@ -3,6 +3,8 @@ import type { KubeObject } from "../kube/objects.js";
 
 export interface PriorityClass extends KubeObject {
   value: number;
+  globalDefault?: boolean;
+  preemptionPolicy?: "PreemptLowerPriority" | "Never";
 }
 
 export const PriorityClasses = defineKind<PriorityClass>(

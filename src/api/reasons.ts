@@ -13,6 +13,8 @@ const LACKS_ROOM = [
   "NoMatchingNode",
   /** A node has room, but its kubelet demands one NUMA zone, and none is enough. */
   "NoNumaZone",
+  /** There is room, but it is kept for a gang that is ahead of it. */
+  "BehindReservation",
   "WaitingForMachines",
 ] as const;
 
@@ -29,6 +31,7 @@ export type QueueReason =
   // Running
   | "CreatingItems"
   | "ItemsCreated"
+  | "PodsUnschedulable"
   // Pending, and still dispatched
   | "Suspended"
   // Final

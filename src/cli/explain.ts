@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
 import type { Explanation, Stage, StageState } from "../explain/types.js";
+import { describeEstimate } from "../placement/estimate.js";
 import { formatDuration } from "../support/duration.js";
 import { messageOf, SlipwayError } from "../support/errors.js";
 import { withCluster } from "./connection.js";
@@ -66,7 +67,7 @@ const MARKS = {
 } as const satisfies Record<StageState, unknown>;
 
 function formatExplanation(explanation: Explanation, now: number): string {
-  const { kind, name, namespace, state, createdAt, stages, blocker, machines, unseen } = explanation;
+  const { kind, name, namespace, state, createdAt, stages, blocker, queue, machines, unseen } = explanation;
   const since = (start: string, end?: string): string =>
     formatDuration((end ? Date.parse(end) : now) - Date.parse(start));
   const clean = (text: string): string => printable(text).replace(/\s+/g, " ");
@@ -84,6 +85,10 @@ function formatExplanation(explanation: Explanation, now: number): string {
   const notes = {
     Cause: blocker && `${blocker.reason} (${blocker.stage}): ${blocker.message}`,
     "To do": blocker?.remedy,
+    Queue:
+      queue?.position &&
+      `position ${queue.position}${queue.reservation ? `, with room reserved on ${queue.reservation.nodes} of the nodes` : ""}`,
+    Starts: queue?.estimatedStart && describeEstimate(queue.estimatedStart, now),
     Holds: machines && `${pools}, for ${since(machines.heldSince)}`,
     Hidden: unseen.length > 0 && `you may not read ${unseen.join(", ")}`,
   };

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { describeEstimate } from "../placement/estimate.js";
 import { SlipwayError } from "../support/errors.js";
 import { withCluster } from "./connection.js";
 import { UsageError } from "./failure.js";
@@ -12,12 +13,13 @@ export function addQueueCommands(program: Command): void {
   queue
     .command("list")
     .description("list AppWrappers, the front of the queue first")
-    .option("-A, --all-namespaces", "list every namespace, which makes positions those of the whole cluster")
+    .option("-A, --all-namespaces", "list every namespace")
     .addOption(outputOption())
     .action((options: { allNamespaces?: boolean; output?: OutputFormat }, command: Command) =>
       withCluster(command, async (client) => {
         const { queueClient } = await import("../queue/client.js");
-        await printList(await queueClient(client).list(options), {
+        const entries = await queueClient(client).list(options);
+        await printList(entries, {
           format: options.output,
           empty: `No AppWrappers in ${options.allNamespaces ? "any namespace" : `namespace ${client.namespace}`}.`,
           columns: {
@@ -27,6 +29,9 @@ export function addQueueCommands(program: Command): void {
             STATE: ({ state }) => state,
             PRIORITY: ({ priority }) => Math.round(priority),
             AGE: ({ createdAt }) => ageOf(createdAt),
+            ...(entries.some(({ estimatedStart }) => estimatedStart) && {
+              STARTS: ({ estimatedStart }) => estimatedStart && describeEstimate(estimatedStart, Date.now()),
+            }),
             REASON: ({ reason }) => reason,
             MESSAGE: ({ message }) => message?.replace("Insufficient resources to dispatch AppWrapper. ", ""),
           },

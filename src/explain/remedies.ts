@@ -16,6 +16,8 @@ const OF_QUEUE: Record<Exclude<QueueReason, "Completed" | "ItemsCreated">, strin
   UntoleratedTaint: "If those nodes are meant for you, add a toleration for the taint to the pods.",
   NoMatchingNode: `Correct the pods' nodeSelector or affinity, ${ASK_FOR_MACHINES}.`,
   NoNumaZone: "Make each pod fit one zone, or wait for a zone to empty. `slipway numa show` draws them.",
+  BehindReservation: "Wait for that gang to start, or state a short `dispatchDuration.limit` to run in the gap.",
+  PodsUnschedulable: "Mend what the scheduler names, such as a missing volume claim. It holds no room meanwhile.",
   WaitingForMachines: `It goes on when its machines have joined. If none are ordered: ${DOCTOR}.`,
   QuotaExceeded: "End other work in the namespace, or ask an admin to raise its ResourceQuota.",
   AccessCheckMissing: `${DOCTOR}: the queue's webhook must check a wrapper before it runs.`,

@@ -4,6 +4,7 @@ import { KfDefs, OssmResourceTrackers } from "../api/kfdef.js";
 import { Accounts } from "../api/nim.js";
 import { NumaResourcesOperators } from "../api/numa.js";
 import { Pods } from "../api/pod.js";
+import { QueueReports } from "../api/queue-report.js";
 import { NodeResourceTopologies } from "../api/topology.js";
 import type { Kind } from "../kube/kind.js";
 import { clusterSources, rayJobSources } from "../ray/client.js";
@@ -26,6 +27,7 @@ export function workloadSources(namespace: string | undefined): Sources {
     ...clusterSources({ namespace }),
     ...rayJobSources({ namespace }),
     pods: sourceOf(Pods, namespace),
+    queueReports: sourceOf(QueueReports, namespace),
     topologies: sourceOf(NodeResourceTopologies),
   };
 }

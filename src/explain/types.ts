@@ -34,6 +34,14 @@ export interface Explanation extends Subject {
   readonly stages: readonly Stage[];
   /** The first thing in the way. */
   readonly blocker?: Blocker | undefined;
+  /** Its place among all that wait, and its estimated start, while it is queued. */
+  readonly queue?:
+    | {
+        readonly position?: number | undefined;
+        readonly estimatedStart?: { readonly at: string; readonly basis: "TimeLimits" | "BootTime" } | undefined;
+        readonly reservation?: { readonly nodes: number; readonly since: string } | undefined;
+      }
+    | undefined;
   /** The machines that it holds now, and since when. */
   readonly machines?:
     | { readonly heldSince: string; readonly pools: ReadonlyArray<{ type: string; count: number }> }

@@ -4,6 +4,7 @@ import type { Pod } from "../api/pod.js";
 import { wrapperCondition } from "../api/reasons.js";
 import { type Condition, findCondition, isConditionTrue } from "../kube/conditions.js";
 import { topologyOf } from "../placement/topology.js";
+import { queueEntry } from "../queue/client.js";
 import type { RayClusterStatus } from "../ray/client/types.js";
 import { describeCluster, isV1beta2, troubleOf, type Verdict } from "../ray/client.js";
 import type { Chain } from "./chains.js";
@@ -56,11 +57,18 @@ export function explainChain(chain: Chain, world: World, { ingress, probed }: Wo
     ...walked,
     // A cluster without its Route still runs, and can be reached by port-forward.
     state: obstacle?.reason === "RouteRefused" ? "Ready" : !obstacle && hasCompleted(chain) ? "Finished" : walked.state,
+    queue: placeInQueue(chain, world),
     machines: heldMachines(grant),
     dashboardUrl: ray && isExposed(ray) ? ray.dashboardUrl : undefined,
     unseen: lacking(world, "forbidden", isRay ? BEARING_ON_RAY : BEARING),
   };
   return isRay && world.gaps.clusters === "missing" ? withPrecondition(explanation, KUBERAY_MISSING) : explanation;
+}
+
+function placeInQueue({ wrapper }: Chain, { queueReports = [] }: World): Explanation["queue"] {
+  if (!wrapper || isV1beta2(wrapper)) return undefined;
+  const { position, estimatedStart, reservation } = queueEntry(wrapper, queueReports);
+  return (position ?? estimatedStart) ? { position, estimatedStart, reservation } : undefined;
 }
 
 function isExposed({ dashboardUrl }: RayClusterStatus): boolean {

@@ -4,6 +4,7 @@ import type { KfDef } from "../api/kfdef.js";
 import type { MachineGrant } from "../api/machine-grant.js";
 import type { Account } from "../api/nim.js";
 import type { NumaResourcesOperator } from "../api/numa.js";
+import type { QueueReport } from "../api/queue-report.js";
 import type { NodeResourceTopology } from "../api/topology.js";
 import type { KubeClient } from "../kube/client.js";
 import { firstServed } from "../kube/discovery.js";
@@ -20,6 +21,7 @@ interface Collections extends Observed {
   readonly numaOperators?: readonly NumaResourcesOperator[];
   readonly topologies?: readonly NodeResourceTopology[];
   readonly grants?: readonly MachineGrant[];
+  readonly queueReports?: readonly QueueReport[];
   readonly leases?: readonly Lease[];
 }
 
@@ -75,6 +77,7 @@ const TITLES: Readonly<Record<CollectionName, string>> = {
   numaOperators: "NUMAResourcesOperators",
   topologies: "NodeResourceTopologies",
   grants: "MachineGrants",
+  queueReports: "QueueReports",
   leases: "the operator's Lease",
 };
 

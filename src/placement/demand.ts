@@ -1,5 +1,5 @@
 // What a workload asks of the cluster, as groups of equal pods.
-import { type AppWrapper, type GenericItem, MACHINE_TYPES_LABEL } from "../api/appwrapper.js";
+import { type AppWrapper, type GenericItem, MACHINE_TYPES_LABEL, MARKET_ANNOTATION } from "../api/appwrapper.js";
 import type { NodeSelectorTerm, Toleration } from "../api/pod.js";
 import type { StringMap } from "../kube/objects.js";
 import { sum } from "../support/collections.js";
@@ -7,6 +7,7 @@ import { InvalidInputError } from "../support/errors.js";
 import { digest, isRecord, type JsonObject, valueAt } from "../support/json.js";
 import { type Amounts, addTo, UNIT, withoutZeros } from "./amounts.js";
 import { asCount, asObject, asObjects } from "./fields.js";
+import { itemsOf } from "./items.js";
 import { declaredResources, type PodResources, podResources } from "./pod-request.js";
 import { type TemplateSite, templatesOf } from "./templates.js";
 
@@ -38,6 +39,9 @@ export interface WrapperGroup extends PodGroup {
   /** For a declared group, the templates that its pods may come from. */
   readonly actual?: readonly PodGroup[];
 }
+
+/** Far above real use, and low enough that one wrapper never holds up the others. */
+const [MAX_ITEMS, MAX_GROUPS, MAX_PODS] = [500, 1000, 100_000];
 
 export const REQUIRED_AFFINITY = ["affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"];
 
@@ -96,8 +100,11 @@ export function groupFrom(
 }
 
 /** Every pod group of a wrapper, in order. Throws an InvalidInputError that names the field. */
-export function wrapperGroups({ spec }: Pick<AppWrapper, "spec">, defaults?: PodResources): WrapperGroup[] {
-  return (spec.resources.GenericItems ?? []).flatMap((item, index) => {
+export function wrapperGroups(wrapper: Pick<AppWrapper, "spec">, defaults?: PodResources): WrapperGroup[] {
+  const items = itemsOf(wrapper);
+  atMost(MAX_ITEMS, items.length, "items");
+  atMost(MAX_GROUPS, sum(items.map(({ custompodresources = [] }) => custompodresources.length)), "pod groups");
+  const groups = items.flatMap((item, index) => {
     try {
       return itemGroups(item, defaults).map((group) => ({ ...group, item: index }));
     } catch (error) {
@@ -105,12 +112,19 @@ export function wrapperGroups({ spec }: Pick<AppWrapper, "spec">, defaults?: Pod
       throw new InvalidInputError(`spec.resources.GenericItems[${index}]: ${error.message}`);
     }
   });
+  atMost(MAX_GROUPS, groups.length, "pod groups");
+  atMost(MAX_PODS, podCount(groups), "pods");
+  return groups;
+}
+
+function atMost(limit: number, count: number, what: string): void {
+  if (count > limit) throw new InvalidInputError(`spec.resources holds ${count} ${what}, and the limit is ${limit}`);
 }
 
 function itemGroups(item: GenericItem, defaults: PodResources | undefined): Omit<WrapperGroup, "item">[] {
   const { generictemplate: object, custompodresources = [] } = item;
   if (!object?.apiVersion || !object.kind || !object.metadata?.name) {
-    throw new InvalidInputError("generictemplate needs apiVersion, kind and metadata.name");
+    throw new InvalidInputError("generictemplate needs apiVersion, kind, and metadata.name or generateName");
   }
   const sites = templatesOf(object);
   const title = `${object.kind} ${object.metadata.name}`;
@@ -147,7 +161,8 @@ export function totalOf(groups: readonly PodGroup[], side: keyof PodResources = 
 
 /** Changes when the wrapper is edited so that machines granted earlier may no longer suit it. */
 export function demandDigest({ metadata, spec }: AppWrapper): string {
-  return digest([metadata.labels?.[MACHINE_TYPES_LABEL], spec.resources]);
+  const market = metadata.annotations?.[MARKET_ANNOTATION];
+  return digest([metadata.labels?.[MACHINE_TYPES_LABEL], spec.resources, ...(market ? [market] : [])]);
 }
 
 /** What is left of `groups` once these pods exist. A pod that matches no group stands for the smallest. */

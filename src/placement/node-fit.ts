@@ -18,7 +18,7 @@ export interface NodeFacts {
   readonly taints: readonly Taint[];
   readonly allocatable: Amounts;
   /** Only where the kubelet refuses a pod that no single NUMA zone holds. */
-  readonly topology?: Topology;
+  readonly topology?: Topology | undefined;
 }
 
 export interface NodeRoom {

@@ -1,7 +1,12 @@
+// The one order in which waiting work is served, by the queue and by the allocator alike.
 import type { AppWrapper } from "../api/appwrapper.js";
+import type { RecentUse } from "../api/queue-report.js";
 import { keyOf } from "../kube/objects.js";
+import { groupBy } from "../support/collections.js";
+import { type Amounts, gpusIn, UNIT } from "./amounts.js";
 
 export interface Rank {
+  readonly namespace: string;
   readonly priority: number;
   /** Epoch milliseconds. */
   readonly createdAt: number;
@@ -9,17 +14,36 @@ export interface Rank {
   readonly key: string;
 }
 
-/** The front of the queue first. */
+/** How a namespace stands against the others. */
+export interface Standing {
+  /** What it runs now plus what it ran lately, in the units of `weightOf`. */
+  readonly use: number;
+  /** Its priorities count across namespaces, up to this. Undefined if they count only within it. */
+  readonly priorityCap?: number | undefined;
+}
+
+const USE_HALF_LIFE_MS = 3_600_000;
+/** One GPU weighs as much as this many CPUs, or this much memory. */
+const [CPUS_PER_GPU, BYTES_PER_GPU] = [8, 64 * 2 ** 30];
+/** Work that requests nothing still takes its turn. */
+const LEAST_WEIGHT = 0.01;
+
+/** The order within one namespace, front first. */
 export function byRank(a: Rank, b: Rank): number {
-  return b.priority - a.priority || a.createdAt - b.createdAt || (a.key < b.key ? -1 : Number(a.key > b.key));
+  return b.priority - a.priority || byAge(a, b);
+}
+
+function byAge(a: Rank, b: Rank): number {
+  return a.createdAt - b.createdAt || (a.key < b.key ? -1 : Number(a.key > b.key));
 }
 
 /** With `now`, the wrapper has gained `priorityslope` for each second since its creation. */
 export function rankOf(wrapper: AppWrapper, now?: number): Rank {
   const { priority = 0, priorityslope = 0 } = wrapper.spec;
-  const createdAt = Date.parse(wrapper.metadata.creationTimestamp ?? "");
+  const { namespace = "", creationTimestamp = "" } = wrapper.metadata;
+  const createdAt = Date.parse(creationTimestamp);
   const gained = now === undefined ? 0 : (priorityslope * Math.max(0, now - createdAt)) / 1000;
-  return { priority: priority + gained, createdAt, key: keyOf(wrapper) };
+  return { namespace, priority: priority + gained, createdAt, key: keyOf(wrapper) };
 }
 
 /** The rank by the priority that the dispatcher last reported, for readers that do not know its settings. */
@@ -27,4 +51,52 @@ export function reportedRank(wrapper: AppWrapper): Rank {
   const rank = rankOf(wrapper);
   const reported = wrapper.spec.priorityslope ? wrapper.status?.systempriority : undefined;
   return { ...rank, priority: reported ?? rank.priority };
+}
+
+/** How much use these resources are, counted in GPUs. */
+export function weightOf(total: Amounts): number {
+  const { cpu = 0, memory = 0 } = total;
+  return Math.max(LEAST_WEIGHT, gpusIn(total), cpu / UNIT / CPUS_PER_GPU, memory / UNIT / BYTES_PER_GPU);
+}
+
+/** The moving average of what a namespace has had running. */
+export function averageUse(use: RecentUse | undefined, now: number): number {
+  if (!use) return 0;
+  const kept = 0.5 ** (Math.max(0, now - Date.parse(use.at)) / USE_HALF_LIFE_MS);
+  return use.average * kept + use.running * (1 - kept);
+}
+
+function clusterPriority({ priority }: Rank, { priorityCap }: Standing): number {
+  return priorityCap === undefined ? 0 : Math.min(priority, priorityCap);
+}
+
+/** Whether `a` goes before `b` by priority, and not merely by its turn. */
+export function outranks(a: Rank, b: Rank, standingOf: (namespace: string) => Standing): boolean {
+  if (a.namespace === b.namespace) return a.priority > b.priority;
+  return clusterPriority(a, standingOf(a.namespace)) > clusterPriority(b, standingOf(b.namespace));
+}
+
+/**
+ * Calls `serve` for each item in its turn. The namespace with the least use goes next, with its best item, and
+ * `serve` returns the use that this has added.
+ */
+export function takeTurns<T extends { readonly rank: Rank }>(
+  items: readonly T[],
+  standingOf: (namespace: string) => Standing,
+  serve: (item: T) => number,
+): void {
+  const lines = [...groupBy(items, ({ rank }) => rank.namespace)].map(([namespace, own]) => {
+    return { ...standingOf(namespace), waiting: own.sort((a, b) => byRank(b.rank, a.rank)) };
+  });
+  type Line = (typeof lines)[number];
+  const front = ({ waiting }: Line): Rank => (waiting.at(-1) as T).rank;
+  const byTurn = (a: Line, b: Line): number =>
+    clusterPriority(front(b), b) - clusterPriority(front(a), a) || a.use - b.use || byAge(front(a), front(b));
+  // Both lists keep their front at the end, where taking it is cheap.
+  lines.sort((a, b) => byTurn(b, a));
+  while (lines.length > 0) {
+    const line = lines.pop() as Line;
+    line.use += serve(line.waiting.pop() as T);
+    if (line.waiting.length > 0) lines.splice(lines.findLastIndex((other) => byTurn(line, other) < 0) + 1, 0, line);
+  }
 }

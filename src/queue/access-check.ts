@@ -1,16 +1,23 @@
-import { type AppWrapper, AppWrappers } from "../api/appwrapper.js";
+import { type AppWrapper, AppWrappers, MACHINE_TYPES_LABEL, MARKET_ANNOTATION } from "../api/appwrapper.js";
 import { type ResourceAttributes, userMay } from "../api/rbac.js";
 import { placementOf } from "../api/reasons.js";
 import type { Kind } from "../kube/kind.js";
 import type { Manifest } from "../kube/objects.js";
+import { wrapperGroups } from "../placement/demand.js";
 import { groupOf } from "../placement/templates.js";
 import { admit, defineWebhook, deny, type Webhook } from "../runtime/index.js";
 import { getOrCreate } from "../support/collections.js";
 import { sameJson, valueAt } from "../support/json.js";
-import { KindResolver, objectsOf, titleOf } from "./allow-list.js";
+import { KindResolver, objectsOf, requireItems, titleOf } from "./allow-list.js";
 import type { QueueSettings } from "./settings.js";
 
 export const ACCESS_CHECK_NAME = "appwrappers.queue.slipway.dev";
+
+/** The metadata that says which machines a wrapper gets. */
+const MACHINE_CHOICES = [
+  ["labels", MACHINE_TYPES_LABEL],
+  ["annotations", MARKET_ANNOTATION],
+] as const;
 
 /** Admits a wrapper only from someone who could create each of its items themselves. */
 export function accessCheck(settings: () => QueueSettings): Webhook {
@@ -31,14 +38,28 @@ export function accessCheck(settings: () => QueueSettings): Webhook {
     matchConditions: [
       {
         name: "items-change",
-        expression: "request.operation == 'CREATE' || object.spec.resources != oldObject.spec.resources",
+        expression: [
+          "request.operation == 'CREATE'",
+          "object.spec.resources != oldObject.spec.resources",
+          ...MACHINE_CHOICES.map(
+            ([map, key]) => `object.metadata.?${map}[?"${key}"] != oldObject.metadata.?${map}[?"${key}"]`,
+          ),
+        ].join(" || "),
       },
     ],
     async review({ object: wrapper, oldObject, namespace, userInfo }, { client }) {
+      const changed = MACHINE_CHOICES.find(
+        ([map, key]) => wrapper.metadata[map]?.[key] !== oldObject?.metadata[map]?.[key],
+      );
+      if (changed && oldObject?.status?.canrun) {
+        return deny(`${changed[1]} cannot change while the AppWrapper is dispatched; delete it and create it again`);
+      }
       if (oldObject && sameJson(oldObject.spec.resources, wrapper.spec.resources)) return admit();
       if (oldObject?.status?.canrun && !correctsImages(oldObject, wrapper)) {
         return deny("spec.resources cannot change while the AppWrapper is dispatched; delete it and create it again");
       }
+      requireItems(wrapper);
+      wrapperGroups(wrapper);
       const reviewed = new Set<string>();
       for (const object of objectsOf(wrapper)) {
         const kind = await kinds.permitted(client, object, { namespace, allowedKinds: settings().allowedKinds });

@@ -6,6 +6,7 @@ import type { KubeClient } from "../kube/client.js";
 import { servedKinds } from "../kube/discovery.js";
 import { type Kind, resourceName } from "../kube/kind.js";
 import type { Manifest } from "../kube/objects.js";
+import { itemsOf } from "../placement/items.js";
 import { groupOf } from "../placement/templates.js";
 import { InvalidInputError } from "../support/errors.js";
 
@@ -37,12 +38,20 @@ export function isAlwaysRefused(group: string): boolean {
 }
 
 /** The wrapped objects, in order. Throws if one lacks an identity. */
-export function objectsOf({ spec }: Pick<AppWrapper, "spec">): Manifest[] {
-  return (spec.resources.GenericItems ?? []).map(({ generictemplate: object }, index) => {
+export function objectsOf(wrapper: Pick<AppWrapper, "spec">): Manifest[] {
+  return itemsOf(wrapper).map(({ generictemplate: object }, index) => {
     if (object?.apiVersion && object.kind && object.metadata?.name) return object;
     const field = `spec.resources.GenericItems[${index}].generictemplate`;
-    throw new InvalidInputError(`${field} needs apiVersion, kind and metadata.name`);
+    throw new InvalidInputError(`${field} needs apiVersion, kind, and metadata.name or generateName`);
   });
+}
+
+/** Throws unless the wrapper has items, and all of them in the field that is run. */
+export function requireItems({ spec: { resources } }: Pick<AppWrapper, "spec">): void {
+  const how = "list each object as a generictemplate under spec.resources.GenericItems";
+  if (resources.Items?.length) throw new InvalidInputError(`spec.resources.Items is not supported: ${how}`);
+  // MCAD's CRD has no `Items`, so the API server may have dropped them without a word.
+  if (!resources.GenericItems?.length) throw new InvalidInputError(`the AppWrapper holds nothing: ${how}`);
 }
 
 export function titleOf({ kind, metadata }: Manifest): string {

@@ -1,16 +1,25 @@
 import { type AppWrapper, type AppWrapperState, AppWrappers, hasFinished } from "../api/appwrapper.js";
 import { grantSummary } from "../api/grant-summary.js";
+import { type QueuePlace, type QueueReport, QueueReports } from "../api/queue-report.js";
 import { causeOf, lacksRoom } from "../api/reasons.js";
 import type { KubeClient } from "../kube/client.js";
+import { ifVisible } from "../kube/errors.js";
+import { keyOf } from "../kube/objects.js";
+import { waitForList } from "../kube/wait.js";
+import type { StartEstimate } from "../placement/estimate.js";
 import { byRank, reportedRank } from "../placement/order.js";
+import { TimeoutError } from "../support/errors.js";
 
 /** A v1beta1 AppWrapper, as the queue sees it. */
 export interface QueueEntry {
   readonly namespace: string;
   readonly name: string;
   readonly state: AppWrapperState;
-  /** From 1, among the listed wrappers that wait. Absent once dispatched. */
+  /** From 1, among all wrappers of the cluster that wait. Absent once dispatched, and until the operator has seen it. */
   readonly position?: number;
+  readonly estimatedStart?: StartEstimate;
+  /** Set while nodes are kept for it. */
+  readonly reservation?: { readonly nodes: number; readonly since: string };
   readonly priority: number;
   readonly createdAt: string;
   /** A stable code. Absent until the operator has seen the wrapper. */
@@ -23,35 +32,82 @@ export interface QueueClient {
   list(options?: { readonly allNamespaces?: boolean }): Promise<QueueEntry[]>;
 }
 
+/** A report trails its wrappers by a moment. */
+const REPORT_WAIT_MS = 1500;
+
 export function queueClient(client: KubeClient): QueueClient {
   return {
-    list: async ({ allNamespaces } = {}) =>
-      queueEntries(await client.list(AppWrappers, { namespace: allNamespaces ? undefined : client.namespace })),
+    async list({ allNamespaces } = {}): Promise<QueueEntry[]> {
+      const namespace = allNamespaces ? undefined : client.namespace;
+      const wrappers = await client.list(AppWrappers, { namespace });
+      let entries = queueEntries(wrappers, []);
+      const isPlaced = (reports: readonly QueueReport[]): boolean => {
+        entries = queueEntries(wrappers, reports);
+        return (
+          entries.filter(({ position }) => position).length >=
+          wrappers.filter((one) => waits(one) && causeOf(one)).length
+        );
+      };
+      const options = { namespace, what: "the queue's positions", timeoutMs: REPORT_WAIT_MS };
+      await ifVisible(waitForList(client, QueueReports, isPlaced, options)).catch((error: unknown) => {
+        if (!(error instanceof TimeoutError)) throw error;
+      });
+      return entries;
+    },
   };
 }
 
-function queueEntries(wrappers: readonly AppWrapper[]): QueueEntry[] {
-  const stageOf = (wrapper: AppWrapper): number => (hasFinished(wrapper) ? 2 : wrapper.status?.canrun ? 1 : 0);
+function waits(wrapper: AppWrapper): boolean {
+  return !hasFinished(wrapper) && !wrapper.status?.canrun;
+}
+
+/** The wrappers in the order of the queue. Pure. */
+export function queueEntries(wrappers: readonly AppWrapper[], reports: readonly QueueReport[]): QueueEntry[] {
   return wrappers
-    .map((wrapper) => ({ wrapper, stage: stageOf(wrapper), rank: reportedRank(wrapper) }))
-    .sort((a, b) => a.stage - b.stage || byRank(a.rank, b.rank))
-    .map(({ wrapper, stage, rank }, index) => {
-      const { name, namespace = "", creationTimestamp: createdAt = "" } = wrapper.metadata;
-      const cause = causeOf(wrapper);
-      const machines = grantSummary(wrapper);
-      // While machines are what it lacks, how they stand says more than that the cluster is full.
-      const waitsForMachines = lacksRoom(cause?.reason) && machines && !["Ready", "Released"].includes(machines.phase);
-      const { reason, message = wrapper.status?.message } = (waitsForMachines ? machines : cause) ?? {};
-      const state = wrapper.status?.state ?? "Pending";
-      return {
-        namespace,
-        name,
-        state,
-        position: stage === 0 ? index + 1 : undefined,
-        priority: rank.priority,
-        createdAt,
-        reason,
-        message,
-      };
-    });
+    .map((wrapper) => {
+      const entry = queueEntry(wrapper, reports);
+      const stage = entry.position ? 0 : waits(wrapper) ? 1 : hasFinished(wrapper) ? 3 : 2;
+      return { entry, stage, position: entry.position ?? 0, rank: reportedRank(wrapper) };
+    })
+    .sort((a, b) => a.stage - b.stage || a.position - b.position || byRank(a.rank, b.rank))
+    .map(({ entry }) => entry);
+}
+
+const placesByKey = new WeakMap<readonly QueueReport[], ReadonlyMap<string, QueuePlace>>();
+
+function placesIn(reports: readonly QueueReport[]): ReadonlyMap<string, QueuePlace> {
+  const places =
+    placesByKey.get(reports) ??
+    new Map(
+      reports.flatMap(({ metadata: { namespace }, report }) =>
+        report.waiting.map((place) => [keyOf({ namespace, name: place.name }), place] as const),
+      ),
+    );
+  placesByKey.set(reports, places);
+  return places;
+}
+
+/** Where one wrapper stands, as `queue list`, `explain` and the console all show it. Pure. */
+export function queueEntry(wrapper: AppWrapper, reports: readonly QueueReport[]): QueueEntry {
+  const place = waits(wrapper) ? placesIn(reports).get(keyOf(wrapper)) : undefined;
+  const { name, namespace = "", creationTimestamp: createdAt = "" } = wrapper.metadata;
+  const cause = causeOf(wrapper);
+  const machines = grantSummary(wrapper);
+  // While machines are what it lacks, how they stand says more than that the cluster is full.
+  const waitsForMachines = lacksRoom(cause?.reason) && machines && !["Ready", "Released"].includes(machines.phase);
+  const { reason, message = wrapper.status?.message } = (waitsForMachines ? machines : cause) ?? {};
+  const booted = waitsForMachines && typeof machines.expectedAt === "string" ? machines.expectedAt : undefined;
+  const at = booted ?? place?.startsBy;
+  return {
+    namespace,
+    name,
+    state: wrapper.status?.state ?? "Pending",
+    position: place?.position,
+    estimatedStart: at === undefined ? undefined : { at, basis: booted ? "BootTime" : "TimeLimits" },
+    reservation: place?.reservation,
+    priority: reportedRank(wrapper).priority,
+    createdAt,
+    reason,
+    message,
+  };
 }

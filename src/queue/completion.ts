@@ -12,6 +12,7 @@ import {
   viewOfItem,
   watchedState,
 } from "../placement/item-state.js";
+import { itemsOf } from "../placement/items.js";
 import { templatesOf } from "../placement/templates.js";
 import type { CacheReader } from "../runtime/index.js";
 import { sum } from "../support/collections.js";
@@ -61,7 +62,7 @@ export async function observeWork(
     return haveItemsExisted(wrapper) ? DELETED : undefined;
   };
   const seen: SeenItem[] = [];
-  for (const item of wrapper.spec.resources.GenericItems ?? []) {
+  for (const item of itemsOf(wrapper)) {
     if (item.generictemplate?.metadata) seen.push({ item, state: await read(item, item.generictemplate) });
   }
   return { work: workOf(seen), polled };

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { AppWrappers } from "../api/appwrapper.js";
 import { crdFor, intOrString } from "../api/crd-schema.js";
+import { QueueReports } from "../api/queue-report.js";
 
 const int32 = z.int().meta({ format: "int32" });
 const time = z.string().meta({ format: "date-time" });
@@ -93,4 +94,24 @@ export const appWrapperCrd = crdFor(AppWrappers, {
     { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" },
     { name: "Message", type: "string", jsonPath: ".status.message", priority: 1 },
   ],
+});
+
+export const queueReportCrd = crdFor(QueueReports, {
+  schema: z.object({
+    report: z.object({
+      use: z
+        .object({ running: z.number(), average: z.number(), at: time })
+        .optional()
+        .describe("What the namespace runs now, and its moving average, counted in GPUs."),
+      priorityCap: z.int().optional().describe("Its priorities count across namespaces, up to this."),
+      waiting: z.array(
+        z.object({
+          name: z.string(),
+          position: z.int().describe("From 1, among all AppWrappers of the cluster that wait."),
+          startsBy: time.optional().describe("Its start, if all work ahead of it ends by its stated time limit."),
+          reservation: z.object({ nodes: z.int(), since: time }).optional(),
+        }),
+      ),
+    }),
+  }),
 });

@@ -6,7 +6,7 @@ import { whenAborted } from "../support/async.js";
 import type { Wrapper } from "./views.js";
 
 export type Verdict =
-  | { readonly action: "dispatch"; readonly placement: Placement }
+  | { readonly action: "dispatch"; readonly placement: Placement; readonly avoid: readonly string[] }
   | { readonly action: "wait" | "fail"; readonly cause: Cause };
 
 export type Decision = Verdict & {

@@ -1,35 +1,34 @@
-// Decides, one wrapper at a time, which may start. It writes nothing itself: see decisions.ts.
+// The loop's state around `schedule`: it keeps the room up to date, and hands the outcome on. See decisions.ts.
 import { hasFinished } from "../api/appwrapper.js";
-import { isEnding, isReady, type MachineGrant } from "../api/machine-grant.js";
+import { QueueReports } from "../api/queue-report.js";
 import { ResourceQuotas } from "../api/quota.js";
-import { type Cause, identityOf, type Placement, placementOf } from "../api/reasons.js";
-import { isDeleting, type Stored } from "../kube/objects.js";
-import { demandDigest, type PodGroup, podCount, remainingAfter } from "../placement/demand.js";
-import { type NodeRoom, podsThatFit } from "../placement/node-fit.js";
-import { byRank, type Rank, rankOf } from "../placement/order.js";
+import { type Cause, identityOf, lacksRoom, placementOf } from "../api/reasons.js";
+import { isDeleting } from "../kube/objects.js";
+import { type Rank, rankOf } from "../placement/order.js";
 import { pinGroups } from "../placement/pinning.js";
-import { quotaShortfall } from "../placement/quota.js";
-import { INSUFFICIENT } from "../placement/shortfall.js";
 import { withZones } from "../placement/zone-room.js";
 import { type CacheReader, type Context, type Result, requeueAt } from "../runtime/index.js";
 import { breather } from "../support/async.js";
-import { backoffDelay } from "../support/backoff.js";
 import { getOrCreate } from "../support/collections.js";
 import { sameJson } from "../support/json.js";
 import type { KindResolver } from "./allow-list.js";
 import { type Decisions, subjectOf, type Verdict } from "./decisions.js";
-import { type Gang, gangOf, vet } from "./gangs.js";
-import { deadlineOf, pastDeadline } from "./progress.js";
-import { mayRun, UNREVIEWED, type WrapperMarks } from "./review.js";
-import { Room } from "./room.js";
+import { autoscalerTurnAt, eligibility, lastFailure } from "./eligibility.js";
+import { endOf, type Gang, gangOf, vet } from "./gangs.js";
+import { schedule } from "./plan/schedule.js";
+import { type Memo, NO_MEMO, type Occupant, type Room, type Turn, type Waiter } from "./plan/types.js";
+import { deadlineOf } from "./progress.js";
+import { mayRun, type WrapperMarks } from "./review.js";
+import { RoomTracker } from "./room.js";
 import type { QueueSettings } from "./settings.js";
-import { dispatchedAt, STEPS } from "./status.js";
-import { AccessChecks, grantOf, NodeView, podsByNode, podsOf, Topologies, type Wrapper, Wrappers } from "./views.js";
+import type { Standings } from "./standings.js";
+import { Starters } from "./starters.js";
+import { dispatchedAt, queuedAt } from "./status.js";
+import { UseTracker } from "./use.js";
+import { NodeView, podsByNode, Topologies, type Wrapper, Wrappers } from "./views.js";
 
-/** Room stays promised this long to pods that their controller has not created. They may never come. */
-const PROMISE_MS = 5 * 60_000;
-/** The longest that a pass spends on reasons that are merely old. */
-const REFRESH_MS = 20;
+/** The most reasons that one pass works out again merely because they are old. */
+const MAX_REFRESHES = 20;
 
 interface Entry {
   readonly key: string;
@@ -42,244 +41,246 @@ interface Entry {
   /** The allow-list that it passed. */
   vetted?: readonly string[];
   /** The last failure to place it, which stands until a node gains room for one of its pods. */
-  misfit?: { readonly cause: Cause; readonly at: number; readonly grant: string | undefined };
+  misfit?: { readonly cause: Cause; readonly at: number; readonly grant: string | undefined } | undefined;
 }
 
-/** A dispatched wrapper whose pods are not all bound. */
-interface Starter {
-  readonly namespace: string | undefined;
-  /** Pods that do not exist yet, which a ResourceQuota does not count. */
-  readonly uncreated: readonly PodGroup[];
-  readonly expiresAt: number;
+/** What the queue's controllers have in common. */
+export interface Shared {
+  readonly decisions: Decisions;
+  readonly standings: Standings;
+  readonly kinds: KindResolver;
+  readonly marks: WrapperMarks;
 }
+
+type Candidate = Waiter & { readonly entry: Entry; readonly grantVersion: string | undefined };
 
 interface Pass {
   readonly context: Context;
   readonly settings: QueueSettings;
   readonly now: number;
-  readonly grown: readonly NodeRoom[];
-  /** Room only shrinks during a pass, so a shape that did not fit need not be tried again. */
-  readonly misfits: Set<string>;
-  readonly refreshUntil: number;
+  refreshes: number;
   dueAt: number;
 }
 
 export class Dispatcher {
-  /** What has changed since the last pass. */
-  readonly dirty = { nodes: new Set<string>(), wrappers: new Set<string>() };
-  readonly #decisions: Decisions;
-  readonly #kinds: KindResolver;
-  readonly #marks: WrapperMarks;
-  readonly #room = new Room();
+  /** What has changed since the last pass. `nodeFacts` says that a Node itself has, and not only its pods. */
+  readonly dirty = { nodes: new Set<string>(), wrappers: new Set<string>(), nodeFacts: false };
+  readonly #cache: CacheReader;
+  readonly #shared: Shared;
+  readonly #room = new RoomTracker((node) => this.#podsOn(node));
+  readonly #starters = new Starters(this.#room);
+  readonly #use: UseTracker;
   readonly #entries = new Map<string, Entry>();
   readonly #waiting = new Set<Entry>();
-  readonly #starters = new Map<string, Starter>();
   /** Wrappers that wait for an autoscaler's nodes. */
   readonly #scaling = new Set<string>();
+  #memo: Memo = NO_MEMO;
 
-  constructor(decisions: Decisions, kinds: KindResolver, marks: WrapperMarks) {
-    this.#decisions = decisions;
-    this.#kinds = kinds;
-    this.#marks = marks;
+  constructor(cache: CacheReader, shared: Shared) {
+    this.#cache = cache;
+    this.#shared = shared;
+    this.#use = new UseTracker(
+      cache
+        .list(QueueReports)
+        .flatMap(({ metadata, report: { use } }) => (use ? [[metadata.namespace ?? "", use] as const] : [])),
+    );
   }
 
   async pass(context: Context, settings: QueueSettings): Promise<Result> {
-    const { cache } = context;
     const now = Date.now();
     const breathe = breather(context.signal);
-    for (const [key, { expiresAt }] of this.#starters) if (expiresAt <= now) this.dirty.wrappers.add(key);
-    // A pod that is bound meanwhile must reach its node before it leaves its promise, or it would count nowhere.
-    for (const key of [...this.dirty.wrappers]) {
-      this.dirty.wrappers.delete(key);
-      this.#track(cache, key, now);
-      await breathe();
-    }
-    for (const name of this.dirty.nodes) {
-      this.dirty.nodes.delete(name);
-      const [node, pods] = [cache.get(NodeView, name), cache.lookup(podsByNode, name)];
-      const zoned = node && withZones(node, cache.get(Topologies, name), pods);
-      this.#room.setNode(
-        name,
-        zoned,
-        pods.map(({ requests }) => requests),
-      );
+    await this.#catchUp(now, breathe);
+    const grown = this.#room.settle();
+    const pass: Pass = { context, settings, now, refreshes: 0, dueAt: this.#starters.noteSeats(now) };
+    const candidates: Candidate[] = [];
+    for (const entry of this.#waiting) {
+      const unvetted = entry.vetted === settings.allowedKinds ? undefined : await this.#vet(entry, pass);
+      const outcome = unvetted ?? this.#candidate(entry, pass);
+      if ("action" in outcome) this.#record(entry, outcome);
+      else candidates.push(outcome);
       await breathe();
     }
 
-    const dueAt = [...this.#starters.values()].reduce((at, { expiresAt }) => Math.min(at, expiresAt), Infinity);
-    const refreshUntil = performance.now() + REFRESH_MS;
-    const pass: Pass = { context, settings, now, dueAt, refreshUntil, grown: this.#room.settle(), misfits: new Set() };
-    if (settings.dynamicPriority) for (const entry of this.#waiting) entry.rank = rankOf(entry.wrapper, now);
-    for (const entry of [...this.#waiting].sort((a, b) => byRank(a.rank, b.rank))) {
-      this.#record(entry, await this.#decide(entry, pass), pass);
+    const room: Room = {
+      nodes: this.#room.nodes,
+      grown,
+      occupantsOf: (node) => this.#room.occupantsOf(node),
+      quotasOf: (namespace) => {
+        const quotas = this.#cache.list(ResourceQuotas, namespace);
+        return { quotas, promised: quotas.length > 0 ? this.#starters.uncreatedIn(namespace) : [] };
+      },
+      standingOf: (namespace) => ({
+        use: this.#use.of(namespace, now),
+        priorityCap: Object.hasOwn(settings.priorityCaps, namespace) ? settings.priorityCaps[namespace] : undefined,
+      }),
+      reservationTimeout: settings.reservationTimeout,
+      memo: this.#memo,
+    };
+    const { turns, memo, dueAt } = schedule(candidates, room, now);
+    this.#memo = memo;
+    for (const [candidate, turn] of turns) this.#carryOut(candidate as Candidate, turn, pass);
+    this.#use.settle(now);
+
+    const waiting = (): Array<Pick<Waiter, "uid" | "rank" | "weight"> & { name: string }> =>
+      [...this.#waiting].map(({ wrapper, rank, gang }) => {
+        return { uid: identityOf(wrapper), name: wrapper.metadata.name, rank, weight: gang.weight };
+      });
+    const placeable = candidates.filter(({ entry }) => this.#waiting.has(entry));
+    const next = this.#shared.standings.update(
+      { waiting, placeable, room: { ...room, memo }, use: this.#use.all },
+      now,
+    );
+    return requeueAt(pass.dueAt, dueAt, next);
+  }
+
+  async #catchUp(now: number, breathe: () => Promise<void> | undefined): Promise<void> {
+    const { dirty } = this;
+    for (const key of this.#starters.expired(now)) dirty.wrappers.add(key);
+    // A pod that is bound meanwhile must reach its node before it leaves its promise, or it would count nowhere.
+    for (const key of [...dirty.wrappers]) {
+      dirty.wrappers.delete(key);
+      this.#track(key, now);
       await breathe();
     }
-    return requeueAt(pass.dueAt);
+    if (dirty.nodeFacts) this.#memo = { ...this.#memo, tooLarge: NO_MEMO.tooLarge };
+    dirty.nodeFacts = false;
+    for (const name of dirty.nodes) {
+      dirty.nodes.delete(name);
+      const node = this.#cache.get(NodeView, name);
+      const zoned = node && withZones(node, this.#cache.get(Topologies, name), this.#cache.lookup(podsByNode, name));
+      this.#room.setNode(name, zoned);
+      await breathe();
+    }
+    this.#starters.dropRefused(now);
+    this.#use.settle(now);
+  }
+
+  #podsOn(node: string): Occupant[] {
+    return this.#cache.lookup(podsByNode, node).map(({ requests, priority = 0, daemon, member }) => {
+      const entry = member && this.#entries.get(member.wrapper);
+      const endsAt = entry?.wrapper.status?.canrun
+        ? endOf(entry.wrapper, entry.gang, dispatchedAt(entry.wrapper))
+        : undefined;
+      return { requests, priority, endsAt, kind: member ? "queued" : daemon ? "daemon" : "other" };
+    });
   }
 
   /** Brings one wrapper's place in the queue, or its promise, up to date. */
-  #track(cache: CacheReader, key: string, now: number): void {
+  #track(key: string, now: number): void {
+    const [cache, { decisions, marks }] = [this.#cache, this.#shared];
     const wrapper = cache.get(Wrappers, key);
     const live = wrapper && !isDeleting(wrapper) && !hasFinished(wrapper) ? wrapper : undefined;
     const known = this.#entries.get(key);
-    if (known && known.subject !== (live && subjectOf(live))) this.#forget(key);
-    if (!live) return void this.#decisions.forget(key);
+    if (known && known.subject !== (live && subjectOf(live))) this.#forget(known);
+    if (!live) return void decisions.forget(key);
 
     const isNew = !this.#entries.has(key);
     const entry = getOrCreate(this.#entries, key, () => {
       return { key, subject: subjectOf(live), gang: gangOf(cache, live), wrapper: live, rank: rankOf(live) };
     });
     entry.wrapper = live;
-    entry.reviewed ||= mayRun(this.#marks, cache, live);
-    const decision = this.#decisions.get(live);
+    entry.reviewed ||= mayRun(marks, cache, live);
+    const decision = decisions.get(live);
     const decided = decision?.action === "dispatch" ? decision.placement : undefined;
     if (!live.status?.canrun && !decided) return void this.#waiting.add(entry);
 
     this.#waiting.delete(entry);
+    const suspended = live.status?.canrun && live.status.state === "Pending";
+    this.#use.set(entry.rank.namespace, key, suspended ? 0 : entry.gang.weight);
     const placement = live.status?.canrun ? placementOf(live) : decided;
     if (placement === "Autoscaler") this.#scaling.add(key);
     else this.#scaling.delete(key);
-    if (placement && (isNew || this.#starters.has(key))) this.#renewPromise(cache, entry, placement, now);
-  }
-
-  #renewPromise(cache: CacheReader, { key, wrapper, gang }: Entry, placement: Placement, now: number): void {
-    const grant = placement === "Machines" ? grantOf(cache, wrapper) : undefined;
-    const groups = grant ? pinGroups(gang.groups, grant.spec) : gang.groups;
-    const pods = podsOf(cache, wrapper);
-    const bound = pods.filter(({ node, ended }) => node || ended);
-    const remaining = (present: typeof pods): PodGroup[] =>
-      remainingAfter(
-        groups,
-        present.map(({ requests }) => requests),
-      );
-    const until = (wrapper.status?.canrun ? dispatchedAt(wrapper) : now) + PROMISE_MS;
-    const unbound = now < until || bound.length < pods.length ? remaining(bound) : [];
-    this.#room.promise(identityOf(wrapper), unbound);
-    if (unbound.length === 0) return void this.#starters.delete(key);
-    const { namespace } = wrapper.metadata;
-    this.#starters.set(key, { namespace, uncreated: remaining(pods), expiresAt: now < until ? until : Infinity });
+    if (placement && (isNew || this.#starters.has(key))) this.#starters.renew(cache, entry, placement, now);
   }
 
   /** Drops all that was worked out about a wrapper. */
-  #forget(key: string): void {
-    const entry = this.#entries.get(key);
-    if (!entry) return;
-    this.#room.withdraw(identityOf(entry.wrapper));
+  #forget(entry: Entry): void {
+    const { key, rank } = entry;
+    this.#starters.forget(key);
+    this.#use.set(rank.namespace, key, 0);
     this.#waiting.delete(entry);
-    for (const index of [this.#entries, this.#starters, this.#scaling]) index.delete(key);
+    this.#entries.delete(key);
+    this.#scaling.delete(key);
   }
 
-  async #decide(entry: Entry, pass: Pass): Promise<Verdict> {
-    const { wrapper, gang } = entry;
-    const { context, settings, now } = pass;
-    const { cache, client } = context;
-    const { allowedKinds, backoffTime } = settings;
-    if (entry.vetted !== allowedKinds) {
-      const cause = await vet(wrapper, gang, { client, kinds: this.#kinds, allowedKinds });
-      if (cause?.reason === "InvalidWrapper") return { action: "fail", cause };
-      if (cause) pass.dueAt = Math.min(pass.dueAt, now + backoffTime);
-      if (cause) return wait(entry, cause);
-      entry.vetted = allowedKinds;
-    }
-    if (now >= deadlineOf(wrapper)) return { action: "fail", cause: pastDeadline(wrapper) };
+  async #vet(entry: Entry, pass: Pass): Promise<Verdict | undefined> {
+    const { allowedKinds, backoffTime } = pass.settings;
+    const cause = await vet(entry.wrapper, entry.gang, { ...pass.context, kinds: this.#shared.kinds, allowedKinds });
+    if (cause?.reason === "InvalidWrapper") return { action: "fail", cause };
+    if (cause) pass.dueAt = Math.min(pass.dueAt, pass.now + backoffTime);
+    else entry.vetted = allowedKinds;
+    return cause && { action: "wait", cause };
+  }
+
+  /** The entry as `schedule` sees it, or why it cannot start whatever room there is. */
+  #candidate(entry: Entry, pass: Pass): Candidate | Verdict {
+    const { wrapper, gang, misfit } = entry;
+    const { settings, now } = pass;
+    if (settings.dynamicPriority) entry.rank = rankOf(wrapper, now);
     pass.dueAt = Math.min(pass.dueAt, deadlineOf(wrapper));
+    const eligible = eligibility(this.#cache, entry, now);
+    // Room may grow unseen during a wait for something else, so an earlier misfit no longer stands.
+    entry.misfit = undefined;
+    if ("action" in eligible) return eligible;
 
-    const grant = grantOf(cache, wrapper);
-    const { release } = grant?.spec ?? {};
-    if (release?.final) return { action: "fail", cause: { reason: "MachinesFailed", message: release.message } };
-    if (cache.list(AccessChecks).length === 0) return wait(entry, NO_ACCESS_CHECK);
-    if (!entry.reviewed) return wait(entry, UNREVIEWED);
-    const overQuota = this.#quotaShortfall(cache, entry);
-    if (overQuota) return wait(entry, overQuota);
-
-    const held = grant && !isEnding(grant) ? grant : undefined;
-    if (held && (!isReady(held) || held.spec.demand !== demandDigest(wrapper))) return wait(entry, MACHINES_PENDING);
-    const cause = this.#place(entry, held, pass);
-    if (!cause) return { action: "dispatch", placement: held ? "Machines" : "Cluster" };
-    // Between attempts, the reason why the last one failed says more than the lack of room.
-    if (release?.retryAt || release?.untilEdited) {
-      return { action: "wait", cause: { reason: "WaitingForMachines", message: `${INSUFFICIENT} ${release.message}` } };
-    }
-    if (!settings.externalAutoscaler || held || this.#scaling.size > 0) return { action: "wait", cause };
-
-    const turnAt = nextAutoscalerTurn(wrapper, backoffTime);
-    if (turnAt <= now) return { action: "dispatch", placement: "Autoscaler" };
-    pass.dueAt = Math.min(pass.dueAt, turnAt);
-    return { action: "wait", cause };
-  }
-
-  #quotaShortfall(cache: CacheReader, { wrapper, gang }: Entry): Cause | undefined {
-    const { namespace } = wrapper.metadata;
-    const quotas = cache.list(ResourceQuotas, namespace);
-    if (quotas.length === 0) return undefined;
-    const promised = [...this.#starters.values()].flatMap((other) =>
-      other.namespace === namespace ? other.uncreated : [],
-    );
-    return quotaShortfall(gang.groups, quotas, promised);
-  }
-
-  /** Promises room to the gang, or says why not. */
-  #place(entry: Entry, grant: Stored<MachineGrant> | undefined, pass: Pass): Cause | undefined {
-    const { gang, misfit, wrapper } = entry;
+    const { grant } = eligible;
+    const grantVersion = grant?.metadata.resourceVersion;
+    const refresh = misfit && misfit.at + settings.backoffTime <= now && pass.refreshes++ < MAX_REFRESHES;
+    if (!refresh && misfit?.grant === grantVersion) entry.misfit = misfit;
     const uid = identityOf(wrapper);
-    const groups = grant ? pinGroups(gang.groups, grant.spec) : gang.groups;
-    const version = grant?.metadata.resourceVersion;
-    if (misfit && misfit.grant === version) {
-      const refreshAt = misfit.at + pass.settings.backoffTime;
-      const refresh = refreshAt <= pass.now && performance.now() < pass.refreshUntil;
-      const hopeless = !grant && pass.misfits.has(gang.shape);
-      const hopeful = !hopeless && pass.grown.some((room) => groups.some((group) => podsThatFit(group, room, uid) > 0));
-      if (!hopeful && !refresh) {
-        pass.dueAt = Math.min(pass.dueAt, refreshAt);
-        return misfit.cause;
-      }
-    }
-    const fit = this.#room.admit(uid, groups);
-    if ("seats" in fit) return undefined;
-    if (!grant) pass.misfits.add(gang.shape);
-    entry.misfit = { cause: fit.shortfall, at: pass.now, grant: version };
-    pass.dueAt = Math.min(pass.dueAt, pass.now + pass.settings.backoffTime);
-    return fit.shortfall;
+    const endsAt = endOf(wrapper, gang, now);
+    return {
+      entry,
+      grantVersion,
+      uid,
+      rank: entry.rank,
+      groups: grant ? pinGroups(gang.groups, grant.spec) : gang.groups,
+      shape: grant ? uid : gang.shape,
+      weight: gang.weight,
+      since: queuedAt(wrapper),
+      limitMs: endsAt && endsAt - now,
+      preemptsBelow: gang.preemptsBelow,
+      hasMachines: grant !== undefined,
+      misfit: entry.misfit?.cause,
+    };
   }
 
-  #record(entry: Entry, verdict: Verdict, { now }: Pass): void {
-    const { key, subject, wrapper, gang, rank } = entry;
-    const before = this.#decisions.get(wrapper);
+  #carryOut(candidate: Candidate, turn: Turn, pass: Pass): void {
+    const { entry, groups, hasMachines, grantVersion } = candidate;
+    const { now, settings } = pass;
+    const start = (verdict: Verdict & { action: "dispatch" }): void => {
+      this.#record(entry, verdict);
+      this.#waiting.delete(entry);
+      this.#use.set(entry.rank.namespace, entry.key, entry.gang.weight);
+      this.#starters.add(entry, groups, "seats" in turn ? turn.seats : [], now);
+      entry.misfit = undefined;
+    };
+    if ("seats" in turn) {
+      start({ action: "dispatch", placement: hasMachines ? "Machines" : "Cluster", avoid: turn.avoid });
+      return;
+    }
+    const { cause } = turn;
+    // A reservation or a quota can go without any node gaining room.
+    if (cause.reason === "BehindReservation" || !lacksRoom(cause.reason)) entry.misfit = undefined;
+    else if (cause !== entry.misfit?.cause) entry.misfit = { cause, at: now, grant: grantVersion };
+    if (entry.misfit) pass.dueAt = Math.min(pass.dueAt, entry.misfit.at + settings.backoffTime);
+
+    const failure = lacksRoom(cause.reason) ? lastFailure(this.#cache, entry.wrapper) : undefined;
+    const mayScale = settings.externalAutoscaler && lacksRoom(cause.reason) && !hasMachines && !failure;
+    const turnAt = mayScale && this.#scaling.size === 0 ? autoscalerTurnAt(entry.wrapper, settings) : Infinity;
+    if (turnAt <= now) {
+      start({ action: "dispatch", placement: "Autoscaler", avoid: [] });
+      this.#scaling.add(entry.key);
+    } else {
+      pass.dueAt = Math.min(pass.dueAt, turnAt);
+      this.#record(entry, { action: "wait", cause: failure ?? cause });
+    }
+  }
+
+  #record({ key, subject, wrapper, gang, rank }: Entry, verdict: Verdict): void {
+    const { decisions } = this.#shared;
+    const before = decisions.get(wrapper);
     const repeats = before && "cause" in before && "cause" in verdict && sameJson(before.cause, verdict.cause);
-    if (!repeats) this.#decisions.set(key, { ...verdict, subject, priority: rank.priority, total: gang.total });
-    if (verdict.action !== "dispatch") return;
-
-    this.#waiting.delete(entry);
-    if (verdict.placement === "Autoscaler") {
-      this.#scaling.add(key);
-      this.#room.promise(identityOf(wrapper), gang.groups);
-    }
-    if (podCount(gang.groups) === 0) return;
-    const { namespace } = wrapper.metadata;
-    this.#starters.set(key, { namespace, uncreated: gang.groups, expiresAt: now + PROMISE_MS });
+    if (!repeats) decisions.set(key, { ...verdict, subject, priority: rank.priority, total: gang.total });
   }
-}
-
-const NO_ACCESS_CHECK: Cause = {
-  reason: "AccessCheckMissing",
-  message: "Nothing is dispatched until an administrator installs the ValidatingWebhookConfiguration slipway-queue.",
-};
-
-const MACHINES_PENDING: Cause = {
-  reason: "WaitingForMachines",
-  message: `${INSUFFICIENT} Waiting for all of its machines to join.`,
-};
-
-/** A wait for something other than room. Room may grow unseen meanwhile, so an earlier misfit no longer stands. */
-function wait(entry: Entry, cause: Cause): Verdict {
-  entry.misfit = undefined;
-  return { action: "wait", cause };
-}
-
-/** A wrapper that the autoscaler could not serve lets others have a turn first. */
-function nextAutoscalerTurn({ status }: Wrapper, backoffMs: number): number {
-  const requeued = status?.conditions?.find(({ reason }) => reason === STEPS.preempted.reason);
-  if (!requeued?.lastTransitionMicroTime) return 0;
-  const delay = backoffDelay({ firstMs: backoffMs, maxMs: 64 * backoffMs }, status?.numberOfRequeueings || 1);
-  return Date.parse(requeued.lastTransitionMicroTime) + delay;
 }

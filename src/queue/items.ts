@@ -14,9 +14,10 @@ import {
   type KubeObject,
   type Manifest,
   type Stored,
+  type StringMap,
 } from "../kube/objects.js";
 import { constraintsOf, REQUIRED_AFFINITY, wrapperGroups } from "../placement/demand.js";
-import { asObject } from "../placement/fields.js";
+import { asObject, asObjects } from "../placement/fields.js";
 import { isItemOf } from "../placement/item-state.js";
 import { pinFor, pinned } from "../placement/pinning.js";
 import { submitterOf, templatesOf } from "../placement/templates.js";
@@ -32,7 +33,7 @@ export function dispatchId(wrapper: AppWrapper): string {
 }
 
 /** The objects to create, owned and labelled, with the pods that `grant` covers sent to its machines. */
-export function renderItems(wrapper: Stored<AppWrapper>, grant?: GrantSpec): Manifest[] {
+export function renderItems(wrapper: Stored<AppWrapper>, grant?: GrantSpec, avoid: readonly string[] = []): Manifest[] {
   const groups = wrapperGroups(wrapper);
   return objectsOf(wrapper).map((original, item) => {
     const { name, labels, annotations, finalizers } = original.metadata;
@@ -52,8 +53,9 @@ export function renderItems(wrapper: Stored<AppWrapper>, grant?: GrantSpec): Man
     const submitter = grant && structuredClone(submitterOf(object));
     for (const [position, { template, field }] of templatesOf(object).entries()) {
       const metadata = asObject(template.metadata, `${field}.metadata`);
-      const podLabels = { ...asObject(metadata.labels, `${field}.metadata.labels`), ...marks };
+      const podLabels = { ...passedToPods(labels), ...asObject(metadata.labels, `${field}.metadata.labels`), ...marks };
       template.metadata = { ...metadata, labels: { ...podLabels, [DISPATCH_LABEL]: dispatchId(wrapper) } };
+      if (avoid.length > 0) steerAway(template, avoid);
       const served = groups.flatMap((group, index) =>
         group.item === item && (group.template ?? position) === position ? index : [],
       );
@@ -67,6 +69,25 @@ export function renderItems(wrapper: Stored<AppWrapper>, grant?: GrantSpec): Man
     }
     return object;
   });
+}
+
+/** An item's labels reach its pods, as in MCAD. Kueue would take pods with its labels for a second workload. */
+function passedToPods(labels: StringMap = {}): StringMap {
+  return Object.fromEntries(Object.entries(labels).filter(([key]) => !key.startsWith("kueue.x-k8s.io/")));
+}
+
+/**
+ * The scheduler knows nothing of reservations, and likes the emptiest node. This is only a preference, since the pods
+ * may outlive the reservation.
+ */
+function steerAway(template: JsonObject, nodes: readonly string[]): void {
+  const spec = asObject(template.spec, "spec");
+  const affinity = asObject(spec.affinity, "spec.affinity");
+  const nodeAffinity = asObject(affinity.nodeAffinity, "spec.affinity.nodeAffinity");
+  const field = "preferredDuringSchedulingIgnoredDuringExecution";
+  const matchFields = nodes.map((name) => ({ key: "metadata.name", operator: "NotIn", values: [name] }));
+  const preferred = [...asObjects(nodeAffinity[field], field), { weight: 100, preference: { matchFields } }];
+  template.spec = { ...spec, affinity: { ...affinity, nodeAffinity: { ...nodeAffinity, [field]: preferred } } };
 }
 
 /** False if the grant has no machines for these groups. */
@@ -94,7 +115,11 @@ export interface ItemAccess {
 export async function createItems(
   { client, kinds }: ItemAccess,
   wrapper: Stored<AppWrapper>,
-  { grant, allowedKinds }: { grant: GrantSpec | undefined; allowedKinds: readonly string[] },
+  {
+    grant,
+    avoid,
+    allowedKinds,
+  }: { grant: GrantSpec | undefined; avoid: readonly string[]; allowedKinds: readonly string[] },
 ): Promise<boolean> {
   const create = async (object: Manifest): Promise<boolean> => {
     const kind = await kinds.permitted(client, object, { namespace: wrapper.metadata.namespace, allowedKinds });
@@ -117,7 +142,7 @@ export async function createItems(
 
   let current = "the items";
   try {
-    for (const object of renderItems(wrapper, grant)) {
+    for (const object of renderItems(wrapper, grant, avoid)) {
       current = titleOf(object);
       if (!(await create(object))) return false;
     }

@@ -1,6 +1,8 @@
 import { AppWrappers } from "../api/appwrapper.js";
 import { Nodes } from "../api/core.js";
 import { MachineGrants } from "../api/machine-grant.js";
+import { PriorityClasses } from "../api/priority-class.js";
+import { QueueReports } from "../api/queue-report.js";
 import { LimitRanges, ResourceQuotas } from "../api/quota.js";
 import { allow, MANAGE, READ, SubjectAccessReviews } from "../api/rbac.js";
 import { NodeResourceTopologies } from "../api/topology.js";
@@ -15,14 +17,15 @@ import {
 } from "../runtime/index.js";
 import { accessCheck } from "./access-check.js";
 import { KindResolver, parseResource } from "./allow-list.js";
-import { appWrapperCrd } from "./crd.js";
-import { decideController } from "./decide.js";
+import { appWrapperCrd, queueReportCrd } from "./crd.js";
 import { Decisions } from "./decisions.js";
+import { dispatchController } from "./dispatch-loop.js";
 import { STOPPED_BY } from "./items.js";
 import { reportController } from "./report.js";
 import { wasTrusted } from "./review.js";
 import { runController } from "./run.js";
 import { type QueueSettings, queueSettings } from "./settings.js";
+import { Standings } from "./standings.js";
 
 export const part: Part<QueueSettings> = {
   name: "queue",
@@ -34,10 +37,11 @@ export const part: Part<QueueSettings> = {
       STOPPED_BY.some(({ group, plural }) => group === kind.group && plural === kind.plural),
     );
     return {
-      crds: [appWrapperCrd],
+      crds: [appWrapperCrd, queueReportCrd],
       rules: [
         ...[AppWrappers, MachineGrants, Nodes, ResourceQuotas, LimitRanges].map((kind) => allow(READ, kind)),
-        ...[...WATCHED_KINDS, NodeResourceTopologies].map((kind) => allow(["list", "watch"], kind)),
+        ...[...WATCHED_KINDS, NodeResourceTopologies, PriorityClasses].map((kind) => allow(["list", "watch"], kind)),
+        allow([...MANAGE, "update"], QueueReports),
         allow(["patch"], AppWrappers),
         allow(["patch"], AppWrappers, { subresource: "status" }),
         allow(["update"], AppWrappers, { subresource: "finalizers" }),
@@ -47,16 +51,17 @@ export const part: Part<QueueSettings> = {
         ...routes.map((kind) => allow(["create"], kind, { subresource: "custom-host" })),
       ],
       ownNamespaceRules: new ReviewMarks(AppWrappers, namespace).rules,
-      userRules: [allow([...MANAGE, "update"], AppWrappers)],
-      viewerRules: [allow(READ, AppWrappers)],
+      userRules: [allow([...MANAGE, "update"], AppWrappers), allow(READ, QueueReports)],
+      viewerRules: [allow(READ, AppWrappers), allow(READ, QueueReports)],
     };
   },
   controllers({ settings, namespace }): Controller[] {
-    const [decisions, kinds] = [new Decisions(), new KindResolver()];
+    const [decisions, standings, kinds] = [new Decisions(), new Standings(), new KindResolver()];
     const marks = new ReviewMarks(AppWrappers, namespace);
     return [
       marks.acceptor(wasTrusted),
-      decideController(settings, decisions, kinds, marks),
+      dispatchController(settings, { decisions, standings, kinds, marks }),
+      standings.controller(),
       runController(settings, decisions, kinds, marks),
       reportController(settings, decisions),
     ];

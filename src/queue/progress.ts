@@ -137,9 +137,11 @@ function withActivity(status: AppWrapperStatus, { scaledTo, exhausted }: Work, n
   const reason = causeOf({ status })?.reason;
   const suspended =
     scaledTo === 0 && !exhausted && !status.Succeeded && !wrapperCondition({ status }, RESULT_CONDITION);
-  if (suspended && reason === "ItemsCreated") return { ...withCause(active, SUSPENDED, now), state: "Pending" };
-  if (!suspended && reason === "Suspended") return { ...withCause(active, CREATED, now), state: "Running" };
-  return active;
+  if (!reason || reason === "CreatingItems") return active;
+  if (suspended) return { ...withCause(active, SUSPENDED, now), state: "Pending" };
+  const [refused] = status.pendingpodconditions ?? [];
+  const message = `Pod ${refused?.podname} cannot be scheduled: ${refused?.conditions[0]?.message}`;
+  return { ...withCause(active, refused ? { reason: "PodsUnschedulable", message } : CREATED, now), state: "Running" };
 }
 
 /** Requeues a wrapper that has had too few pods for too long. */

@@ -3,7 +3,7 @@ import { CAUSE_CONDITION, wrapperCondition } from "../api/reasons.js";
 import { type Controller, defineController, requeueAt } from "../runtime/index.js";
 import type { Decisions } from "./decisions.js";
 import type { QueueSettings } from "./settings.js";
-import { considered, STEPS, stopped } from "./status.js";
+import { considered, STEPS, stopped, withHealth } from "./status.js";
 import { Wrappers } from "./views.js";
 
 /** Tells each wrapper that was not dispatched why. */
@@ -20,14 +20,14 @@ export function reportController(settings: () => QueueSettings, decisions: Decis
       const status = considered(wrapper, decision, now);
       if (action === "fail") {
         const step = cause.reason === "DeadlineExceeded" ? STEPS.pastDeadline : STEPS.failed;
-        await setStatus(stopped(status, { state: "Failed", step, cause }, now));
+        await setStatus(withHealth(stopped(status, { state: "Failed", step, cause }, now), now));
         return events.warning(wrapper, cause.reason, cause.message);
       }
       // The figures in a message move with every pod in the cluster. A new reason is news; new figures can wait.
       const shown = wrapperCondition(wrapper, CAUSE_CONDITION);
       const dueAt = Date.parse(shown?.lastUpdateMicroTime ?? "") + settings().backoffTime;
       if (shown?.reason === cause.reason && shown.message !== cause.message && now < dueAt) return requeueAt(dueAt);
-      return setStatus(stopped(status, { state: "Pending", step: STEPS.backoff, cause }, now));
+      return setStatus(withHealth(stopped(status, { state: "Pending", step: STEPS.backoff, cause }, now), now));
     },
   });
 }

@@ -20,7 +20,7 @@ import { createItems, deleteItems, ItemRefusedError, stopItems } from "./items.j
 import { CREATED, deadlineOf, isStranded, planProgress } from "./progress.js";
 import { mayRun, type WrapperMarks } from "./review.js";
 import type { QueueSettings } from "./settings.js";
-import { considered, dispatched, STEPS, stopped, tearingDown, withCause, withIdentity } from "./status.js";
+import { considered, dispatched, STEPS, stopped, tearingDown, withCause, withHealth, withIdentity } from "./status.js";
 import { grantOf, PodView, podsOf, type Wrapper, Wrappers } from "./views.js";
 
 /** How soon to look again at an object that is in the way but on its way out. Its kind may not be watched. */
@@ -30,6 +30,8 @@ type Run = ObjectContext<AppWrapper> & {
   readonly kinds: KindResolver;
   readonly marks: WrapperMarks;
   readonly settings: QueueSettings;
+  /** Nodes that are reserved for another gang. */
+  readonly avoid: readonly string[];
 };
 
 /** Starts the wrappers that the dispatcher has chosen, and follows them to their end. */
@@ -54,14 +56,16 @@ export function runController(
       ),
     ],
     async reconcile(wrapper, context) {
-      const run: Run = { ...context, kinds, marks, settings: settings() };
+      const decision = decisions.get(wrapper);
+      const avoid = decision?.action === "dispatch" ? decision.avoid : [];
+      const setStatus: Run["setStatus"] = (status) => context.setStatus(withHealth(status, Date.now()));
+      const run: Run = { ...context, setStatus, kinds, marks, avoid, settings: settings() };
       if (hasFinished(wrapper)) return;
       if (wrapper.status?.canrun) return follow(wrapper, run);
-      const decision = decisions.get(wrapper);
       if (decision?.action !== "dispatch") return;
       // The decision is stored before it is acted on, so a crash cannot give the same room away twice.
       const now = Date.now();
-      const status = dispatched(considered(wrapper, decision, now), decision.placement, now);
+      const status = withHealth(dispatched(considered(wrapper, decision, now), decision.placement, now), now);
       await context.setStatus(status);
       context.metrics.counter({ name: "slipway_queue_dispatches_total", help: "AppWrappers dispatched." }).inc();
       return follow({ ...wrapper, status }, run);
@@ -78,7 +82,11 @@ async function follow(dispatchedWrapper: Wrapper, run: Run): Promise<Result> {
 
   if (causeOf(wrapper)?.reason === "CreatingItems" && !stranded && Date.now() < deadlineOf(wrapper)) {
     if ((onMachines && !grant) || !mayRun(run.marks, cache, wrapper)) return requeueAt(deadlineOf(wrapper));
-    const options = { grant: onMachines ? grant?.spec : undefined, allowedKinds: settings.allowedKinds };
+    const options = {
+      grant: onMachines ? grant?.spec : undefined,
+      avoid: run.avoid,
+      allowedKinds: settings.allowedKinds,
+    };
     try {
       if (!(await createItems(run, wrapper, options))) return requeueAt(Date.now() + IN_THE_WAY_MS);
     } catch (error) {

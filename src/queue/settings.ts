@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { duration, looseBoolean, section } from "../support/schema.js";
+import { duration, looseBoolean, looseNumber, section } from "../support/schema.js";
 import { DEFAULT_ALLOWED_KINDS, isAlwaysRefused, parseResource } from "./allow-list.js";
 
 const allowedKind = z
@@ -12,6 +12,8 @@ const interval = duration().refine((ms) => ms >= 100, "must be at least 100ms");
 export const queueSettings = section({
   allowedKinds: z.array(allowedKind).default([...DEFAULT_ALLOWED_KINDS]),
   backoffTime: interval.prefault("20s"),
+  reservationTimeout: interval.prefault("30m"),
+  priorityCaps: z.record(z.string(), looseNumber(z.number().int())).default({}),
   dynamicPriority: looseBoolean().default(false),
   externalAutoscaler: looseBoolean().default(false),
   autoscalerTimeout: interval.prefault("15m"),

@@ -1,8 +1,15 @@
 // A wrapper's status, in the form that readers of MCAD's expect. Every function here is pure.
-import type { AppWrapper, AppWrapperCondition, AppWrapperState, AppWrapperStatus } from "../api/appwrapper.js";
+import {
+  type AppWrapper,
+  type AppWrapperCondition,
+  type AppWrapperState,
+  type AppWrapperStatus,
+  hasFinished,
+} from "../api/appwrapper.js";
 import {
   CAUSE_CONDITION,
   type Cause,
+  causeOf,
   IDENTITY_CONDITION,
   PLACEMENT_CONDITION,
   type Placement,
@@ -37,6 +44,11 @@ export const STEPS = {
 export const AVAILABILITY_CONDITION = "Availability";
 /** A condition whose reason is `Failed` or `Succeeded`. It keeps what an item said, which a TTL may soon remove. */
 export const RESULT_CONDITION = "Result";
+/** True while every pod that the wrapper has made is running. */
+const READY_CONDITION = "Ready";
+/** True once the wrapper is in a final state, which is its reason. */
+const FINISHED_CONDITION = "Finished";
+const WHILE_WAITING = ["Queueing", "HeadOfLine", "Backoff"];
 const OF_ONE_DISPATCH = [PLACEMENT_CONDITION, AVAILABILITY_CONDITION, RESULT_CONDITION, TEARDOWN_CONDITION];
 
 export interface Step {
@@ -89,7 +101,7 @@ function stamped(
   now: number,
 ): AppWrapperCondition {
   const message = entry.message?.slice(0, MAX_MESSAGE_LENGTH);
-  if (before && before.message === message) return before;
+  if (before && before.message === message && before.status === entry.status) return before;
   const time = microTimestamp(now);
   return {
     ...entry,
@@ -149,4 +161,36 @@ export function stopped(
 export function dispatchedAt({ status, metadata }: AppWrapper): number {
   const entry = status?.conditions?.find(({ type }) => type === STEPS.dispatched.type);
   return Date.parse(entry?.lastTransitionMicroTime ?? metadata.creationTimestamp ?? "");
+}
+
+/** When the wrapper was last sent back to the queue, if ever. */
+export function requeuedAt({ status }: AppWrapper): number | undefined {
+  const time = status?.conditions?.find(({ reason }) => reason === STEPS.preempted.reason)?.lastTransitionMicroTime;
+  return time === undefined ? undefined : Date.parse(time);
+}
+
+export function queuedAt(wrapper: AppWrapper): number {
+  return requeuedAt(wrapper) ?? Date.parse(wrapper.metadata.creationTimestamp ?? "");
+}
+
+/**
+ * Adds the conditions that `kubectl wait` and health checks read, and turns off the steps that the wrapper has left
+ * behind. Readers of MCAD's history go by type and reason, which stay.
+ */
+export function withHealth(status: AppWrapperStatus, now: number): AppWrapperStatus {
+  const { reason, message } = causeOf({ status }) ?? {};
+  const hasPods = Boolean(status.running) || !(status.totalcpu || status.totalmemory || status.totalgpu);
+  const ready =
+    status.state === "Running" && (reason ?? "ItemsCreated") === "ItemsCreated" && hasPods && !status.pending;
+  const marks = [
+    { type: READY_CONDITION, status: ready ? "True" : "False", reason: ready ? "PodsRunning" : status.state },
+    { type: FINISHED_CONDITION, status: hasFinished({ status }) ? "True" : "False", reason: status.state },
+  ].map((mark) => (hasFinished({ status }) ? { ...mark, message } : mark));
+  const waits = status.state === "Pending" && !status.canrun;
+  const conditions = status.conditions?.map((entry) =>
+    WHILE_WAITING.includes(entry.type) && !waits && entry !== status.conditions?.at(-1)
+      ? { ...entry, status: "False" }
+      : entry,
+  );
+  return marks.reduce((marked: AppWrapperStatus, mark) => withMark(marked, mark, now), { ...status, conditions });
 }

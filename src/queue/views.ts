@@ -1,6 +1,6 @@
 // What the queue keeps of the cluster. It caches every Node and pod, so these hold as little as they can.
 import { ValidatingWebhookConfigurations, webhookConfigurationName } from "../api/admission.js";
-import { type AppWrapper, AppWrappers, WRAPPER_LABEL } from "../api/appwrapper.js";
+import { type AppWrapper, AppWrappers, MARKET_ANNOTATION, WRAPPER_LABEL } from "../api/appwrapper.js";
 import { Nodes } from "../api/core.js";
 import { REVIEWED_ANNOTATION } from "../api/labels.js";
 import { grantName, type MachineGrant, MachineGrants } from "../api/machine-grant.js";
@@ -8,7 +8,7 @@ import { hasEnded, type Pod, Pods } from "../api/pod.js";
 import { identityOf } from "../api/reasons.js";
 import { NodeResourceTopologies } from "../api/topology.js";
 import type { Condition } from "../kube/conditions.js";
-import { type KubeObject, keyOf, type Stored } from "../kube/objects.js";
+import { controllerOf, type KubeObject, keyOf, type Stored } from "../kube/objects.js";
 import { nodeFacts } from "../placement/node-fit.js";
 import { sharedRequests } from "../placement/pod-request.js";
 import { SINGLE_NUMA_NODE, topologyOf } from "../placement/topology.js";
@@ -25,7 +25,9 @@ export const Wrappers: View<AppWrapper> = view(AppWrappers, {
     metadata: {
       labels: metadata.labels,
       finalizers: metadata.finalizers,
-      annotations: { [REVIEWED_ANNOTATION]: metadata.annotations?.[REVIEWED_ANNOTATION] ?? "" },
+      annotations: Object.fromEntries(
+        [REVIEWED_ANNOTATION, MARKET_ANNOTATION].map((key) => [key, metadata.annotations?.[key] ?? ""]),
+      ),
     },
     spec,
     status,
@@ -45,6 +47,9 @@ export const Topologies = view(NodeResourceTopologies, {
 export interface PodFacts extends Resident {
   readonly node: string | undefined;
   readonly ended: boolean;
+  /** Left out if it is 0, like `daemon` if it is false, which most are. */
+  readonly priority?: number;
+  readonly daemon?: boolean;
   /** Only for a pod of a wrapper. */
   readonly member?: {
     readonly wrapper: string;
@@ -77,6 +82,13 @@ export function podsOf(cache: CacheReader, wrapper: Wrapper): Array<PodFacts & K
   return pods.filter(({ member }) => (member?.dispatch ?? current) === current);
 }
 
+/** Whether pods of an earlier dispatch are still stopping. Those on a node that is down may never, and do not count. */
+export function hasEarlierPods(cache: CacheReader, wrapper: Wrapper): boolean {
+  return cache
+    .lookup(podsByWrapper, keyOf(wrapper))
+    .some(({ ended, node }) => !ended && node !== undefined && cache.get(NodeView, node)?.usable);
+}
+
 function podFacts(pod: Pod): PodFacts | undefined {
   const { labels, namespace } = pod.metadata;
   const name = labels?.[WRAPPER_LABEL];
@@ -87,13 +99,18 @@ function podFacts(pod: Pod): PodFacts | undefined {
     requests: sharedRequests(pod.spec),
     exclusiveCpu: exclusiveCpuOf(pod),
     ended,
+    ...(pod.spec.priority && { priority: pod.spec.priority }),
+    ...(["DaemonSet", "Node"].includes(controllerOf(pod)?.kind ?? "") && { daemon: true }),
   };
   if (!name) return facts;
   const member = {
     wrapper: keyOf({ name, namespace }),
     dispatch: labels[DISPATCH_LABEL],
     phase: pod.status?.phase ?? "Pending",
-    unschedulable: pod.status?.conditions?.find(({ type, status }) => type === "PodScheduled" && status === "False"),
+    // A pod with a nominated node only waits for the pods that it has preempted.
+    unschedulable: pod.status?.nominatedNodeName
+      ? undefined
+      : pod.status?.conditions?.find(({ type, status }) => type === "PodScheduled" && status === "False"),
   };
   return { ...facts, member };
 }

@@ -1,6 +1,7 @@
 import { type AppWrapper, AppWrappers, AppWrappersV1beta2, type AppWrapperV1beta2 } from "../api/appwrapper.js";
 import type { Kind } from "../kube/kind.js";
 import type { KubeObject, Manifest } from "../kube/objects.js";
+import { itemsOf as genericItemsOf } from "../placement/items.js";
 
 export type Wrapper = AppWrapper | AppWrapperV1beta2;
 
@@ -15,7 +16,7 @@ export function kindOfWrapper({ apiVersion }: { apiVersion?: string }): Kind<Wra
 function itemsOf(wrapper: Wrapper): Array<Manifest | undefined> {
   return isV1beta2(wrapper)
     ? wrapper.spec.components.map(({ template }) => template)
-    : (wrapper.spec.resources.GenericItems ?? []).map(({ generictemplate }) => generictemplate);
+    : genericItemsOf(wrapper).map(({ generictemplate }) => generictemplate);
 }
 
 /** The objects of one kind that a wrapper of either generation holds, whatever their version. */

@@ -1,4 +1,5 @@
 // Completes a pod group with what the cluster adds to its pods: admission's defaults, volumes' zones and devices.
+import { MARKET_ANNOTATION } from "../../api/appwrapper.js";
 import type { OwnerRef } from "../../api/machine-grant.js";
 import { LimitRanges } from "../../api/quota.js";
 import { DEVICE_CLASS_PREFIX, ResourceClaimTemplates, RuntimeClasses } from "../../api/scheduling.js";
@@ -15,9 +16,6 @@ import { rulesFor } from "../plan/limits.js";
 import type { Denial, MarketChoice, NeedGroup } from "../plan/snapshot.js";
 import { type CapacitySettings, MARKETS } from "../settings.js";
 import { NamespaceView, VolumeClaimView, VolumeView, volumesByClaim } from "../views.js";
-
-/** Annotation on a workload: `on-demand`, `spot` or `spot-first`. */
-export const MARKET_ANNOTATION = "slipway.dev/market";
 
 export const GROUP_VIEWS: readonly View[] = [
   LimitRanges,

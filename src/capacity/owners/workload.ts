@@ -102,6 +102,7 @@ function workloadOwner(workload: Stored<Workload>, owner: OwnerRef, checks: Read
 
 function rankOf(workload: Stored<Workload>): Need["rank"] {
   return {
+    namespace: workload.metadata.namespace ?? "",
     priority: workload.spec.priority ?? 0,
     createdAt: Date.parse(workload.metadata.creationTimestamp),
     key: keyOf(workload),

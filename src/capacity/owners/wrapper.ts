@@ -5,6 +5,7 @@ import {
   AUTO_MACHINE_TYPES,
   hasFinished,
   MACHINE_TYPES_LABEL,
+  MARKET_ANNOTATION,
 } from "../../api/appwrapper.js";
 import { NODE_TYPE_LABEL } from "../../api/core.js";
 import { GRANT_ANNOTATION } from "../../api/grant-summary.js";
@@ -23,6 +24,7 @@ import {
   wrapperGroups,
 } from "../../placement/demand.js";
 import { type ItemState, watchedState } from "../../placement/item-state.js";
+import { itemsOf } from "../../placement/items.js";
 import { reportedRank } from "../../placement/order.js";
 import { nameLabelKeys } from "../../placement/pinning.js";
 import type { PodResources } from "../../placement/pod-request.js";
@@ -32,7 +34,7 @@ import { sum } from "../../support/collections.js";
 import { InvalidInputError } from "../../support/errors.js";
 import { INSTASCALE_FINALIZER } from "../instascale.js";
 import type { MarketChoice, Need, NeedGroup, Stage } from "../plan/snapshot.js";
-import { defaultsIn, MARKET_ANNOTATION, marketOf, readGroups } from "./groups.js";
+import { defaultsIn, marketOf, readGroups } from "./groups.js";
 import { type Owner, type OwnerKind, ownerRef, type Sight } from "./owner.js";
 
 /** Most wrappers want no machines. They are dropped, so that their changes wake nothing. */
@@ -64,7 +66,7 @@ function wrapperOwner(wrapper: Stored<AppWrapper>, sight: Sight): Owner {
   const uid = identityOf(wrapper);
   const owner = holders.get(uid) ?? { ...ownerRef(wrapper), uid };
   const stage = stageOf(wrapper);
-  const objects = (wrapper.spec.resources.GenericItems ?? []).map(({ generictemplate }) => generictemplate);
+  const objects = itemsOf(wrapper).map(({ generictemplate }) => generictemplate);
   const states = objects.map((object) =>
     stage === "using" && object?.metadata ? watchedState(cache, wrapper, object) : undefined,
   );

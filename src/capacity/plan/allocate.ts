@@ -81,7 +81,13 @@ export function allocate(snapshot: Snapshot, now: number): Plan {
 
 /** The need of a holder whose owner is not among the owners. */
 function noNeed(owner: OwnerRef): Need {
-  return { owner, stage: "ended", demand: "", groups: [], rank: { priority: 0, createdAt: 0, key: owner.uid } };
+  return {
+    owner,
+    stage: "ended",
+    demand: "",
+    groups: [],
+    rank: { ...owner, priority: 0, createdAt: 0, key: owner.uid },
+  };
 }
 
 function decideSafely(allocation: Allocation): void {

@@ -2,10 +2,14 @@ import { describe, it } from "vitest";
 import { AppWrappers } from "../../../src/api/appwrapper.js";
 import { PersistentVolumeClaims } from "../../../src/api/core.js";
 import { Pods } from "../../../src/api/pod.js";
+import { PriorityClasses } from "../../../src/api/priority-class.js";
 import { ResourceQuotas } from "../../../src/api/quota.js";
 import { Deployments, Jobs } from "../../../src/api/workloads.js";
+import { queueClient } from "../../../src/queue/client.js";
 import { useSandbox } from "../../support/index.js";
 import { deployment, GPU, job, privateNodes, wrapper, wrapperUser } from "../../support/wrappers.js";
+
+const GROUP = { replicas: 1, requests: { cpu: 1 } };
 
 describe.concurrent("the dispatcher", () => {
   const box = useSandbox({ parts: ["queue"] });
@@ -13,6 +17,31 @@ describe.concurrent("the dispatcher", () => {
     expect: context.expect,
     user: await wrapperUser(box, context),
     nodes: privateNodes(box, context),
+  });
+
+  it("keeps nodes for a gang that has waited, and tells it when it will start", async (context) => {
+    const { expect, user, nodes } = await setUp(context);
+    await nodes.add();
+    const sized = (name, cpu, limit = 0) =>
+      wrapper(name, [job(name, { requests: { cpu }, pod: nodes.pod })], {
+        schedulingSpec: { dispatchDuration: { limit } },
+      });
+    await user.submit(sized("running", 2, 3600));
+    await expect.poll(() => user.state("running")).toBe("Running");
+    await user.submit(sized("gang", 3.5));
+    const entry = async () => (await queueClient(user.client).list()).find(({ name }) => name === "gang");
+    await expect
+      .poll(entry, { timeout: 70_000, interval: 1000 })
+      .toMatchObject({ reservation: { nodes: 1 }, estimatedStart: { basis: "TimeLimits" } });
+    expect((await user.cli(["explain", "aw/gang"])).stdout).toMatch(
+      /Queue: +position \d+, with room reserved.*\nStarts: in \w+, by stated time limits/,
+    );
+    await user.submit(sized("endless", 1));
+    await user.submit(sized("short", 1, 600));
+    await expect.poll(() => user.state("short")).toBe("Running");
+    await expect.poll(() => user.cause("endless")).toMatchObject({ reason: "BehindReservation" });
+    await Promise.all([user.remove("running"), user.remove("short")]);
+    await expect.poll(() => user.status("gang")).toMatchObject({ running: 1 });
   });
 
   it("creates owned, labelled items, and counts pods per namespace", async (context) => {
@@ -47,7 +76,7 @@ describe.concurrent("the dispatcher", () => {
     await expect.poll(() => user.state("small")).toBe("Running");
     expect(await box.admin.find(Jobs, user.ref("big"))).toBeUndefined();
     expect((await user.cli(["queue", "list"])).stdout).toMatch(
-      /\n1 +big +Pending +9 +\d+\w+ +InsufficientResources +No place.*\n- +small +Running/,
+      /\n\d+ +big +Pending +9 +\d+\w+ +InsufficientResources +No place.*\n- +small +Running/,
     );
     await nodes.add();
     await expect.poll(() => user.status("big")).toMatchObject({ running: 1 });
@@ -192,13 +221,6 @@ describe.concurrent("the dispatcher", () => {
       "ItemRefused",
       /Job second.*restartPolicy/,
     ],
-    [
-      "a wrong quantity",
-      "w",
-      [job("first", { requests: { cpu: "lots" } })],
-      "InvalidWrapper",
-      /GenericItems\[0\].*limits\.cpu: "lots"/,
-    ],
     ["a name too long for a label", "w".repeat(64), [job("first")], "InvalidWrapper", /63 characters/],
   ])("fails on %s, leaving nothing", async ([, name, items, reason, message], context) => {
     const { expect, user } = await setUp(context);
@@ -222,10 +244,11 @@ describe.concurrent("the dispatcher", () => {
     const { expect } = context;
     const { client, namespace } = await box.tenant(context);
     const metadata = { name: "w", namespace };
-    const { spec } = wrapper("w", [job("j")]);
-    await expect(client.create(AppWrappers, { metadata, spec })).rejects.toThrow(/may not create jobs/);
-    const empty = await client.create(AppWrappers, { metadata, spec: wrapper("w", []).spec });
-    await expect(client.patch(AppWrappers, empty, { spec })).rejects.toThrow(/may not create jobs|cannot change while/);
+    const { spec } = wrapper("w", [deployment("d")]);
+    await expect(client.create(AppWrappers, { metadata, spec })).rejects.toThrow(/may not create deployments/);
+    const waiting = wrapper("w", [job("j", { requests: { cpu: 1000 } })]);
+    const stored = await box.admin.create(AppWrappers, { ...waiting, metadata });
+    await expect(client.patch(AppWrappers, stored, { spec })).rejects.toThrow(/may not create deployments/);
   });
 
   it.for([
@@ -234,10 +257,103 @@ describe.concurrent("the dispatcher", () => {
     [{ apiVersion: AppWrappers.apiVersion, kind: "AppWrapper", metadata: { name: "n" } }, /never can/],
     [{ apiVersion: "v1", kind: "Namespace", metadata: { name: "n" } }, /cluster-scoped/],
     [{ apiVersion: "v1", kind: "Pod", metadata: { name: "p" } }, /allowedKinds/],
+    [job("j", { requests: { cpu: "lots" } }), /GenericItems\[0\].*limits\.cpu: "lots"/],
+    [job("j", { pods: 100_001 }), /100001 pods, and the limit is 100000/],
+    [{ ...job("j"), extra: JSON.parse("[".repeat(2500) + "]".repeat(2500)) }, /more than 100 levels deep/],
   ])("refuses even an admin the item $0.kind", async ([item, message], { expect }) => {
     const { spec } = wrapper("w", [item]);
     await expect(box.admin.create(AppWrappers, { metadata: { name: "w", namespace: "demo" }, spec })).rejects.toThrow(
       message,
     );
+  });
+
+  it.for([
+    [{ Items: [{ template: job("j") }] }, /Items is not supported|holds nothing/],
+    [{ GenericItems: Array(501).fill({ generictemplate: job("j") }) }, /501 items/],
+    [{ GenericItems: [{ generictemplate: job("j"), custompodresources: Array(1001).fill(GROUP) }] }, /1001 pod groups/],
+  ])(
+    "refuses resources that it would not run, or that would stall it: $1",
+    async ([resources, message], { expect }) => {
+      const made = { metadata: { name: "w", namespace: "demo" }, spec: { resources } };
+      await expect(box.admin.create(AppWrappers, made, { fieldValidation: "Ignore" })).rejects.toThrow(message);
+    },
+  );
+
+  it("generates an item's name once, and passes its labels to its pods", async (context) => {
+    const { expect, user } = await setUp(context);
+    await user.submit(wrapper("w", [{ ...job("j"), metadata: { generateName: "work-", labels: { team: "blue" } } }]));
+    await expect.poll(() => user.status("w")).toMatchObject({ running: 1 });
+    const { namespace } = user;
+    expect(await box.admin.list(Jobs, { namespace })).toMatchObject([
+      { metadata: { name: expect.stringMatching(/^work-\w{5}$/) } },
+    ]);
+    expect(await box.admin.list(Pods, { namespace })).toMatchObject([{ metadata: { labels: { team: "blue" } } }]);
+    box.kubelets.setPods({ namespace }, "succeeded");
+    await expect.poll(() => user.state("w")).toBe("Completed");
+  });
+
+  it("has conditions for kubectl wait, and keeps its machine types while dispatched", async (context) => {
+    const { expect, user, nodes } = await setUp(context);
+    await user.submit(wrapper("w", [job("j", { pod: nodes.pod })]));
+    await expect.poll(() => user.state("w")).toBe("Pending");
+    await nodes.add();
+    const waitFor = (condition) => user.kubectl(["wait", "appwrapper/w", `--for=condition=${condition}`]);
+    expect((await waitFor("Ready")).code).toBe(0);
+    expect((await user.status("w")).conditions).toContainEqual(
+      expect.objectContaining({ type: "Backoff", status: "False" }),
+    );
+    const relabel = user.client.patch(AppWrappers, user.ref("w"), {
+      metadata: { labels: { orderedinstance: "auto" } },
+    });
+    await expect(relabel).rejects.toThrow(/orderedinstance cannot change/);
+    box.kubelets.setPods({ namespace: user.namespace }, "succeeded");
+    expect((await waitFor("Finished")).code).toBe(0);
+  });
+
+  it("counts the room of fillers that the scheduler preempts", async (context) => {
+    const { expect, user, nodes } = await setUp(context);
+    await nodes.add();
+    const filler = await box.admin.create(PriorityClasses, { metadata: { name: user.namespace }, value: -1 });
+    context.onTestFinished(async () => void (await box.admin.delete(PriorityClasses, filler)));
+    const large = (pod = {}) => ({ requests: { cpu: 3 }, pod: { ...nodes.pod, ...pod } });
+    const fill = deployment("filler", large({ priorityClassName: user.namespace }));
+    await user.client.create(Deployments, { ...fill, metadata: user.ref("filler") });
+    await expect
+      .poll(async () => (await user.client.get(Deployments, user.ref("filler"))).status.readyReplicas)
+      .toBe(1);
+    await user.submit(wrapper("w", [job("j", large())]));
+    await expect.poll(() => user.status("w")).toMatchObject({ running: 1 });
+  });
+
+  it("gives up the room of pods that cannot be scheduled, and says why they cannot", async (context) => {
+    const { expect, user, nodes } = await setUp(context);
+    await nodes.add();
+    const large = (pod = {}) => ({ requests: { cpu: 3 }, pod: { ...nodes.pod, ...pod } });
+    const volumes = [{ name: "data", persistentVolumeClaim: { claimName: "absent" } }];
+    await user.submit(wrapper("stuck", [job("stuck", large({ volumes }))]));
+    await expect
+      .poll(() => user.cause("stuck"))
+      .toMatchObject({ reason: "PodsUnschedulable", message: expect.stringContaining('"absent"') });
+    await user.submit(wrapper("next", [job("next", large())]));
+    await expect.poll(() => user.status("next"), { timeout: 60_000 }).toMatchObject({ running: 1 });
+  });
+
+  it("lets one pod be replaced, and dispatches again only once the last run's pods have gone", async (context) => {
+    const { expect, user } = await setUp(context);
+    const { namespace } = user;
+    const schedulingSpec = { minAvailable: 2, requeuing: { timeInSeconds: 8, growthType: "none" } };
+    await user.submit(wrapper("w", [deployment("d", { pods: 2 })], { schedulingSpec }));
+    await expect.poll(() => user.status("w")).toMatchObject({ running: 2 });
+    const [lost, kept] = await box.admin.list(Pods, { namespace });
+    await box.admin.delete(Pods, lost);
+    await expect.poll(() => box.admin.find(Pods, lost)).toBeUndefined();
+    await expect.poll(() => user.status("w")).toMatchObject({ running: 2 });
+    expect((await box.admin.get(Pods, kept)).metadata.deletionTimestamp).toBeUndefined();
+
+    const letGo = box.kubelets.holdTermination({ namespace });
+    box.kubelets.setPods({ namespace }, "creating");
+    await expect.poll(() => user.cause("w")).toMatchObject({ message: expect.stringContaining("have not all gone") });
+    letGo();
+    await expect.poll(() => user.status("w")).toMatchObject({ canrun: true, numberOfRequeueings: 1 });
   });
 });

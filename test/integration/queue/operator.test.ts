@@ -46,6 +46,33 @@ it("stays passive beside MCAD, then takes over from it and from its own crash", 
   expect(await user.status("old")).toMatchObject({ state: "Running", canrun: true });
 });
 
+it("lets namespaces take turns, and tells each tenant the true position", async (context) => {
+  await box.deploy({ parts: ["queue"] });
+  const [greedy, modest] = [await wrapperUser(box, context), await wrapperUser(box, context)];
+  const nodes = privateNodes(box, context);
+  await nodes.add();
+  const submit = (user, name, priority) =>
+    user.submit(wrapper(name, [job(name, { requests: { cpu: 3 }, pod: nodes.pod })], { priority }));
+  const positions = async ({ cli }) =>
+    JSON.parse((await cli(["queue", "list", "-o", "json"])).stdout).map(({ name, position }) => [name, position]);
+  await submit(greedy, "first", 1000);
+  await expect.poll(() => greedy.state("first")).toBe("Running");
+  await submit(greedy, "second", 1000);
+  await submit(modest, "small", 0);
+  await expect
+    .poll(() => positions(greedy))
+    .toEqual([
+      ["second", 2],
+      ["first", undefined],
+    ]);
+  await greedy.remove("first");
+  await expect.poll(() => modest.status("small")).toMatchObject({ running: 1 });
+
+  await box.changeSettings({ queue: { priorityCaps: { [modest.namespace]: 10 } } });
+  await submit(modest, "urgent", 5);
+  await expect.poll(() => positions(modest)).toContainEqual(["urgent", 1]);
+});
+
 it("hands unfitting wrappers to an external autoscaler one at a time", async (context) => {
   const user = await wrapperUser(box, context);
   const [first, second] = [privateNodes(box, context), privateNodes(box, context)];

@@ -1,27 +1,22 @@
 import { hasFinished } from "../api/appwrapper.js";
 import { MachineGrants } from "../api/machine-grant.js";
+import { PriorityClasses } from "../api/priority-class.js";
+import { QueueReports } from "../api/queue-report.js";
 import { LimitRanges, ResourceQuotas } from "../api/quota.js";
 import { causeOf } from "../api/reasons.js";
 import { isDeleting, keyOf } from "../kube/objects.js";
 import { type CacheReader, type Context, type Controller, type Result, watch } from "../runtime/index.js";
 import { whenAborted } from "../support/async.js";
 import { groupBy } from "../support/collections.js";
-import type { KindResolver } from "./allow-list.js";
-import type { Decisions } from "./decisions.js";
-import { Dispatcher } from "./dispatcher.js";
-import type { WrapperMarks } from "./review.js";
+import { Dispatcher, type Shared } from "./dispatcher.js";
 import type { QueueSettings } from "./settings.js";
 import { AccessChecks, NodeView, PodView, Topologies, Wrappers } from "./views.js";
 
 const PASS = "queue";
 
 /** The loop that runs the dispatcher. Each event notes what it touched, and starts a pass. */
-export function decideController(
-  settings: () => QueueSettings,
-  decisions: Decisions,
-  kinds: KindResolver,
-  marks: WrapperMarks,
-): Controller {
+export function dispatchController(settings: () => QueueSettings, shared: Shared): Controller {
+  const { marks } = shared;
   // Undefined whenever events may have been missed, so that the next pass starts from the caches.
   let dispatcher: Dispatcher | undefined;
   const touch = ({ node, wrapper }: { node?: string | undefined; wrapper?: string | undefined }): string[] => {
@@ -34,7 +29,7 @@ export function decideController(
     return [PASS];
   };
   const fromCaches = (cache: CacheReader): Dispatcher => {
-    const fresh = new Dispatcher(decisions, kinds, marks);
+    const fresh = new Dispatcher(cache, shared);
     for (const { metadata } of cache.list(NodeView)) fresh.dirty.nodes.add(metadata.name);
     for (const wrapper of cache.list(Wrappers)) fresh.dirty.wrappers.add(keyOf(wrapper));
     return fresh;
@@ -44,10 +39,15 @@ export function decideController(
     name: "queue",
     concurrency: 1,
     backoff: { firstMs: 5, maxMs: 30_000 },
-    optional: [Topologies, MachineGrants],
+    optional: [Topologies, MachineGrants, QueueReports],
+    reads: [QueueReports],
     triggers: [
       watch(Wrappers, (wrapper) => touch({ wrapper: keyOf(wrapper) })),
-      watch(NodeView, ({ metadata }) => touch({ node: metadata.name })),
+      watch(NodeView, ({ metadata }) => {
+        if (dispatcher) dispatcher.dirty.nodeFacts = true;
+        return touch({ node: metadata.name });
+      }),
+      watch(PriorityClasses, startOver),
       watch(Topologies, ({ metadata }) => touch({ node: metadata.name })),
       watch(PodView, ({ node, member }) => touch({ node, wrapper: member?.wrapper })),
       watch(LimitRanges, ({ metadata }, cache) =>

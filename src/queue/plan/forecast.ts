@@ -1,0 +1,53 @@
+// Where each waiting gang stands, and when it will start as far as stated time limits tell. Pure.
+import { takeTurns } from "../../placement/order.js";
+import { FreeRoom } from "./free-room.js";
+import type { Room, Seat, Waiter } from "./types.js";
+
+/** Each step may read every node. Gangs further back get no estimate. */
+const MAX_STEPS = 100;
+
+/** The order in which the gangs would start if each fitted in its turn. Those with a reservation go first. */
+export function queueOrder<T extends Pick<Waiter, "uid" | "rank" | "weight">>(
+  waiting: readonly T[],
+  { memo, standingOf }: Pick<Room, "memo" | "standingOf">,
+): T[] {
+  const order: T[] = [];
+  takeTurns(waiting, standingOf, (waiter) => {
+    order.push(waiter);
+    return waiter.weight;
+  });
+  const reserved = new Set(memo.reservations.map(({ uid }) => uid));
+  return [...order.filter(({ uid }) => reserved.has(uid)), ...order.filter(({ uid }) => !reserved.has(uid))];
+}
+
+/** For the gangs at the front, the time by which each starts if all work ends by its limit. By uid. */
+export function forecast(order: readonly Waiter[], room: Room, now: number): Map<string, number> {
+  const estimates = new Map<string, number>();
+  const front = order.filter(({ shape, hasMachines }) => !hasMachines && !room.memo.tooLarge.has(shape));
+  if (front.length === 0) return estimates;
+  const endings: Array<Seat & { at: number }> = room.nodes.flatMap(({ node: { metadata } }) =>
+    room
+      .occupantsOf(metadata.name)
+      .flatMap(({ endsAt: at, requests }) => (at === undefined ? [] : { at, requests, node: metadata.name, count: 1 })),
+  );
+  const free = new FreeRoom(room);
+  let time = now;
+  for (let step = 0; step < MAX_STEPS && front[0]; step++) {
+    const [waiter] = front;
+    const fit = free.fit(waiter);
+    if ("seats" in fit) {
+      front.shift();
+      free.take(fit.seats);
+      if (time > now) estimates.set(waiter.uid, time);
+      const { limitMs } = waiter;
+      if (limitMs !== undefined) endings.push(...fit.seats.map((seat) => ({ ...seat, at: time + limitMs })));
+      continue;
+    }
+    // A gang that no limit makes room for could hold up all those behind it.
+    const next = endings.sort((a, b) => b.at - a.at).at(-1)?.at;
+    if (next === undefined) break;
+    time = Math.max(time, next);
+    free.take(endings.splice(endings.findIndex(({ at }) => at <= time)), -1);
+  }
+  return estimates;
+}

@@ -1,0 +1,81 @@
+// A working copy of the cluster's free room, for one pass to change.
+import type { Cause } from "../../api/reasons.js";
+import { addTo } from "../../placement/amounts.js";
+import { placeGang, type Seat as Taken, vacate } from "../../placement/gang.js";
+import type { NodeRoom } from "../../placement/node-fit.js";
+import type { Occupant, Room, RoomNode, Seat, Waiter } from "./types.js";
+
+export type Fit = { readonly seats: readonly Seat[] } | { readonly shortfall: Cause };
+
+export class FreeRoom {
+  readonly #room: Pick<Room, "nodes" | "occupantsOf">;
+  #byName: Map<string, NodeRoom & RoomNode> | undefined;
+  #list: Array<NodeRoom & RoomNode> | undefined;
+
+  constructor(room: Pick<Room, "nodes" | "occupantsOf">) {
+    this.#room = room;
+  }
+
+  /** Most passes place nothing, so the copy is made on first use. */
+  get nodes(): ReadonlyArray<NodeRoom & RoomNode> {
+    this.#list ??= this.#room.nodes.map(({ node, free, lowestPriority }) => {
+      return { node, lowestPriority, free: { ...free } };
+    });
+    return this.#list;
+  }
+
+  get(name: string): (NodeRoom & RoomNode) | undefined {
+    this.#byName ??= new Map(this.nodes.map((room) => [room.node.metadata.name, room]));
+    return this.#byName.get(name);
+  }
+
+  /** Takes the seats' room, or with `times` -1 gives it back. */
+  take(seats: readonly Seat[], times = 1): void {
+    for (const { node, requests, count } of seats) addTo(this.get(node)?.free ?? {}, requests, -count * times);
+  }
+
+  /** Where the whole gang could go, preempting only if it must. Nothing is taken. */
+  fit(waiter: Waiter): Fit {
+    const plain = fitOn(waiter, this.nodes);
+    if ("seats" in plain || !this.nodes.some(({ lowestPriority }) => lowestPriority < waiter.preemptsBelow))
+      return plain;
+    return fitOn(
+      waiter,
+      this.nodes.map((room) => afterPreemption(room, waiter.preemptsBelow, this.#room)),
+    );
+  }
+}
+
+/** Where the whole gang could go on these nodes, which are tried in order. Nothing is taken. */
+export function fitOn({ groups, uid }: Pick<Waiter, "groups" | "uid">, rooms: readonly NodeRoom[]): Fit {
+  const fit = placeGang(groups, rooms, uid);
+  if ("shortfall" in fit) return fit;
+  vacate(fit.seats);
+  return { seats: fit.seats.map(seatOf) };
+}
+
+export function seatOf({ room, requests, count }: Taken): Seat {
+  return { node: room.node.metadata.name, requests, count };
+}
+
+/** A node as it would be without the occupants that `leaves` picks. */
+export function without(
+  { node, free }: Pick<RoomNode, "node" | "free">,
+  occupants: readonly Occupant[],
+  leaves: (occupant: Occupant) => boolean,
+): NodeRoom {
+  const room = { node, free: { ...free } };
+  for (const occupant of occupants) if (leaves(occupant)) addTo(room.free, occupant.requests);
+  return room;
+}
+
+/** Work that the queue dispatched has had its turn, so it is never counted as preemptible. */
+export function isPreempted({ kind, priority }: Occupant, below: number): boolean {
+  return kind === "other" && priority < below;
+}
+
+/** The node without the pods that the scheduler would preempt. It is the same object if there are none. */
+export function afterPreemption(room: RoomNode, below: number, { occupantsOf }: Pick<Room, "occupantsOf">): NodeRoom {
+  if (room.lowestPriority >= below) return room;
+  return without(room, occupantsOf(room.node.metadata.name), (occupant) => isPreempted(occupant, below));
+}

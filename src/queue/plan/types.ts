@@ -1,0 +1,103 @@
+// What `schedule` knows of the cluster, and what it decides. All of it is plain data.
+import type { ResourceQuota } from "../../api/quota.js";
+import type { Cause } from "../../api/reasons.js";
+import type { Amounts } from "../../placement/amounts.js";
+import type { PodGroup } from "../../placement/demand.js";
+import type { NodeFacts } from "../../placement/node-fit.js";
+import type { Rank, Standing } from "../../placement/order.js";
+
+/** A gang that nothing but room, or a quota, keeps from starting. */
+export interface Waiter {
+  readonly uid: string;
+  readonly rank: Rank;
+  readonly groups: readonly PodGroup[];
+  /** Equal for gangs that fit in the same places. */
+  readonly shape: string;
+  /** The use that it adds to its namespace. */
+  readonly weight: number;
+  /** When it joined the queue, in epoch milliseconds like every time here. */
+  readonly since: number;
+  /** The longest that its pods can stay, by its own stated limits. */
+  readonly limitMs?: number | undefined;
+  /** The scheduler preempts pods of a lower priority than this for it. */
+  readonly preemptsBelow: number;
+  /** It has machines of its own, so it gets no reservation. */
+  readonly hasMachines?: boolean;
+  /** Why it last did not fit, if that is recent enough to be trusted while no node has gained room for it. */
+  readonly misfit?: Cause | undefined;
+}
+
+/** A pod on a node, or one that is promised room there. */
+export interface Occupant {
+  readonly requests: Amounts;
+  /** `queued` work was dispatched by the queue and `other` was not. A `daemon` never leaves. */
+  readonly kind: "queued" | "other" | "daemon";
+  readonly priority: number;
+  /** When it will be gone, if it states a limit. */
+  readonly endsAt?: number | undefined;
+}
+
+export interface RoomNode {
+  readonly node: NodeFacts;
+  /** Allocatable, less what its occupants request. */
+  readonly free: Amounts;
+  /** The lowest priority among its `other` occupants. */
+  readonly lowestPriority: number;
+}
+
+export interface Seat {
+  readonly node: string;
+  readonly requests: Amounts;
+  readonly count: number;
+}
+
+/** Room that is kept for a gang as it comes free. */
+export interface Reservation {
+  readonly uid: string;
+  readonly seats: readonly Seat[];
+  readonly since: number;
+  /** How much of its room was still taken when that last shrank, and when that was. */
+  readonly lacking: number;
+  readonly progressAt: number;
+}
+
+/** What one pass hands to the next. Losing it delays a reservation, and does no other harm. */
+export interface Memo {
+  readonly reservations: readonly Reservation[];
+  /** For each gang whose reservation has lapsed: how often, and when last. */
+  readonly lapses: ReadonlyMap<string, { readonly count: number; readonly at: number }>;
+  /** Shapes that the cluster could not hold even if it were empty. Empty it when a Node changes. */
+  readonly tooLarge: ReadonlySet<string>;
+  /** When gangs were last looked at for a new reservation. */
+  readonly searchedAt: number;
+}
+
+export const NO_MEMO: Memo = { reservations: [], lapses: new Map(), tooLarge: new Set(), searchedAt: 0 };
+
+export interface Room {
+  readonly nodes: readonly RoomNode[];
+  /** The nodes that may have gained room since the last pass. */
+  readonly grown: readonly RoomNode[];
+  occupantsOf(node: string): readonly Occupant[];
+  /** A namespace's quotas, and its pods that are dispatched but do not exist yet. */
+  quotasOf(namespace: string): { readonly quotas: readonly ResourceQuota[]; readonly promised: readonly PodGroup[] };
+  standingOf(namespace: string): Standing;
+  readonly reservationTimeout: number;
+  readonly memo: Memo;
+}
+
+export type Turn =
+  | {
+      readonly seats: readonly Seat[];
+      /** Reserved nodes that its pods are to stay away from. */
+      readonly avoid: readonly string[];
+    }
+  | { readonly cause: Cause };
+
+export interface Schedule {
+  /** In the order in which they were decided. */
+  readonly turns: ReadonlyMap<Waiter, Turn>;
+  readonly memo: Memo;
+  /** When time alone could change the outcome. */
+  readonly dueAt: number;
+}
