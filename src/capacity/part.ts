@@ -18,7 +18,9 @@ import { meterController } from "./controllers/meter.js";
 import { nodeController } from "./controllers/nodes.js";
 import { CONFIG_NAME } from "./instascale.js";
 import { GROUP_VIEWS } from "./owners/groups.js";
+import { OWNER_KINDS } from "./owners/table.js";
 import { type CapacitySettings, capacitySettings } from "./settings.js";
+import { switchedOn } from "./switches.js";
 
 const { Workloads, AdmissionChecks, ResourceFlavors, ClusterQueues } = KueueV1beta2;
 const AGE = { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" } as const;
@@ -27,7 +29,7 @@ export const part: Part<CapacitySettings> = {
   name: "capacity",
   besidePredecessor: true,
   settings: capacitySettings,
-  install: () => ({
+  install: ({ settings }) => ({
     crds: [
       crdFor(MachineGrants, {
         schema: machineGrantSchema,
@@ -68,8 +70,9 @@ export const part: Part<CapacitySettings> = {
         ...GROUP_VIEWS,
       ].map((kind) => allow(["list", "watch"], kind)),
       allow(["list", "watch"], ConfigMaps, { names: [CONFIG_NAME] }),
-      ...BACKENDS.flatMap(({ rules }) => rules),
+      ...switchedOn([...BACKENDS, ...OWNER_KINDS], settings()).flatMap(({ rules = [] }) => rules),
     ],
+    ownNamespaceRules: switchedOn(BACKENDS, settings()).flatMap(({ ownNamespaceRules = [] }) => ownNamespaceRules),
     userRules: [allow(READ, Workloads)],
   }),
   controllers: (environment) => capacityControllers(environment, Date.now),

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { tryParseQuantity } from "../kube/quantity.js";
 import { duration, looseBoolean, looseCount, looseNumber, looseString, section } from "../support/schema.js";
 import { BACKENDS } from "./backends/registry.js";
+import { switches } from "./switches.js";
 
 export const MARKETS = ["on-demand", "spot", "spot-first"] as const;
 
@@ -28,6 +29,7 @@ const machineType = section({
 
 const common = {
   backend: z.enum(["auto", ...BACKENDS.map(({ name }) => name)]).default("auto"),
+  ...switches,
   strategy: z.enum(["duplicate", "reuse"]).optional(),
   ...limits,
   maxMachines: looseCount().default(10),

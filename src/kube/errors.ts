@@ -93,3 +93,8 @@ export async function ifVisible<T>(request: Promise<T>): Promise<T | undefined> 
     throw error;
   }
 }
+
+/** Validation, a webhook or a quota has refused the write, and would refuse it again. */
+export function isRefusal(error: unknown): error is ApiError {
+  return error instanceof ApiError && [400, 403, 422].includes(error.status);
+}

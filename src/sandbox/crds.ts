@@ -33,6 +33,15 @@ export function looseCrd(kind: Kind, { status = true, scale = false } = {}): Cus
   };
 }
 
+/** The same, for a kind whose spec cannot be changed once it is created. */
+export function immutableCrd(kind: Kind): CustomResourceDefinition {
+  const { metadata, spec } = looseCrd(kind);
+  const anything = { type: "object", "x-kubernetes-preserve-unknown-fields": true };
+  const rules = { "x-kubernetes-validations": [{ rule: "self == oldSelf", message: "spec is immutable" }] };
+  const schema = { openAPIV3Schema: { ...anything, properties: { spec: { ...anything, ...rules } } } };
+  return { metadata, spec: { ...spec, versions: spec.versions.map((version) => ({ ...version, schema })) } };
+}
+
 /** Installs CRDs and waits until they are served. One that `directory` also defines is taken from there. */
 export async function installCrds(
   client: KubeClient,

@@ -1,8 +1,9 @@
 #!/bin/sh
-# Runs a command in a network namespace that has only loopback, since Cluster API listens on every interface.
+# Runs a command in a network namespace that has only loopback, since some controllers listen on every interface.
 set -eu
 
-for variable in SLIPWAY_KUBERAY SLIPWAY_KUBERAY_OLD SLIPWAY_MACHINESET SLIPWAY_CLUSTER_API SLIPWAY_KUEUE; do
+for variable in SLIPWAY_KUBERAY SLIPWAY_KUBERAY_OLD SLIPWAY_MACHINESET SLIPWAY_CLUSTER_API SLIPWAY_KUEUE \
+  SLIPWAY_KARPENTER SLIPWAY_AUTOSCALER; do
   printenv "$variable" | grep -q . || echo "NOT RUN: the suites that need $variable, which is not set" >&2
 done
 

@@ -2,6 +2,7 @@
 import { expect, it } from "vitest";
 import { ClusterMachines, MachineDeployments } from "../../src/api/cluster-api.js";
 import { Nodes } from "../../src/api/core.js";
+import { NodeClaims } from "../../src/api/karpenter.js";
 import { KueueV1beta2 } from "../../src/api/kueue.js";
 import { MachineSets, Machines } from "../../src/api/machine-api.js";
 import { OWNER_LABEL } from "../../src/api/machine-grant.js";
@@ -10,8 +11,10 @@ import { resolveKind } from "../../src/kube/discovery.js";
 import { readDocuments } from "../../src/support/documents.js";
 import { packagePath } from "../../src/support/package.js";
 import {
+  addNodePool,
   CLUSTER_API,
   describeWithPeers,
+  KARPENTER,
   KUBERAY,
   KUBERAY_OLD,
   KUEUE,
@@ -23,14 +26,15 @@ import {
 
 const parts = ["queue", "capacity", "ray"];
 
-async function runMainJob(box: TestSandbox, user: Tenant, flags: string[], [sets, machines]) {
+async function runMainJob(box: TestSandbox, user: Tenant, flags: string[], [machines, sets]) {
   const succeeds = async (...args: string[]) => {
     const result = await user.cli(args);
     expect(result.code, result.stderr).toBe(0);
     return result;
   };
   const bought = () => box.admin.list(Nodes, { labelSelector: OWNER_LABEL });
-  const replicas = async () => (await box.admin.list(sets)).map(({ spec }) => spec.replicas);
+  const replicas = async () =>
+    (sets ? await box.admin.list(sets) : []).reduce((all, { spec }) => all + spec.replicas, 0);
 
   const up = await succeeds("ray", "up", "demo", "--workers=2", "--gpus=1", ...flags, "--wait", "--timeout=4m");
   const nodes = await bought();
@@ -38,7 +42,7 @@ async function runMainJob(box: TestSandbox, user: Tenant, flags: string[], [sets
   expect(pods).toHaveLength(3);
   expect(new Set(pods.map(({ spec }) => spec.nodeName))).toEqual(new Set(nodes.map(({ metadata }) => metadata.name)));
   expect(nodes.filter(({ status }) => status.allocatable["nvidia.com/gpu"] === "1")).toHaveLength(2);
-  expect((await replicas()).reduce((a, b) => a + b)).toBe(nodes.length);
+  expect(await box.admin.list(machines)).toHaveLength(nodes.length);
 
   const workingDir = `--working-dir=${packagePath("examples", "gpu-tasks")}`;
   const job = await succeeds("job", "submit", "--cluster=demo", workingDir, "--", "python", "main.py");
@@ -46,7 +50,7 @@ async function runMainJob(box: TestSandbox, user: Tenant, flags: string[], [sets
 
   await succeeds("ray", "down", "demo");
   await expect.poll(() => box.admin.list(machines)).toEqual([]);
-  await expect.poll(replicas).toEqual([0, 0, 0]);
+  await expect.poll(replicas).toBe(0);
   expect(await bought()).toEqual([]);
   expect(box.operator.log().match(/.*"level":"error".*/g)).toBeNull();
   return up;
@@ -57,7 +61,7 @@ for (const kuberay of [KUBERAY, KUBERAY_OLD]) {
     const box = useSandbox({ peers, parts, ray: true });
 
     it("buys machines for an AppWrapper, runs a job, and returns them", async () => {
-      await runMainJob(box, await box.tenant(), ["--machine-types=m5.xlarge,g4dn.xlarge"], [MachineSets, Machines]);
+      await runMainJob(box, await box.tenant(), ["--machine-types=m5.xlarge,g4dn.xlarge"], [Machines, MachineSets]);
     });
   });
 }
@@ -71,7 +75,19 @@ describeWithPeers("the main job on Kubernetes", [KUBERAY, CLUSTER_API, KUEUE], (
       if (object.kind === KueueV1beta2.LocalQueues.kind) object.metadata.namespace = user.namespace;
       await box.admin.apply(await resolveKind(box.admin, object), object);
     }
-    const { stderr } = await runMainJob(box, user, ["--queue=on-demand"], [MachineDeployments, ClusterMachines]);
+    const { stderr } = await runMainJob(box, user, ["--queue=on-demand"], [ClusterMachines, MachineDeployments]);
     expect(stderr).toContain("through Kueue queue on-demand");
+  });
+});
+
+describeWithPeers("the main job on Karpenter", [KUBERAY, KARPENTER], (peers) => {
+  const box = useSandbox({ peers, parts, ray: true, platform: "karpenter" });
+
+  it("chooses machines from the example NodePool, runs a job, and returns them", async () => {
+    const [{ metadata, spec }] = await readDocuments(packagePath("examples", "queue", "karpenter-nodepool.yaml"));
+    const { requirements } = spec.template.spec;
+    // Karpenter would remove an empty Node of this pool at once.
+    await addNodePool(box, metadata.name, [], { requirements, limits: spec.limits, consolidateAfter: "0s" });
+    await runMainJob(box, await box.tenant(), ["--machine-types=auto"], [NodeClaims]);
   });
 });

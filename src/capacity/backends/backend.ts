@@ -8,6 +8,7 @@ import type { GrantReason } from "../../api/reasons.js";
 import type { Stored, StringMap } from "../../kube/objects.js";
 import type { Context, PartEnvironment, Trigger, View } from "../../runtime/index.js";
 import type { Offer } from "../plan/snapshot.js";
+import type { Switch } from "../switches.js";
 
 export type Claim = Stored<MachineClaim>;
 
@@ -20,7 +21,10 @@ export interface BackendDefinition<Settings = unknown> {
   readonly supersedes?: string;
   /** Its own block of settings, under `capacity`. */
   readonly settings?: { readonly key: string; readonly schema: z.ZodType<Settings> };
+  /** A boolean under `capacity` that turns it off, and with it its rights. */
+  readonly switch?: Switch;
   readonly rules: readonly PolicyRule[];
+  readonly ownNamespaceRules?: readonly PolicyRule[];
   /** What `sources` reads from the cache. The cluster need not serve these kinds. */
   readonly sourceViews: readonly View[];
   /** Which claims to look at again when an object changes. Their views are read from the cache too. */
@@ -70,6 +74,8 @@ export interface Size {
   readonly gpus: number | undefined;
   /** The name under which a Node advertises its GPUs. */
   readonly gpuResource: string | undefined;
+  /** The share of `memory` to reckon with, where the platform leaves pods less than OpenShift does. */
+  readonly visibleMemory?: number;
 }
 
 export interface Goal {

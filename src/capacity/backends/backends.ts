@@ -2,6 +2,7 @@ import type { Context, PartEnvironment } from "../../runtime/index.js";
 import { SlipwayError } from "../../support/errors.js";
 import { valueAt } from "../../support/json.js";
 import type { CapacitySettings } from "../settings.js";
+import { switchedOn } from "../switches.js";
 import type { Backend, BackendDefinition, Claim, Source } from "./backend.js";
 import { BACKENDS } from "./registry.js";
 
@@ -17,14 +18,17 @@ export interface Catalog {
 export class Backends {
   /** Emits `sources` when a backend's sources have changed where no view shows it. */
   readonly changes = new EventTarget();
+  /** Those that were on when the process started. */
+  readonly definitions: readonly BackendDefinition[];
   readonly #settings: () => CapacitySettings;
   readonly #running: ReadonlyMap<BackendDefinition, Backend>;
 
   constructor({ namespace, settings }: PartEnvironment<CapacitySettings>) {
     this.#settings = settings;
     const sourcesChanged = (): void => void this.changes.dispatchEvent(new Event("sources"));
+    this.definitions = switchedOn(BACKENDS, settings());
     this.#running = new Map(
-      BACKENDS.map((definition) => {
+      this.definitions.map((definition) => {
         const own = (): unknown => definition.settings && valueAt(settings(), [definition.settings.key]);
         return [definition, definition.create({ namespace, settings: own, sourcesChanged })];
       }),
@@ -35,6 +39,8 @@ export class Backends {
   of({ spec }: Claim): Backend {
     const [, backend] = [...this.#running].find(([{ types }]) => types.includes(spec.backend.type)) ?? [];
     if (backend) return backend;
+    const off = BACKENDS.find(({ types }) => types.includes(spec.backend.type))?.switch;
+    if (off) throw new SlipwayError(`these machines cannot be managed while capacity.${off} is false`);
     throw new SlipwayError(`this release has no backend of the type ${spec.backend.type}`);
   }
 

@@ -9,7 +9,6 @@ import { ItemViews } from "../../placement/item-state.js";
 import { type Context, type Controller, type Result, requeueAfter, type Trigger, watch } from "../../runtime/index.js";
 import { breather, mapConcurrently, whenAborted } from "../../support/async.js";
 import type { Backends } from "../backends/backends.js";
-import { BACKENDS } from "../backends/registry.js";
 import { CATALOG_MS, CATALOG_RETRY_MS } from "../backends/remembered.js";
 import { InstaScaleConfigs } from "../instascale.js";
 import { activationController } from "../owners/admission-check.js";
@@ -19,6 +18,7 @@ import { Wrappers } from "../owners/wrapper.js";
 import { allocate, type Outcome } from "../plan/allocate.js";
 import type { Snapshot } from "../plan/snapshot.js";
 import type { CapacitySettings } from "../settings.js";
+import { switchedOn } from "../switches.js";
 import { claimsByNode, DaemonSetView, NamespaceView, NodeView, PodView } from "../views.js";
 import { type Observation, Observer } from "./observe.js";
 import { annotate, changedSummary, dropFinalizers, record } from "./record.js";
@@ -40,8 +40,8 @@ export function allocatorControllers(
   let last: Promise<unknown> = Promise.resolve();
   const forVersion = (name: string, kueue: KueueKinds, when: Pick<Controller, "requires" | "unless">): Controller[] => {
     const optional = [
-      ...OWNER_KINDS.flatMap(({ views }) => views(kueue)),
-      ...BACKENDS.flatMap(({ sourceViews }) => sourceViews),
+      ...switchedOn(OWNER_KINDS, settings()).flatMap(({ views }) => views(kueue)),
+      ...backends.definitions.flatMap(({ sourceViews }) => sourceViews),
       ...GROUP_VIEWS,
     ];
     const always = [MachineGrants, MachineClaims, InstaScaleConfigs, NamespaceView, DaemonSetView, ...optional];

@@ -17,12 +17,11 @@ import { formatDuration } from "../../support/duration.js";
 import { messageOf } from "../../support/errors.js";
 import type { Claim } from "../backends/backend.js";
 import type { Backends } from "../backends/backends.js";
-import { BACKENDS } from "../backends/registry.js";
 import { bind, goalOf } from "../plan/binding.js";
 import type { CapacitySettings } from "../settings.js";
 
 export function claimController(settings: () => CapacitySettings, backends: Backends, clock: () => number): Controller {
-  const triggers: Trigger[] = BACKENDS.flatMap(({ claimTriggers }) => claimTriggers);
+  const triggers: Trigger[] = backends.definitions.flatMap(({ claimTriggers }) => claimTriggers);
 
   const drive = async (claim: Claim, context: ObjectContext<MachineClaim>): Promise<Result> => {
     const { releaseTimeout } = settings();

@@ -141,6 +141,7 @@ function endedWithNamespace(owner: Owner, cache: CacheReader): Owner {
 
 function outageOf({ errors, present }: Catalog): Denial | undefined {
   if (errors.length > 0) return { phase: "Waiting", reason: "BackendError", message: messageOf(errors[0]) };
-  const message = "This cluster has no Machine API, Cluster API or OCM account to get machines from.";
+  const message =
+    "This cluster has nothing to get machines from: no machine set, OCM account, offered NodePool or node group.";
   return present.length === 0 ? { phase: "Waiting", reason: "NoBackend", message } : undefined;
 }

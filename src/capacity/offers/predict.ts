@@ -79,14 +79,14 @@ function hasDevices(amounts: Amounts): boolean {
 function allocatableOf(
   cpu: number,
   memory: number,
-  { disk = SMALLEST_DISK, pods = DEFAULT_MAX_PODS }: Source["size"],
+  { disk = SMALLEST_DISK, pods = DEFAULT_MAX_PODS, visibleMemory = VISIBLE_SHARE }: Source["size"],
 ): Amounts {
   const gib = memory / GiB;
   const reservedGiB = Math.round(gib > 128 ? 7.72 + 0.02 * (gib - 120) : 1 + 0.06 * Math.max(0, gib - 8));
   // The kubelet's eviction margins are 100Mi of memory and a tenth of the disk.
   return {
     cpu: Math.floor((cpu - Math.max(0.5, 0.06 + 0.012 * (cpu - 1))) * UNIT),
-    memory: Math.floor(memory * VISIBLE_SHARE - reservedGiB * GiB - 100 * MiB) * UNIT,
+    memory: Math.floor(memory * visibleMemory - reservedGiB * GiB - 100 * MiB) * UNIT,
     "ephemeral-storage": Math.floor(disk * VISIBLE_SHARE * 0.9 - GiB) * UNIT,
     pods: pods * UNIT,
   };

@@ -1,6 +1,7 @@
 // A kind of workload that machines are bought for is one row in the table of owners.
 import type { KueueKinds } from "../../api/kueue.js";
 import type { OwnerRef } from "../../api/machine-grant.js";
+import type { PolicyRule } from "../../api/rbac.js";
 import type { Kind } from "../../kube/kind.js";
 import type { KubeObject, Stored } from "../../kube/objects.js";
 import type { CacheReader, Context, View } from "../../runtime/index.js";
@@ -8,12 +9,16 @@ import type { InstaScaleConfig } from "../instascale.js";
 import type { Outcome } from "../plan/allocate.js";
 import type { Need } from "../plan/snapshot.js";
 import type { CapacitySettings } from "../settings.js";
+import type { Switch } from "../switches.js";
 
 export interface OwnerKind {
   /** The `kind` in its owners' references. */
   readonly name: string;
   /** Every version under which one of its objects may be served. */
   readonly versions: readonly Kind[];
+  /** A boolean under `capacity` that turns it off, and with it these rights. */
+  readonly switch?: Switch;
+  readonly rules?: readonly PolicyRule[];
   /** What `list` reads. A change in any of them starts a pass, and the cluster need not serve them. */
   views(kueue: KueueKinds): View[];
   list(sight: Sight): Owner[];

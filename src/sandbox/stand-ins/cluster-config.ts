@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { CustomResourceDefinition } from "../../api/crd.js";
 import { ClusterVersions, Infrastructures } from "../../api/openshift.js";
 import { looseCrd } from "../crds.js";
-import type { StandIn, StandInEnvironment } from "./stand-in.js";
+import { isOpenShift, type StandIn, type StandInEnvironment } from "./stand-in.js";
 
 export const INFRASTRUCTURE_NAME = "sandbox";
 export const REGION = "us-east-1";
@@ -15,12 +15,12 @@ export class ClusterConfig implements StandIn {
 
   constructor(environment: StandInEnvironment) {
     this.#environment = environment;
-    this.crds = environment.platform === "kubernetes" ? [] : [looseCrd(ClusterVersions), looseCrd(Infrastructures)];
+    this.crds = isOpenShift(environment.platform) ? [looseCrd(ClusterVersions), looseCrd(Infrastructures)] : [];
   }
 
   async start(): Promise<void> {
     const { platform, plane } = this.#environment;
-    if (platform === "kubernetes") return;
+    if (!isOpenShift(platform)) return;
     await plane.admin.create(ClusterVersions, { metadata: { name: "version" }, spec: { clusterID: this.clusterId } });
     const spec = { platformSpec: { type: "AWS" } };
     const infrastructure = await plane.admin.create(Infrastructures, { metadata: { name: "cluster" }, spec });

@@ -1,5 +1,7 @@
+import { Autoscaler } from "./autoscaler.js";
 import { ClusterApi } from "./cluster-api.js";
 import { ClusterConfig } from "./cluster-config.js";
+import { Karpenter } from "./karpenter.js";
 import { KubeletApi } from "./kubelet-api.js";
 import { Kubelets } from "./kubelets.js";
 import { KubeRay } from "./kuberay/kuberay.js";
@@ -21,6 +23,8 @@ export type StandIns = {
   readonly kubelets: Kubelets;
   readonly cloud: MachineCloud;
   readonly clusterApi: ClusterApi;
+  readonly karpenter: Karpenter;
+  readonly autoscaler: Autoscaler;
   readonly ocm: Ocm;
   readonly kueue: Kueue;
   readonly network: PodNetwork;
@@ -43,6 +47,8 @@ export function createStandIns(environment: StandInEnvironment): StandIns {
     kubelets,
     cloud,
     clusterApi: new ClusterApi(environment, kubelets),
+    karpenter: new Karpenter(environment, kubelets),
+    autoscaler: new Autoscaler(kubelets),
     ocm: new Ocm(environment, kubelets, cloud, config.clusterId),
     kueue: new Kueue(environment),
     network,

@@ -4,7 +4,7 @@ import { Templates } from "../../api/template.js";
 import { resourceName } from "../../kube/kind.js";
 import { type Controller, defineController, watch } from "../../runtime/index.js";
 import { looseCrd } from "../crds.js";
-import type { StandIn, StandInEnvironment } from "./stand-in.js";
+import { isOpenShift, type StandIn, type StandInEnvironment } from "./stand-in.js";
 
 /** Stands in for KServe and for OpenShift's Templates. A model is only marked ready: nothing is pulled or served. */
 export class ModelServing implements StandIn {
@@ -15,14 +15,14 @@ export class ModelServing implements StandIn {
 
   constructor(environment: StandInEnvironment) {
     this.#environment = environment;
-    const templates = environment.platform === "kubernetes" ? [] : [looseCrd(Templates, { status: false })];
+    const templates = isOpenShift(environment.platform) ? [looseCrd(Templates, { status: false })] : [];
     this.crds = [looseCrd(ServingRuntimes), looseCrd(InferenceServices), ...templates];
   }
 
   // Templates are built into OpenShift. CRDs that imitate them prune `objects`, which the real API keeps.
   async start(): Promise<void> {
     const { plane, platform } = this.#environment;
-    if (platform === "kubernetes") return;
+    if (!isOpenShift(platform)) return;
     const open = { type: "object", "x-kubernetes-preserve-unknown-fields": true };
     const crd = await plane.admin.get(CustomResourceDefinitions, { name: resourceName(Templates) });
     if (!crd.spec.versions[0]?.schema.openAPIV3Schema.properties) return;

@@ -9,9 +9,10 @@ export const WORKER_LABEL = "node-role.kubernetes.io/worker";
 
 /**
  * How the kubelet is set up. `openshift` reserves half a core and 1 GiB, `openshift-4.21` reserves by the machine's
- * size, as clusters installed from that release do, and `kubeadm` reserves nothing.
+ * size, as clusters installed from that release do, `kubeadm` reserves nothing, and `eks` leaves what a small
+ * machine on EKS does.
  */
-export type KubeletProfile = "openshift" | "openshift-4.21" | "kubeadm";
+export type KubeletProfile = "openshift" | "openshift-4.21" | "kubeadm" | "eks";
 
 export interface NodeShape {
   readonly name: string;
@@ -44,9 +45,10 @@ export function readyCondition(status: Condition["status"], reason: string): Con
 export function nodeFor(shape: NodeShape, kubeletPort: number): Node {
   const { name, cpu, memoryMb, diskGiB = 120, arch = "amd64", profile = "openshift" } = shape;
   const own = { "kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": arch };
-  const ofOpenShift: StringMap =
-    profile === "kubeadm" ? {} : { [WORKER_LABEL]: "", "node.openshift.io/os_id": "rhcos" };
-  const pods = profile === "kubeadm" ? "110" : "250";
+  const ofOpenShift: StringMap = profile.startsWith("openshift")
+    ? { [WORKER_LABEL]: "", "node.openshift.io/os_id": "rhcos" }
+    : {};
+  const pods = { kubeadm: "110", eks: "29", openshift: "250", "openshift-4.21": "250" }[profile];
   const reserve = reserveOf(profile, cpu, memoryMb / 1024);
   return {
     metadata: { name, labels: { ...own, ...ofOpenShift, ...shape.labels }, annotations: shape.annotations },
@@ -59,7 +61,7 @@ export function nodeFor(shape: NodeShape, kubeletPort: number): Node {
       allocatable: {
         pods,
         cpu: `${Math.round((cpu - reserve.cpu) * 1000)}m`,
-        memory: `${memoryMb - reserve.memoryGiB * 1024 - 100}Mi`,
+        memory: `${Math.floor(memoryMb - reserve.memoryGiB * 1024 - 100)}Mi`,
         "ephemeral-storage": `${Math.floor((diskGiB * 0.9 - reserve.diskGiB) * 1024)}Mi`,
       },
     },
@@ -72,6 +74,7 @@ function reserveOf(
   gib: number,
 ): Record<"cpu" | "memoryGiB" | "diskGiB", number> {
   if (profile === "kubeadm") return { cpu: 0, memoryGiB: 0, diskGiB: 0 };
+  if (profile === "eks") return { cpu: 0.07 + 0.0025 * cores, memoryGiB: 0.075 * gib + 0.56, diskGiB: 1 };
   if (profile === "openshift") return { cpu: 0.5, memoryGiB: 1, diskGiB: 1 };
   const memoryGiB = gib > 128 ? 7.72 + 0.02 * (gib - 120) : 1 + 0.06 * Math.max(0, gib - 8);
   return { cpu: Math.max(0.5, 0.06 + 0.012 * (cores - 1)), memoryGiB: Math.round(memoryGiB), diskGiB: 1 };

@@ -4,11 +4,15 @@ import type { JsonObject } from "../../support/json.js";
 import type { ControlPlane } from "../control-plane/control-plane.js";
 import type { Teardown } from "../teardown.js";
 
-export const PLATFORMS = ["openshift", "hypershift", "kubernetes"] as const;
+export const PLATFORMS = ["openshift", "hypershift", "kubernetes", "karpenter"] as const;
 export type Platform = (typeof PLATFORMS)[number];
 
+export function isOpenShift(platform: Platform): boolean {
+  return platform === "openshift" || platform === "hypershift";
+}
+
 /** The controllers that can be left out, for real ones to take their place. The cloud and the kubelets always stay. */
-export const REPLACEABLE = ["kuberay", "machineset", "cluster-api", "kueue"] as const;
+export const REPLACEABLE = ["kuberay", "machineset", "cluster-api", "karpenter", "autoscaler", "kueue"] as const;
 export type Replaceable = (typeof REPLACEABLE)[number];
 
 export interface StandInEnvironment {

@@ -9,7 +9,7 @@ import { type Controller, defineController, ensure, index, view, watch } from ".
 import { sum } from "../../support/collections.js";
 import type { JsonObject } from "../../support/json.js";
 import { looseCrd } from "../crds.js";
-import type { StandIn, StandInEnvironment } from "./stand-in.js";
+import { isOpenShift, type StandIn, type StandInEnvironment } from "./stand-in.js";
 
 const GPU = "nvidia.com/gpu";
 const RESOURCES = ["cpu", "memory", GPU];
@@ -40,7 +40,7 @@ export class Topologies implements StandIn {
       looseCrd(KubeletConfigs),
       looseCrd(MachineConfigs, { status: false }),
     ];
-    this.crds = { openshift: ofOpenShift, hypershift: [scc], kubernetes: [] }[environment.platform];
+    this.crds = { openshift: ofOpenShift, hypershift: [scc], kubernetes: [], karpenter: [] }[environment.platform];
   }
 
   async start(): Promise<void> {
@@ -53,7 +53,7 @@ export class Topologies implements StandIn {
   }
 
   operatorSettings(): JsonObject {
-    return { numa: { exporterImage: "slipway:sandbox", installScc: this.#environment.platform !== "kubernetes" } };
+    return { numa: { exporterImage: "slipway:sandbox", installScc: isOpenShift(this.#environment.platform) } };
   }
 
   controllers(): Controller[] {

@@ -8,6 +8,7 @@ import { CLUSTER_API_NAMESPACE } from "../../../src/sandbox/stand-ins/cluster-ap
 import {
   CLUSTER_API,
   describeWithPeers,
+  KARPENTER,
   MACHINESET,
   type TestSandbox,
   useControlPlane,
@@ -79,7 +80,7 @@ function sharedSuite(box: TestSandbox, newStock: () => Promise<Stock>) {
 
   it.concurrent("cancels machines that never came when their owner is deleted", async (context) => {
     const { expect, stock, user, ask } = await setUp(context);
-    stock.setSoldOut(true);
+    await stock.setSoldOut(true);
     await ask("w", 2);
     await expect.poll(() => user.summary("w")).toMatchObject({ attempt: 1 });
     await user.remove("w");
@@ -106,6 +107,8 @@ function describeBackends(name: string, peers = []) {
 
 describeWithPeers("the Machine API", [MACHINESET], (peers) => describeBackends("machine-api", peers));
 describeWithPeers("Cluster API", [CLUSTER_API], (peers) => describeBackends("cluster-api", peers));
+describeWithPeers("Karpenter", [KARPENTER], (peers) => describeBackends("karpenter", peers));
+describeWithPeers("an autoscaler", [], () => describeBackends("provisioning-request"));
 describeWithPeers("OCM", [], () => describeBackends("ocm"));
 
 describeWithPeers("MachineDeployments in a management cluster", [], () => {

@@ -1,11 +1,17 @@
 // Every backend behind one face, for the suites that all of them must pass.
+
+import { vi } from "vitest";
 import { ClusterMachines, MachineDeployments } from "../../../src/api/cluster-api.js";
-import { Nodes } from "../../../src/api/core.js";
+import { NODE_TYPE_LABEL, Nodes } from "../../../src/api/core.js";
+import { NODE_POOL_LABEL, NodeClaims, NodePools } from "../../../src/api/karpenter.js";
 import { MachineSets, Machines } from "../../../src/api/machine-api.js";
 import { claimNameOf, MachineClaims } from "../../../src/api/machine-claim.js";
+import { OFFER_LABEL } from "../../../src/api/offers.js";
+import { PodTemplates } from "../../../src/api/provisioning-request.js";
 import { isDeleting } from "../../../src/kube/objects.js";
+import { NODE_GROUP_LABEL } from "../../../src/sandbox/stand-ins/autoscaler.js";
 import { OCM_POOL_LABEL } from "../../../src/sandbox/stand-ins/ocm/ocm.js";
-import { type TestSandbox, uniqueName } from "../../support/index.js";
+import { addNodePool, SPARE_TYPE_SETTINGS, spareType, type TestSandbox, uniqueName } from "../../support/index.js";
 
 export const SIZE = { cpu: 4, memoryMb: 16_384, gpus: 1 };
 
@@ -19,7 +25,7 @@ export interface Stock {
   ordered(): Promise<number>;
   /** Adds to the admin's own set or pool. */
   scale(by: number): Promise<void>;
-  setSoldOut(soldOut: boolean): void;
+  setSoldOut(soldOut: boolean): unknown;
   /** The cloud loses a machine. */
   lose(name: string): Promise<unknown>;
   remove(): Promise<unknown>;
@@ -138,6 +144,71 @@ export async function connectOcm(box: TestSandbox, options: { hosted: boolean; k
   await box.ocm.connect(options);
 }
 
+export async function nodePoolStock(box: TestSandbox, options = {}): Promise<Stock> {
+  const type = spareType();
+  const sellOut = await addNodePool(box, type, [type], options);
+  let soldOut = false;
+  const live = async () =>
+    (await box.admin.list(NodeClaims)).filter(
+      (claim) => !isDeleting(claim) && claim.spec.requirements.some(({ values }) => values?.includes(type)),
+    );
+  return {
+    type,
+    setSoldOut(value) {
+      soldOut = value;
+      return sellOut(value);
+    },
+    failed: async () => [],
+    machines: async () => withOwners(box, await live()),
+    ordered: async () => (await live()).length,
+    async scale() {
+      const { spec } = (await box.admin.get(NodePools, { name: type })).spec.template;
+      const metadata = { name: uniqueName(type), labels: { [NODE_POOL_LABEL]: type } };
+      // In a stock-out Karpenter would delete the admin's claim, where a set would wait.
+      await sellOut(false);
+      await box.admin.create(NodeClaims, { metadata, spec });
+      await vi.waitUntil(async () => (await box.admin.get(NodeClaims, metadata)).status?.providerID, 60_000);
+      await sellOut(soldOut);
+    },
+    lose: (name) => box.admin.delete(NodeClaims, { name }),
+    async remove() {
+      for (const claim of await live()) await box.admin.delete(NodeClaims, claim);
+      await box.admin.delete(NodePools, { name: type });
+    },
+  };
+}
+
+export async function nodeGroupStock(box: TestSandbox, annotations = {}): Promise<Stock> {
+  const type = spareType();
+  const group = { type, size: SIZE, soldOut: false };
+  box.autoscaler.groups.set(type, group);
+  const [typeLabel, metadata] = [{ [NODE_TYPE_LABEL]: type }, { name: type, namespace: "slipway-system" }];
+  const nodeSelector = { ...typeLabel, [NODE_GROUP_LABEL]: type };
+  await box.admin.create(PodTemplates, {
+    metadata: { ...metadata, annotations, labels: { [OFFER_LABEL]: "true" } },
+    template: { spec: { nodeSelector, containers: [{ name: "machine", image: "none" }] } },
+  });
+  const nodes = () => box.admin.list(Nodes, { labelSelector: `${NODE_TYPE_LABEL}=${type}` });
+  // A Node that was given back is the autoscaler's until it goes, and so neither ours nor the admin's.
+  const held = async () =>
+    (await nodes()).filter(({ metadata: { labels } }) => claimNameOf(labels) ?? !labels[NODE_GROUP_LABEL]);
+  return {
+    type,
+    async setSoldOut(soldOut) {
+      group.soldOut = soldOut;
+    },
+    failed: async () => [],
+    machines: async () => withOwners(box, await held()),
+    ordered: async () => (await held()).length,
+    scale: async () => void (await box.kubelets.addNode({ name: uniqueName(type), ...SIZE, labels: typeLabel })),
+    lose: (name) => box.admin.delete(Nodes, { name }),
+    async remove() {
+      await box.admin.delete(PodTemplates, metadata);
+      for (const node of await nodes()) await box.admin.delete(Nodes, node);
+    },
+  };
+}
+
 export const BACKENDS: BackendUnderTest[] = [
   ...["duplicate", "reuse"].flatMap((strategy) => [
     {
@@ -163,5 +234,15 @@ export const BACKENDS: BackendUnderTest[] = [
     connect: (box) =>
       connectOcm(box, { hosted: true, keys: { client_id: "sandbox", client_secret: "sandbox-client-secret" } }),
     stock: ocmStock,
+  },
+  {
+    name: "Karpenter",
+    settings: { backend: "karpenter", machineTypes: SPARE_TYPE_SETTINGS },
+    stock: (box) => nodePoolStock(box),
+  },
+  {
+    name: "ProvisioningRequests",
+    settings: { backend: "provisioning-request", machineTypes: SPARE_TYPE_SETTINGS },
+    stock: (box) => nodeGroupStock(box),
   },
 ];

@@ -1,6 +1,6 @@
 // Gives a claim a copy of its source set. All Machines of the copy are the claim's, so a release cannot take another's.
 import { claimNameOf, UNASSIGNED_TAINT } from "../../../api/machine-claim.js";
-import { ApiError, ifVisible } from "../../../kube/errors.js";
+import { ifVisible, isRefusal } from "../../../kube/errors.js";
 import { isDeleting, refOf, type Stored, type StringMap } from "../../../kube/objects.js";
 import { INSTASCALE_CLONE_LABEL } from "../../instascale.js";
 import type { Claim, Fleet, Goal } from "../backend.js";
@@ -63,7 +63,8 @@ export async function resizeCopy(access: SetAccess, claim: Claim, goal: Goal): P
   } catch (error) {
     // A webhook or a quota that refuses now will refuse again. A release is retried for as long as it takes.
     const growing = (set?.spec.replicas ?? 0) < goal.count;
-    if (growing && isRefusal(error)) return refused(fleetOf(access, machines).machines, error.message);
+    if (growing && (error instanceof SourceError || isRefusal(error)))
+      return refused(fleetOf(access, machines).machines, error.message);
     throw error;
   }
   if (goal.count === 0 && machines.length === 0) {
@@ -119,10 +120,6 @@ async function scale(
 }
 
 class SourceError extends Error {}
-
-function isRefusal(error: unknown): error is Error {
-  return error instanceof SourceError || (error instanceof ApiError && [400, 403, 422].includes(error.status));
-}
 
 function refused(machines: Fleet["machines"], failure: string): Fleet {
   return { machines, progress: "accepted", failure };

@@ -58,7 +58,7 @@ export function fleetOf(
 }
 
 /** The live Machines that must go to reach the goal: those that it names, and any others beyond its count. */
-export function surplusOf(machines: readonly AnyMachine[], { count, keep, remove }: Goal): AnyMachine[] {
+export function surplusOf<T extends AnyMachine>(machines: readonly T[], { count, keep, remove }: Goal): T[] {
   const live = machines.filter(isLive);
   const named = live.filter(({ metadata }) => remove.includes(metadata.name));
   const others = live.filter(({ metadata }) => !remove.includes(metadata.name) && !keep.includes(metadata.name));

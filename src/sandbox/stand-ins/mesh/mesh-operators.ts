@@ -19,7 +19,7 @@ import { listen, shutDown } from "../../../support/server.js";
 import { looseCrd } from "../../crds.js";
 import { LOOPBACK } from "../../ports.js";
 import { INGRESS_DOMAIN } from "../router/router.js";
-import type { StandIn, StandInEnvironment } from "../stand-in.js";
+import { isOpenShift, type StandIn, type StandInEnvironment } from "../stand-in.js";
 import { Components, runComponent } from "./components.js";
 
 const OAUTH_ISSUER = `https://oauth-openshift.${INGRESS_DOMAIN}`;
@@ -40,7 +40,7 @@ export class MeshOperators implements StandIn {
 
   constructor(environment: StandInEnvironment) {
     this.#environment = environment;
-    this.#isOpenShift = environment.platform !== "kubernetes";
+    this.#isOpenShift = isOpenShift(environment.platform);
     const own = this.#isOpenShift
       ? [ServiceMeshControlPlanes, ServiceMeshMembers, OAuthClients, IngressConfigs]
       : [Istios];

@@ -10,7 +10,7 @@ import { CREDENTIAL_LIFETIME_MS } from "../../control-plane/pki.js";
 import { looseCrd } from "../../crds.js";
 import { LOOPBACK } from "../../ports.js";
 import type { PodNetwork } from "../pod-network.js";
-import type { StandIn, StandInEnvironment } from "../stand-in.js";
+import { isOpenShift, type StandIn, type StandInEnvironment } from "../stand-in.js";
 import { ingressRules } from "./ingresses.js";
 import { type Rule, startProxy } from "./proxy.js";
 import { admit, guardCustomHosts, routeRule } from "./routes.js";
@@ -31,7 +31,7 @@ export class Router implements StandIn {
   constructor(environment: StandInEnvironment, network: PodNetwork) {
     this.#environment = environment;
     this.#network = network;
-    this.crds = environment.platform === "kubernetes" ? [] : [looseCrd(Routes)];
+    this.crds = isOpenShift(environment.platform) ? [looseCrd(Routes)] : [];
   }
 
   /** Routes in this namespace get no verdict until the returned function is called. */

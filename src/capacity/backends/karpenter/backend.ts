@@ -1,0 +1,33 @@
+// Karpenter, as on EKS and AKS. A NodePool is only the pattern: Slipway creates one NodeClaim for each machine.
+import { CoreEvents } from "../../../api/core.js";
+import { NodeClaims, NodePools } from "../../../api/karpenter.js";
+import { CLAIM_LABEL } from "../../../api/machine-claim.js";
+import { OFFER_LABEL } from "../../../api/offers.js";
+import { allow, MANAGE, READ } from "../../../api/rbac.js";
+import { isDeleting } from "../../../kube/objects.js";
+import { view, watch } from "../../../runtime/index.js";
+import { NodeView } from "../../views.js";
+import type { Backend, BackendDefinition } from "../backend.js";
+import { resizeNodeClaims } from "./node-claims.js";
+import { KARPENTER, sourcesOf } from "./sources.js";
+
+const OfferedPools = view(NodePools, { labels: { matchLabels: { [OFFER_LABEL]: "true" } } });
+const OwnNodeClaims = view(NodeClaims, { labels: { matchExpressions: [{ key: CLAIM_LABEL, operator: "Exists" }] } });
+
+export const karpenter: BackendDefinition = {
+  name: "karpenter",
+  types: [KARPENTER],
+  switch: "karpenter",
+  rules: [allow(READ, NodePools), allow(MANAGE, NodeClaims), allow(["list"], CoreEvents)],
+  sourceViews: [OfferedPools],
+  claimTriggers: [watch(OwnNodeClaims, ({ metadata }) => [metadata.labels?.[CLAIM_LABEL]])],
+  create: (): Backend => ({
+    async sources({ cache }, { required }) {
+      const pools = cache.list(OfferedPools).filter((pool) => !isDeleting(pool));
+      if (!cache.serves(OfferedPools) || (pools.length === 0 && !required)) return undefined;
+      const nodes = cache.list(NodeView);
+      return pools.flatMap((pool) => sourcesOf(pool, nodes));
+    },
+    resize: resizeNodeClaims,
+  }),
+};
