@@ -1,4 +1,5 @@
 // A ProvisioningRequest of Slipway's class, such as Kueue's built-in admission check makes.
+import { MARKET_ANNOTATION } from "../../api/appwrapper.js";
 import { NODE_TYPE_LABEL } from "../../api/core.js";
 import { MACHINES_FINALIZER, OWNER_LABEL } from "../../api/machine-grant.js";
 import {
@@ -18,7 +19,7 @@ import { InvalidInputError } from "../../support/errors.js";
 import { digest, sameJson } from "../../support/json.js";
 import type { Outcome } from "../plan/allocate.js";
 import type { Denial, Need, NeedGroup, Stage } from "../plan/snapshot.js";
-import { defaultsIn, MARKET_ANNOTATION, marketOf, readGroups } from "./groups.js";
+import { defaultsIn, marketOf, readGroups } from "./groups.js";
 import { type Owner, type OwnerKind, ownerRef, type Sight } from "./owner.js";
 
 /** The entry of `status.provisioningClassDetails` that pods must select as `slipway.dev/owner`. */
@@ -66,6 +67,7 @@ function requestOwner(request: Request, sight: Sight): Owner {
   const need: Need = {
     owner,
     rank: {
+      namespace: owner.namespace,
       priority: workload?.spec.priority ?? 0,
       createdAt: Date.parse((workload?.metadata ?? metadata).creationTimestamp),
       key: keyOf(request),

@@ -64,7 +64,8 @@ export async function resizeBorrowed(claim: Claim, goal: Goal, { client }: Conte
   }
 
   const { template } = await client.get(PodTemplates, { name, namespace });
-  const labels = { ...template.spec.nodeSelector, ...(details?.[GKE.detail] && { [GKE.label]: details[GKE.detail] }) };
+  const resize = details?.[GKE.detail];
+  const labels = { ...template.spec.nodeSelector, ...(resize ? { [GKE.label]: resize } : {}) };
   const borrowed = await borrowNodes(client, claim, labels, missing);
   return { ...fleet, machines: [...machines, ...borrowed], pollMs: borrowed.length < missing ? POLL_MS : undefined };
 }
