@@ -1,6 +1,12 @@
 // Whatever is exported here keeps working in every later release, so export little.
 
-export type { HeldMachines, MachinesClient } from "./capacity/client.js";
+export type { Quote, QuotedMachines } from "./api/machine-catalog.js";
+export type { HeldMachines } from "./capacity/client/held.js";
+export type { LimitRow } from "./capacity/client/limits.js";
+export type { MachineType } from "./capacity/client/types.js";
+export type { CostOptions, MachinesClient } from "./capacity/client.js";
+export type { BoughtMachine } from "./capacity/fleet.js";
+export type { CostRow } from "./capacity/usage/cost.js";
 export { ApiError, ConnectionError, MissingApiError } from "./kube/errors.js";
 export type { ConnectionOptions } from "./kube/kubeconfig.js";
 export {

@@ -24,12 +24,13 @@ export interface Slipway {
  */
 export async function connect(options: ConnectionOptions = {}): Promise<Slipway> {
   const client = await KubeClient.connect(options);
+  const machines = machinesClient(client);
   return {
     namespace: client.namespace,
-    ray: createRay(client),
+    ray: createRay(client, machines.quote),
     nim: createNim(client),
     queue: queueClient(client),
-    machines: machinesClient(client),
+    machines,
     close: () => client.close(),
   };
 }

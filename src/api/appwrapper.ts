@@ -11,6 +11,8 @@ export const AUTO_MACHINE_TYPES = "auto";
 
 /** Annotation on a workload: `on-demand`, `spot` or `spot-first`. */
 export const MARKET_ANNOTATION = "slipway.dev/market";
+export const MARKETS = ["on-demand", "spot", "spot-first"] as const;
+export type MarketChoice = (typeof MARKETS)[number];
 
 /** Label on a v1beta1 wrapper's items and pods: the wrapper's name. */
 export const WRAPPER_LABEL = "appwrapper.mcad.ibm.com";

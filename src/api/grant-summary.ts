@@ -1,6 +1,7 @@
 // Tenants cannot read MachineGrants, so each owner carries a summary of its own. It is for display, and never trusted.
 import type { KubeObject } from "../kube/objects.js";
 import { isRecord, tryParseJson } from "../support/json.js";
+import type { GrantStatus } from "./machine-grant.js";
 
 /** Annotation on an AppWrapper or Workload: a `GrantSummary` as JSON. */
 export const GRANT_ANNOTATION = "slipway.dev/grant";
@@ -25,7 +26,7 @@ export interface GrantSummary {
   attempt?: number;
   /** The uid by which the machines know the owner. It differs from the owner's own after a restore from backup. */
   holder?: string;
-  machines?: Array<{ type: string; count: number; ready: number; pricePerHour?: number }>;
+  machines?: GrantStatus["machines"];
   /** Indexes of the pod groups that run on the machines. */
   podGroups?: number[];
 }

@@ -1,13 +1,15 @@
 import * as z from "zod";
 import { ownerSchema, timeSchema } from "./machine-grant-schema.js";
+import { byStateSchema } from "./machine-usage-schema.js";
 
-const offer = z.object({
+export const offerSchema = z.object({
   source: z.string().describe("The set to copy or grow, as namespace/name; for OCM, a zone or subnet."),
   revision: z.string().optional().describe("A digest of the source's template at the time of the purchase."),
   type: z.string(),
   zone: z.string().optional(),
   market: z.enum(["on-demand", "spot"]),
   gpus: z.int().min(0).describe("GPUs in one machine, as counted against the limits."),
+  gpuModel: z.string().optional(),
   price: z
     .object({ perHour: z.number().min(0), origin: z.enum(["settings", "annotation", "list"]) })
     .optional()
@@ -23,6 +25,14 @@ const offer = z.object({
   removable: z.boolean().describe("The backend can remove a named machine. If not, all machines go back together."),
 });
 
+const meter = z.object({
+  state: byStateSchema.keyof(),
+  since: timeSchema.describe("Time from here on is not yet in the last term."),
+  terms: z
+    .array(z.object({ namespace: z.string(), workload: z.string(), from: timeSchema, seconds: byStateSchema }))
+    .describe("One for each workload that has paid for the machine. A term ends where the next begins."),
+});
+
 const claimedMachine = z.object({
   holder: z
     .object({
@@ -33,6 +43,11 @@ const claimedMachine = z.object({
       since: timeSchema,
     })
     .optional(),
+  lastHolder: z
+    .object({ owner: ownerSchema, leftAt: timeSchema })
+    .optional()
+    .describe("Set in place of the holder while the machine waits for another. The last holder pays meanwhile."),
+  meter: meter.optional(),
   node: z.string().optional().describe("The Node that was last seen ready."),
   readyAt: timeSchema.optional(),
   usedAt: timeSchema.optional().describe("When it first ran a container of its holder."),
@@ -48,6 +63,7 @@ const observedMachine = z.object({
   name: z.string().optional().describe("The backend's name for it."),
   node: z.string().optional(),
   failure: z.string().optional().describe("Why it will never run."),
+  launched: z.boolean().optional().describe("The backend has had a machine here that did not fail at once."),
   lostAt: timeSchema.optional().describe("When the machine that was here before disappeared."),
   goneAt: timeSchema.optional(),
 });
@@ -58,7 +74,7 @@ export const machineClaimSchema = z.object({
       type: z.string(),
       location: z.string().optional().describe("What else the backend needs to find the machines again."),
     }),
-    offer,
+    offer: offerSchema,
     set: z.string().describe("The set or pool that holds the machines."),
     strategy: z.enum(["duplicate", "reuse"]).optional(),
     resources: z.array(z.string()).describe("Extended resources that a Node must advertise before it counts."),

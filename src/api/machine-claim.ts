@@ -4,7 +4,7 @@ import { defineKind } from "../kube/kind.js";
 import { isDeleting, type KubeObject, type StringMap } from "../kube/objects.js";
 import type { Taint } from "./core.js";
 import type { machineClaimSchema } from "./machine-claim-schema.js";
-import { OWNER_LABEL, POOL_LABEL } from "./machine-grant.js";
+import { OWNER_LABEL, type OwnerRef, POOL_LABEL } from "./machine-grant.js";
 
 /** Label on whatever a backend makes, and on its Nodes: the name of the claim. */
 export const CLAIM_LABEL = "slipway.dev/claim";
@@ -24,6 +24,7 @@ export type ClaimedMachine = ClaimSpec["machines"][number];
 /** What the backend reports of the machine at the same index. */
 export type ObservedMachine = ClaimStatus["machines"][number];
 export type Holder = NonNullable<ClaimedMachine["holder"]>;
+export type Meter = NonNullable<ClaimedMachine["meter"]>;
 export type Market = ClaimSpec["offer"]["market"];
 export type Price = NonNullable<ClaimSpec["offer"]["price"]>;
 
@@ -47,4 +48,9 @@ export function isReleased(claim: MachineClaim, index: number): boolean {
 /** Whether the machine at this index no longer exists, and so no longer costs money or counts against a limit. */
 export function isGone({ status }: MachineClaim, index: number): boolean {
   return status?.machines[index]?.goneAt !== undefined;
+}
+
+/** Who a machine is charged to, on the bill and against the limits. */
+export function payerOf(machine: ClaimedMachine | undefined): OwnerRef | undefined {
+  return (machine?.holder ?? machine?.lastHolder)?.owner;
 }

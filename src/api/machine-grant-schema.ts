@@ -27,7 +27,7 @@ export const machineGrantSchema = z.object({
     format: z.int().optional().describe("The version of this record. Format 1 did not state it."),
     owner: ownerSchema,
     demand: z.string().describe("A digest of what the owner asked for."),
-    attempt: z.int().min(1),
+    attempt: z.int().min(0).describe("It is 0 for a request that was refused before its first."),
     failures: z.int().min(0).describe("How many of capacity.retries are spent."),
     avoid: z.array(z.string()).optional().describe("Offers that failed, as type@source, the latest last."),
     sequence: z.int().min(0).optional().describe("How many claims have been made for the owner."),
@@ -35,6 +35,16 @@ export const machineGrantSchema = z.object({
     grantedAt: timeSchema,
     readyAt: timeSchema.optional().describe("Since when the whole gang has had machines to start on."),
     started: z.boolean().optional().describe("The whole gang has run. From here on, machines follow its pods."),
+    replacements: z
+      .int()
+      .min(0)
+      .optional()
+      .describe("Lost machines that no pause or budget keeps from being replaced."),
+    warnings: z
+      .array(z.string())
+      .optional()
+      .describe("Reasons that the owner has been warned of, and that still hold."),
+    suspendAt: timeSchema.optional().describe("While it is set, the queue suspends the owner's work."),
     setback: z
       .object({
         reason: z.string(),
@@ -63,8 +73,18 @@ export const machineGrantSchema = z.object({
     reason: z.string(),
     message: z.string(),
     heldSince: timeSchema.optional().describe("When the oldest machine that still exists was asked for."),
+    expectedAt: timeSchema.optional().describe("When they should all have joined, by the last such boot."),
     machines: z
-      .array(z.object({ type: z.string(), count: z.int(), ready: z.int(), pricePerHour: z.number().optional() }))
+      .array(
+        z.object({
+          type: z.string(),
+          market: z.enum(["on-demand", "spot"]).optional(),
+          count: z.int(),
+          ready: z.int(),
+          drifted: z.int().optional().describe("How many came from a source that has changed since."),
+          pricePerHour: z.number().optional(),
+        }),
+      )
       .optional(),
     awaitingMachines: z.boolean().optional().describe("Some of the owner's pods wait for a machine that will come."),
   }).optional(),

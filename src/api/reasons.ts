@@ -52,6 +52,9 @@ export type GrantReason =
   | "MachineLimit"
   | "GpuLimit"
   | "BehindOthers"
+  | "PurchasesPaused"
+  | "BudgetSpent"
+  | "PriceUnknown"
   | "ReleasingAll"
   | "VolumeMissing"
   // Refused before anything is bought
@@ -65,6 +68,8 @@ export type GrantReason =
   // Held
   | "Booting"
   | "MachinesReady"
+  | "BudgetNearlySpent"
+  | "GpusIdle"
   | "SetBusy"
   | "ReplicasChanged"
   // Given back
@@ -77,6 +82,7 @@ export type GrantReason =
   | "Idle"
   | "WorkEnded"
   | "HeldTooLong"
+  | "TakenBack"
   | "NotNeeded"
   | "ReleaseOverdue";
 

@@ -1,78 +1,92 @@
-import { AppWrappers } from "../api/appwrapper.js";
-import { type GrantPhase, type GrantSummary, grantSummary } from "../api/grant-summary.js";
-import { KUEUE_VERSIONS } from "../api/kueue.js";
-import { MachineGrants } from "../api/machine-grant.js";
+// The SDK's door to machines and what they cost. Planning code is loaded when it is first used.
+import type { Quote } from "../api/machine-catalog.js";
 import type { KubeClient } from "../kube/client.js";
-import { firstServed } from "../kube/discovery.js";
-import { ifVisible, isForbidden } from "../kube/errors.js";
-import type { Kind } from "../kube/kind.js";
+import type { Manifest } from "../kube/objects.js";
+import { type HeldMachines, listHeld } from "./client/held.js";
+import type { LimitRow } from "./client/limits.js";
+import type { MachineType } from "./client/types.js";
+import type { BoughtMachine } from "./fleet.js";
+import type { CostGrouping, CostRow } from "./usage/cost.js";
 
-/** The machines of one type that one workload holds. */
-export interface HeldMachines {
-  readonly owner: { readonly kind: string; readonly namespace: string; readonly name: string };
-  readonly type: string;
-  readonly count: number;
-  readonly ready: number;
-  /** Of one machine, at the time of the purchase. Null if it was not known. */
-  readonly pricePerHour: number | null;
-  readonly phase: GrantPhase;
-  /** A stable code. */
-  readonly reason: string;
-  readonly message: string;
-  /** When they were asked for. */
-  readonly heldSince: string;
+interface CallOptions {
+  readonly namespace?: string | undefined;
+  readonly signal?: AbortSignal | undefined;
 }
 
+interface ListOptions extends CallOptions {
+  readonly allNamespaces?: boolean | undefined;
+}
+
+export interface CostOptions extends ListOptions {
+  /** How far back to count, in milliseconds. Default: 30 days. */
+  readonly sinceMs?: number | undefined;
+  /** Default: `namespace`. */
+  readonly by?: CostGrouping | undefined;
+}
+
+/** Machines, their prices and their cost. The first five work with rights in one namespace. */
 export interface MachinesClient {
-  /** Longest held first. A caller who may not read the ledger gets what the workloads themselves say. */
-  list(options?: { readonly allNamespaces?: boolean }): Promise<HeldMachines[]>;
+  /** Longest held first. A caller who may not read the grants gets what the workloads themselves say. */
+  list(options?: ListOptions): Promise<HeldMachines[]>;
+  /** What the namespace may get, cheapest first. */
+  types(options?: CallOptions): Promise<MachineType[]>;
+  /** What would be bought for an AppWrapper, or for a workload in a Kueue queue. Nothing is created. */
+  quote(manifest: Pick<Manifest, "apiVersion" | "kind" | "metadata">, options?: CallOptions): Promise<Quote>;
+  /**
+   * Hours and money, ended work included.
+   *
+   * @example
+   * for (const { workload, cost } of await slipway.machines.cost({ by: "workload" })) console.log(workload, cost);
+   */
+  cost(options?: CostOptions): Promise<CostRow[]>;
+  /** Each limit and budget, and the use against it. */
+  limits(options?: ListOptions): Promise<LimitRow[]>;
+  /** Every bought machine of the cluster, those that do no work first. */
+  fleet(options?: CallOptions): Promise<BoughtMachine[]>;
+  /** Stops new purchases in one namespace, or in all if none is given. Running work is left alone. */
+  pause(options?: CallOptions & { readonly reason?: string | undefined }): Promise<void>;
+  /** Undoes a `pause` with the same namespace. Returns the namespaces that stay paused, with "" for the cluster. */
+  resume(options?: CallOptions): Promise<string[]>;
+  /** Ends a workload and returns its machines. `workload` is its name, or kind/name. */
+  takeBack(workload: string, options?: CallOptions & { readonly reason?: string | undefined }): Promise<void>;
+  /** Gives a bought Node back, and buys another if its pods need one. */
+  replace(node: string, options?: CallOptions): Promise<void>;
 }
 
-type Holding = { owner: HeldMachines["owner"]; summary: GrantSummary | undefined };
+const THIRTY_DAYS_MS = 30 * 86_400_000;
 
-export function machinesClient(client: KubeClient): MachinesClient {
+export function machinesClient(connection: KubeClient): MachinesClient {
+  const clientFor = (options?: CallOptions): KubeClient =>
+    options?.signal ? connection.with({ signal: options.signal }) : connection;
+  const own = (options?: CallOptions): string => options?.namespace ?? connection.namespace;
+  const scope = (options?: ListOptions): string | undefined => (options?.allNamespaces ? undefined : own(options));
+  const admin = (): Promise<typeof import("./client/admin.js")> => import("./client/admin.js");
   return {
-    async list({ allNamespaces } = {}): Promise<HeldMachines[]> {
-      const namespace = allNamespaces ? undefined : client.namespace;
-      const holdings = await fromLedger(client, namespace).catch(async (error: unknown) => {
-        const visible = isForbidden(error) && (await fromOwners(client, namespace));
-        if (visible) return visible;
-        throw error;
-      });
-      return holdings.flatMap(rowsOf).sort((a, b) => a.heldSince.localeCompare(b.heldSince));
+    list: (options) => listHeld(clientFor(options), scope(options)),
+    types: async (options) => (await import("./client/types.js")).listTypes(clientFor(options), own(options)),
+    quote: async (manifest, options) =>
+      (await import("./client/quote.js")).quote(
+        clientFor(options),
+        manifest,
+        manifest.metadata.namespace ?? own(options),
+      ),
+    async cost(options = {}): Promise<CostRow[]> {
+      const [{ readUsage }, { costRows }] = await Promise.all([import("./client/usage.js"), import("./usage/cost.js")]);
+      const { by = "namespace", sinceMs = THIRTY_DAYS_MS } = options;
+      const usage = await readUsage(clientFor(options), scope(options));
+      const now = Date.now();
+      return costRows(usage, by, { from: now - sinceMs, to: now });
     },
+    limits: async (options) => (await import("./client/limits.js")).listLimits(clientFor(options), scope(options)),
+    fleet: async (options) => (await admin()).listFleet(clientFor(options)),
+    pause: async (options) => (await admin()).setPause(clientFor(options), options?.namespace, options?.reason ?? ""),
+    async resume(options): Promise<string[]> {
+      const { setPause, stillPaused } = await admin();
+      await setPause(clientFor(options), options?.namespace, null);
+      return stillPaused(clientFor(options), options?.namespace);
+    },
+    takeBack: async (workload, options) =>
+      (await admin()).takeBack(clientFor(options), own(options), workload, options?.reason),
+    replace: async (node, options) => (await admin()).replaceNode(clientFor(options), node),
   };
-}
-
-async function fromLedger(client: KubeClient, only: string | undefined): Promise<Holding[]> {
-  return (await client.list(MachineGrants)).flatMap((grant) => {
-    const { kind, namespace, name } = grant.spec.owner;
-    return (only ?? namespace) === namespace ? { owner: { kind, namespace, name }, summary: grant.status } : [];
-  });
-}
-
-/** Undefined if the caller may list no kind of owner. */
-async function fromOwners(client: KubeClient, namespace: string | undefined): Promise<Holding[] | undefined> {
-  const versions: Kind[][] = [[AppWrappers], KUEUE_VERSIONS.map(({ Workloads }) => Workloads)];
-  const lists = await Promise.all(
-    versions.map(async (candidates) => {
-      const kind = await firstServed(client, candidates);
-      return kind && ifVisible(client.list(kind, { namespace, metadataOnly: true }));
-    }),
-  );
-  if (!lists.some(Boolean)) return undefined;
-  return lists
-    .flatMap((list) => list ?? [])
-    .map((object) => ({
-      owner: { kind: object.kind, namespace: object.metadata.namespace ?? "", name: object.metadata.name },
-      summary: grantSummary(object),
-    }));
-}
-
-function rowsOf({ owner, summary }: Holding): HeldMachines[] {
-  if (typeof summary?.heldSince !== "string") return [];
-  const { phase, reason, message, heldSince, machines = [] } = summary;
-  return machines.map(({ type, count, ready, pricePerHour = null }) => {
-    return { owner, type, count, ready, pricePerHour, phase, reason, message, heldSince };
-  });
 }

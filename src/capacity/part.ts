@@ -1,61 +1,46 @@
 import { AppWrappers } from "../api/appwrapper.js";
 import { ConfigMaps, Namespaces, Nodes } from "../api/core.js";
-import { crdFor } from "../api/crd-schema.js";
 import { KueueV1beta2 } from "../api/kueue.js";
+import { MachineCatalogs, MachineReports } from "../api/machine-catalog.js";
 import { MachineClaims } from "../api/machine-claim.js";
-import { machineClaimSchema } from "../api/machine-claim-schema.js";
 import { MachineGrants } from "../api/machine-grant.js";
-import { machineGrantSchema } from "../api/machine-grant-schema.js";
-import { allow, MANAGE, READ } from "../api/rbac.js";
+import { MachineUsages } from "../api/machine-usage.js";
+import { QueueReports } from "../api/queue-report.js";
+import { LimitRanges } from "../api/quota.js";
+import { allow, ClusterRoleBindings, ClusterRoles, MANAGE, READ } from "../api/rbac.js";
 import { DaemonSets } from "../api/workloads.js";
+import { manifest } from "../kube/kind.js";
+import type { Manifest } from "../kube/objects.js";
 import { WATCHED_KINDS } from "../placement/item-state.js";
 import type { Controller, Part, PartEnvironment } from "../runtime/index.js";
 import { Backends } from "./backends/backends.js";
 import { BACKENDS } from "./backends/registry.js";
 import { allocatorControllers } from "./controllers/allocator.js";
 import { claimController } from "./controllers/claims.js";
-import { meterController } from "./controllers/meter.js";
+import { GpuActivity } from "./controllers/gpu-activity.js";
+import { metricsController } from "./controllers/metrics.js";
 import { nodeController } from "./controllers/nodes.js";
+import { Reports } from "./controllers/reports.js";
+import { capacityCrds } from "./crds.js";
 import { CONFIG_NAME } from "./instascale.js";
 import { GROUP_VIEWS } from "./owners/groups.js";
 import { OWNER_KINDS } from "./owners/table.js";
 import { type CapacitySettings, capacitySettings } from "./settings.js";
 import { switchedOn } from "./switches.js";
+import { Ledger } from "./usage/ledger.js";
 
 const { Workloads, AdmissionChecks, ResourceFlavors, ClusterQueues } = KueueV1beta2;
-const AGE = { name: "Age", type: "date", jsonPath: ".metadata.creationTimestamp" } as const;
 
 export const part: Part<CapacitySettings> = {
   name: "capacity",
   besidePredecessor: true,
   settings: capacitySettings,
   install: ({ settings }) => ({
-    crds: [
-      crdFor(MachineGrants, {
-        schema: machineGrantSchema,
-        columns: [
-          { name: "Namespace", type: "string", jsonPath: ".spec.owner.namespace" },
-          { name: "Owner", type: "string", jsonPath: ".spec.owner.name" },
-          { name: "Phase", type: "string", jsonPath: ".status.phase" },
-          { name: "Message", type: "string", jsonPath: ".status.message" },
-          AGE,
-        ],
-      }),
-      crdFor(MachineClaims, {
-        schema: machineClaimSchema,
-        columns: [
-          { name: "Namespace", type: "string", jsonPath: ".spec.machines[0].holder.owner.namespace" },
-          { name: "Holder", type: "string", jsonPath: ".spec.machines[0].holder.owner.name" },
-          { name: "Type", type: "string", jsonPath: ".spec.offer.type" },
-          { name: "Zone", type: "string", jsonPath: ".spec.offer.zone" },
-          { name: "Market", type: "string", jsonPath: ".spec.offer.market" },
-          { name: "Set", type: "string", jsonPath: ".spec.set" },
-          AGE,
-        ],
-      }),
-    ],
+    crds: capacityCrds(),
     rules: [
-      ...[MachineGrants, MachineClaims].map((kind) => allow([...MANAGE, "update"], kind)),
+      ...[MachineGrants, MachineClaims, MachineUsages, MachineCatalogs, MachineReports].map((kind) =>
+        allow([...MANAGE, "update"], kind),
+      ),
       ...[MachineGrants, MachineClaims, Workloads, AdmissionChecks].map((kind) =>
         allow(["patch"], kind, { subresource: "status" }),
       ),
@@ -66,6 +51,7 @@ export const part: Part<CapacitySettings> = {
         ClusterQueues,
         Namespaces,
         DaemonSets,
+        QueueReports,
         ...WATCHED_KINDS,
         ...GROUP_VIEWS,
       ].map((kind) => allow(["list", "watch"], kind)),
@@ -73,7 +59,9 @@ export const part: Part<CapacitySettings> = {
       ...switchedOn([...BACKENDS, ...OWNER_KINDS], settings()).flatMap(({ rules = [] }) => rules),
     ],
     ownNamespaceRules: switchedOn(BACKENDS, settings()).flatMap(({ ownNamespaceRules = [] }) => ownNamespaceRules),
-    userRules: [allow(READ, Workloads)],
+    userRules: [allow(READ, Workloads), allow(READ, MachineReports), allow(["list"], LimitRanges)],
+    viewerRules: [allow(READ, MachineReports)],
+    objects: catalogReaders(),
   }),
   controllers: (environment) => capacityControllers(environment, Date.now),
 };
@@ -82,10 +70,28 @@ export const part: Part<CapacitySettings> = {
 export function capacityControllers(environment: PartEnvironment<CapacitySettings>, clock: () => number): Controller[] {
   const { settings } = environment;
   const backends = new Backends(environment);
+  const [ledger, gpus] = [new Ledger(), new GpuActivity()];
+  const reports = new Reports(ledger, clock);
   return [
-    ...allocatorControllers(settings, backends, clock),
-    claimController(settings, backends, clock),
+    ...allocatorControllers(settings, { backends, gpus, reports }, clock),
+    claimController(settings, { backends, ledger }, clock),
     nodeController(clock),
-    meterController(clock),
+    reports.controller(),
+    gpus.controller(settings),
+    metricsController(settings, clock),
+  ];
+}
+
+/** A RoleBinding cannot grant a cluster-scoped object, so everyone who is logged in may read the catalog. */
+function catalogReaders(): Manifest[] {
+  const metadata = { name: "slipway-machine-catalog" };
+  const apiGroup = "rbac.authorization.k8s.io";
+  return [
+    manifest(ClusterRoles, { metadata, rules: [allow(READ, MachineCatalogs)] }),
+    manifest(ClusterRoleBindings, {
+      metadata,
+      roleRef: { apiGroup, kind: "ClusterRole", name: metadata.name },
+      subjects: [{ apiGroup, kind: "Group", name: "system:authenticated" }],
+    }),
   ];
 }

@@ -1,28 +1,40 @@
 import * as z from "zod";
+import { MARKETS } from "../api/appwrapper.js";
 import { tryParseQuantity } from "../kube/quantity.js";
 import { duration, looseBoolean, looseCount, looseNumber, looseString, section } from "../support/schema.js";
 import { BACKENDS } from "./backends/registry.js";
 import { switches } from "./switches.js";
 
-export const MARKETS = ["on-demand", "spot", "spot-first"] as const;
-
 const limits = { maxMachines: looseCount().optional(), maxGpus: looseCount().optional() };
+const money = looseNumber(z.number().min(0));
+const budget = z.strictObject({
+  cost: money.optional(),
+  gpuHours: money.optional(),
+  stopRunning: looseBoolean().default(false),
+});
+const namedLimit = z.strictObject({
+  name: looseString(z.string().min(1)),
+  namespaceLabels: z.record(z.string(), looseString()).default({}),
+  gpuModel: looseString().optional(),
+  ...limits,
+});
 const namespaceRules = section({
   ...limits,
   allowedTypes: z.array(looseString()).optional(),
   market: z.enum(MARKETS).optional(),
+  budget: budget.optional(),
 });
 const positive = duration().refine((ms) => ms > 0, "must be above 0");
 const quantity = looseString().refine(
   (text) => (tryParseQuantity(text) ?? 0) > 0,
   "is not a quantity such as 4 or 16Gi",
 );
-const money = looseNumber(z.number().min(0));
 
 const machineType = section({
   cpu: quantity.optional(),
   memory: quantity.optional(),
   gpus: looseCount().optional(),
+  gpuModel: looseString().optional(),
   resources: z.record(z.string(), quantity).default({}),
   labels: z.record(z.string(), looseString()).default({}),
 });
@@ -35,6 +47,10 @@ const common = {
   maxMachines: looseCount().default(10),
   perNamespace: namespaceRules,
   namespaces: z.record(z.string(), namespaceRules).default({}),
+  limits: z
+    .array(namedLimit)
+    .refine((all) => new Set(all.map(({ name }) => name)).size === all.length, "two limits have the same name")
+    .default([]),
   machineTypes: z.record(z.string(), machineType).default({}),
   prices: z
     .record(z.string(), z.union([money, z.strictObject({ onDemand: money.optional(), spot: money.optional() })]))
@@ -47,6 +63,16 @@ const common = {
   replaceAfter: positive.prefault("5m"),
   maxHoldTime: positive.optional(),
   releaseTimeout: positive.prefault("15m"),
+  handOver: z.enum(["namespace", "cluster", "off"]).default("namespace"),
+  keepWarm: duration().prefault("0s"),
+  gpuMetrics: section({
+    url: z.url({ protocol: /^https?$/ }).optional(),
+    tokenFile: z.string().optional(),
+    caFile: z.string().optional(),
+    interval: positive.prefault("1m"),
+    idleAfter: positive.prefault("1h"),
+    action: z.enum(["notify", "pause", "stop"]).default("notify"),
+  }),
   nameLabels: looseBoolean().default(false),
   releaseAll: looseBoolean().default(false),
   /** Where a Deployment counts as a predecessor by its name alone. */

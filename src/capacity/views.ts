@@ -1,8 +1,10 @@
 // What capacity keeps of the cluster. A heartbeat changes none of it.
 import { Namespaces, type Node, Nodes, PersistentVolumeClaims } from "../api/core.js";
 import { NODE_MACHINE_ANNOTATION } from "../api/machine-api.js";
+import { PAUSE_ANNOTATION, REPLACE_ANNOTATION } from "../api/machine-catalog.js";
 import { claimNameOf, MachineClaims } from "../api/machine-claim.js";
 import { Pods } from "../api/pod.js";
+import { QueueReports } from "../api/queue-report.js";
 import { PersistentVolumes } from "../api/scheduling.js";
 import { DaemonSets } from "../api/workloads.js";
 import { findCondition, isConditionTrue } from "../kube/conditions.js";
@@ -34,6 +36,9 @@ export interface NodeRecord extends NodeState {
   readonly machine: string | undefined;
 }
 
+/** How the termination handlers of AWS and GKE announce an interruption. OpenShift's sets the condition Terminating. */
+const INTERRUPTION_TAINTS = ["aws-node-termination-handler/spot-itn", "cloud.google.com/impending-node-termination"];
+
 export const NodeView = view(Nodes, { pageSize: 200, keep: nodeRecord });
 export const nodesByClaim = index(NodeView, ({ labels }) => [claimNameOf(labels)]);
 
@@ -50,11 +55,16 @@ export const DaemonSetView = view(DaemonSets, { pageSize: 100, keep: daemonSetFa
 
 export const NamespaceView = view(Namespaces, {
   metadataOnly: true,
-  keep: ({ metadata: { annotations = {} } }) => ({
+  keep: ({ metadata: { labels, annotations = {} } }) => ({
+    labels,
+    paused: annotations[PAUSE_ANNOTATION],
     nodeSelector:
       annotations["openshift.io/node-selector"] ?? annotations["scheduler.alpha.kubernetes.io/node-selector"],
   }),
 });
+
+/** What the queue knows of each namespace's turn. */
+export const StandingView = view(QueueReports, { keep: ({ report: { use, priorityCap } }) => ({ use, priorityCap }) });
 
 export const VolumeClaimView = view(PersistentVolumeClaims, { metadataOnly: true, keep: () => ({}) });
 /** Only the volumes that belong to a claim, and tie its pods to some Nodes. */
@@ -86,7 +96,10 @@ function nodeRecord({ metadata: { labels = {}, annotations = {} }, spec, status 
       config("current") !== config("desired") ||
       annotations["machineconfiguration.openshift.io/state"] === "Working" ||
       !["upgrade-done", "upgrade-required", "upgrade-failed"].includes(driverUpgrade),
-    interrupted: isConditionTrue(status?.conditions, "Terminating"),
+    interrupted:
+      isConditionTrue(status?.conditions, "Terminating") ||
+      (spec?.taints ?? []).some(({ key }) => INTERRUPTION_TAINTS.includes(key)),
+    rejected: REPLACE_ANNOTATION in annotations,
     opening,
     machine: annotations[NODE_MACHINE_ANNOTATION],
   };

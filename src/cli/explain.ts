@@ -5,6 +5,7 @@ import { formatDuration } from "../support/duration.js";
 import { messageOf, SlipwayError } from "../support/errors.js";
 import { withCluster } from "./connection.js";
 import { UsageError } from "./failure.js";
+import { explainNode } from "./machines.js";
 import { type OutputFormat, outputOption, printData } from "./output.js";
 import { note, paint, print, printable } from "./terminal.js";
 
@@ -27,11 +28,13 @@ export function addExplainCommand(program: Command): void {
     .option("--no-dashboard-check", "do not call a Ray cluster's dashboard")
     .addOption(operatorNamespaceOption())
     .addOption(outputOption())
-    .addHelpText("after", "\nKinds: ray, rayjob, appwrapper, workload, account, kfdef, numaresourcesoperator")
+    .addHelpText("after", "\nKinds: ray, rayjob, appwrapper, workload, account, kfdef, numaresourcesoperator, node")
     .action(run);
 }
 
 async function run(text: string, flags: Flags, command: Command): Promise<void> {
+  const [, node] = /^(?:nodes?|no)\/([^/]+)$/i.exec(text) ?? [];
+  if (node !== undefined) return explainNode(node, flags, command);
   const { parseTarget } = await import("../explain/target.js");
   const target = asUsage(() => parseTarget(text));
   const { explain, followExplanation } = await import("../explain/explain.js");

@@ -2,6 +2,7 @@ import { Command } from "commander";
 import { packageVersion } from "../support/package.js";
 import { addCompletionCommands } from "./completion.js";
 import { addConsoleCommand } from "./console.js";
+import { addCostCommands } from "./cost.js";
 import { addDemoCommand } from "./demo.js";
 import { addDoctorCommand } from "./doctor.js";
 import { addExplainCommand } from "./explain.js";
@@ -33,6 +34,7 @@ export function createProgram(): Command {
   addNimCommands(program);
   addQueueCommands(program);
   addMachinesCommands(program);
+  addCostCommands(program);
   addNumaCommands(program);
   addMeshCommands(program);
   addExplainCommand(program);

@@ -8,12 +8,13 @@ import type { JobSubmission } from "../ray/jobs/types.js";
 import { shellQuote } from "../support/shell.js";
 import { asCount, asList, asPairs } from "./arguments.js";
 import { UsageError } from "./failure.js";
+import { marketOption } from "./quote.js";
 import { note, printable } from "./terminal.js";
 
 export interface ClusterFlags
   extends Pick<
     RayClusterOptions,
-    "image" | "via" | "auth" | "idleTimeout" | "runAsRoot" | "minWorkers" | "maxWorkers"
+    "image" | "market" | "via" | "auth" | "idleTimeout" | "runAsRoot" | "minWorkers" | "maxWorkers"
   > {
   file?: string;
   workers?: number;
@@ -42,6 +43,7 @@ export function addClusterFlags(command: Command): Command {
     .option("--volume <claim:path>", "mount a PersistentVolumeClaim in every pod; may be repeated", repeated)
     .option("--run-as-root", "for an image that needs root or sudo")
     .option("--machine-types <types>", "machines to get: one type, the head's and the workers', or auto", asList)
+    .addOption(marketOption())
     .option("--queue <name>", "Kueue LocalQueue to wait in")
     .addOption(new Option("--via <way>", "how to start it").choices(["plain", "kueue", "appwrapper"]))
     .addOption(
@@ -70,6 +72,7 @@ export async function clusterOptions(flags: ClusterFlags): Promise<Partial<RayCl
     auth,
     idleTimeout,
     machineTypes,
+    market: flags.market,
     secrets: flags.secret,
     runAsRoot: flags.runAsRoot,
     minWorkers: flags.minWorkers,

@@ -8,6 +8,7 @@ import { asCount, asDuration } from "./arguments.js";
 import { connectionOptions, interrupted, withCluster } from "./connection.js";
 import { InterruptedError, UsageError } from "./failure.js";
 import { ageOf, type Columns, type OutputFormat, outputOption, printData, printFields, printList } from "./output.js";
+import { noteQuote, quoteIfReachable } from "./quote.js";
 import {
   accessOptions,
   addAccessFlags,
@@ -163,7 +164,13 @@ export function addRayCommands(program: Command): void {
 }
 
 export function withRay<T>(command: Command, work: (ray: Ray) => Promise<T>): Promise<T> {
-  return withCluster(command, async (client) => work((await import("../ray/client.js")).createRay(client)));
+  return withCluster(command, async (client) => {
+    const [{ createRay }, { machinesClient }] = await Promise.all([
+      import("../ray/client.js"),
+      import("../capacity/client.js"),
+    ]);
+    return work(createRay(client, machinesClient(client).quote));
+  });
 }
 
 function addWaitFlags(command: Command): Command {
@@ -191,11 +198,15 @@ async function launch(name: string | undefined, flags: UpFlags, command: Command
 
   if (flags.dryRun && flags.dryRun !== "server") {
     const { renderCluster } = await import("../ray/client/launch.js");
-    return printData(renderCluster(options).manifest, flags.output ?? "yaml");
+    const { manifest } = renderCluster(options);
+    await printData(manifest, flags.output ?? "yaml");
+    if (options.machineTypes) noteQuote(await quoteIfReachable(manifest, namespace, command));
+    return;
   }
   await withRay(command, async (sdk) => {
     const mode = { dryRun: flags.dryRun === "server", force: flags.force, keep: flags.file === undefined };
     const launched = await (command.name() === "apply" ? sdk.apply(options, mode) : sdk.up(options, mode));
+    if (options.machineTypes && launched.via !== "plain") noteQuote(launched.quote);
     if (mode.dryRun) return printData(launched.manifest, flags.output ?? "yaml");
     if (launched.changes) noteChanges(launched, wordsFor(command, namespace));
     else note(`Ray cluster ${launched.name} is requested in namespace ${launched.namespace}, ${wayOf(launched)}.`);

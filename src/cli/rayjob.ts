@@ -5,6 +5,7 @@ import { asDuration } from "./arguments.js";
 import { connectionOptions, interrupted } from "./connection.js";
 import { InterruptedError, UsageError } from "./failure.js";
 import { ageOf, type Columns, type OutputFormat, outputOption, printData, printFields, printList } from "./output.js";
+import { noteQuote } from "./quote.js";
 import { wayOf, withRay } from "./ray.js";
 import {
   addClusterFlags,
@@ -112,6 +113,7 @@ async function submit(name: string, words: string[], flags: SubmitFlags, command
   };
   await withRay(command, async (ray) => {
     const launched = await ray.rayJobs.submit(job, { dryRun: flags.dryRun });
+    if (cluster.machineTypes && launched.via !== "plain") noteQuote(launched.quote);
     if (flags.dryRun) return printData(launched.manifest, flags.output ?? "yaml");
     note(`RayJob ${name} is submitted in namespace ${launched.namespace}, ${wayOf(launched)}.`);
     if (flags.output) await printData(launched, flags.output);

@@ -20,7 +20,7 @@ export interface Target {
 export function parseTarget(text: string): Target {
   const kinds = Object.keys(SHORT_NAMES) as Array<Target["kind"]>;
   const words = ["ray", ...kinds.map((kind) => kind.toLowerCase())];
-  const hint = `KIND is one of: ${words.join(", ")}.`;
+  const hint = `KIND is one of: ${words.join(", ")}, node.`;
   const [, type, name] = /^([^/.]+)[^/]*\/([^/]+)$/.exec(text) ?? [];
   if (!type || !name) throw new InvalidInputError(`"${text}" is not KIND/NAME, such as ray/demo`, { hint });
   const word = type.toLowerCase();

@@ -165,21 +165,26 @@ export async function deleteItems(access: ItemAccess, wrapper: Stored<AppWrapper
   }
 }
 
-/** How to stop the pods of each kind that never ends by itself. */
-export const STOPPED_BY: ReadonlyArray<{ readonly group: string; readonly plural: string; readonly spec: JsonObject }> =
-  [
-    { group: "apps", plural: "deployments", spec: { replicas: 0 } },
-    { group: "apps", plural: "statefulsets", spec: { replicas: 0 } },
-    { group: "ray.io", plural: "rayclusters", spec: { suspend: true } },
-  ];
+/** How to stop the pods of each kind. A `job` ends by itself, so it is stopped only in the middle of its work. */
+export const STOPPED_BY: ReadonlyArray<{ group: string; plural: string; spec: JsonObject; job?: true }> = [
+  { group: "apps", plural: "deployments", spec: { replicas: 0 } },
+  { group: "apps", plural: "statefulsets", spec: { replicas: 0 } },
+  { group: "ray.io", plural: "rayclusters", spec: { suspend: true } },
+  { group: "batch", plural: "jobs", spec: { suspend: true }, job: true },
+  { group: "ray.io", plural: "rayjobs", spec: { suspend: true }, job: true },
+];
 
-/** Scales to zero what still runs after the work has ended. Nothing is deleted. */
-export async function stopItems(access: ItemAccess, wrapper: Stored<AppWrapper>): Promise<void> {
+/** Scales to zero what still runs, and with `jobs` suspends the work itself. Nothing is deleted. */
+export async function stopItems(
+  access: ItemAccess,
+  wrapper: Stored<AppWrapper>,
+  { jobs }: { jobs: boolean },
+): Promise<void> {
   for (const object of objectsOf(wrapper)) {
     const found = await findItem(access, wrapper, object);
-    const { spec } =
+    const { spec, job } =
       STOPPED_BY.find(({ group, plural }) => group === found?.kind.group && plural === found.kind.plural) ?? {};
-    if (found && spec && !containsJson(found.existing, { spec }))
+    if (found && spec && (jobs || !job) && !containsJson(found.existing, { spec }))
       await access.client.patch(found.kind, found.existing, { spec });
   }
 }

@@ -117,7 +117,8 @@ async function follow(dispatchedWrapper: Wrapper, run: Run): Promise<Result> {
     await run.setStatus(tearingDown(wrapper.status ?? {}, now));
     await deleteItems(run, wrapper);
   }
-  if (stop) await stopItems(run, wrapper);
+  const suspend = onMachines && grant?.spec.suspendAt !== undefined && status.running !== undefined && !removeItems;
+  if (stop || suspend) await stopItems(run, wrapper, { jobs: suspend });
   await run.setStatus(status);
   const cause = causeOf({ status });
   if ((removeItems || status.state === "Failed") && cause) run.events.warning(wrapper, cause.reason, cause.message);

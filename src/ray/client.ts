@@ -1,4 +1,5 @@
 // The SDK's door. Work that needs a heavy library is loaded when it is first used.
+import type { Quote } from "../api/machine-catalog.js";
 import { RayClusters } from "../api/ray.js";
 import type { KubeClient } from "../kube/client.js";
 import {
@@ -97,7 +98,21 @@ export interface Ray {
   readonly rayJobs: RayJobs;
 }
 
-export function createRay(connection: KubeClient): Ray {
+/** Prices a manifest. It comes from the capacity part, which this one does not know. */
+export type Quoter = (manifest: RayLaunch["manifest"], options: RayCallOptions) => Promise<Quote | undefined>;
+
+export function createRay(connection: KubeClient, quoter?: Quoter): Ray {
+  const quoted = async (
+    launch: RayLaunch,
+    cluster?: Partial<RayClusterOptions>,
+    options?: CallOptions,
+  ): Promise<RayLaunch> => {
+    if (!quoter || !cluster?.machineTypes || launch.via === "plain") return launch;
+    // The workload exists by now, so a price that cannot be had must not look like a failure to start it.
+    const quote = await quoter(launch.manifest, { ...options, namespace: launch.namespace }).catch(() => undefined);
+    return { ...launch, quote };
+  };
+  const rayJobs = createRayJobs(connection);
   const clientFor = (options?: CallOptions): KubeClient => connection.with({ signal: options?.signal });
   const refOf = (name: string, options?: RayCallOptions): Ref => {
     return { name, namespace: options?.namespace ?? connection.namespace };
@@ -108,14 +123,17 @@ export function createRay(connection: KubeClient): Ray {
   };
 
   const ray: Ray = {
-    rayJobs: createRayJobs(connection),
+    rayJobs: {
+      ...rayJobs,
+      submit: async (job, options) => quoted(await rayJobs.submit(job, options), job.cluster, options),
+    },
     async up(cluster, options): Promise<RayLaunch> {
       const { launchCluster } = await import("./client/launch.js");
-      return launchCluster(clientFor(options), cluster, { dryRun: options?.dryRun });
+      return quoted(await launchCluster(clientFor(options), cluster, { dryRun: options?.dryRun }), cluster, options);
     },
     async apply(cluster, options): Promise<RayLaunch> {
       const { launchCluster } = await import("./client/launch.js");
-      return launchCluster(clientFor(options), cluster, { ...options, update: true });
+      return quoted(await launchCluster(clientFor(options), cluster, { ...options, update: true }), cluster, options);
     },
     async scale(name, size, options): Promise<void> {
       const { scaleCluster } = await import("./client/launch.js");

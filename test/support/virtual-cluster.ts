@@ -3,6 +3,8 @@ import { offerFrom } from "../../src/capacity/offers/predict.js";
 import { allocate } from "../../src/capacity/plan/allocate.js";
 import { bind, goalOf } from "../../src/capacity/plan/binding.js";
 import { capacitySettings } from "../../src/capacity/settings.js";
+import { spendingOf } from "../../src/capacity/usage/cost.js";
+import { usageOf } from "../../src/capacity/usage/rows.js";
 import { timestamp } from "../../src/kube/time.js";
 import { groupFrom } from "../../src/placement/demand.js";
 import { podTemplate } from "./wrappers.js";
@@ -49,6 +51,12 @@ export class VirtualCluster {
   readonly machines = new Map();
   readonly unknown = new Set<string>();
   readonly events = [];
+  /** The rows of the claims that have ended. */
+  readonly ledger = [];
+  readonly namespaces = new Map();
+  paused = undefined;
+  /** By the cloud's own count. */
+  machineSeconds = 0;
   pods = [];
   bought = 0;
   #serial = 0;
@@ -61,7 +69,7 @@ export class VirtualCluster {
   /** `activity` is what its pods do once they are bound. `minutes` ends it after it has run that long. */
   submit(uid, groups, { namespace = "team", activity = "running", minutes = Number.POSITIVE_INFINITY, ...need } = {}) {
     const owner = { apiVersion: "v1", kind: "Test", namespace, name: uid, uid, createdAt: timestamp(this.now) };
-    const rank = { priority: 0, createdAt: this.now, key: uid };
+    const rank = { namespace, priority: 0, createdAt: this.now, key: uid };
     const workload = {
       owner,
       rank,
@@ -79,11 +87,15 @@ export class VirtualCluster {
 
   /** The machines that the cloud runs for a workload and has not been told to remove. */
   held(uid) {
-    return [...this.machines.values()].filter(({ holder, goneAt }) => holder.owner.uid === uid && !goneAt);
+    return [...this.machines.values()].filter(({ holder, goneAt }) => holder?.owner.uid === uid && !goneAt);
   }
 
   running(uid) {
     return this.pods.filter(({ pin, activity }) => pin.owner === uid && activity === "running");
+  }
+
+  usage() {
+    return [...this.ledger, ...[...this.claims.values()].flatMap(usageOf)];
   }
 
   snapshot() {
@@ -97,7 +109,17 @@ export class VirtualCluster {
       },
     );
     const booted = [...this.machines.values()].filter(({ node }) => node);
+    const namespaces = new Map(
+      [...this.workloads.values()].map(({ owner: { namespace } }) => {
+        const own = this.settings.namespaces[namespace]?.budget
+          ? this.usage().filter((row) => row.namespace === namespace)
+          : [];
+        return [namespace, { spending: spendingOf(own, this.now), ...this.namespaces.get(namespace) }];
+      }),
+    );
     return structuredClone({
+      namespaces,
+      paused: this.paused,
       settings: this.settings,
       needs: needs.filter(({ owner }) => !this.unknown.has(owner.uid)),
       grants: [...this.grants.values()],
@@ -114,22 +136,26 @@ export class VirtualCluster {
   step(writes = Number.POSITIVE_INFINITY) {
     const plan = allocate(this.snapshot(), this.now);
     let left = writes;
-    const write = (change) => left-- > 0 && change();
+    const write = (apply) => left-- > 0 && apply();
+    const change = ({ claim, records }) => {
+      for (const [index, record] of records) this.claims.get(claim.metadata.name).spec.machines[index] = record;
+    };
     for (const { owner, grant, status, summary, changes, purchases, notices } of plan.outcomes) {
       const { uid } = owner;
       if (grant) write(() => this.grants.set(uid, { metadata: { name: uid }, spec: structuredClone(grant), status }));
-      for (const { claim, machines } of changes)
-        write(() => Object.assign(this.claims.get(claim.metadata.name).spec, { machines }));
+      for (const one of changes) write(() => change(one));
       for (const { name, spec } of purchases)
         write(() => this.claims.set(name, { metadata: { name }, spec: structuredClone(spec) }));
       if (!grant) write(() => this.grants.delete(uid));
       this.events.push(...notices.map((notice) => ({ uid, ...notice })));
       if (this.workloads.has(uid)) this.workloads.get(uid).summary = summary;
     }
+    for (const one of plan.spares) write(() => change(one));
     for (const claim of this.claims.values()) this.#runCloud(claim);
     for (const workload of this.workloads.values()) this.#runWorkload(workload);
     this.pods = this.pods.filter(({ pin }) => this.workloads.get(pin.owner)?.stage === "using");
     this.now += MINUTE / 2;
+    this.machineSeconds += 30 * [...this.machines.values()].filter(({ failure }) => !failure).length;
     return plan;
   }
 
@@ -168,7 +194,15 @@ export class VirtualCluster {
     const progress = count === 0 && machines.length === 0 ? "gone" : "accepted";
     const observed = bind(claim, { machines, progress }, timestamp(this.now));
     claim.status = { reason: "MachinesReady", message: "", releaseAccepted: count === 0, machines: observed };
-    if (progress === "gone") this.claims.delete(name);
+    for (const [index, { name: id }] of observed.entries()) {
+      const machine = this.machines.get(id);
+      if (!machine) continue;
+      machine.holder = entries[index].holder;
+      if (machine.node) machine.node.labels["slipway.dev/owner"] = machine.holder?.owner.uid;
+    }
+    if (progress !== "gone") return;
+    this.ledger.push(...usageOf(claim));
+    this.claims.delete(name);
   }
 
   #runWorkload(workload) {

@@ -1,6 +1,7 @@
 // The loop around `allocate`: observe, plan, record, report. It is one loop over all owners, since limits are shared.
 import { WRAPPER_LABEL } from "../../api/appwrapper.js";
 import { type KueueKinds, KueueV1beta1, KueueV1beta2 } from "../../api/kueue.js";
+import { MachineCatalogs } from "../../api/machine-catalog.js";
 import { MachineClaims } from "../../api/machine-claim.js";
 import { grantName, type MachineGrant, MachineGrants } from "../../api/machine-grant.js";
 import { isAlreadyExists, isConflict, isNotFound, staleCacheError } from "../../kube/errors.js";
@@ -15,13 +16,17 @@ import { activationController } from "../owners/admission-check.js";
 import { GROUP_VIEWS } from "../owners/groups.js";
 import { OWNER_KINDS } from "../owners/table.js";
 import { Wrappers } from "../owners/wrapper.js";
-import { allocate, type Outcome } from "../plan/allocate.js";
+import { allocate } from "../plan/allocate.js";
+import type { Outcome } from "../plan/outcome.js";
 import type { Snapshot } from "../plan/snapshot.js";
 import type { CapacitySettings } from "../settings.js";
 import { switchedOn } from "../switches.js";
-import { claimsByNode, DaemonSetView, NamespaceView, NodeView, PodView } from "../views.js";
+import { PageView } from "../usage/ledger.js";
+import { claimsByNode, DaemonSetView, NamespaceView, NodeView, PodView, StandingView } from "../views.js";
+import type { GpuActivity } from "./gpu-activity.js";
 import { type Observation, Observer } from "./observe.js";
-import { annotate, changedSummary, dropFinalizers, record } from "./record.js";
+import { annotate, changeClaim, changedSummary, dropFinalizers, record } from "./record.js";
+import type { Reports } from "./reports.js";
 
 const PASS = "all";
 const CONCURRENCY = 8;
@@ -33,10 +38,10 @@ const STALE_RETRY_MS = 50;
 /** The allocator, once for each version of Kueue. Exactly one is awake, whether or not the cluster has Kueue. */
 export function allocatorControllers(
   settings: () => CapacitySettings,
-  backends: Backends,
+  { backends, gpus, reports }: { backends: Backends; gpus: GpuActivity; reports: Reports },
   clock: () => number,
 ): Controller[] {
-  const observer = new Observer(settings, backends);
+  const observer = new Observer(settings, backends, gpus, clock);
   let last: Promise<unknown> = Promise.resolve();
   const forVersion = (name: string, kueue: KueueKinds, when: Pick<Controller, "requires" | "unless">): Controller[] => {
     const optional = [
@@ -44,22 +49,36 @@ export function allocatorControllers(
       ...backends.definitions.flatMap(({ sourceViews }) => sourceViews),
       ...GROUP_VIEWS,
     ];
-    const always = [MachineGrants, MachineClaims, InstaScaleConfigs, NamespaceView, DaemonSetView, ...optional];
+    const always = [
+      MachineGrants,
+      MachineClaims,
+      MachineCatalogs,
+      InstaScaleConfigs,
+      NamespaceView,
+      DaemonSetView,
+      ...optional,
+    ];
     const loop: Controller = {
       ...when,
       name,
       concurrency: 1,
       backoff: { firstMs: 5, maxMs: 30_000 },
-      optional: [...optional.filter((kind) => !when.requires?.includes(kind)), ...ItemViews],
+      optional: [...optional.filter((kind) => !when.requires?.includes(kind)), ...ItemViews, StandingView],
+      reads: [PageView, StandingView],
       triggers: [...always.map((view) => ({ view, keys: () => [PASS] })), ...HELD_ONLY],
       allKeys: () => [PASS],
       background({ enqueue, signal }): Promise<void> {
         backends.changes.addEventListener("sources", () => enqueue(PASS), { signal });
+        gpus.addEventListener("change", () => enqueue(PASS), { signal });
         return whenAborted(signal);
       },
       reconcile(_key, context): Promise<Result> {
         // When Kueue is upgraded, one allocator wakes while the other finishes its last pass.
-        const run = async (): Promise<Result> => pass(await observer.observe(kueue, context), clock, context);
+        const run = async (): Promise<Result> => {
+          const observation = await observer.observe(kueue, context);
+          reports.update(observation.snapshot);
+          return pass(observation, clock, context);
+        };
         const next = last.then(run, run);
         last = next;
         return next;
@@ -113,17 +132,21 @@ async function pass({ snapshot, owners }: Observation, clock: () => number, cont
     await dropFinalizers(owner, outcome, snapshot, context);
   };
 
-  await mapConcurrently(plan.outcomes, CONCURRENCY, async (outcome) => {
-    await breathe();
-    // A failure with one owner stops no other.
-    await carryOut(outcome).catch((error: unknown) => {
+  // A failure with one owner stops no other.
+  const retryLater =
+    (subject: string) =>
+    (error: unknown): void => {
       context.signal.throwIfAborted();
       const stale = isConflict(error) || isAlreadyExists(error);
       delays.push(stale ? STALE_RETRY_MS : RETRY_MS);
       const level = stale || isNotFound(error) ? "debug" : "error";
-      context.log[level]({ error, owner: keyOf(outcome.owner) }, "cannot settle an owner's machines; retrying");
-    });
+      context.log[level]({ error, subject }, "cannot record what becomes of some machines; retrying");
+    };
+  await mapConcurrently(plan.outcomes, CONCURRENCY, async (outcome) => {
+    await breathe();
+    await carryOut(outcome).catch(retryLater(keyOf(outcome.owner)));
   });
+  for (const change of plan.spares) await changeClaim(change, context).catch(retryLater(change.claim.metadata.name));
   const soonest = delays.reduce((a, b) => Math.min(a, b));
   return Number.isFinite(soonest) ? requeueAfter(soonest) : undefined;
 }

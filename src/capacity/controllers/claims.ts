@@ -19,8 +19,13 @@ import type { Claim } from "../backends/backend.js";
 import type { Backends } from "../backends/backends.js";
 import { bind, goalOf } from "../plan/binding.js";
 import type { CapacitySettings } from "../settings.js";
+import { type Ledger, PageView } from "../usage/ledger.js";
 
-export function claimController(settings: () => CapacitySettings, backends: Backends, clock: () => number): Controller {
+export function claimController(
+  settings: () => CapacitySettings,
+  { backends, ledger }: { backends: Backends; ledger: Ledger },
+  clock: () => number,
+): Controller {
   const triggers: Trigger[] = backends.definitions.flatMap(({ claimTriggers }) => claimTriggers);
 
   const drive = async (claim: Claim, context: ObjectContext<MachineClaim>): Promise<Result> => {
@@ -42,15 +47,11 @@ export function claimController(settings: () => CapacitySettings, backends: Back
       : (fleet.note ?? { reason: goal.count > 0 ? "MachinesReady" : "NotNeeded", message: "" });
     if (late && claim.status?.reason !== reason) context.events.warning(claim, reason, message);
     const releaseAccepted = (goal.count === 0 && fleet.progress !== "blocked") || undefined;
-    await context.setStatus({
-      reason,
-      message,
-      failure: goal.count > 0 ? fleet.failure : undefined,
-      releaseAccepted,
-      machines,
-    });
+    const status = { reason, message, failure: goal.count > 0 ? fleet.failure : undefined, releaseAccepted, machines };
+    await context.setStatus(status);
 
     if (fleet.progress === "gone") {
+      await ledger.record({ ...claim, status }, context);
       if (!isDeleting(claim)) await context.client.delete(MachineClaims, claim);
       return undefined;
     }
@@ -64,6 +65,7 @@ export function claimController(settings: () => CapacitySettings, backends: Back
     backoff: { firstMs: 50, maxMs: 30_000 },
     optional: triggers.map(({ view }) => view),
     watches: triggers,
+    reads: [PageView],
     background: (context) => backends.listen(context),
     finalizer: { name: MACHINES_FINALIZER, cleanup: drive },
     reconcile: drive,

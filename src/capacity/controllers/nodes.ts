@@ -66,6 +66,8 @@ async function tend(node: BoughtNode, now: number, context: Context): Promise<Re
       [POOL_LABEL]: holder.pool,
     }),
   };
+  // A machine that waits for its next holder must not attract the pods of its last.
+  const vacated = !holder && !released && OWNER_LABEL in node.labels && { [OWNER_LABEL]: null, [POOL_LABEL]: null };
   const taint: Taint = { ...UNASSIGNED_TAINT, ...(holder && { value: holder.owner.uid }) };
   // Pods that MCAD started tolerate nothing, and their replacements must still get on.
   const isPrivate = !claim.spec.adopted;
@@ -79,10 +81,10 @@ async function tend(node: BoughtNode, now: number, context: Context): Promise<Re
   const taints = open ? (wasOpen ? undefined : others) : isPrivate && !tainted ? [...others, taint] : undefined;
   // A drain or an update may have begun under our cordon, and then needs it.
   const unschedulable = open ? true : wasOpen && !released && !node.updating ? null : undefined;
-  if (taints || !sameJson(opening, node.opening) || !containsJson(node.labels, labels)) {
+  if (taints || vacated || !sameJson(opening, node.opening) || !containsJson(node.labels, labels)) {
     const annotations = { [OPENING_ANNOTATION]: Object.keys(opening).length > 0 ? JSON.stringify(opening) : null };
     await context.client.patch(Nodes, node, {
-      metadata: { resourceVersion, labels, annotations },
+      metadata: { resourceVersion, labels: { ...labels, ...vacated }, annotations },
       spec: { taints, unschedulable },
     });
   }

@@ -1,10 +1,13 @@
 // Gathers one snapshot of the cluster for the allocator.
 import type { KueueKinds } from "../../api/kueue.js";
-import { isReleased, MachineClaims } from "../../api/machine-claim.js";
+import { CATALOG_NAME, MachineCatalogs, PAUSE_ANNOTATION } from "../../api/machine-catalog.js";
+import { isReleased, MachineClaims, payerOf } from "../../api/machine-claim.js";
 import { MachineGrants, type OwnerRef } from "../../api/machine-grant.js";
+import { QUEUE_REPORT_NAME } from "../../api/queue-report.js";
 import { identityOf } from "../../api/reasons.js";
 import { MissingApiError } from "../../kube/errors.js";
 import { isDeleting, keyOf } from "../../kube/objects.js";
+import { averageUse } from "../../placement/order.js";
 import type { CacheReader, Context } from "../../runtime/index.js";
 import { messageOf } from "../../support/errors.js";
 import type { Backends, Catalog } from "../backends/backends.js";
@@ -15,9 +18,14 @@ import { offerFrom } from "../offers/predict.js";
 import { Samples } from "../offers/samples.js";
 import type { Owner } from "../owners/owner.js";
 import { OWNER_KINDS } from "../owners/table.js";
-import type { Denial, NodeState, Snapshot } from "../plan/snapshot.js";
+import { rulesFor } from "../plan/limits.js";
+import { type Denial, type NamespaceState, type NodeState, offerKey, type Snapshot } from "../plan/snapshot.js";
 import type { CapacitySettings } from "../settings.js";
-import { DaemonSetView, NamespaceView, NodeView, pinnedPods, podsByNode } from "../views.js";
+import { spendingOf } from "../usage/cost.js";
+import { recordedTotals, unrecordedUsage } from "../usage/ledger.js";
+import type { Usage } from "../usage/rows.js";
+import { DaemonSetView, NamespaceView, NodeView, pinnedPods, podsByNode, StandingView } from "../views.js";
+import type { GpuActivity } from "./gpu-activity.js";
 
 export interface Observation {
   readonly snapshot: Snapshot;
@@ -27,13 +35,17 @@ export interface Observation {
 export class Observer {
   readonly #settings: () => CapacitySettings;
   readonly #backends: Backends;
+  readonly #gpus: GpuActivity;
+  readonly #clock: () => number;
   readonly #samples = new Samples();
   readonly #readConfig = configReader();
   #passiveFor: string | undefined;
 
-  constructor(settings: () => CapacitySettings, backends: Backends) {
+  constructor(settings: () => CapacitySettings, backends: Backends, gpus: GpuActivity, clock: () => number) {
     this.#settings = settings;
     this.#backends = backends;
+    this.#gpus = gpus;
+    this.#clock = clock;
   }
 
   async observe(kueue: KueueKinds, context: Context): Promise<Observation> {
@@ -85,6 +97,14 @@ export class Observer {
       ...cache.lookup(pinnedPods, "pinned"),
       ...names.flatMap((name) => cache.lookup(podsByNode, name)),
     ]);
+    const published = cache.get(MachineCatalogs, CATALOG_NAME);
+    const boots = (published?.catalog?.offers ?? []).flatMap((offer) =>
+      offer.bootSeconds === undefined ? [] : [[offerKey(offer), offer.bootSeconds] as const],
+    );
+    const payers = [
+      ...owners.map(({ need }) => need.owner),
+      ...claims.flatMap(({ spec }) => spec.machines.map(payerOf)),
+    ];
     const snapshot: Snapshot = {
       settings,
       needs: owners.map(({ need }) => need),
@@ -94,11 +114,47 @@ export class Observer {
       offers,
       outage: outageOf(catalog),
       daemonSets: cache.list(DaemonSetView),
+      paused: published?.metadata.annotations?.[PAUSE_ANNOTATION],
+      namespaces: namespaceStates(
+        new Set(payers.flatMap((one) => one?.namespace ?? [])),
+        settings,
+        cache,
+        this.#clock(),
+      ),
+      bootTimes: new Map(boots),
       nodes,
-      pods: [...pods].sort((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1)),
+      pods: [...pods]
+        .sort((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1))
+        .map((pod) => (this.#gpus.idlePods.has(keyOf(pod)) ? { ...pod, gpusIdle: true } : pod)),
     };
     return { snapshot, owners };
   }
+}
+
+function namespaceStates(
+  names: ReadonlySet<string>,
+  settings: CapacitySettings,
+  cache: CacheReader,
+  now: number,
+): Map<string, NamespaceState> {
+  const states = new Map<string, NamespaceState>();
+  let unrecorded: Map<string, Usage[]> | undefined;
+  const usageIn = (namespace: string): Usage[] => {
+    unrecorded ??= unrecordedUsage(cache);
+    return unrecorded.get(namespace) ?? [];
+  };
+  for (const namespace of names) {
+    const { labels, paused } = cache.get(NamespaceView, namespace) ?? {};
+    const { use, priorityCap } = cache.get(StandingView, { name: QUEUE_REPORT_NAME, namespace }) ?? {};
+    const { budget } = rulesFor(settings, namespace);
+    states.set(namespace, {
+      labels,
+      paused,
+      standing: { use: (use?.running ?? 0) + averageUse(use, now), priorityCap },
+      spending: budget && spendingOf([...recordedTotals(cache, namespace), ...usageIn(namespace)], now),
+    });
+  }
+  return states;
 }
 
 function holdersIn(cache: CacheReader): Map<string, OwnerRef> {

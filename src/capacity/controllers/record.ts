@@ -4,15 +4,14 @@ import { MachineClaims } from "../../api/machine-claim.js";
 import { grantName, MACHINES_FINALIZER, type MachineGrant, MachineGrants } from "../../api/machine-grant.js";
 import { hasEnded, Pods } from "../../api/pod.js";
 import { ifVisible, staleCacheError } from "../../kube/errors.js";
-import type { Stored } from "../../kube/objects.js";
+import { isDeleting, type Stored } from "../../kube/objects.js";
 import { formatFieldSelector } from "../../kube/selector.js";
 import { timestamp } from "../../kube/time.js";
 import { addFinalizer, type Context, writeStatus } from "../../runtime/index.js";
 import { sameJson } from "../../support/json.js";
-import type { Claim } from "../backends/backend.js";
 import { INSTASCALE_FINALIZER } from "../instascale.js";
 import type { Owner } from "../owners/owner.js";
-import type { Outcome } from "../plan/allocate.js";
+import type { ClaimChange, Outcome } from "../plan/outcome.js";
 import type { Snapshot } from "../plan/snapshot.js";
 
 /** The grant comes before its claims, and the claims before any status, so that a crash anywhere loses nothing. */
@@ -27,7 +26,7 @@ export async function record(
 ): Promise<void> {
   const { client, events } = context;
   const { grant: spec, status, changes, purchases, notices } = outcome;
-  for (const node of outcome.emptied) await verifyPods(node, outcome.owner.namespace, snapshot, context);
+  for (const { node, namespace } of outcome.emptied) await verifyPods(node, namespace, snapshot, context);
   if (owner && spec && !spec.release) await addFinalizer(client, owner.kind, owner.object, MACHINES_FINALIZER);
 
   let grant = stored;
@@ -35,10 +34,7 @@ export async function record(
     grant = await client.create(MachineGrants, { metadata: { name: grantName(spec.owner.uid) }, spec });
   else if (spec && stored && !sameJson(spec, stored.spec))
     grant = await client.replace(MachineGrants, { ...stored, spec });
-  for (const { claim, machines } of changes) {
-    const { resourceVersion } = (claim as Claim).metadata;
-    await client.patch(MachineClaims, claim, { metadata: { resourceVersion }, spec: { machines } });
-  }
+  for (const change of changes) await changeClaim(change, context);
   for (const { name, spec } of purchases) {
     await client.create(MachineClaims, { metadata: { name, finalizers: [MACHINES_FINALIZER] }, spec });
   }
@@ -46,6 +42,19 @@ export async function record(
   if (subject) for (const { type, reason, message } of notices) events[type](subject, reason, message);
   if (grant && status) await writeStatus(client, MachineGrants, grant, status);
   else if (grant) await client.delete(MachineGrants, grant);
+}
+
+/** A claim's machines may have several holders, so it is enough that the changed ones are as they were planned on. */
+export async function changeClaim({ claim, records }: ClaimChange, { client, cache }: Context): Promise<void> {
+  const current = cache.get(MachineClaims, claim.metadata.name);
+  const isAsPlanned = (index: number): boolean =>
+    sameJson(current?.spec.machines[index], claim.spec.machines[index]) &&
+    sameJson(current?.status?.machines[index], claim.status?.machines[index]);
+  if (!current || isDeleting(current) !== isDeleting(claim) || ![...records.keys()].every(isAsPlanned))
+    throw staleCacheError("claims");
+  const { resourceVersion } = current.metadata;
+  const machines = current.spec.machines.map((record, index) => records.get(index) ?? record);
+  await client.patch(MachineClaims, current, { metadata: { resourceVersion }, spec: { machines } });
 }
 
 /** Throws if the Node has a pod of the namespace that the plan did not know of. */

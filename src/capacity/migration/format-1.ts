@@ -10,7 +10,7 @@ import {
 } from "../../api/machine-grant.js";
 import { isDeleting, type Stored, type StringMap } from "../../kube/objects.js";
 import type { Context } from "../../runtime/index.js";
-import type { NewClaim } from "../plan/allocation.js";
+import type { NewClaim } from "../plan/claims.js";
 import type { Offer } from "../plan/snapshot.js";
 
 interface Format1 {

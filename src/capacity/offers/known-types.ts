@@ -51,3 +51,19 @@ const OTHER_DEVICES: ReadonlyArray<readonly [RegExp, string]> = [
 export function gpuResourceOf(type: string): string {
   return OTHER_DEVICES.find(([pattern]) => pattern.test(type))?.[1] ?? "nvidia.com/gpu";
 }
+
+const GPU_MODELS: ReadonlyArray<readonly [RegExp, string]> = [
+  [/^g4dn\./, "T4"],
+  [/^g5\./, "A10G"],
+  [/^g6\.|^g2-/, "L4"],
+  [/^g6e\./, "L40S"],
+  [/^p3(dn)?\./, "V100"],
+  [/^p4de?\.|^a2-/, "A100"],
+  [/^p5\.|^a3-(high|mega)/, "H100"],
+  [/^p5en?\.|^a3-ultra/, "H200"],
+];
+
+/** Azure's types spell the model out, as in Standard_NC24ads_A100_v4. */
+export function gpuModelOf(type: string): string | undefined {
+  return GPU_MODELS.find(([pattern]) => pattern.test(type))?.[1] ?? /_([AHLTV]\d+S?)_v\d/.exec(type)?.[1];
+}

@@ -8,7 +8,7 @@ import { MiB } from "../../support/streams.js";
 import type { Source } from "../backends/backend.js";
 import type { NodeShape, Offer } from "../plan/snapshot.js";
 import type { CapacitySettings } from "../settings.js";
-import { gpuResourceOf, KNOWN_TYPES } from "./known-types.js";
+import { gpuModelOf, gpuResourceOf, KNOWN_TYPES } from "./known-types.js";
 
 const GiB = 1024 * MiB;
 /** The kernel and the firmware keep a share of the nominal memory, and the file system a share of the disk. */
@@ -63,6 +63,7 @@ export function offerFrom(source: Source, settings: Settings, sample?: NodeShape
     market,
     price: priceOf(source, settings),
     gpus,
+    gpuModel: stated?.gpuModel ?? labels["nvidia.com/gpu.product"] ?? gpuModelOf(type),
     node: { labels, taints: source.taints, allocatable },
     removable,
     strategy,

@@ -9,7 +9,7 @@ import { podCount } from "../../placement/demand.js";
 import { pinFor } from "../../placement/pinning.js";
 import { type Context, type Controller, defineController } from "../../runtime/index.js";
 import { sameJson } from "../../support/json.js";
-import type { Outcome } from "../plan/allocate.js";
+import type { Outcome } from "../plan/outcome.js";
 import type { Need } from "../plan/snapshot.js";
 
 type Answer = Pick<AdmissionCheckState, "state" | "message" | "podSetUpdates" | "requeueAfterSeconds">;

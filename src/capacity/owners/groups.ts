@@ -1,20 +1,12 @@
-// Completes a pod group with what the cluster adds to its pods: admission's defaults, volumes' zones and devices.
-import { MARKET_ANNOTATION } from "../../api/appwrapper.js";
+// Reads from the caches what the cluster adds to an owner's pods.
 import type { OwnerRef } from "../../api/machine-grant.js";
 import { LimitRanges } from "../../api/quota.js";
-import { DEVICE_CLASS_PREFIX, ResourceClaimTemplates, RuntimeClasses } from "../../api/scheduling.js";
-import { type KubeObject, keyOf } from "../../kube/objects.js";
-import { type Amounts, addTo, amountsOf, plus, UNIT } from "../../placement/amounts.js";
-import { bothOf } from "../../placement/demand.js";
-import { asObjects } from "../../placement/fields.js";
-import { pinned } from "../../placement/pinning.js";
+import { ResourceClaimTemplates, RuntimeClasses } from "../../api/scheduling.js";
+import { keyOf } from "../../kube/objects.js";
 import { containerDefaults, type PodResources } from "../../placement/pod-request.js";
 import type { CacheReader, View } from "../../runtime/index.js";
-import { InvalidInputError } from "../../support/errors.js";
-import { valueAt } from "../../support/json.js";
-import { rulesFor } from "../plan/limits.js";
-import type { Denial, MarketChoice, NeedGroup } from "../plan/snapshot.js";
-import { type CapacitySettings, MARKETS } from "../settings.js";
+import { type Admission, admittedGroups } from "../plan/admitted.js";
+import type { NeedGroup } from "../plan/snapshot.js";
 import { NamespaceView, VolumeClaimView, VolumeView, volumesByClaim } from "../views.js";
 
 export const GROUP_VIEWS: readonly View[] = [
@@ -25,96 +17,24 @@ export const GROUP_VIEWS: readonly View[] = [
   ResourceClaimTemplates,
 ];
 
-/** Far more than any real workload has, and few enough that planning one never holds up the others. */
-const MAX_GROUPS = 256;
-
 export function defaultsIn(cache: CacheReader, namespace: string): PodResources {
   return containerDefaults(cache.list(LimitRanges, namespace));
 }
 
-export function marketOf({ metadata }: KubeObject, settings: CapacitySettings): MarketChoice {
-  const asked =
-    metadata.annotations?.[MARKET_ANNOTATION] ?? rulesFor(settings, metadata.namespace ?? "").market ?? "on-demand";
-  const market = MARKETS.find((name) => name === asked);
-  if (market) return market;
-  throw new InvalidInputError(`the annotation ${MARKET_ANNOTATION} must be one of ${MARKETS.join(", ")}`);
-}
-
-/**
- * An owner's groups as its pods will be once they are admitted, or why no machine may be bought for them.
- * `ownClaims` are volume claims that are created together with the pods.
- */
+/** `ownClaims` are volume claims that are created together with the pods. */
 export function readGroups(
   { cache, owner, ownClaims = [] }: { cache: CacheReader; owner: OwnerRef; ownClaims?: readonly string[] },
   read: () => NeedGroup[],
-): { groups: NeedGroup[]; denial?: Denial | undefined } {
-  try {
-    const groups = read();
-    if (groups.length > MAX_GROUPS)
-      throw new InvalidInputError(`machines are bought for at most ${MAX_GROUPS} pod groups`);
-    const missing = groups
-      .filter(({ count }) => count > 0)
-      .flatMap(claimNames)
-      .find((name) => !ownClaims.includes(name) && !cache.get(VolumeClaimView, { name, namespace: owner.namespace }));
-    const message = `Its pods mount the PersistentVolumeClaim ${missing}, which does not exist.`;
-    return {
-      groups: groups.map((group) => admitted(group, cache, owner)),
-      denial: missing === undefined ? undefined : { phase: "Waiting", reason: "VolumeMissing", message },
-    };
-  } catch (error) {
-    if (!(error instanceof InvalidInputError)) throw error;
-    return { groups: [], denial: { phase: "Failed", reason: "InvalidRequest", message: error.message } };
-  }
-}
-
-function admitted(group: NeedGroup, cache: CacheReader, owner: OwnerRef): NeedGroup {
+): ReturnType<typeof admittedGroups> {
   const { namespace } = owner;
-  const { runtimeClassName, overhead } = group.spec;
-  const runtime = typeof runtimeClassName === "string" ? cache.get(RuntimeClasses, runtimeClassName) : undefined;
-  const project = (cache.get(NamespaceView, namespace)?.nodeSelector ?? "")
-    .split(",")
-    .map((pair) => pair.trim().split("="));
-  const volumeTerms = claimNames(group).flatMap((name) =>
-    cache.lookup(volumesByClaim, keyOf({ name, namespace })).map(({ terms }) => terms),
-  );
-  const { nodeSelector, tolerations, terms } = pinned(group, { nodeSelector: {}, tolerations: [] }, owner);
-  const devices = devicesOf(group, cache, namespace);
-  return {
-    ...group,
-    requests: plus(group.requests, overhead ? {} : amountsOf(runtime?.overhead?.podFixed), devices),
-    nodeSelector: {
-      ...Object.fromEntries(project.filter((pair) => pair.length === 2)),
-      ...runtime?.scheduling?.nodeSelector,
-      ...nodeSelector,
-    },
-    tolerations: [...tolerations, ...(runtime?.scheduling?.tolerations ?? [])],
-    terms: volumeTerms.reduce(bothOf, terms),
-    implied: { requests: devices, terms: volumeTerms.reduce(bothOf, undefined) },
+  const cluster: Admission = {
+    nodeSelector: cache.get(NamespaceView, namespace)?.nodeSelector,
+    runtimeClass: (name) => cache.get(RuntimeClasses, name),
+    claimTemplate: (name) => cache.get(ResourceClaimTemplates, { name, namespace }),
+    volumeTerms: (name) =>
+      ownClaims.includes(name) || cache.get(VolumeClaimView, { name, namespace })
+        ? cache.lookup(volumesByClaim, keyOf({ name, namespace })).map(({ terms }) => terms)
+        : undefined,
   };
-}
-
-function claimNames({ spec }: NeedGroup): string[] {
-  const names = asObjects(spec.volumes, "volumes").map((volume) =>
-    valueAt(volume, ["persistentVolumeClaim", "claimName"]),
-  );
-  return names.filter((name) => typeof name === "string");
-}
-
-/** The devices that one pod claims through DRA, counted as a resource for each class. */
-function devicesOf({ spec, name, type }: NeedGroup, cache: CacheReader, namespace: string): Amounts {
-  const devices: Record<string, number> = {};
-  for (const { resourceClaimTemplateName: template } of asObjects(spec.resourceClaims, "resourceClaims")) {
-    const refuse = (why: string): Error => new InvalidInputError(`No machine can be chosen for ${name}: ${why}.`);
-    if (typeof template !== "string") throw refuse("its pods share a ResourceClaim");
-    const found = cache.get(ResourceClaimTemplates, { name: template, namespace });
-    if (!found) throw refuse(`the ResourceClaimTemplate ${template} does not exist`);
-    for (const { exactly } of found.spec.spec.devices?.requests ?? []) {
-      if (!exactly || exactly.allocationMode === "All" || exactly.adminAccess)
-        throw refuse(`${template} asks for no exact number of devices`);
-      if (exactly.selectors?.length && type === undefined)
-        throw refuse(`${template} selects devices, so it must name a machine type`);
-      addTo(devices, { [`${DEVICE_CLASS_PREFIX}${exactly.deviceClassName}`]: UNIT }, exactly.count ?? 1);
-    }
-  }
-  return devices;
+  return admittedGroups(cluster, owner, read);
 }

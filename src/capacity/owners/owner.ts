@@ -6,7 +6,7 @@ import type { Kind } from "../../kube/kind.js";
 import type { KubeObject, Stored } from "../../kube/objects.js";
 import type { CacheReader, Context, View } from "../../runtime/index.js";
 import type { InstaScaleConfig } from "../instascale.js";
-import type { Outcome } from "../plan/allocate.js";
+import type { Outcome } from "../plan/outcome.js";
 import type { Need } from "../plan/snapshot.js";
 import type { CapacitySettings } from "../settings.js";
 import type { Switch } from "../switches.js";

@@ -17,14 +17,17 @@ import { untolerated } from "../../placement/node-fit.js";
 import { hasFinalizer, view, writeStatus } from "../../runtime/index.js";
 import { InvalidInputError } from "../../support/errors.js";
 import { digest, sameJson } from "../../support/json.js";
-import type { Outcome } from "../plan/allocate.js";
+import { marketOf } from "../plan/admitted.js";
+import { rulesFor } from "../plan/limits.js";
+import type { Outcome } from "../plan/outcome.js";
 import type { Denial, Need, NeedGroup, Stage } from "../plan/snapshot.js";
-import { defaultsIn, marketOf, readGroups } from "./groups.js";
+import { defaultsIn, readGroups } from "./groups.js";
 import { type Owner, type OwnerKind, ownerRef, type Sight } from "./owner.js";
 
 /** The entry of `status.provisioningClassDetails` that pods must select as `slipway.dev/owner`. */
 const OWNER_DETAIL = "owner";
 const ENDINGS = ["Failed", "BookingExpired", "CapacityRevoked"];
+const REVOKED_FOR = ["HeldTooLong", "TakenBack", "BudgetSpent", "GpusIdle"];
 
 type Request = Stored<ProvisioningRequest>;
 
@@ -115,7 +118,7 @@ export function conditionsFor(
   const live = grant !== undefined && !grant.release;
   if (stage === "using") {
     if (live) return [];
-    if (releaseAll || reason === "HeldTooLong") return [holds("CapacityRevoked")];
+    if (releaseAll || REVOKED_FOR.includes(reason)) return [holds("CapacityRevoked")];
     // Kueue ignores an expired booking once it has admitted the Workload, and tries again after a failure.
     return reason === "NeverStarted" ? [holds("BookingExpired"), holds("Failed")] : [holds("Failed")];
   }
@@ -141,7 +144,7 @@ function groupsOf({ metadata, spec }: Request, { cache, settings }: Sight): Need
     }
     const asked = spec.parameters?.market ?? template.metadata?.annotations?.[MARKET_ANNOTATION];
     const annotations = asked === undefined ? undefined : { [MARKET_ANNOTATION]: asked };
-    const market = marketOf({ metadata: { ...metadata, annotations } }, settings);
+    const market = marketOf(annotations, rulesFor(settings, namespace));
     return { ...group, index, type: group.nodeSelector[NODE_TYPE_LABEL], market, size: count };
   });
 }

@@ -10,9 +10,11 @@ import { groupFrom } from "../../placement/demand.js";
 import { hasFinalizer } from "../../runtime/index.js";
 import { groupBy } from "../../support/collections.js";
 import { digest } from "../../support/json.js";
+import { marketOf } from "../plan/admitted.js";
+import { rulesFor } from "../plan/limits.js";
 import type { Need, NeedGroup, Stage } from "../plan/snapshot.js";
 import { answerCheck, holdsQuota, owesRetry } from "./admission-check.js";
-import { defaultsIn, marketOf, readGroups } from "./groups.js";
+import { defaultsIn, readGroups } from "./groups.js";
 import { type Owner, type OwnerKind, ownerRef, type Sight } from "./owner.js";
 
 export const workloadOwners: OwnerKind = {
@@ -162,8 +164,8 @@ function groupsOf(workload: Workload, checks: ReadonlySet<string>, { cache, kueu
       .map(([resource, amount]) => [resource, Math.floor(amount / count)]);
     const reclaimed = status?.reclaimablePods?.find((entry) => entry.name === name)?.count ?? 0;
     const market = marketOf(
-      { metadata: { ...metadata, annotations: { ...metadata.annotations, ...template.metadata?.annotations } } },
-      settings,
+      { ...metadata.annotations, ...template.metadata?.annotations },
+      rulesFor(settings, metadata.namespace ?? ""),
     );
     return [
       {

@@ -5,12 +5,12 @@ import { addTo, plus } from "../../placement/amounts.js";
 import { bothOf, bySize } from "../../placement/demand.js";
 import { groupBy, sum } from "../../support/collections.js";
 import { digest } from "../../support/json.js";
-import type { Allocation, Reason } from "./allocation.js";
+import type { Allocation } from "./allocation.js";
 import { emptyRoom, gangDemands, unlessDenied } from "./before-start.js";
 import type { Order } from "./candidates.js";
 import { demandOf, nodeFor, type PoolDemand, roomOn } from "./fit.js";
 import { idleCause, idleFor, isIdle } from "./idle.js";
-import type { Machine } from "./machines.js";
+import { isLive, type Machine, type Reason } from "./machines.js";
 import { place, provide, type Room } from "./orders.js";
 import type { NeedGroup, PodState } from "./snapshot.js";
 
@@ -22,11 +22,11 @@ interface Waiting {
 
 export function followPods(allocation: Allocation, grant: GrantSpec): void {
   const { settings } = allocation;
-  releaseBroken(allocation);
+  const doomed = releaseBroken(allocation);
   forgiveFailures(allocation);
 
   const rooms = new Map(allocation.live.map((machine) => [machine, roomLeft(machine, allocation)]));
-  const waiting = waitingPods(allocation, grant);
+  const waiting = [...waitingPods(allocation, grant), ...displacedPods(doomed, allocation, grant)];
   // The pods that each machine is kept for. If it goes back unused, they are the ones that could not be bound.
   const keptFor = new Map<Machine, readonly PodState[]>();
   const all = [...rooms.values()];
@@ -46,7 +46,7 @@ export function followPods(allocation: Allocation, grant: GrantSpec): void {
     return known.has(pool) && placed === 0 && machine.work.length === 0;
   };
   const going = allocation.removable(
-    allocation.live.filter((machine) => isSurplus(machine) || isIdle(machine, allocation)),
+    [...rooms.keys()].filter((machine) => isLive(machine) && (isSurplus(machine) || isIdle(machine, allocation))),
   );
   allocation.release(going.filter(isSurplus), {
     reason: "NotNeeded",
@@ -68,18 +68,36 @@ export function followPods(allocation: Allocation, grant: GrantSpec): void {
   allocation.release(idle, idleFor(settings.idleTimeout));
 }
 
-function releaseBroken(allocation: Allocation): void {
+/** Returns the machines that it has given back. */
+function releaseBroken(allocation: Allocation): Machine[] {
   const broken = allocation.live.filter(({ state }) => state === "broken");
   const failed = broken.filter(({ problem }) => problem?.reason !== "MachineUnhealthy");
   if (failed[0]?.problem) setBack(allocation, failed, failed[0].problem, []);
   for (const machine of broken) allocation.release([machine], machine.problem as Reason);
+  if (broken.length > 0) allocation.update({ replacements: (allocation.grant?.replacements ?? 0) + broken.length });
+  return broken;
+}
+
+/** Pods that still run on machines that are about to go. Their next machines boot while they finish. */
+function displacedPods(going: readonly Machine[], allocation: Allocation, grant: GrantSpec): Waiting[] {
+  const own = going
+    .flatMap(({ work, busy }) => (busy ? work : []))
+    .filter(({ pin, terminating }) => pin && !terminating);
+  return gangDemands(onePodEach(allocation.need.groups), grant).flatMap((demand) => {
+    const pods = own.filter(({ pin }) => pin?.pool === demand.pool && pin.owner === grant.owner.uid);
+    return pods.length > 0 ? { demand: { ...demand, count: pods.length }, pods } : [];
+  });
+}
+
+function onePodEach(groups: readonly NeedGroup[]): NeedGroup[] {
+  return groups.map((group) => ({ ...group, count: 1, size: undefined }));
 }
 
 /** Gives machines back after a failure, and delays the next purchase. Machines of one purchase spend one retry. */
 function setBack(allocation: Allocation, machines: readonly Machine[], why: Reason, pods: readonly PodState[]): void {
   const before = allocation.grant?.setback;
   allocation.release(machines, why);
-  if (before && machines.every(({ claim }) => claim.spec.orderedAt < before.at)) return;
+  if (before && machines.every(({ record }) => (record.holder?.since ?? "") < before.at)) return;
   const { retryAt } = allocation.spendRetry(pods.length > 0 ? [] : machines);
   const templates = [...new Set(pods.flatMap(({ pin }) => pin?.template ?? []))];
   const at = timestamp(allocation.clock.now);
@@ -206,11 +224,8 @@ function reserveForMissingPods(
 ): Set<string> {
   const { need, choice } = allocation;
   const known = new Set<string>();
-  const everyPod = need.groups.map((group) => ({ ...group, count: 1, size: undefined }));
-  for (const demand of gangDemands(everyPod, {
-    ...grant,
-    pools: grant.pools.map((pool) => ({ ...pool, extras: [] })),
-  })) {
+  const pools = grant.pools.map((pool) => ({ ...pool, extras: [] }));
+  for (const demand of gangDemands(onePodEach(need.groups), { ...grant, pools })) {
     const size = sizeOf(
       need.groups,
       demand.groups.map(({ index }) => index),

@@ -1,40 +1,30 @@
 // Every decision about money. It is pure: the same snapshot at the same time gives the same plan.
-import type { ClaimedMachine, MachineClaim } from "../../api/machine-claim.js";
+import type { MachineClaim } from "../../api/machine-claim.js";
 import { GRANT_FORMAT, type GrantPool, type GrantSpec, type OwnerRef } from "../../api/machine-grant.js";
 import { timestamp } from "../../kube/time.js";
-import { byRank } from "../../placement/order.js";
+import { plus } from "../../placement/amounts.js";
+import { type Standing, takeTurns, weightOf } from "../../placement/order.js";
 import { getOrCreate, groupBy } from "../../support/collections.js";
 import { formatDuration } from "../../support/duration.js";
 import { InvalidInputError } from "../../support/errors.js";
-import { sameJson } from "../../support/json.js";
 import { followPods } from "./after-start.js";
-import { Allocation, listed, type NewClaim, type Notice } from "./allocation.js";
+import { Allocation, type Pass, purchaseBar } from "./allocation.js";
 import { followGang, hasStarted, openAttempt } from "./before-start.js";
 import { Clock } from "./clock.js";
 import { ownPool } from "./gang.js";
 import { idleFor, isIdle } from "./idle.js";
 import { Limits } from "./limits.js";
-import { judge, type Machine } from "./machines.js";
+import { isLive, judge, type Machine, type Reason } from "./machines.js";
+import { type ClaimChange, changesOf, type Outcome, outcomeOf } from "./outcome.js";
 import type { Need, Snapshot } from "./snapshot.js";
-import { type Report, reportOf } from "./status.js";
-
-/** What is to become of one holder. Write it in the order of the fields. */
-export interface Outcome extends Report {
-  readonly owner: OwnerRef;
-  /** Undefined if there is to be none. */
-  readonly grant: GrantSpec | undefined;
-  readonly changes: ReadonlyArray<{ readonly claim: MachineClaim; readonly machines: ClaimedMachine[] }>;
-  readonly purchases: readonly NewClaim[];
-  readonly notices: readonly Notice[];
-  /** Nodes that go back only because they are empty. Check that on the API server before the changes are written. */
-  readonly emptied: readonly string[];
-  /** The owner may go: no machine is left that the backend has not agreed to remove. */
-  readonly settled: boolean;
-}
+import { Spares } from "./spares.js";
+import { watchSpending } from "./warnings.js";
 
 export interface Plan {
   /** In the order in which purchases were decided. */
   readonly outcomes: readonly Outcome[];
+  /** What becomes of machines that have no holder, and get none. */
+  readonly spares: readonly ClaimChange[];
   /** When time alone could change the plan. */
   readonly dueAt: number;
 }
@@ -44,39 +34,95 @@ const AFTER_WORK_MS = 5 * 60_000;
 
 export function allocate(snapshot: Snapshot, now: number): Plan {
   const clock = new Clock(now);
-  const limits = new Limits(snapshot.settings, snapshot.claims);
   const podsByNode = groupBy(snapshot.pods, ({ node }) => node);
   const podsByHolder = groupBy(snapshot.pods, ({ pin }) => pin?.owner);
   const grants = new Map(snapshot.grants.map(({ spec }) => [spec.owner.uid, spec]));
-  const held = new Map<string, Array<{ claim: MachineClaim; index: number; owner: OwnerRef }>>();
-  for (const claim of snapshot.claims.toSorted((a, b) => a.spec.sequence - b.spec.sequence)) {
-    for (const [index, { holder }] of claim.spec.machines.entries()) {
-      if (holder) getOrCreate(held, holder.owner.uid, () => []).push({ claim, index, owner: holder.owner });
-    }
-  }
+  const entries = snapshot.claims
+    .toSorted((a, b) => a.spec.sequence - b.spec.sequence)
+    .flatMap((claim) =>
+      claim.spec.machines.map(({ holder }, index): Entry => ({ claim, index, owner: holder?.owner })),
+    );
+  const held = groupBy(entries, ({ owner }) => owner?.uid);
   const needs = new Map(snapshot.needs.map((need) => [need.owner.uid, need]));
-  for (const { owner } of [...grants.values(), ...[...held.values()].flat()])
-    getOrCreate(needs, owner.uid, () => noNeed(owner));
+  for (const { owner } of [...grants.values(), ...entries]) {
+    if (owner) getOrCreate(needs, owner.uid, () => noNeed(owner));
+  }
+  const machinesOf = (uid: string | undefined, endedItems: readonly string[] = []): Machine[] => {
+    const around = { ...snapshot, clock, endedItems, podsOn: (node: string) => podsByNode.get(node) ?? [] };
+    return (held.get(uid) ?? []).map(({ claim, index }) => judge(claim, index, around));
+  };
 
+  const unheld = machinesOf(undefined).filter(isLive);
+  const waiting = snapshot.needs
+    .filter(({ stage, owner }) => stage === "wanting" && !isServed(grants.get(owner.uid)))
+    .map(({ owner }) => owner.namespace)
+    .filter((namespace) => !purchaseBar(namespace, { snapshot, clock }));
+  const pass: Pass = {
+    snapshot,
+    clock,
+    limits: new Limits(snapshot),
+    spares: new Spares(unheld, new Set(waiting), snapshot, clock),
+    claimNames: new Set(snapshot.claims.map(({ metadata }) => metadata.name)),
+  };
   const allocations = [...needs.values()].map((need) => {
     const { uid, namespace } = need.owner;
-    const { endedItems = [] } = need;
-    const around = { ...snapshot, clock, endedItems, podsOn: (node: string) => podsByNode.get(node) ?? [] };
-    const machines = (held.get(uid) ?? []).map(({ claim, index }) => judge(claim, index, around));
     const pods = (podsByHolder.get(uid) ?? []).filter(
-      (pod) => pod.namespace === namespace && !endedItems.includes(pod.pin?.item ?? ""),
+      (pod) => pod.namespace === namespace && !need.endedItems?.includes(pod.pin?.item ?? ""),
     );
-    return new Allocation({ need, machines, pods, snapshot, clock, limits, grant: grants.get(uid) });
+    return new Allocation({ need, machines: machinesOf(uid, need.endedItems), pods, grant: grants.get(uid) }, pass);
   });
-  // Work that has machines completes or replaces them before a new gang gets any, or both would hold some and wait.
-  const isUnderWay = ({ grant }: Allocation): number => Number(grant !== undefined && !grant.release);
-  allocations.sort((a, b) => isUnderWay(b) - isUnderWay(a) || byRank(a.need.rank, b.need.rank));
-  const outcomes = allocations.map((allocation) => {
-    const wasLive = new Set(allocation.live);
+
+  const outcomes = inTurn(allocations, snapshot, (allocation) => {
+    const wasLive = allocation.live;
     decideSafely(allocation);
     return outcomeOf(allocation, wasLive);
   });
-  return { outcomes, dueAt: clock.dueAt };
+  pass.spares.settle(pass.limits, (namespace) => purchaseBar(namespace, pass) !== undefined);
+  return { outcomes, spares: changesOf(unheld.filter(({ record }) => !record.holder)), dueAt: clock.dueAt };
+}
+
+interface Entry {
+  readonly claim: MachineClaim;
+  readonly index: number;
+  readonly owner: OwnerRef | undefined;
+}
+
+/** Its machines have all joined, or it will get none. */
+function isServed(grant: GrantSpec | undefined): boolean {
+  return Boolean(grant?.release ? grant.release.final || grant.release.untilEdited : grant?.readyAt);
+}
+
+/**
+ * Serves the holders in the queue's order. Work that has machines completes or replaces them before a new gang gets
+ * any, or both would hold some and wait.
+ */
+function inTurn(all: readonly Allocation[], snapshot: Snapshot, serve: (one: Allocation) => Outcome): Outcome[] {
+  const outcomes: Outcome[] = [];
+  const ordered = new Map<string, number>();
+  const standingOf = (namespace: string): Standing => {
+    const { use = 0, priorityCap } = snapshot.namespaces.get(namespace)?.standing ?? {};
+    return { use: use + (ordered.get(namespace) ?? 0), priorityCap };
+  };
+  const turns = groupBy(
+    all.map((allocation) => ({ allocation, rank: allocation.need.rank })),
+    ({ allocation: { grant } }) => grant !== undefined && !grant.release,
+  );
+  for (const underWay of [true, false]) {
+    takeTurns(turns.get(underWay) ?? [], standingOf, ({ allocation, rank: { namespace } }) => {
+      outcomes.push(serve(allocation));
+      // The queue counts a wrapper's use once it has dispatched it. Until then, and for other owners, machines do.
+      const { need, live, purchases } = allocation;
+      const specs = [
+        ...live.map(({ claim }) => claim.spec),
+        ...purchases.flatMap(({ spec }) => spec.machines.map(() => spec)),
+      ];
+      if (specs.length === 0 || (need.editable && need.stage === "using")) return 0;
+      const weight = weightOf(plus(...specs.map(({ offer }) => offer.node?.allocatable ?? {})));
+      ordered.set(namespace, (ordered.get(namespace) ?? 0) + weight);
+      return weight;
+    });
+  }
+  return outcomes;
 }
 
 /** The need of a holder whose owner is not among the owners. */
@@ -132,8 +178,8 @@ function decide(allocation: Allocation): void {
     follow(allocation, grant);
     return;
   }
-  // A crash may have come between ending the grant and releasing its machines.
-  if (grant?.release) allocation.release(allocation.live, { ...grant.release, reason: "NotNeeded" });
+  // An admin has ended the grant, or a crash came between ending it and releasing its machines.
+  if (grant?.release) allocation.release(allocation.live, grant.release as Reason);
   if (need.stage === "wanting") openAttempt(allocation);
 }
 
@@ -160,6 +206,9 @@ function follow(allocation: Allocation, grant: GrantSpec): void {
     return;
   }
 
+  watchSpending(allocation);
+  if (allocation.grant?.release) return;
+
   if (grant.started && stage !== "using")
     allocation.update({ started: undefined, readyAt: undefined, setback: undefined });
   else if (!grant.started && hasStarted(allocation)) allocation.update({ started: true });
@@ -185,31 +234,8 @@ function rebuiltGrant({ need, machines, clock }: Allocation): GrantSpec {
     attempt: 1,
     failures: 0,
     pools: [...pools.values(), ...rest],
-    grantedAt: machines.map(({ claim }) => claim.spec.orderedAt).sort()[0] ?? now,
+    grantedAt: machines.flatMap(({ record }) => record.holder?.since ?? []).sort()[0] ?? now,
     readyAt: using ? now : undefined,
     started: (using && ran) || undefined,
   };
-}
-
-function outcomeOf(allocation: Allocation, wasLive: ReadonlySet<Machine>): Outcome {
-  const { need, grant, machines, purchases, notices } = allocation;
-  const changes = [...groupBy(machines, ({ claim }) => claim)].flatMap(([claim, own]) => {
-    const records = [...claim.spec.machines];
-    for (const { index, record } of own) records[index] = record;
-    return sameJson(records, claim.spec.machines) ? [] : { claim, machines: records };
-  });
-  if (purchases.length > 0) {
-    const bought = listed(purchases.map(({ spec }) => ({ type: spec.offer.type, count: spec.machines.length })));
-    notices.push({
-      type: "normal",
-      reason: "MachinesRequested",
-      message: `Asked for ${bought} (attempt ${grant?.attempt}).`,
-    });
-  }
-  const emptied = machines.flatMap((machine) => {
-    const wasEmpty = wasLive.has(machine) && machine.state === "releasing" && machine.work.length === 0;
-    return wasEmpty && !grant?.release ? (machine.nodeName ?? []) : [];
-  });
-  const settled = machines.every(({ state, claim }) => state === "gone" || claim.status?.releaseAccepted);
-  return { owner: need.owner, grant, changes, purchases, notices, emptied, settled, ...reportOf(allocation) };
 }

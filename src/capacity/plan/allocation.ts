@@ -1,25 +1,19 @@
 // One holder's grant and machines during a pass, with the few ways in which the allocator may change them.
-import type { ClaimSpec } from "../../api/machine-claim.js";
+import type { Holder } from "../../api/machine-claim.js";
 import type { GrantPool, GrantRelease, GrantSpec } from "../../api/machine-grant.js";
-import type { GrantReason } from "../../api/reasons.js";
-import { DEVICE_CLASS_PREFIX } from "../../api/scheduling.js";
 import { timestamp } from "../../kube/time.js";
-import { extendedResources, gpusIn, plus } from "../../placement/amounts.js";
 import { backoffDelay } from "../../support/backoff.js";
-import { groupBy } from "../../support/collections.js";
-import { digest } from "../../support/json.js";
+import { sum } from "../../support/collections.js";
 import type { CapacitySettings } from "../settings.js";
+import { changePayer, switchMeter } from "../usage/meter.js";
+import { budgetReached } from "./budget.js";
 import type { Choice, Order } from "./candidates.js";
+import { claimsFor, gpusOfOne, listed, type NewClaim } from "./claims.js";
 import type { Clock } from "./clock.js";
-import { nodeFor } from "./fit.js";
-import { type Limits, type Quantities, rulesFor } from "./limits.js";
-import { isLive, type Machine } from "./machines.js";
+import { type Charge, chargeOf, type Limits, rulesFor } from "./limits.js";
+import { giveBack, isLive, type Machine, type Reason } from "./machines.js";
 import { type Denial, type Need, offerKey, type PodState, type Snapshot } from "./snapshot.js";
-
-export interface NewClaim {
-  readonly name: string;
-  readonly spec: ClaimSpec;
-}
+import type { Spares } from "./spares.js";
 
 /** An Event for the owner. */
 export interface Notice {
@@ -28,18 +22,21 @@ export interface Notice {
   readonly message: string;
 }
 
-export interface Reason {
-  readonly reason: GrantReason;
-  readonly message: string;
+/** What all holders share during one pass. */
+export interface Pass {
+  readonly snapshot: Snapshot;
+  readonly clock: Clock;
+  readonly limits: Limits;
+  readonly spares: Spares;
+  readonly claimNames: ReadonlySet<string>;
 }
 
 const MAX_RETRY_DELAY_MS = 3_600_000;
-/** Where single machines cannot be removed, an order is split into this many claims, so that parts can go back. */
-const MAX_CLAIMS_PER_ORDER = 8;
 
 export class Allocation {
   readonly need: Need;
-  readonly machines: readonly Machine[];
+  /** Those that it held when the pass began, and those that it has taken over since. */
+  readonly machines: Machine[];
   /** The pods that are pinned to the holder's machines, bound or not. */
   readonly pods: readonly PodState[];
   readonly snapshot: Snapshot;
@@ -48,31 +45,41 @@ export class Allocation {
   /** The grant as it is to be stored. */
   grant: GrantSpec | undefined;
   readonly purchases: NewClaim[] = [];
+  readonly takenOver: Machine[] = [];
   readonly notices: Notice[] = [];
   /** Why machines that it needs are not being bought. */
   denial: Denial | undefined;
+  /** What its owner should know, although it has its machines. */
+  warning: Reason | undefined;
   /** Some of its pods wait for a machine that will come. */
   awaitingMachines = false;
-  readonly #limits: Limits;
+  readonly #pass: Pass;
 
-  constructor(
-    parts: Pick<Allocation, "need" | "machines" | "pods" | "snapshot" | "clock" | "grant"> & { limits: Limits },
-  ) {
-    ({ need: this.need, machines: this.machines, pods: this.pods, snapshot: this.snapshot, clock: this.clock } = parts);
-    this.settings = parts.snapshot.settings;
-    this.grant = parts.grant;
-    this.#limits = parts.limits;
+  constructor(own: Pick<Allocation, "need" | "machines" | "pods" | "grant">, pass: Pass) {
+    ({ need: this.need, machines: this.machines, pods: this.pods, grant: this.grant } = own);
+    ({ snapshot: this.snapshot, clock: this.clock } = pass);
+    this.settings = pass.snapshot.settings;
+    this.#pass = pass;
   }
 
   get live(): Machine[] {
-    return this.machines.filter(isLive);
+    return this.machines.filter((machine) => machine.record.holder && isLive(machine));
   }
 
   get choice(): Choice {
     const { offers, daemonSets } = this.snapshot;
     const { owner, nodeLabels } = this.need;
-    const { allowedTypes } = rulesFor(this.settings, owner.namespace);
-    return { uid: owner.uid, nodeLabels, offers, daemonSets, allowedTypes, avoid: this.grant?.avoid ?? [] };
+    const { allowedTypes, budget } = rulesFor(this.settings, owner.namespace);
+    return {
+      uid: owner.uid,
+      nodeLabels,
+      offers,
+      daemonSets,
+      allowedTypes,
+      needsPrice: budget?.cost !== undefined,
+      avoid: this.grant?.avoid ?? [],
+      spares: (offer) => this.#pass.spares.countFor(owner.namespace, offerKey(offer)),
+    };
   }
 
   /** The zone in which further machines must be: that of the others, if they are all in one. */
@@ -81,7 +88,7 @@ export class Allocation {
     return zones.size === 1 ? [...zones][0] : undefined;
   }
 
-  /** The next number in the sequence of the holder's claims. */
+  /** The next number in the sequence of the holder's claims, by those that are stored. */
   get sequence(): number {
     const stored = this.machines.reduce((most, { claim }) => Math.max(most, claim.spec.sequence + 1), 0);
     return Math.max(stored, this.grant?.sequence ?? 0);
@@ -91,19 +98,21 @@ export class Allocation {
     if (this.grant) this.grant = { ...this.grant, ...change };
   }
 
-  release(machines: readonly Machine[], { reason, message }: Reason): void {
-    const going = machines.filter(isLive);
-    if (going.length === 0) return;
-    for (const machine of going) {
-      machine.record.release = { reason, message, at: timestamp(this.clock.now) };
-      machine.state = "releasing";
+  /** Lets machines go. Those that are merely not needed may stay for another workload. */
+  release(machines: readonly Machine[], why: Reason): void {
+    const now = timestamp(this.clock.now);
+    const { owner } = this.need;
+    const going = machines.filter((machine) => machine.record.holder && isLive(machine));
+    const sound = why.reason === "NotNeeded" || why.reason === "WorkEnded";
+    const kept = going.filter((machine) => sound && this.#pass.spares.keeps(machine, owner));
+    const returned = going.filter((machine) => !kept.includes(machine));
+    for (const machine of returned) giveBack(machine, why, now);
+    for (const { record } of kept) {
+      const meter = record.meter && switchMeter(record.meter, "idle", now);
+      Object.assign(record, { holder: undefined, lastHolder: { owner, leftAt: now }, meter });
     }
-    const types = going.map(({ claim }) => ({ type: claim.spec.offer.type, count: 1 }));
-    this.notices.push({
-      type: "normal",
-      reason: "MachinesReturned",
-      message: `Gave back ${listed(types)}. ${message}`,
-    });
+    this.#tell("MachinesReturned", returned, (list) => `Gave back ${list}. ${why.message}`);
+    this.#tell("MachinesReturned", kept, (list) => `Left ${list} for the next workload. ${why.message}`);
   }
 
   /** Those of `machines` that can go back without taking a machine that is still needed with them. */
@@ -131,94 +140,118 @@ export class Allocation {
     return { delay, retryAt: timestamp(this.clock.now + delay + 999), last: failures > this.settings.retries };
   }
 
-  /** Buys all of the orders, or none of them and sets `denial`. */
-  buy(orders: readonly Order[], pools: readonly GrantPool[], options: { queues: boolean }): boolean {
-    const { maxMachines, owner } = this.need;
-    const bought = this.purchases.flatMap(({ spec }) => spec.machines).length;
-    const total = orders.reduce((all, { count }) => all + count, this.live.length + bought);
-    if (maxMachines !== undefined && total > maxMachines) {
-      const message = `It needs ${total} machines, and maxScaleoutAllowed is ${maxMachines}.`;
-      this.denial = { phase: "Failed", reason: "AboveLimit", message };
-      return false;
-    }
-    const denial = this.#limits.take(owner.namespace, orders.map(quantitiesOf), options);
+  /**
+   * Gets all of the orders, from spare machines where it can, or none of them and sets `denial`. A replacement is no
+   * new purchase, so neither a pause nor a budget stops it.
+   */
+  buy(orders: readonly Order[], pools: readonly GrantPool[], { replacing }: { replacing: boolean }): boolean {
+    const found = new Set<Machine>();
+    const parts = orders.map((order) => {
+      const spares = this.#sparesFor(order).filter((machine) => !found.has(machine));
+      for (const machine of spares.slice(0, order.count)) found.add(machine);
+      return { order, spares: spares.slice(0, order.count) };
+    });
+    const denial = (!replacing && this.#barred()) || this.#reserve(orders, [...found], { queues: true });
     if (denial) this.denial = denial;
-    else
-      for (const order of orders)
-        this.#claim(
-          order,
-          pools.find(({ id }) => id === order.demand.pool),
-        );
+    else for (const { order, spares } of parts) this.#acquire(order, spares, pools);
     return !denial;
   }
 
-  /** Buys as much of an order as the limits allow. */
+  /** Gets as many of an order's machines as are allowed, and returns their number. */
   buySome(order: Order): number {
-    const allows = (): boolean => {
-      const { maxMachines = Number.POSITIVE_INFINITY, owner } = this.need;
-      const held = this.live.length + this.purchases.flatMap(({ spec }) => spec.machines).length + count;
-      const message = `It has ${held} machines, and maxScaleoutAllowed is ${maxMachines}.`;
-      const denial: Denial | undefined =
-        held >= maxMachines
-          ? { phase: "Failed", reason: "AboveLimit", message }
-          : this.#limits.take(owner.namespace, [quantitiesOf({ ...order, count: 1 })], { queues: false });
-      this.denial ??= denial;
-      return !denial;
-    };
+    const spares = this.#sparesFor(order);
+    const { replacements = 0, pools = [] } = this.grant ?? {};
     let count = 0;
-    while (count < order.count && allows()) count++;
-    if (count > 0)
-      this.#claim(
-        { ...order, count },
-        this.grant?.pools.find(({ id }) => id === order.demand.pool),
-      );
+    for (; count < order.count; count++) {
+      const denial =
+        (count >= replacements && this.#barred()) ||
+        this.#reserve([{ ...order, count: 1 }], spares.slice(count, count + 1), { queues: false, more: count });
+      this.denial ??= denial;
+      if (denial) break;
+    }
+    this.#acquire({ ...order, count }, spares.slice(0, count), pools);
+    this.update({ replacements: Math.max(0, replacements - count) || undefined });
     return count;
   }
 
-  #claim(order: Order, pool: GrantPool | undefined): void {
-    const { offer, demand, count } = order;
-    const { owner, nodeLabels } = this.need;
-    const { source, revision, type, zone, market, price, removable, backend, strategy, setName } = offer;
-    const { labels, taints, allocatable } = nodeFor(demand, offer);
-    const node = { labels, allocatable, taints: taints.map(({ key, value, effect }) => ({ key, value, effect })) };
-    const gpus = quantitiesOf({ ...order, count: 1 }).gpus;
-    const orderedAt = timestamp(this.clock.now);
-    const holder = {
-      owner,
-      pool: demand.pool,
-      podGroups: pool?.podGroups ?? [],
-      extras: pool?.extras,
-      since: orderedAt,
-    };
-    const wanted = extendedResources(plus(demand.requests, demand.spare));
-    const each = removable ? count : Math.ceil(count / MAX_CLAIMS_PER_ORDER);
-    for (let left = count; left > 0; left -= each) {
-      const sequence = this.sequence + this.purchases.length;
-      // 15 characters, the most that OCM allows a node pool.
-      const name = `sw-${digest([owner.uid, sequence], 12)}`;
-      const spec: ClaimSpec = {
-        backend,
-        offer: { source, revision, type, zone, market, price, removable, gpus, node },
-        set: strategy === "reuse" ? setName : `${setName}${name}`,
-        strategy,
-        resources: wanted.filter((resource) => !resource.startsWith(DEVICE_CLASS_PREFIX)),
-        nodeLabels,
-        sequence,
-        orderedAt,
-        deadline: timestamp(this.clock.now + this.settings.provisioningTimeout),
-        machines: Array.from({ length: Math.min(each, left) }, () => ({ holder })),
-      };
-      this.purchases.push({ name, spec });
+  /** Takes a spare in place of a machine that is still booting for `order`, if there is one and the limits allow it. */
+  swap(booting: Machine, order: Order): void {
+    const spares = this.#sparesFor(order).slice(0, 1);
+    if (spares.length === 0 || this.#barred()) return;
+    const freed = spares.map(({ claim, index }) => chargeOf(claim, index));
+    if (this.#pass.limits.take([this.#chargeFor(order)], { queues: false, freed })) return;
+    this.#acquire(order, spares, this.grant?.pools ?? []);
+    this.release([booting], { reason: "NotNeeded", message: "A machine that was ready has taken its place." });
+  }
+
+  #sparesFor(order: Order): Machine[] {
+    return this.need.nodeLabels ? [] : this.#pass.spares.matching(order, this.need.owner.namespace, this.choice);
+  }
+
+  #barred(): Denial | undefined {
+    return purchaseBar(this.need.owner.namespace, this.#pass);
+  }
+
+  /** Counts the orders against the limits, or says why not. `more` machines were reserved just before. */
+  #reserve(
+    orders: readonly Order[],
+    spares: readonly Machine[],
+    { queues, more = 0 }: { queues: boolean; more?: number },
+  ): Denial | undefined {
+    const { maxMachines = Number.POSITIVE_INFINITY } = this.need;
+    const counts = [...orders.map(({ count }) => count), ...this.purchases.map(({ spec }) => spec.machines.length)];
+    const total = sum(counts) + this.live.length + more;
+    if (total > maxMachines) {
+      const message = `It needs ${total} machines, and maxScaleoutAllowed is ${maxMachines}.`;
+      return { phase: "Failed", reason: "AboveLimit", message };
     }
+    const freed = spares.map(({ claim, index }) => chargeOf(claim, index));
+    return this.#pass.limits.take(
+      orders.map((order) => this.#chargeFor(order)),
+      { queues, freed },
+    );
+  }
+
+  #chargeFor(order: Order): Charge {
+    const { count, offer } = order;
+    const { namespace } = this.need.owner;
+    return { namespace, machines: count, gpus: count * gpusOfOne(order), gpuModel: offer.gpuModel };
+  }
+
+  #acquire(order: Order, spares: readonly Machine[], pools: readonly GrantPool[]): void {
+    const { owner, nodeLabels } = this.need;
+    const { podGroups = [], extras } = pools.find(({ id }) => id === order.demand.pool) ?? {};
+    const since = timestamp(this.clock.now);
+    const holder: Holder = { owner, pool: order.demand.pool, podGroups, extras, since };
+    const sequence = Math.max(this.sequence, (this.purchases.at(-1)?.spec.sequence ?? -1) + 1);
+    const { provisioningTimeout: timeout } = this.settings;
+    const purchase = { holder, nodeLabels, sequence, timeout, takenNames: this.#pass.claimNames };
+    this.purchases.push(...claimsFor({ ...order, count: order.count - spares.length }, purchase));
+    for (const machine of spares) {
+      const meter = machine.record.meter && changePayer(machine.record.meter, owner, since);
+      Object.assign(machine.record, { holder, meter, lastHolder: undefined, usedAt: undefined, idleSince: since });
+      this.machines.push(machine);
+      this.takenOver.push(machine);
+    }
+    this.#tell("MachinesHandedOver", spares, (list) => `Took over ${list} from earlier work, with no boot.`);
+  }
+
+  #tell(reason: string, machines: readonly Machine[], say: (list: string) => string): void {
+    const message = say(listed(machines.map(({ claim }) => claim.spec)));
+    if (machines.length > 0) this.notices.push({ type: "normal", reason, message });
   }
 }
 
-function quantitiesOf({ offer, demand, count }: Order): Quantities {
-  return { count, gpus: count * (offer.gpus ?? Math.ceil(gpusIn(nodeFor(demand, offer).allocatable))) };
-}
-
-/** Such as "1 m5.xlarge, 2 g4dn.xlarge". */
-export function listed(machines: ReadonlyArray<{ type: string; count: number }>): string {
-  const byType = groupBy(machines, ({ type }) => type);
-  return [...byType].map(([type, all]) => `${all.reduce((total, { count }) => total + count, 0)} ${type}`).join(", ");
+/** Why a namespace may buy nothing new, whatever the limits say. */
+export function purchaseBar(
+  namespace: string,
+  { snapshot, clock }: Pick<Pass, "snapshot" | "clock">,
+): Denial | undefined {
+  const { paused = snapshot.paused, spending } = snapshot.namespaces.get(namespace) ?? {};
+  if (paused !== undefined) {
+    const message = `An administrator has paused purchases${paused ? `: ${paused}` : "."}`;
+    return { phase: "Waiting", reason: "PurchasesPaused", message };
+  }
+  const message = budgetReached(namespace, rulesFor(snapshot.settings, namespace).budget, spending, 1, clock);
+  return message === undefined ? undefined : { phase: "Waiting", reason: "BudgetSpent", message };
 }

@@ -4,14 +4,14 @@ import { timestamp } from "../../kube/time.js";
 import { addTo } from "../../placement/amounts.js";
 import { sum } from "../../support/collections.js";
 import { formatDuration } from "../../support/duration.js";
-import type { Allocation, Reason } from "./allocation.js";
+import type { Allocation } from "./allocation.js";
 import { type Order, Refusal } from "./candidates.js";
-import { demandOf, type PoolDemand, podsPerNode, roomOn } from "./fit.js";
+import { demandOf, type PoolDemand, podsPerMachine, podsPerNode, roomOn } from "./fit.js";
 import { planGang } from "./gang.js";
 import { idleCause, isIdle } from "./idle.js";
-import type { Machine } from "./machines.js";
+import type { Machine, Reason } from "./machines.js";
 import { provide, type Room } from "./orders.js";
-import type { NeedGroup } from "./snapshot.js";
+import { type NeedGroup, offerKey } from "./snapshot.js";
 
 /** Starts an attempt for an owner that waits and holds nothing, if it may have one now. */
 export function openAttempt(allocation: Allocation): void {
@@ -21,7 +21,10 @@ export function openAttempt(allocation: Allocation): void {
   if (final || (!edited && (untilEdited || (retryAt && !clock.passed(Date.parse(retryAt)))))) return;
   const avoid = edited ? undefined : grant?.avoid;
   const plan = unlessDenied(allocation, () => planGang(need.groups, { ...allocation.choice, avoid: avoid ?? [] }));
-  if (!plan || plan.orders.length === 0 || !allocation.buy(plan.orders, plan.pools, { queues: true })) return;
+  if (!plan || plan.orders.length === 0 || !allocation.buy(plan.orders, plan.pools, { replacing: false })) {
+    recordRefusal(allocation);
+    return;
+  }
   allocation.grant = {
     format: GRANT_FORMAT,
     owner: need.owner,
@@ -33,6 +36,31 @@ export function openAttempt(allocation: Allocation): void {
     pools: plan.pools,
     grantedAt: timestamp(clock.now),
   };
+}
+
+/** What has been called failed must not start later, when its user has left, because the cluster has changed. */
+function recordRefusal(allocation: Allocation): void {
+  const { need, grant, denial, clock } = allocation;
+  if (denial?.phase !== "Failed" || !need.editable) return;
+  // A workload is often applied together with what it needs, such as a RuntimeClass.
+  if (!clock.elapsed(need.owner.createdAt, 0)) {
+    allocation.denial = { ...denial, phase: "Waiting" };
+    return;
+  }
+  const { reason, message } = denial;
+  const at = timestamp(clock.now);
+  allocation.grant = {
+    format: GRANT_FORMAT,
+    owner: need.owner,
+    demand: need.demand,
+    attempt: grant?.attempt ?? 0,
+    failures: 0,
+    sequence: grant?.sequence,
+    pools: [],
+    grantedAt: at,
+    release: { reason, message, at, untilEdited: true },
+  };
+  allocation.notices.push({ type: "warning", reason, message });
 }
 
 /** Runs a choice of offers. If that cannot be made, says why on the allocation and returns undefined. */
@@ -71,6 +99,7 @@ export function followGang(allocation: Allocation, grant: GrantSpec): void {
   for (const machine of broken) allocation.release([machine], machine.problem as Reason);
 
   const demands = gangDemands(need.groups, grant);
+  swapForSpares(allocation, demands);
   // Machines that already run pods come first, so that the empty ones are the ones left over.
   const machines = allocation.live.toSorted((a, b) => b.work.length - a.work.length);
   const rooms = machines.map((machine) => emptyRoom(machine, allocation));
@@ -85,7 +114,8 @@ export function followGang(allocation: Allocation, grant: GrantSpec): void {
     demands.flatMap((demand): Order[] => provide(demand, rooms, choice, zone)),
   );
   const whole = orders?.length === 0;
-  if (orders && !whole && need.stage !== "undecided") allocation.buy(orders, grant.pools, { queues: true });
+  if (orders && !whole && need.stage !== "undecided")
+    allocation.buy(orders, grant.pools, { replacing: machines.length > 0 || broken.length > 0 });
   if (machines.length === 0 && need.stage !== "using" && (allocation.denial || whole)) {
     allocation.end({ reason: "NotNeeded", message: "The workload holds no machines." });
     return;
@@ -100,6 +130,19 @@ export function followGang(allocation: Allocation, grant: GrantSpec): void {
   }
   const booting = allocation.purchases.length > 0 || machines.some(({ state }) => state === "booting");
   if (!booting) giveUpIfStuck(allocation);
+}
+
+/** A machine that is ready now is both sooner and cheaper than one that has yet to boot. */
+function swapForSpares(allocation: Allocation, demands: readonly PoolDemand[]): void {
+  const { choice } = allocation;
+  for (const machine of allocation.live.filter(
+    ({ state, claim }) => state === "booting" && claim.spec.offer.removable,
+  )) {
+    const demand = demands.find(({ pool }) => pool === machine.record.holder?.pool);
+    const offer = choice.offers.find((one) => offerKey(one) === offerKey(machine.claim.spec.offer));
+    if (!demand || !offer || !choice.spares?.(offer)) continue;
+    allocation.swap(machine, { demand, offer, podsPerMachine: podsPerMachine(demand, offer, choice), count: 1 });
+  }
 }
 
 function giveUpIfStuck(allocation: Allocation): void {

@@ -23,7 +23,10 @@ export function bind(claim: MachineClaim, fleet: Fleet, now: string): ObservedMa
   const take = (entry: ObservedMachine, machine: FleetMachine | undefined): ObservedMachine => {
     if (!machine) return entry;
     unbound.delete(machine.name);
-    return { lostAt: entry.lostAt, name: machine.name, node: machine.node, failure: machine.failure };
+    const { name, node, failure } = machine;
+    // Once a launch has failed, the machine's removal may hide the failure.
+    const launched = node !== undefined || (!failure && !fleet.failure && entry.launched !== false);
+    return { lostAt: entry.lostAt, name, node, failure, launched };
   };
   const fill = (
     entries: ObservedMachine[],
@@ -42,7 +45,7 @@ export function bind(claim: MachineClaim, fleet: Fleet, now: string): ObservedMa
     const entry = status?.machines[index] ?? {};
     if (!entry.name || entry.goneAt) return entry;
     const machine = unbound.get(entry.name);
-    if (isReleased(claim, index)) return machine ? take(entry, machine) : {};
+    if (isReleased(claim, index)) return machine ? take(entry, machine) : { launched: entry.launched };
     return machine && !machine.deleting ? take(entry, machine) : { lostAt: now };
   });
   // After a restore that brought back no status, each entry finds the Node that it had.
@@ -57,6 +60,6 @@ export function bind(claim: MachineClaim, fleet: Fleet, now: string): ObservedMa
   const partial = spec.offer.removable && fleet.progress === "accepted" && goalOf(claim).count > 0;
   return entries.map((entry, index) => {
     const gone = isReleased(claim, index) && !entry.name && (partial || fleet.progress === "gone");
-    return gone && !entry.goneAt ? { goneAt: now } : entry;
+    return gone && !entry.goneAt ? { launched: entry.launched, goneAt: now } : entry;
   });
 }

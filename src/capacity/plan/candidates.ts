@@ -27,6 +27,10 @@ export interface Choice extends Tenancy {
   readonly avoid: readonly string[];
   /** The types that its namespace may have. Undefined allows all. */
   readonly allowedTypes: readonly string[] | undefined;
+  /** Its namespace has a budget in money, against which a machine with no price could not be counted. */
+  readonly needsPrice?: boolean;
+  /** How many machines of an offer stand ready for it. */
+  readonly spares?: (offer: Offer) => number;
 }
 
 /** Some machines of one offer, for one pool. */
@@ -63,10 +67,10 @@ export function candidatesFor(demand: PoolDemand, count: number, choice: Choice)
   });
   const cheapest = cheapestFirst(
     orders.map((order) => [order]),
-    [],
+    { avoid: [] },
   )[0]?.[0] as Order;
   const similar = orders.filter((order) => isNoSurprise(order, cheapest)).map((order) => [order]);
-  return cheapestFirst(similar, choice.avoid).flat();
+  return cheapestFirst(similar, choice).flat();
 }
 
 /** When the best offer is sold out, another may stand in only if it is about as large and as dear. */
@@ -81,8 +85,11 @@ function isNoSurprise(order: Order, best: Order): boolean {
   );
 }
 
-/** Sorts whole plans: by price if all prices are known, else the fewest GPUs, CPUs and bytes first. */
-export function cheapestFirst<Plan extends readonly Order[]>(plans: readonly Plan[], avoid: readonly string[]): Plan[] {
+/** Sorts whole plans: by price if all prices are known, else the fewest GPUs, CPUs, bytes and boots first. */
+export function cheapestFirst<Plan extends readonly Order[]>(
+  plans: readonly Plan[],
+  { avoid, spares }: Pick<Choice, "avoid" | "spares">,
+): Plan[] {
   const priced = plans.every((plan) => plan.every(({ offer }) => offer.price));
   const score = (plan: Plan): number[] => {
     const total = (of: (offer: Offer) => number | undefined): number =>
@@ -95,6 +102,7 @@ export function cheapestFirst<Plan extends readonly Order[]>(plans: readonly Pla
       total(({ gpus }) => gpus),
       total(({ node }) => node.allocatable.cpu),
       total(({ node }) => node.allocatable.memory),
+      plan.reduce((boots, { offer, count }) => boots + Math.max(0, count - (spares?.(offer) ?? 0)), 0),
     ];
   };
   const scored = plans.map((plan) => ({ plan, score: score(plan) }));
@@ -199,6 +207,13 @@ function testsFor(demand: PoolDemand, choice: Choice): Test[] {
       refusal: () => [
         "MachineTooSmall",
         `its affinity puts all ${demand.count} pods on one Node, and ${noneOf} holds them`,
+      ],
+    },
+    {
+      passes: ({ price }) => price !== undefined || !choice.needsPrice,
+      refusal: ([offer]) => [
+        "PriceUnknown",
+        `its namespace has a budget, and ${offer.type} has no price until an administrator states it in capacity.prices`,
       ],
     },
   ];

@@ -34,7 +34,7 @@ export function planGang(groups: readonly NeedGroup[], choice: Choice): GangPlan
     }
   });
   const together = plans.filter((orders) => zonesOf(orders) <= 1);
-  const best = cheapestFirst(together.length > 0 ? together : plans, choice.avoid)[0];
+  const best = cheapestFirst(together.length > 0 ? together : plans, choice)[0];
   // Whoever names types that no zone has together has asked for several zones.
   const mayScatter = demands.every((demand) => demand.groups[0].type !== undefined || choosesZone(demand));
   if (!best && refusals[0] && !mayScatter) throw refusals[0];

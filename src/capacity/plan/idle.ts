@@ -1,7 +1,7 @@
 // The one rule for giving back: a machine that runs none of its holder's pods for idleTimeout goes back.
 import { formatDuration } from "../../support/duration.js";
-import type { Allocation, Reason } from "./allocation.js";
-import type { Machine } from "./machines.js";
+import type { Allocation } from "./allocation.js";
+import type { Machine, Reason } from "./machines.js";
 import type { PodState } from "./snapshot.js";
 
 /** The kubelet retries a pull for ever. This is long enough for a registry to get over a hiccup. */

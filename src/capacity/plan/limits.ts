@@ -1,96 +1,161 @@
-import { isGone, type MachineClaim } from "../../api/machine-claim.js";
+// The limits on machines and GPUs: of the cluster, of each namespace, and the admin's named ones.
+import type { LimitUse, NamespaceRules } from "../../api/machine-catalog.js";
+import { isGone, type MachineClaim, payerOf } from "../../api/machine-claim.js";
+import { matchesSelector } from "../../kube/selector.js";
 import { counted } from "../../placement/shortfall.js";
 import { getOrCreate, sum } from "../../support/collections.js";
 import type { CapacitySettings } from "../settings.js";
-import type { Denial } from "./snapshot.js";
+import type { Denial, Snapshot } from "./snapshot.js";
 
-/** Machines, and the GPUs in all of them. */
-export interface Quantities {
-  readonly count: number;
+/** Machines of one kind that count against a namespace. */
+export interface Charge {
+  readonly namespace: string;
+  readonly machines: number;
+  /** In all of them. */
   readonly gpus: number;
+  readonly gpuModel?: string | undefined;
 }
 
-type Settings = Pick<CapacitySettings, "maxMachines" | "maxGpus" | "perNamespace" | "namespaces">;
+type Settings = Pick<CapacitySettings, "maxMachines" | "maxGpus" | "perNamespace" | "namespaces" | "limits">;
+type Maximums = Pick<NamespaceRules, "maxMachines" | "maxGpus">;
 
 interface Account {
+  readonly scope: string;
+  /** How a sentence names it. */
   readonly name: string;
-  readonly max: { readonly count: number | undefined; readonly gpus: number | undefined };
-  readonly used: { count: number; gpus: number };
-  /** An earlier owner waits for this limit. */
-  blocked: boolean;
+  readonly max: Readonly<Record<LimitUse["measure"], number | undefined>>;
+  readonly used: Record<LimitUse["measure"], number>;
+  covers(charge: Pick<Charge, "namespace">): boolean;
+  readonly gpuModel?: string | undefined;
+  /** Somebody waits for this limit. With `queue`, those behind wait too. */
+  wanted?: "queue" | "room";
 }
 
 const MEASURES = [
-  { key: "count", noun: "machine", reason: "MachineLimit" },
-  { key: "gpus", noun: "GPU", reason: "GpuLimit" },
+  { measure: "machines", noun: "machine", reason: "MachineLimit" },
+  { measure: "gpus", noun: "GPU", reason: "GpuLimit" },
 ] as const;
 
 /** What the limits still allow. Ask in queue order: a gang that must wait holds back those behind it. */
 export class Limits {
   readonly #settings: Settings;
+  readonly #named: readonly Account[];
   readonly #cluster: Account;
-  readonly #namespaces = new Map<string, Account>();
+  readonly #byNamespace = new Map<string, Account[]>();
 
-  constructor(settings: Settings, claims: readonly MachineClaim[]) {
+  constructor({ settings, claims, namespaces }: Pick<Snapshot, "claims" | "namespaces"> & { settings: Settings }) {
     this.#settings = settings;
-    this.#cluster = account("the cluster", settings);
+    this.#cluster = account("cluster", "the cluster", settings);
+    this.#named = settings.limits.map((limit) => ({
+      ...account(`limit/${limit.name}`, limit.name, limit),
+      gpuModel: limit.gpuModel,
+      covers: ({ namespace }) =>
+        matchesSelector({ matchLabels: limit.namespaceLabels }, namespaces.get(namespace)?.labels),
+    }));
     for (const claim of claims) {
-      for (const [index, { holder }] of claim.spec.machines.entries()) {
-        if (!isGone(claim, index))
-          this.#charge(holder?.owner.namespace ?? "", [{ count: 1, gpus: claim.spec.offer.gpus }]);
-      }
+      for (const index of claim.spec.machines.keys()) if (!isGone(claim, index)) this.#add([chargeOf(claim, index)]);
     }
   }
 
-  /** Counts all of the machines as bought, or none of them and says why. With `queues`, a denial holds back others. */
-  take(namespace: string, wanted: readonly Quantities[], { queues }: { queues: boolean }): Denial | undefined {
+  /**
+   * Counts all of the machines as bought, or none of them and says why. `freed` are machines that exist already and
+   * pass to the buyer. With `queues`, a denial holds back others.
+   */
+  take(wanted: readonly Charge[], { queues, freed = [] }: { queues: boolean; freed?: Charge[] }): Denial | undefined {
     // The namespace comes first, so that one that is over its own limit holds back no other.
-    const checks = this.#accountsOf(namespace).flatMap((one) =>
-      MEASURES.flatMap(({ key, noun, reason }) => {
-        const [max, more] = [one.max[key], sum(wanted.map((entry) => entry[key]))];
+    const checks = this.#accountsOf(wanted[0]?.namespace ?? "").flatMap((one) =>
+      MEASURES.flatMap(({ measure, noun, reason }) => {
+        const totalOf = (charges: readonly Charge[]): number =>
+          sum(charges.map((charge) => (counts(one, charge) ? charge[measure] : 0)));
+        const [max, more] = [one.max[measure], totalOf(wanted)];
         if (max === undefined || more === 0) return [];
         const facts = `It needs ${counted(more, noun)}, and the limit for ${one.name} is ${max}`;
-        return { account: one, reason, facts, never: more > max, over: one.used[key] + more > max };
+        const over = one.used[measure] - totalOf(freed) + more > max;
+        // A limit of zero is how an admin closes the tap for a while, so it is no reason to give up.
+        return { account: one, reason, facts, closed: max === 0, never: max > 0 && more > max, over };
       }),
     );
     const never = checks.find((check) => check.never);
     if (never) return { phase: "Failed", reason: "AboveLimit", message: `${never.facts}.` };
-    const stop = checks.find((check) => check.over || check.account.blocked);
-    if (!stop) return void this.#charge(namespace, wanted);
-    if (queues) stop.account.blocked = true;
-    if (stop.over) {
-      return {
-        phase: "Waiting",
-        reason: stop.reason,
-        message: `${stop.facts}. It waits for others to give theirs back.`,
-      };
+    const stop = checks.find((check) => check.over || check.account.wanted === "queue");
+    if (!stop) {
+      this.#add(freed, -1);
+      return void this.#add(wanted);
     }
-    const message = `An earlier workload waits for the limit of ${stop.account.name}.`;
-    return { phase: "Waiting", reason: "BehindOthers", message };
+    stop.account.wanted = queues ? "queue" : (stop.account.wanted ?? "room");
+    if (!stop.over) {
+      const message = `An earlier workload waits for the limit of ${stop.account.name}.`;
+      return { phase: "Waiting", reason: "BehindOthers", message };
+    }
+    const until = stop.closed ? "an administrator to raise it" : "others to give theirs back";
+    return { phase: "Waiting", reason: stop.reason, message: `${stop.facts}. It waits for ${until}.` };
   }
 
-  #charge(namespace: string, bought: readonly Quantities[]): void {
-    for (const { used } of this.#accountsOf(namespace)) {
-      for (const { key } of MEASURES) used[key] += sum(bought.map((entry) => entry[key]));
+  /** Whether somebody waits for a limit that this charge counts against. */
+  isWanted(charge: Charge): boolean {
+    return this.#accountsOf(charge.namespace).some((one) => one.wanted && counts(one, charge));
+  }
+
+  /** The use of the limits that cover every namespace, or else of the others that cover this one. */
+  use(namespace?: string): LimitUse[] {
+    const shared = [
+      this.#cluster,
+      ...this.#named.filter((_, at) => Object.keys(this.#settings.limits[at]?.namespaceLabels ?? {}).length === 0),
+    ];
+    const accounts =
+      namespace === undefined ? shared : this.#accountsOf(namespace).filter((one) => !shared.includes(one));
+    return accounts.flatMap(({ scope, max, used }) =>
+      MEASURES.flatMap(({ measure }) => {
+        const limit = max[measure];
+        return limit === undefined ? [] : { scope, measure, limit, used: used[measure] };
+      }),
+    );
+  }
+
+  #add(charges: readonly Charge[], times = 1): void {
+    for (const charge of charges) {
+      for (const { used } of this.#accountsOf(charge.namespace).filter((one) => counts(one, charge))) {
+        for (const { measure } of MEASURES) used[measure] += times * charge[measure];
+      }
     }
   }
 
   #accountsOf(namespace: string): Account[] {
-    const own = getOrCreate(this.#namespaces, namespace, () =>
-      account(`namespace ${namespace}`, rulesFor(this.#settings, namespace)),
-    );
-    return [own, this.#cluster];
+    return getOrCreate(this.#byNamespace, namespace, () => [
+      {
+        ...account(`namespace/${namespace}`, `namespace ${namespace}`, rulesFor(this.#settings, namespace)),
+        covers: (charge) => charge.namespace === namespace,
+      },
+      ...this.#named.filter((one) => one.covers({ namespace })),
+      this.#cluster,
+    ]);
   }
 }
 
+export function chargeOf({ spec }: MachineClaim, index: number): Charge {
+  const { gpus, gpuModel } = spec.offer;
+  return { namespace: payerOf(spec.machines[index])?.namespace ?? "", machines: 1, gpus, gpuModel };
+}
+
 /** What the settings say about one namespace. */
-export function rulesFor({ perNamespace, namespaces }: Settings, namespace: string): Settings["perNamespace"] {
+export function rulesFor(
+  { perNamespace, namespaces }: Pick<Settings, "perNamespace" | "namespaces">,
+  namespace: string,
+): NamespaceRules {
   return { ...perNamespace, ...(Object.hasOwn(namespaces, namespace) && namespaces[namespace]) };
 }
 
-function account(
-  name: string,
-  { maxMachines, maxGpus }: Pick<Settings["perNamespace"], "maxMachines" | "maxGpus">,
-): Account {
-  return { name, max: { count: maxMachines, gpus: maxGpus }, used: { count: 0, gpus: 0 }, blocked: false };
+/** Whether `A100` or `NVIDIA-A100-SXM4-40GB` is a GPU of the model `a100`. */
+export function isModel(gpuModel: string | undefined, wanted: string): boolean {
+  const words = (text: string): string => `-${text.toLowerCase().replace(/[^a-z\d]+/g, "-")}-`;
+  return gpuModel !== undefined && words(gpuModel).includes(words(wanted));
+}
+
+function counts({ covers, gpuModel }: Account, charge: Charge): boolean {
+  return covers(charge) && (gpuModel === undefined || isModel(charge.gpuModel, gpuModel));
+}
+
+function account(scope: string, name: string, { maxMachines, maxGpus }: Maximums): Account {
+  const max = { machines: maxMachines, gpus: maxGpus };
+  return { scope, name, max, used: { machines: 0, gpus: 0 }, covers: () => true };
 }

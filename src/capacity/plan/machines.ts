@@ -1,14 +1,22 @@
 // How each held machine stands, judged by its Node and the pods on it, and never by what an object says of itself.
-import { type ClaimedMachine, isGone, isReleased, type MachineClaim } from "../../api/machine-claim.js";
+import { type ClaimedMachine, isGone, isReleased, type MachineClaim, payerOf } from "../../api/machine-claim.js";
+import type { UsageState } from "../../api/machine-usage.js";
 import type { GrantReason } from "../../api/reasons.js";
 import { DEVICE_CLASS_PREFIX } from "../../api/scheduling.js";
 import { timestamp } from "../../kube/time.js";
+import { gpusIn } from "../../placement/amounts.js";
 import { formatDuration } from "../../support/duration.js";
+import { startMeter, switchMeter } from "../usage/meter.js";
 import type { Clock } from "./clock.js";
 import type { NodeShape, NodeState, PodState, Snapshot } from "./snapshot.js";
 
 /** `unhealthy` is within its grace, and still counts. `broken` is past it, or will never join. */
 export type MachineState = "booting" | "ready" | "unhealthy" | "broken" | "releasing" | "gone";
+
+export interface Reason {
+  readonly reason: GrantReason;
+  readonly message: string;
+}
 
 export interface Machine {
   readonly claim: MachineClaim;
@@ -17,7 +25,7 @@ export interface Machine {
   readonly record: ClaimedMachine;
   state: MachineState;
   /** Why it is unhealthy or broken. */
-  readonly problem?: { readonly reason: GrantReason; readonly message: string } | undefined;
+  readonly problem?: Reason | undefined;
   readonly nodeName: string | undefined;
   /** The real Node while that is ready, and else the predicted one. */
   readonly node: NodeShape | undefined;
@@ -38,8 +46,33 @@ export function isLive({ state }: Machine): boolean {
   return state !== "releasing" && state !== "gone";
 }
 
-/** Judges one machine, and brings the times in its record up to date. */
+export function giveBack(machine: Machine, { reason, message }: Reason, at: string): void {
+  const { record } = machine;
+  record.release = { reason, message, at };
+  if (record.meter && record.meter.state !== "booting") record.meter = switchMeter(record.meter, "idle", at);
+  machine.state = "releasing";
+}
+
+/** Judges one machine, and brings the times and the meter in its record up to date. */
 export function judge(claim: MachineClaim, index: number, around: Surroundings): Machine {
+  const machine = stateOf(claim, index, around);
+  const { record } = machine;
+  const [payer, now] = [payerOf(record), timestamp(around.clock.now)];
+  // Machines that an earlier release or InstaScale bought are metered from the moment that they are taken over.
+  if (payer && isLive(machine)) {
+    const state = usageStateOf(machine);
+    record.meter = record.meter ? switchMeter(record.meter, state, now) : startMeter(payer, state, now);
+  }
+  return machine;
+}
+
+function usageStateOf({ state, busy, work, record }: Machine): UsageState {
+  if (!busy) return state === "booting" || record.readyAt === undefined ? "booting" : "idle";
+  const onGpus = work.filter(({ requests }) => gpusIn(requests) > 0);
+  return onGpus.length > 0 && onGpus.every(({ gpusIdle }) => gpusIdle) ? "gpusIdle" : "used";
+}
+
+function stateOf(claim: MachineClaim, index: number, around: Surroundings): Machine {
   const { clock, nodes, podsOn, endedItems, settings } = around;
   const record = { ...claim.spec.machines[index] };
   const nodeName = claim.status?.machines[index]?.node;
@@ -63,12 +96,19 @@ export function judge(claim: MachineClaim, index: number, around: Surroundings):
   }
   if (record.node === undefined || record.node !== nodeName) {
     const problem = bootProblem(claim, index, around);
+    if (real?.rejected || real?.interrupted)
+      return {
+        ...facts,
+        state: "broken",
+        problem: { reason: "MachineUnhealthy", message: `Node ${nodeName} ${trouble}.` },
+      };
     return { ...facts, state: problem && !busy ? "broken" : "booting", problem };
   }
 
   if (busy && work.some(({ activity }) => activity === "running")) record.usedAt ??= now;
   record.idleSince = busy ? undefined : (record.idleSince ?? now);
-  const healthy = !trouble || (busy && !real?.interrupted);
+  const doomed = real?.interrupted || real?.rejected;
+  const healthy = !trouble || (busy && !doomed);
   record.unhealthySince = healthy || real?.updating ? undefined : (record.unhealthySince ?? now);
   if (healthy) return { ...facts, state: "ready", node: real && asUsable(real, claim) };
 
@@ -77,7 +117,7 @@ export function judge(claim: MachineClaim, index: number, around: Surroundings):
   const seenAt = Date.parse(record.unhealthySince ?? "");
   const since = real && !real.ready ? Math.min(seenAt, real.since ?? seenAt) : seenAt;
   const grace = Math.min(settings.replaceAfter, settings.provisioningTimeout);
-  const over = failure !== undefined || real?.interrupted || (!Number.isNaN(since) && clock.passed(since + grace));
+  const over = failure !== undefined || doomed || (!Number.isNaN(since) && clock.passed(since + grace));
   return { ...facts, state: over ? "broken" : "unhealthy", problem };
 }
 
@@ -93,6 +133,7 @@ function troubleWith(
 ): string | undefined {
   if (!node) return name === undefined ? "has not joined" : "was deleted";
   if (node.interrupted) return "is being taken back by the cloud";
+  if (node.rejected) return "was marked for replacement by an administrator";
   if (!node.ready) return "is not ready";
   if (node.cordoned) return "is cordoned";
   const missing = spec.resources.find((resource) => !node.allocatable[resource]);

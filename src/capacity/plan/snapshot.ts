@@ -1,4 +1,5 @@
 // All that `allocate` knows of the cluster. It is plain data, so that a test or a dry run can make its own.
+import type { MarketChoice } from "../../api/appwrapper.js";
 import type { Taint } from "../../api/core.js";
 import type { ClaimSpec, MachineClaim, Market, Price } from "../../api/machine-claim.js";
 import type { MachineGrant, OwnerRef } from "../../api/machine-grant.js";
@@ -7,8 +8,9 @@ import type { StringMap } from "../../kube/objects.js";
 import type { Amounts } from "../../placement/amounts.js";
 import type { DaemonSetFacts } from "../../placement/daemonsets.js";
 import type { PodGroup } from "../../placement/demand.js";
-import type { Rank } from "../../placement/order.js";
+import type { Rank, Standing } from "../../placement/order.js";
 import type { CapacitySettings } from "../settings.js";
+import type { Spending } from "../usage/cost.js";
 
 export interface Snapshot {
   readonly settings: CapacitySettings;
@@ -21,10 +23,26 @@ export interface Snapshot {
   /** Why there are no offers to choose from. */
   readonly outage?: Denial | undefined;
   readonly daemonSets: readonly DaemonSetFacts[];
+  /** Why purchases are paused in the whole cluster, if they are. */
+  readonly paused?: string | undefined;
+  /** The namespaces of the needs and of the claims. */
+  readonly namespaces: ReadonlyMap<string, NamespaceState>;
+  /** How long each offer's last machine took to boot, in seconds, by `offerKey`. */
+  readonly bootTimes?: ReadonlyMap<string, number>;
   /** The Nodes of the claims, by name. */
   readonly nodes: ReadonlyMap<string, NodeState>;
   /** The pods on those Nodes, and all pods that are pinned to a holder. */
   readonly pods: readonly PodState[];
+}
+
+export interface NamespaceState {
+  readonly labels?: StringMap | undefined;
+  /** Why its purchases are paused, if they are. */
+  readonly paused?: string | undefined;
+  /** How it stands in the queue. */
+  readonly standing?: Standing | undefined;
+  /** Known for a namespace that has a budget. */
+  readonly spending?: Spending | undefined;
 }
 
 /** What the fit function needs of a Node, whether that exists or is only predicted. */
@@ -46,6 +64,7 @@ export interface Offer {
   readonly price?: Price | undefined;
   /** Whole GPUs in one machine. Undefined if nobody says whether it has any. */
   readonly gpus: number | undefined;
+  readonly gpuModel?: string | undefined;
   /** The Node that it will become. It has nothing allocatable if its size is not known. */
   readonly node: NodeShape;
   readonly removable: boolean;
@@ -64,8 +83,6 @@ export function offerKey({ type, source }: Pick<Offer, "type" | "source">): stri
  * its machines. `content`: it needs none now, but may again. `ended`: it never will.
  */
 export type Stage = "wanting" | "undecided" | "using" | "content" | "ended";
-
-export type MarketChoice = Market | "spot-first";
 
 export interface NeedGroup extends PodGroup {
   /** The group's place among its owner's. */
@@ -91,6 +108,8 @@ export interface Need {
   readonly denial?: Denial | undefined;
   /** Its pods were sent to machines of its own, so it must have a grant. */
   readonly pinned?: boolean;
+  /** Its work can be suspended, and it can be corrected in place. Other owners are stopped by their `answer`. */
+  readonly editable?: boolean;
   /** Pods beyond a group's `size` get no machines. */
   readonly capped?: boolean;
   readonly maxMachines?: number | undefined;
@@ -119,6 +138,8 @@ export interface NodeState extends NodeShape {
   readonly updating: boolean;
   /** The cloud has announced that it will take the machine away. */
   readonly interrupted: boolean;
+  /** An admin has asked for another machine in its place. */
+  readonly rejected?: boolean;
 }
 
 /** `starting`: bound, and pulling its image or mounting volumes. `stuck`: it needs a change before it can run. */
@@ -135,6 +156,8 @@ export interface PodState {
   /** While `starting`, when it was bound. While `running` after crashes, when it will have outlasted them. */
   readonly at?: number | undefined;
   readonly problem?: { readonly pull: boolean; readonly message: string } | undefined;
+  /** Its GPUs were measured, and did nothing. */
+  readonly gpusIdle?: boolean;
   /** Only for a pod that selects a holder's machines. */
   readonly pin?: {
     readonly owner: string;

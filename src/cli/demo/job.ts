@@ -1,6 +1,7 @@
 // The main job. The user's side of it is the public SDK and nothing else; the admin only looks on.
 import { Nodes } from "../../api/core.js";
 import { MachineSets, Machines } from "../../api/machine-api.js";
+import { type MachineReport, MachineReports } from "../../api/machine-catalog.js";
 import { CLAIM_LABEL, MachineClaims } from "../../api/machine-claim.js";
 import { MachineGrants } from "../../api/machine-grant.js";
 import { Pods } from "../../api/pod.js";
@@ -9,8 +10,11 @@ import type { KubeClient } from "../../kube/client.js";
 import type { Kind } from "../../kube/kind.js";
 import { waitForList } from "../../kube/wait.js";
 import type { RayAvailability } from "../../sandbox/sandbox.js";
+import { formatDuration } from "../../support/duration.js";
 import { SlipwayError } from "../../support/errors.js";
+import { formatMoney } from "../../support/money.js";
 import { packagePath } from "../../support/package.js";
+import { describeQuote } from "../quote.js";
 import type { Narrator } from "./narrator.js";
 import { progressOf } from "./progress.js";
 
@@ -30,6 +34,7 @@ export async function runMainJob(stage: Stage): Promise<void> {
   await startCluster(stage);
   await runJob(stage);
   await returnMachines(stage);
+  await showCost(stage);
 }
 
 async function startCluster({ user, admin, ray, say, signal }: Stage): Promise<void> {
@@ -38,8 +43,9 @@ async function startCluster({ user, admin, ray, say, signal }: Stage): Promise<v
   const withGpus = nodes.filter(({ status }) => Number(status?.allocatable?.["nvidia.com/gpu"]) > 0);
   say.detail(`Nodes: ${nodes.length}. With a GPU: ${withGpus.length}.`);
   const request = { name: CLUSTER, numWorkers: 2, workerGpus: 1, machineTypes: ["m5.xlarge", "g4dn.xlarge"] };
-  const { manifest } = await user.ray.up(request, { signal });
+  const { manifest, quote } = await user.ray.up(request, { signal });
   say.detail(`Created ${manifest.kind}/${manifest.metadata.name}`);
+  say.detail(describeQuote(quote));
 
   say.step("2. The AppWrapper waits while machines are bought for it");
   let dispatched = false;
@@ -97,6 +103,16 @@ async function returnMachines({ user, admin, say, signal }: Stage): Promise<void
     await waitForList(admin, kind, (items) => items.length === 0, options);
   }
   say.detail("No MachineSet, Machine, Node or MachineGrant of it is left.");
+}
+
+async function showCost({ user, admin, say, signal }: Stage): Promise<void> {
+  say.step("8. The cost stays on record, where the user can read it");
+  const isFinal = ({ report }: MachineReport): boolean => report.usage.every(({ accruing }) => !accruing);
+  const options = { namespace: user.namespace, what: "the cost record", timeoutMs: STEP_LIMIT_MS };
+  await waitForList(admin, MachineReports, (reports) => reports.length > 0 && reports.every(isFinal), options);
+  for (const { type, machineHours, cost } of await user.machines.cost({ by: "type", signal })) {
+    say.detail(`${type}: ${formatDuration(machineHours * 3_600_000)} of machine time, cost ${formatMoney(cost)}`);
+  }
 }
 
 async function purchases(admin: KubeClient): Promise<string[]> {

@@ -65,6 +65,7 @@ function printNextSteps(say: Narrator, first: readonly string[]): void {
     "ray up demo --workers 2 --gpus 1 --machine-types m5.xlarge,g4dn.xlarge --wait",
     `job submit --cluster demo --working-dir ${example} -- python main.py`,
     "ray down demo",
+    "cost --by workload",
   ];
   note(`\n${paint("green", `Done in ${say.seconds} s.`)} To do the same by hand:\n`);
   for (const line of [...first, ...commands.map((command) => `${selfCommand()} ${command}`)]) note(`  ${line}`);

@@ -1,14 +1,19 @@
 // What the cluster offers, and what of it the caller may use.
 import { AppWrappers, AppWrappersV1beta2 } from "../../api/appwrapper.js";
 import { MachineDeployments } from "../../api/cluster-api.js";
+import { NodePools } from "../../api/karpenter.js";
 import { KfDefs } from "../../api/kfdef.js";
 import { InferenceServices } from "../../api/kserve.js";
 import { MachineSets } from "../../api/machine-api.js";
+import { MachineCatalogs, MachineReports } from "../../api/machine-catalog.js";
 import { MachineClaims } from "../../api/machine-claim.js";
 import { MachineGrants } from "../../api/machine-grant.js";
+import { MachineUsages } from "../../api/machine-usage.js";
 import { Accounts } from "../../api/nim.js";
 import { NumaResourcesOperators } from "../../api/numa.js";
 import { ClusterVersions, Infrastructures } from "../../api/openshift.js";
+import { ProvisioningRequests } from "../../api/provisioning-request.js";
+import { QueueReports } from "../../api/queue-report.js";
 import { RayClusters } from "../../api/ray.js";
 import { callerMay, type PolicyRule } from "../../api/rbac.js";
 import { Istios, ServiceMeshControlPlanes } from "../../api/service-mesh.js";
@@ -41,13 +46,12 @@ function ownCrd(kind: Kind): Need {
 }
 
 const NEEDS: Readonly<Record<string, readonly Need[]>> = {
-  queue: [ownCrd(AppWrappers)],
+  queue: [AppWrappers, QueueReports].map(ownCrd),
   capacity: [
-    ownCrd(MachineGrants),
-    ownCrd(MachineClaims),
+    ...[MachineGrants, MachineClaims, MachineUsages, MachineCatalogs, MachineReports].map(ownCrd),
     {
-      kinds: [MachineSets, MachineDeployments],
-      lack: "neither the Machine API nor Cluster API is served here",
+      kinds: [MachineSets, MachineDeployments, NodePools, ProvisioningRequests],
+      lack: "none of the Machine API, Cluster API, Karpenter and ProvisioningRequest is served here",
       remedy: "Unless OCM or a management cluster supplies machines, none can be bought: see docs/queue-admin.md.",
     },
   ],

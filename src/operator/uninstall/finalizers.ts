@@ -4,6 +4,7 @@ import { INVENTORY_FINALIZER, KFDEF_FINALIZER, KfDefs } from "../../api/kfdef.js
 import { KUEUE_VERSIONS } from "../../api/kueue.js";
 import { MACHINES_FINALIZER, MachineGrants } from "../../api/machine-grant.js";
 import { ACCOUNT_FINALIZER, Accounts } from "../../api/nim.js";
+import { ProvisioningRequests } from "../../api/provisioning-request.js";
 import { RayClusters } from "../../api/ray.js";
 import type { KubeClient } from "../../kube/client.js";
 import { firstServed } from "../../kube/discovery.js";
@@ -18,6 +19,7 @@ export const FINALIZERS: ReadonlyArray<{ part: string; name: string; versions: r
   { part: "capacity", name: MACHINES_FINALIZER, versions: [AppWrappers] },
   { part: "capacity", name: MACHINES_FINALIZER, versions: KUEUE_VERSIONS.map(({ Workloads }) => Workloads) },
   { part: "capacity", name: MACHINES_FINALIZER, versions: [MachineGrants] },
+  { part: "capacity", name: MACHINES_FINALIZER, versions: [ProvisioningRequests] },
   { part: "ray", name: OAUTH_FINALIZER, versions: [RayClusters] },
   { part: "nim", name: ACCOUNT_FINALIZER, versions: [Accounts] },
   { part: "mesh", name: KFDEF_FINALIZER, versions: [KfDefs] },

@@ -1,7 +1,8 @@
 import { ConfigMaps } from "../../api/core.js";
 import { MachineClaims } from "../../api/machine-claim.js";
 import { MachineGrants } from "../../api/machine-grant.js";
-import { type HeldMachines, machinesClient } from "../../capacity/client.js";
+import type { HeldMachines } from "../../capacity/client/held.js";
+import { machinesClient } from "../../capacity/client.js";
 import type { KubeClient } from "../../kube/client.js";
 import { serves } from "../../kube/discovery.js";
 import { keyOf } from "../../kube/objects.js";

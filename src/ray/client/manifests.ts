@@ -1,9 +1,15 @@
 // Pure: from options and a way to run, to the object that is written.
-import { AppWrappers, AppWrappersV1beta2, AUTO_MACHINE_TYPES, MACHINE_TYPES_LABEL } from "../../api/appwrapper.js";
+import {
+  AppWrappers,
+  AppWrappersV1beta2,
+  AUTO_MACHINE_TYPES,
+  MACHINE_TYPES_LABEL,
+  MARKET_ANNOTATION,
+} from "../../api/appwrapper.js";
 import { NODE_TYPE_LABEL } from "../../api/core.js";
 import { QUEUE_NAME_LABEL } from "../../api/kueue.js";
 import type { ResourceList } from "../../api/pod.js";
-import { RAY_CLUSTER_LABEL, type RayClusterSpec, RayClusters } from "../../api/ray.js";
+import { podTemplatesOf, RAY_CLUSTER_LABEL, type RayClusterSpec, RayClusters } from "../../api/ray.js";
 import { type Kind, manifest } from "../../kube/kind.js";
 import { isLabelValue } from "../../kube/names.js";
 import type { KubeObject, Manifest, ObjectMeta } from "../../kube/objects.js";
@@ -66,6 +72,11 @@ export function placedSpec(options: RayClusterOptions, sizes: Sizes, way: Way): 
     return { affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: required } } };
   });
   const spec = clusterSpec(options, groups, placements);
+  // Kueue copies the pod templates into its Workload, and nothing else that Slipway could read the market from.
+  for (const template of options.market && way.queue ? podTemplatesOf(spec) : []) {
+    const annotations = { ...template.metadata?.annotations, [MARKET_ANNOTATION]: options.market as string };
+    template.metadata = { ...template.metadata, annotations };
+  }
   return way.tokenSecret ? withOwnToken(spec, way.tokenSecret) : spec;
 }
 
@@ -110,7 +121,11 @@ export function planWorkload<T extends KubeObject>(
   });
   const types = machineTypesOf(options, groups.length);
   return plan(AppWrappers, {
-    metadata: { ...metadata, labels: { ...metadata.labels, ...(types && { [MACHINE_TYPES_LABEL]: joined(types) }) } },
+    metadata: {
+      ...metadata,
+      labels: { ...metadata.labels, ...(types && { [MACHINE_TYPES_LABEL]: joined(types) }) },
+      ...(options.market && { annotations: { [MARKET_ANNOTATION]: options.market } }),
+    },
     spec: {
       priority: way.priority,
       resources: { GenericItems: [{ replicas: 1, custompodresources, generictemplate: template }] },
@@ -132,6 +147,8 @@ function checkWay(options: RayClusterOptions, { wrapper, queue }: Way): void {
       hint: "Give a fixed number of workers, or start it outside any queue with --via plain.",
     });
   }
+  if (options.market && !options.machineTypes && !queue)
+    throw new InvalidInputError("market: applies only with machineTypes or a Kueue queue");
   if (options.priorityClass && !queue) throw new InvalidInputError("priorityClass needs a Kueue queue");
   if (options.dispatchPriority && wrapper !== "v1beta1") {
     throw new InvalidInputError("dispatchPriority needs a v1beta1 AppWrapper; with Kueue, use priorityClass");

@@ -1,5 +1,6 @@
 // Checks options from a program or a file. CodeFlare's names of both generations are accepted beside our own.
 import * as z from "zod";
+import { MARKETS } from "../../api/appwrapper.js";
 import { isDnsLabel, isDnsSubdomain, isLabelKey, isLabelValue } from "../../kube/names.js";
 import { tryParseQuantity } from "../../kube/quantity.js";
 import { parseDuration } from "../../support/duration.js";
@@ -89,6 +90,7 @@ const CLUSTER: Record<keyof RayClusterOptions, z.ZodType> = {
   priorityClass: labelValue,
   dispatchPriority: objectName,
   machineTypes: listOf(looseString(trimmed().refine(isLabelValue, "is not an instance type"))),
+  market: z.enum(MARKETS),
   idleTimeout: text
     .transform((value) => (/^(never|off|false)$/i.test(value) ? "0" : value))
     .refine((value) => (parseDuration(value) ?? -1) >= 0, "is not a duration such as 30m, or 0 for never"),

@@ -1,5 +1,5 @@
 // Pure: the options that a stored cluster stands for, and how two sets of them differ.
-import { MACHINE_TYPES_LABEL } from "../../api/appwrapper.js";
+import { MACHINE_TYPES_LABEL, MARKET_ANNOTATION } from "../../api/appwrapper.js";
 import { NODE_TYPE_LABEL } from "../../api/core.js";
 import type { PodTemplate, ResourceList } from "../../api/pod.js";
 import { podTemplatesOf, type RayCluster, type WorkerGroupSpec } from "../../api/ray.js";
@@ -55,6 +55,9 @@ export function optionsOf(cluster: RayCluster, holder: KubeObject): RayClusterOp
     machineTypes:
       holder.metadata.labels?.[MACHINE_TYPES_LABEL]?.split("_") ??
       podTemplatesOf(spec).flatMap((template) => template.spec.nodeSelector?.[NODE_TYPE_LABEL] ?? []),
+    market:
+      holder.metadata.annotations?.[MARKET_ANNOTATION] ??
+      spec.headGroupSpec.template.metadata?.annotations?.[MARKET_ANNOTATION],
     idleTimeout: annotationOf(cluster, "idleTimeout"),
     auth: annotationOf(cluster, "auth") ?? "token",
     localInteractive: annotationOf(cluster, "clientAccess"),

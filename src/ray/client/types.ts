@@ -1,4 +1,6 @@
 // The public types of `slipway.ray`. Option names are CodeFlare's, in camelCase.
+import type { MarketChoice } from "../../api/appwrapper.js";
+import type { Quote } from "../../api/machine-catalog.js";
 import type { CallOptions, DashboardTrust, JobStatus, JobSubmission } from "../jobs/types.js";
 
 type Strings = Readonly<Record<string, string>>;
@@ -94,6 +96,8 @@ export interface RayClusterOptions extends RayWorkerOptions {
   readonly dispatchPriority?: string;
   /** One instance type for all pods, or the head's and then each worker group's, or `auto`. */
   readonly machineTypes?: readonly string[] | "auto";
+  /** Where its machines come from. Its head is never on spot beside workers. Default: the namespace's, else `on-demand`. */
+  readonly market?: MarketChoice;
   /** Pause it when idle this long, such as `30m`; `0` is never. Default: `1h` on machines that were bought for it, else never. */
   readonly idleTimeout?: string;
   /** Default `token`. With `none`, anyone who can reach the dashboard can run code. */
@@ -122,6 +126,8 @@ export interface RayLaunch {
   readonly changes?: readonly string[] | undefined;
   /** True if running pods are as they were before those changes, until a `pause` and a `resume` replace them. */
   readonly needsRestart?: boolean | undefined;
+  /** The machines that it will get and their price. Undefined if it asks for none, or the cluster offers no catalog. */
+  readonly quote?: Quote | undefined;
   /** The RayCluster or RayJob, or the AppWrapper that holds it. */
   readonly manifest: { readonly apiVersion: string; readonly kind: string; readonly metadata: { name: string } };
 }

@@ -7,7 +7,7 @@ import { allow, MANAGE, READ } from "../../../api/rbac.js";
 import { isDeleting } from "../../../kube/objects.js";
 import { view, watch } from "../../../runtime/index.js";
 import { NodeView } from "../../views.js";
-import type { Backend, BackendDefinition } from "../backend.js";
+import type { Backend, BackendDefinition, Source } from "../backend.js";
 import { resizeNodeClaims } from "./node-claims.js";
 import { KARPENTER, sourcesOf } from "./sources.js";
 
@@ -22,7 +22,7 @@ export const karpenter: BackendDefinition = {
   sourceViews: [OfferedPools],
   claimTriggers: [watch(OwnNodeClaims, ({ metadata }) => [metadata.labels?.[CLAIM_LABEL]])],
   create: (): Backend => ({
-    async sources({ cache }, { required }) {
+    async sources({ cache }, { required }): Promise<Source[] | undefined> {
       const pools = cache.list(OfferedPools).filter((pool) => !isDeleting(pool));
       if (!cache.serves(OfferedPools) || (pools.length === 0 && !required)) return undefined;
       const nodes = cache.list(NodeView);

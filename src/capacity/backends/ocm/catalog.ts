@@ -41,6 +41,8 @@ interface MachineType {
 
 export const NODE_POOLS = "OCMNodePool";
 export const MACHINE_POOLS = "OCMMachinePool";
+/** Ends the source of a spot offer, which would otherwise be that of the on-demand one. */
+export const SPOT_SUFFIX = "/spot";
 const MAX_PODS = 250;
 const DEFAULT_DISK = 300 * 2 ** 30;
 
@@ -78,6 +80,8 @@ export async function loadSources(
       (!type.ccs_only || ccs?.enabled) &&
       (inRegion?.has(type.id) ?? true),
   );
+  // OCM has spot only in machine pools on AWS, in the customer's own account.
+  const hasSpot = backend.type === MACHINE_POOLS && provider?.id === "aws" && ccs?.enabled;
   return types.flatMap(({ id: type, name = "", cpu, memory, category, architecture }) => {
     // The API has no field for it, but a type's name ends in a text such as "(4 GPUs)".
     const stated = /\((\d+) GPUs?\)/.exec(name)?.[1];
@@ -88,8 +92,8 @@ export async function loadSources(
       ...(architecture && { [ARCH_LABEL]: architecture }),
       ...(region?.id && { [REGION_LABEL]: region.id }),
     };
-    return [...places].map(
-      ([source, zone]): Source => ({
+    return [...places].flatMap(([source, zone]): Source[] => {
+      const onDemand: Source = {
         backend,
         source,
         zone,
@@ -99,8 +103,9 @@ export async function loadSources(
         taints: [],
         market: "on-demand",
         removable: false,
-      }),
-    );
+      };
+      return hasSpot ? [onDemand, { ...onDemand, source: `${source}${SPOT_SUFFIX}`, market: "spot" }] : [onDemand];
+    });
   });
 }
 

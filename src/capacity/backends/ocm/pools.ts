@@ -5,7 +5,7 @@ import { nameLabelKeys } from "../../../placement/pinning.js";
 import type { Context } from "../../../runtime/index.js";
 import { NodeView, nodesByClaim } from "../../views.js";
 import type { Claim, Fleet, Goal } from "../backend.js";
-import { NODE_POOLS, type OcmPool, poolsPath } from "./catalog.js";
+import { NODE_POOLS, type OcmPool, poolsPath, SPOT_SUFFIX } from "./catalog.js";
 import { type OcmClient, OcmError } from "./client.js";
 
 const BOOT_POLL_MS = 30_000;
@@ -50,12 +50,14 @@ export async function resizePool(ocm: OcmClient, claim: Claim, { count }: Goal, 
 }
 
 function bodyOf({ metadata, spec: { backend, set, offer } }: Claim, replicas: number): object {
-  const { type, source } = offer;
+  const { type, market } = offer;
+  const source = offer.source.replace(SPOT_SUFFIX, "");
   return {
     id: set,
     replicas,
     labels: { [CLAIM_LABEL]: metadata.name },
     taints: [UNASSIGNED_TAINT],
+    ...(market === "spot" && { aws: { spot_market_options: {} } }),
     ...(backend.type === NODE_POOLS
       ? { aws_node_pool: { instance_type: type }, subnet: source || undefined }
       : { instance_type: type, availability_zones: source ? [source] : undefined }),

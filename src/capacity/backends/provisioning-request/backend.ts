@@ -49,7 +49,7 @@ export const provisioningRequest: BackendDefinition = {
   sourceViews: [NodeGroups, OwnRequests],
   claimTriggers: [watch(OwnRequests, ({ metadata }) => [metadata.labels?.[CLAIM_LABEL]]), nodeComesOrGoes],
   create: ({ namespace }): Backend => ({
-    async sources({ cache }, { required }) {
+    async sources({ cache }, { required }): Promise<Source[] | undefined> {
       // Only the operator's namespace counts, or a tenant could offer machines.
       const groups = cache.list(NodeGroups, namespace);
       if (!cache.serves(OwnRequests) || (groups.length === 0 && !required)) return undefined;

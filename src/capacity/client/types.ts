@@ -1,0 +1,61 @@
+// The machine types that a namespace may get.
+import type { CatalogOffer } from "../../api/machine-catalog.js";
+import type { Market, Price } from "../../api/machine-claim.js";
+import type { KubeClient } from "../../kube/client.js";
+import { UNIT } from "../../placement/amounts.js";
+import { groupBy } from "../../support/collections.js";
+import { SlipwayError } from "../../support/errors.js";
+import { readPublished } from "./published.js";
+
+/** One type in one market. What is not known is null. */
+export interface MachineType {
+  readonly type: string;
+  readonly market: Market;
+  /** What is left for pods after the kubelet and DaemonSets. */
+  readonly cpu: number | null;
+  readonly memoryBytes: number | null;
+  readonly gpus: number | null;
+  readonly gpuModel: string | null;
+  readonly zones: readonly string[];
+  readonly pricePerHour: number | null;
+  readonly priceOrigin: Price["origin"] | null;
+  /** Purchases that failed within the last day. */
+  readonly stockOuts: ReadonlyArray<{ readonly zone: string | null; readonly at: string }>;
+  /** How long the last one took to become ready. */
+  readonly bootSeconds: number | null;
+}
+
+export async function listTypes(client: KubeClient, namespace: string): Promise<MachineType[]> {
+  const { catalog, report } = await readPublished(client, namespace);
+  if (catalog.outage && catalog.offers.length === 0) throw new SlipwayError(catalog.outage);
+  const { allowedTypes } = report.rules;
+  return typesOf(catalog.offers.filter(({ type }) => allowedTypes?.includes(type) ?? true));
+}
+
+/** Cheapest first, and those with no price last. */
+export function typesOf(offers: readonly CatalogOffer[]): MachineType[] {
+  const alike = groupBy(offers, ({ type, market, price }) => [type, market, price?.perHour, price?.origin].join(" "));
+  const types = [...alike.values()].map((same): MachineType => {
+    const { type, market, gpus = null, gpuModel = null, price } = same[0] as CatalogOffer;
+    const least = (resource: string): number | null => {
+      const amounts = same.flatMap(({ node }) => node.allocatable[resource] ?? []);
+      return amounts.length > 0 ? Math.max(0, Math.min(...amounts)) / UNIT : null;
+    };
+    const boots = same.flatMap(({ bootSeconds }) => bootSeconds ?? []);
+    return {
+      type,
+      market,
+      cpu: least("cpu"),
+      memoryBytes: least("memory"),
+      gpus,
+      gpuModel,
+      zones: [...new Set(same.flatMap(({ zone }) => zone ?? []))].sort(),
+      pricePerHour: price?.perHour ?? null,
+      priceOrigin: price?.origin ?? null,
+      stockOuts: same.flatMap(({ zone = null, soldOutAt: at }) => (at ? { zone, at } : [])),
+      bootSeconds: boots.length > 0 ? Math.max(...boots) : null,
+    };
+  });
+  const priceOf = ({ pricePerHour }: MachineType): number => pricePerHour ?? Number.MAX_VALUE;
+  return types.sort((a, b) => priceOf(a) - priceOf(b) || a.type.localeCompare(b.type));
+}

@@ -1,0 +1,103 @@
+// Turns rows of usage into hours and money. Pure.
+import type { ByState, UsageRow } from "../../api/machine-usage.js";
+import { timestamp } from "../../kube/time.js";
+import { groupBy, sum } from "../../support/collections.js";
+import { accrued, dayOf, monthOf, type Period, periodsOf, totalOf, type Usage, within } from "./rows.js";
+
+export type CostGrouping = "namespace" | "workload" | "type" | "day";
+
+/** Hours and money. Money is null where a machine's price was not known. */
+export interface Cost {
+  readonly machineHours: number;
+  readonly gpuHours: number;
+  readonly cost: number | null;
+  /** From the order until the Node was ready. */
+  readonly bootingHours: number;
+  readonly bootingCost: number | null;
+  /** With pods of the workload running. */
+  readonly usedHours: number;
+  readonly usedCost: number | null;
+  /** Ready or being removed, with none running. */
+  readonly idleHours: number;
+  readonly idleCost: number | null;
+  /** Those of the GPU-hours in use during which the GPUs were measured to do nothing. */
+  readonly idleGpuHours: number;
+  /** The cost of the machines whose price was known, and the hours of the others. */
+  readonly knownCost: number;
+  readonly unpricedHours: number;
+}
+
+export interface CostRow extends Cost {
+  /** Absent from a row by type. */
+  readonly namespace?: string;
+  /** As kind/name. Null for work so old that only totals are left. */
+  readonly workload?: string | null;
+  readonly type?: string;
+  /** As 2030-01-31, in UTC. */
+  readonly day?: string;
+}
+
+/** What a namespace has spent this month, and how much more each hour brings while its machines stay. */
+export interface Spending {
+  readonly cost: { readonly spent: number; readonly perHour: number };
+  readonly gpuHours: { readonly spent: number; readonly perHour: number };
+}
+
+/** The period ends now. Rows by day come in order of time, and all others with the dearest first. */
+export function costRows(usage: readonly Usage[], by: CostGrouping, period: Period): CostRow[] {
+  const rows = usage
+    .flatMap((row) => within(accrued(row, period.to), period) ?? [])
+    .flatMap((row) => (by === "day" ? periodsOf(row, dayOf).flatMap((day) => within(row, day) ?? []) : row));
+  const labelsOf = ({ namespace, workload, type, from }: Usage): Omit<CostRow, keyof Cost> =>
+    ({
+      namespace: { namespace },
+      workload: { namespace, workload: workload ?? null },
+      type: { type },
+      day: { day: timestamp(dayOf(Date.parse(from)).from).slice(0, 10), namespace },
+    })[by];
+  const totals = [...groupBy(rows, (row) => JSON.stringify(labelsOf(row))).values()].map(
+    (alike): CostRow => ({ ...labelsOf(alike[0] as Usage), ...costOf(alike) }),
+  );
+  return totals.sort(
+    (a, b) => (a.day ?? "").localeCompare(b.day ?? "") || b.knownCost - a.knownCost || b.machineHours - a.machineHours,
+  );
+}
+
+export function costOf(rows: readonly UsageRow[]): Cost {
+  const total = (pick: (seconds: ByState) => number, weight: (row: UsageRow) => number): number =>
+    Math.round(sum(rows.map((row) => (pick(row.seconds) * weight(row)) / 3600)) * 1e6) / 1e6;
+  const hours = (pick: (seconds: ByState) => number): number => total(pick, () => 1);
+  const known = (pick: (seconds: ByState) => number): number => total(pick, ({ pricePerHour = 0 }) => pricePerHour);
+  const unpriced = (pick: (seconds: ByState) => number): number =>
+    total(pick, ({ pricePerHour }) => Number(pricePerHour === undefined));
+  const money = (pick: (seconds: ByState) => number): number | null => (unpriced(pick) > 0 ? null : known(pick));
+  const booting = (seconds: ByState): number => seconds.booting ?? 0;
+  const gpusIdle = (seconds: ByState): number => seconds.gpusIdle ?? 0;
+  const used = (seconds: ByState): number => (seconds.used ?? 0) + gpusIdle(seconds);
+  const idle = (seconds: ByState): number => seconds.idle ?? 0;
+  return {
+    machineHours: hours(totalOf),
+    gpuHours: total(totalOf, ({ gpus }) => gpus),
+    cost: money(totalOf),
+    bootingHours: hours(booting),
+    bootingCost: money(booting),
+    usedHours: hours(used),
+    usedCost: money(used),
+    idleHours: hours(idle),
+    idleCost: money(idle),
+    idleGpuHours: total(gpusIdle, ({ gpus }) => gpus),
+    knownCost: known(totalOf),
+    unpricedHours: unpriced(totalOf),
+  };
+}
+
+export function spendingOf(rows: readonly UsageRow[], now: number): Spending {
+  const month = monthOf(now);
+  const { knownCost, gpuHours } = costOf(rows.flatMap((row) => within(accrued(row, now), month) ?? []));
+  const rate = (weight: (row: UsageRow) => number): number =>
+    sum(rows.map((row) => totalOf(row.accruing ?? {}) * weight(row)));
+  return {
+    cost: { spent: knownCost, perHour: rate(({ pricePerHour = 0 }) => pricePerHour) },
+    gpuHours: { spent: gpuHours, perHour: rate(({ gpus }) => gpus) },
+  };
+}
