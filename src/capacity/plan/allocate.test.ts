@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { group, MINUTE, offer, VirtualCluster, ZONE } from "../../../test/support/virtual-cluster.js";
 import { GPU } from "../../../test/support/wrappers.js";
+import { costOf } from "../usage/cost.js";
 import { allocate } from "./allocate.js";
 
 const oneGpu = { cpu: 1, [GPU]: 1 };
@@ -208,7 +209,7 @@ describe("before the start", () => {
       ask("b", 1, "small"),
       ask("c", 2, "x"),
       ask("d", 2, "x"),
-      ask("e", 1, "y"),
+      ask("e", 1, "x"),
       ask("f", 5, "y"),
     ];
     cluster.step();
@@ -260,6 +261,8 @@ describe("any history", () => {
   const history = fc.record({
     offers,
     removable: fc.boolean(),
+    handOver: fc.constantFrom("namespace", "cluster", "off"),
+    keepWarm: fc.constantFrom("0s", "2m"),
     maxMachines: fc.integer({ min: 4, max: 16 }),
     maxGpus: fc.integer({ min: 4, max: 24 }),
     actions: fc.array(action, { minLength: 6, maxLength: 14 }),
@@ -288,7 +291,7 @@ describe("any history", () => {
       wait: () => {},
     };
     actions[name]();
-    const hit = cluster.workloads.get(machine?.holder.owner.uid);
+    const hit = cluster.workloads.get(machine?.holder?.owner.uid);
     if (hit && (name === "lose" || name === "notReady")) hit.harmed = true;
   }
 
@@ -300,7 +303,10 @@ describe("any history", () => {
     expect(ordered.length).toBeLessThanOrEqual(maxMachines);
     expect(ordered.reduce((gpus, machine) => gpus + machine.offer.gpus, 0)).toBeLessThanOrEqual(maxGpus);
     for (const machine of ordered.filter(({ booted }) => booted)) {
-      const { uid } = machine.holder.owner;
+      const { uid } = machine.holder?.owner ?? {};
+      // The wait for a new holder's pods starts with the hand-over.
+      if (uid !== machine.lastUid) lastBusy.delete(machine.name);
+      machine.lastUid = uid;
       const siblings = machine.offer.removable ? [machine] : machines.filter(({ claim }) => claim === machine.claim);
       const busy = cluster.running(uid).some(({ node }) => siblings.some(({ name }) => name === node));
       if (busy || !lastBusy.has(machine.name)) lastBusy.set(machine.name, cluster.now);
@@ -349,8 +355,11 @@ describe("any history", () => {
       }
       starts += [...cluster.workloads.values()].filter(({ since }) => since).length;
       for (const workload of cluster.workloads.values()) workload.stage = "ended";
-      cluster.run(3);
+      cluster.run(6);
       expect([cluster.machines.size, cluster.claims.size, cluster.grants.size]).toEqual([0, 0, 0]);
+      // The operator sees each step of a machine's life up to half a minute after the cloud.
+      const billed = costOf(cluster.ledger).machineHours * 3600;
+      expect(Math.abs(billed - cluster.machineSeconds)).toBeLessThanOrEqual(60 * cluster.bought + 1);
     });
     fc.assert(property, {
       seed: Number(process.env.SLIPWAY_MODEL_SEED ?? 1),
