@@ -10,6 +10,7 @@ import { isDeleting, keyOf } from "../../kube/objects.js";
 import { averageUse } from "../../placement/order.js";
 import type { CacheReader, Context } from "../../runtime/index.js";
 import { messageOf } from "../../support/errors.js";
+import { sameJson } from "../../support/json.js";
 import type { Backends, Catalog } from "../backends/backends.js";
 import { configReader } from "../instascale.js";
 import { isFormat1, migrateGrant } from "../migration/format-1.js";
@@ -40,6 +41,8 @@ export class Observer {
   readonly #samples = new Samples();
   readonly #readConfig = configReader();
   #passiveFor: string | undefined;
+  /** Plans are remembered for as long as these stay the same arrays. */
+  #stable: Pick<Snapshot, "offers" | "daemonSets"> | undefined;
 
   constructor(settings: () => CapacitySettings, backends: Backends, gpus: GpuActivity, clock: () => number) {
     this.#settings = settings;
@@ -97,6 +100,8 @@ export class Observer {
       ...cache.lookup(pinnedPods, "pinned"),
       ...names.flatMap((name) => cache.lookup(podsByNode, name)),
     ]);
+    const current = { offers, daemonSets: cache.list(DaemonSetView) };
+    if (!this.#stable || !sameJson(this.#stable, current)) this.#stable = current;
     const published = cache.get(MachineCatalogs, CATALOG_NAME);
     const boots = (published?.catalog?.offers ?? []).flatMap((offer) =>
       offer.bootSeconds === undefined ? [] : [[offerKey(offer), offer.bootSeconds] as const],
@@ -111,9 +116,8 @@ export class Observer {
       grants: cache.list(MachineGrants),
       claims,
       unknown,
-      offers,
+      ...this.#stable,
       outage: outageOf(catalog),
-      daemonSets: cache.list(DaemonSetView),
       paused: published?.metadata.annotations?.[PAUSE_ANNOTATION],
       namespaces: namespaceStates(
         new Set(payers.flatMap((one) => one?.namespace ?? [])),

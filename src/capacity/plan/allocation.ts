@@ -78,7 +78,7 @@ export class Allocation {
       allowedTypes,
       needsPrice: budget?.cost !== undefined,
       avoid: this.grant?.avoid ?? [],
-      spares: (offer) => this.#pass.spares.countFor(owner.namespace, offerKey(offer)),
+      spares: this.#pass.spares.countsFor(owner.namespace),
     };
   }
 

@@ -7,10 +7,10 @@ import { formatDuration } from "../../support/duration.js";
 import type { Allocation } from "./allocation.js";
 import { type Order, Refusal } from "./candidates.js";
 import { demandOf, type PoolDemand, podsPerMachine, podsPerNode, roomOn } from "./fit.js";
-import { planGang } from "./gang.js";
 import { idleCause, isIdle } from "./idle.js";
 import type { Machine, Reason } from "./machines.js";
 import { provide, type Room } from "./orders.js";
+import { rememberedPlan } from "./remembered-plans.js";
 import { type NeedGroup, offerKey } from "./snapshot.js";
 
 /** Starts an attempt for an owner that waits and holds nothing, if it may have one now. */
@@ -20,7 +20,9 @@ export function openAttempt(allocation: Allocation): void {
   const { final, untilEdited, retryAt } = grant?.release ?? {};
   if (final || (!edited && (untilEdited || (retryAt && !clock.passed(Date.parse(retryAt)))))) return;
   const avoid = edited ? undefined : grant?.avoid;
-  const plan = unlessDenied(allocation, () => planGang(need.groups, { ...allocation.choice, avoid: avoid ?? [] }));
+  const plan = unlessDenied(allocation, () =>
+    rememberedPlan(need.groups, { ...allocation.choice, avoid: avoid ?? [] }),
+  );
   if (!plan || plan.orders.length === 0 || !allocation.buy(plan.orders, plan.pools, { replacing: false })) {
     recordRefusal(allocation);
     return;
@@ -135,12 +137,13 @@ export function followGang(allocation: Allocation, grant: GrantSpec): void {
 /** A machine that is ready now is both sooner and cheaper than one that has yet to boot. */
 function swapForSpares(allocation: Allocation, demands: readonly PoolDemand[]): void {
   const { choice } = allocation;
+  if (!choice.spares?.size) return;
   for (const machine of allocation.live.filter(
     ({ state, claim }) => state === "booting" && claim.spec.offer.removable,
   )) {
     const demand = demands.find(({ pool }) => pool === machine.record.holder?.pool);
     const offer = choice.offers.find((one) => offerKey(one) === offerKey(machine.claim.spec.offer));
-    if (!demand || !offer || !choice.spares?.(offer)) continue;
+    if (!demand || !offer || !choice.spares?.has(offerKey(offer))) continue;
     allocation.swap(machine, { demand, offer, podsPerMachine: podsPerMachine(demand, offer, choice), count: 1 });
   }
 }

@@ -29,8 +29,8 @@ export interface Choice extends Tenancy {
   readonly allowedTypes: readonly string[] | undefined;
   /** Its namespace has a budget in money, against which a machine with no price could not be counted. */
   readonly needsPrice?: boolean;
-  /** How many machines of an offer stand ready for it. */
-  readonly spares?: (offer: Offer) => number;
+  /** How many machines of each offer stand ready for it, by `offerKey`. */
+  readonly spares?: ReadonlyMap<string, number>;
 }
 
 /** Some machines of one offer, for one pool. */
@@ -102,7 +102,7 @@ export function cheapestFirst<Plan extends readonly Order[]>(
       total(({ gpus }) => gpus),
       total(({ node }) => node.allocatable.cpu),
       total(({ node }) => node.allocatable.memory),
-      plan.reduce((boots, { offer, count }) => boots + Math.max(0, count - (spares?.(offer) ?? 0)), 0),
+      plan.reduce((boots, { offer, count }) => boots + Math.max(0, count - (spares?.get(offerKey(offer)) ?? 0)), 0),
     ];
   };
   const scored = plans.map((plan) => ({ plan, score: score(plan) }));

@@ -36,9 +36,10 @@ export class Spares {
     return this.#isFit(machine) && (this.#snapshot.settings.keepWarm > 0 || this.#isAwaited(namespace));
   }
 
-  /** How many of the offer's machines a workload of the namespace could have at once. */
-  countFor(namespace: string, key: string): number {
-    return this.#freeFor(namespace, key).length;
+  /** How many machines of each offer a workload of the namespace could have at once. */
+  countsFor(namespace: string): Map<string, number> {
+    const counts = [...this.#free.keys()].map((key) => [key, this.#freeFor(namespace, key).length] as const);
+    return new Map(counts.filter(([, count]) => count > 0));
   }
 
   /** The spares that could stand in for the order's machines. The one that was left last comes first. */
