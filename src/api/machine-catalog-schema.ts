@@ -37,6 +37,7 @@ export const machineCatalogSchema = z.object({
       outage: z.string().optional().describe("Why some offers may be missing."),
       runtimeClasses: z.array(z.looseObject({})).describe("What each RuntimeClass adds to its pods."),
       perNamespace: rules.describe("The rules of a namespace that has no MachineReport."),
+      unknownNamespaces: z.array(z.string()).describe("Namespaces that the settings name, and that do not exist."),
       timeouts: z
         .object({ idleTimeout: ms, replaceAfter: ms, keepWarm: ms, maxHoldTime: ms.optional() })
         .describe("The settings that say when a machine goes back, in milliseconds."),

@@ -1,7 +1,15 @@
 import * as z from "zod";
 import { MARKETS } from "../api/appwrapper.js";
 import { tryParseQuantity } from "../kube/quantity.js";
-import { duration, looseBoolean, looseCount, looseNumber, looseString, section } from "../support/schema.js";
+import {
+  duration,
+  looseBoolean,
+  looseCount,
+  looseNumber,
+  looseString,
+  positiveDuration,
+  section,
+} from "../support/schema.js";
 import { BACKENDS } from "./backends/registry.js";
 import { switches } from "./switches.js";
 
@@ -13,7 +21,6 @@ const budget = z.strictObject({
   stopRunning: looseBoolean().default(false),
 });
 const namedLimit = z.strictObject({
-  name: looseString(z.string().min(1)),
   namespaceLabels: z.record(z.string(), looseString()).default({}),
   gpuModel: looseString().optional(),
   ...limits,
@@ -24,11 +31,14 @@ const namespaceRules = section({
   market: z.enum(MARKETS).optional(),
   budget: budget.optional(),
 });
-const positive = duration().refine((ms) => ms > 0, "must be above 0");
-const quantity = looseString().refine(
-  (text) => (tryParseQuantity(text) ?? 0) > 0,
-  "is not a quantity such as 4 or 16Gi",
-);
+const positive = positiveDuration();
+const quantity = looseString()
+  .refine((text) => (tryParseQuantity(text) ?? 0) > 0, "is not a quantity such as 4 or 16Gi")
+  .meta({
+    type: ["string", "number"],
+    exclusiveMinimum: 0,
+    pattern: "^(0*[1-9]\\d*(\\.\\d*)?|0*\\.0*[1-9]\\d*)([KMGTPE]i|[mkMGTPE])?$",
+  });
 
 const machineType = section({
   cpu: quantity.optional(),
@@ -47,10 +57,7 @@ const common = {
   maxMachines: looseCount().default(10),
   perNamespace: namespaceRules,
   namespaces: z.record(z.string(), namespaceRules).default({}),
-  limits: z
-    .array(namedLimit)
-    .refine((all) => new Set(all.map(({ name }) => name)).size === all.length, "two limits have the same name")
-    .default([]),
+  limits: z.record(z.string(), namedLimit).default({}),
   machineTypes: z.record(z.string(), machineType).default({}),
   prices: z
     .record(z.string(), z.union([money, z.strictObject({ onDemand: money.optional(), spot: money.optional() })]))
@@ -66,7 +73,10 @@ const common = {
   handOver: z.enum(["namespace", "cluster", "off"]).default("namespace"),
   keepWarm: duration().prefault("0s"),
   gpuMetrics: section({
-    url: z.url({ protocol: /^https?$/ }).optional(),
+    url: z
+      .string()
+      .regex(/^https?:\/\/[\w.:[\]-]+(\/\S*)?$/, "is not an http or https URL")
+      .optional(),
     tokenFile: z.string().optional(),
     caFile: z.string().optional(),
     interval: positive.prefault("1m"),

@@ -15,7 +15,11 @@ export function addDoctorCommand(program: Command): void {
     .action(({ operatorNamespace, output }: { operatorNamespace: string; output?: OutputFormat }, command: Command) =>
       withCluster(command, async (client) => {
         const { diagnose } = await import("../explain/doctor/doctor.js");
-        const findings = await diagnose(client, { operatorNamespace, parts: await allParts(operatorNamespace) });
+        const findings = await diagnose(client, {
+          operatorNamespace,
+          parts: await allParts(operatorNamespace),
+          settings: await settingsCheck(),
+        });
         if (findings.some(({ status }) => status === "failure")) process.exitCode = 1;
         await (output ? printData(findings, output) : printFindings(findings));
       }),
@@ -31,6 +35,19 @@ async function allParts(namespace: string): Promise<DoctorOptions["parts"]> {
     name: part.name,
     userRules: part.install(environmentOf(part, namespace, () => settings)).userRules ?? [],
   }));
+}
+
+async function settingsCheck(): Promise<DoctorOptions["settings"]> {
+  const { SETTINGS_FILE, SETTINGS_NAME } = await import("../operator/install/workload.js");
+  const { PARTS } = await import("../operator/parts.js");
+  const { parseSettingsFile } = await import("../operator/settings.js");
+  const { parseDocuments } = await import("../support/documents.js");
+  return {
+    configMap: SETTINGS_NAME,
+    async parse({ [SETTINGS_FILE]: text = "" }): Promise<unknown> {
+      return parseSettingsFile(parseDocuments(text, SETTINGS_FILE)[0], SETTINGS_FILE, { parts: Object.keys(PARTS) });
+    },
+  };
 }
 
 const MARKS = { ok: ["green", "✓"], warning: ["yellow", "!"], failure: ["red", "✗"], unknown: ["dim", "?"] } as const;

@@ -1,11 +1,17 @@
 import { digest } from "../support/json.js";
 
+const LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
+
+export const DNS_LABEL = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
+export const DNS_SUBDOMAIN = new RegExp(`^${LABEL}(\\.${LABEL})*$`);
+export const LABEL_KEY = new RegExp(`^(${LABEL}(\\.${LABEL})*/)?[A-Za-z0-9]([-\\w.]{0,61}[A-Za-z0-9])?$`);
+
 export function isDnsLabel(name: string): boolean {
-  return name.length <= 63 && /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/.test(name);
+  return DNS_LABEL.test(name);
 }
 
 export function isDnsSubdomain(name: string): boolean {
-  return name.length <= 253 && name.split(".").every((label) => /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/.test(label));
+  return name.length <= 253 && DNS_SUBDOMAIN.test(name);
 }
 
 export function isLabelValue(value: string): boolean {
@@ -13,9 +19,7 @@ export function isLabelValue(value: string): boolean {
 }
 
 export function isLabelKey(key: string): boolean {
-  const slash = key.indexOf("/");
-  const name = key.slice(slash + 1);
-  return name !== "" && isLabelValue(name) && (slash < 0 || isDnsSubdomain(key.slice(0, slash)));
+  return key.indexOf("/") <= 253 && key.length <= 317 && LABEL_KEY.test(key);
 }
 
 /** `name` if it fits; else its start and a hash of the whole, so that long names stay distinct. */

@@ -1,12 +1,8 @@
 import { tmpdir } from "node:os";
 import * as z from "zod";
-import { isPrivateChannel } from "../support/http.js";
-import { duration, looseNumber, section } from "../support/schema.js";
+import { looseNumber, positiveDuration, privateUrl, section } from "../support/schema.js";
 
-const time = (fallback: string): z.ZodType<number> =>
-  duration()
-    .refine((ms) => ms > 0, "must be above 0")
-    .prefault(fallback);
+const time = (fallback: string): z.ZodType<number> => positiveDuration().prefault(fallback);
 const amount = (fallback: number): z.ZodType<number> => looseNumber(z.number().int().min(1)).default(fallback);
 
 export const meshSettings = section({
@@ -17,7 +13,7 @@ export const meshSettings = section({
   /** `file:` repositories must lie below it. Without it they are refused. */
   localRoot: z.string().min(1).optional(),
   caFile: z.string().optional(),
-  oauthDiscoveryUrl: z.string().refine(isPrivateChannel, "is not an https URL").optional(),
+  oauthDiscoveryUrl: privateUrl().optional(),
   /** How long a wait for the mesh is `Pending`, before it is `Degraded`. */
   readyTimeout: time("5m"),
   /** The first wait after a failed fetch or render. It doubles, up to 10 minutes. */

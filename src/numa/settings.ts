@@ -1,11 +1,11 @@
 import * as z from "zod";
-import { isLabelKey } from "../kube/names.js";
+import { LABEL_KEY } from "../kube/names.js";
 import { looseBoolean, section } from "../support/schema.js";
 
 export const numaSettings = section({
   platform: z.enum(["auto", "openshift", "hypershift", "kubernetes"]).default("auto"),
   /** On plain Kubernetes: the node label whose value is the pool's name. */
-  poolLabel: z.string().refine(isLabelKey, "is not a label key").optional(),
+  poolLabel: z.string().regex(LABEL_KEY, "is not a label key").optional(),
   /** The manifests pass the operator's own image. */
   exporterImage: z.string().prefault(() => process.env.SLIPWAY_IMAGE ?? ""),
   /** For the exporter's and the scheduler's pods. The manifests pass the operator's own. */

@@ -3,10 +3,11 @@ import { isDnsLabel } from "../kube/names.js";
 import { LOG_LEVELS } from "../runtime/log.js";
 import type { Part, PartEnvironment } from "../runtime/part.js";
 import { readDocument } from "../support/documents.js";
+import { InvalidInputError } from "../support/errors.js";
 import { inputName } from "../support/files.js";
 import { isRecord, type JsonObject } from "../support/json.js";
 import { didYouMean } from "../support/nearest.js";
-import { duration, looseBoolean, looseString, parseInput, section } from "../support/schema.js";
+import { duration, looseBoolean, looseString, parseInput, positiveDuration, section } from "../support/schema.js";
 import type { ListenAddress } from "../support/server.js";
 import { PARTS } from "./parts.js";
 
@@ -39,23 +40,18 @@ export const coreShape = {
   shutdownTimeout: duration().prefault("25s"),
   leaderElection: section({
     enabled: looseBoolean().default(true),
-    leaseDuration: duration().prefault("15s"),
-    renewDeadline: duration().prefault("10s"),
-    retryPeriod: duration().prefault("2s"),
+    leaseDuration: positiveDuration().prefault("15s"),
+    renewDeadline: positiveDuration().prefault("10s"),
+    retryPeriod: positiveDuration().prefault("2s"),
   }).refine(
-    (timing) =>
-      0 < timing.retryPeriod &&
-      timing.retryPeriod < timing.renewDeadline &&
-      timing.renewDeadline < timing.leaseDuration,
+    (timing) => timing.retryPeriod < timing.renewDeadline && timing.renewDeadline < timing.leaseDuration,
     "needs 0 < retryPeriod < renewDeadline < leaseDuration",
   ),
   webhook: section({
     address: address.prefault(":9443"),
     /** Where the API server reaches an operator that runs outside the cluster. */
     url: z.url({ protocol: /^https$/, error: "is not an https URL" }).optional(),
-    certificateLifetime: duration()
-      .refine((ms) => ms >= 10_000, "must be at least 10s")
-      .prefault("365d"),
+    certificateLifetime: positiveDuration(10_000).prefault("365d"),
   }),
 };
 
@@ -71,10 +67,16 @@ export interface Settings {
 
 /** `overrides` come from flags, and win over the file. */
 export async function loadSettings(path: string | undefined, overrides: JsonObject = {}): Promise<Settings> {
-  const content = (path === undefined ? undefined : await readDocument(path)) ?? {};
+  if (path === undefined) return parseSettingsFile({}, "settings", overrides);
+  return parseSettingsFile(await readDocument(path), inputName(path), overrides);
+}
+
+export async function parseSettingsFile(content: unknown, source: string, overrides: JsonObject): Promise<Settings> {
+  // A file that was emptied by mistake would lift every limit at once.
+  if (content === undefined || content === null)
+    throw new InvalidInputError(`${source} is empty; to mean the defaults, write {} in it`);
   const given = Object.entries(overrides).filter(([, value]) => value !== undefined);
-  const input = isRecord(content) ? { ...content, ...Object.fromEntries(given) } : content;
-  return parseSettings(input, path === undefined ? "settings" : inputName(path));
+  return parseSettings(isRecord(content) ? { ...content, ...Object.fromEntries(given) } : content, source);
 }
 
 export async function parseSettings(input: unknown, source = "settings"): Promise<Settings> {

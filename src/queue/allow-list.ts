@@ -28,13 +28,15 @@ export const DEFAULT_ALLOWED_KINDS: readonly string[] = [
   "podgroups.scheduling.sigs.k8s.io",
 ];
 
+export const ALWAYS_REFUSED: readonly string[] = [ClusterRoles.group, "authorization.openshift.io", AppWrappers.group];
+
 export function parseResource(name: string): Pick<Kind, "group" | "plural"> {
   const [plural = "", ...group] = name.split(".");
   return { plural, group: group.join(".") };
 }
 
 export function isAlwaysRefused(group: string): boolean {
-  return [ClusterRoles.group, "authorization.openshift.io", AppWrappers.group].includes(group);
+  return ALWAYS_REFUSED.includes(group);
 }
 
 /** The wrapped objects, in order. Throws if one lacks an identity. */

@@ -1,9 +1,10 @@
-import { hasFinished } from "../api/appwrapper.js";
+import { type AppWrapper, hasFinished } from "../api/appwrapper.js";
+import { grantSummary } from "../api/grant-summary.js";
 import { MachineGrants } from "../api/machine-grant.js";
 import { PriorityClasses } from "../api/priority-class.js";
 import { QueueReports } from "../api/queue-report.js";
 import { LimitRanges, ResourceQuotas } from "../api/quota.js";
-import { causeOf } from "../api/reasons.js";
+import { causeOf, lacksRoom } from "../api/reasons.js";
 import { isDeleting, keyOf } from "../kube/objects.js";
 import { type CacheReader, type Context, type Controller, type Result, watch } from "../runtime/index.js";
 import { whenAborted } from "../support/async.js";
@@ -13,6 +14,8 @@ import type { QueueSettings } from "./settings.js";
 import { AccessChecks, NodeView, PodView, Topologies, Wrappers } from "./views.js";
 
 const PASS = "queue";
+/** A tenant can write a summary, so only these of its reasons become labels of a metric. */
+const PURCHASE_WAITS = ["MachineLimit", "GpuLimit", "BehindOthers", "PurchasesPaused", "BudgetSpent"];
 
 /** The loop that runs the dispatcher. Each event notes what it touched, and starts a pass. */
 export function dispatchController(settings: () => QueueSettings, shared: Shared): Controller {
@@ -82,7 +85,7 @@ function sample({ cache, metrics }: Context): void {
     labelNames: ["reason"],
   });
   count.reset();
-  for (const [reason, wrappers] of groupBy(waiting, (wrapper) => causeOf(wrapper)?.reason ?? "New")) {
+  for (const [reason, wrappers] of groupBy(waiting, reasonOf)) {
     count.set({ reason }, wrappers.length);
   }
   const now = Date.now();
@@ -90,4 +93,13 @@ function sample({ cache, metrics }: Context): void {
   metrics
     .gauge({ name: "slipway_queue_oldest_wait_seconds", help: "Age of the oldest AppWrapper that waits." })
     .set((now - oldest) / 1000);
+}
+
+/** A wrapper that lacks room because it may not buy machines is counted under that cause. */
+function reasonOf(wrapper: AppWrapper): string {
+  const { reason = "New" } = causeOf(wrapper) ?? {};
+  const summary = grantSummary(wrapper);
+  return lacksRoom(reason) && summary?.phase === "Waiting" && PURCHASE_WAITS.includes(summary.reason)
+    ? summary.reason
+    : reason;
 }

@@ -1,13 +1,14 @@
 import * as z from "zod";
-import { duration, looseBoolean, looseNumber, section } from "../support/schema.js";
-import { DEFAULT_ALLOWED_KINDS, isAlwaysRefused, parseResource } from "./allow-list.js";
+import { looseBoolean, looseNumber, positiveDuration, section } from "../support/schema.js";
+import { ALWAYS_REFUSED, DEFAULT_ALLOWED_KINDS, isAlwaysRefused, parseResource } from "./allow-list.js";
 
 const allowedKind = z
   .string()
   .regex(/^[a-z0-9]+(\.[a-z0-9-]+)*$/, "is not a resource name such as jobs.batch or services")
-  .refine((name) => !isAlwaysRefused(parseResource(name).group), "can never be wrapped");
+  .refine((name) => !isAlwaysRefused(parseResource(name).group), "can never be wrapped")
+  .meta({ not: { pattern: `^[^.]+\\.(${ALWAYS_REFUSED.join("|")})$` } });
 
-const interval = duration().refine((ms) => ms >= 100, "must be at least 100ms");
+const interval = positiveDuration(100);
 
 export const queueSettings = section({
   allowedKinds: z.array(allowedKind).default([...DEFAULT_ALLOWED_KINDS]),

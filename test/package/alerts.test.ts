@@ -10,6 +10,25 @@ const { rules } = (await readDocument(RULES)).groups[0];
 const CASES = {
   SlipwayMachinesWithoutOwner: ["slipway_machines_unowned", 0, 2],
   SlipwayMachineReleaseOverdue: ["slipway_machine_releases_overdue", 0, 1],
+  SlipwayBootStuck: [
+    'slipway_machine_phase_longest_seconds{namespace="ns",phase="Booting"}',
+    300,
+    700,
+    { namespace: "ns" },
+  ],
+  SlipwayMachineDoesNoWork: [
+    'slipway_machine_phase_longest_seconds{namespace="ns",phase="Idle"}',
+    60,
+    1000,
+    { namespace: "ns" },
+  ],
+  SlipwayStockOut: ['slipway_machine_purchase_failures_total{type="p5"}', 0, "1+1", { type: "p5" }],
+  SlipwayBudgetNearlySpent: [
+    'slipway_capacity_used{scope="namespace/ns",measure="cost"}',
+    79,
+    81,
+    { scope: "namespace/ns", measure: "cost" },
+  ],
   SlipwayWorkloadStuck: ["slipway_queue_oldest_wait_seconds", 60, 4000],
   SlipwayNimKeyInvalid: [
     'slipway_nim_account_condition{namespace="ns",account="a",condition="APIKeyValidation",status="False"}',
@@ -28,12 +47,15 @@ it("has alerts that promtool accepts, and that fire only when they should", asyn
     const summary = annotations.summary.replace(/\{\{ \$labels\.(\w+) \}\}/g, (_, name) => own[name]);
     return {
       interval: "1m",
-      input_series: [{ series, values: `${well}+0x30 ${ill}+0x30` }],
+      input_series: [
+        { series, values: `${well}+0x30 ${typeof ill === "number" ? `${ill}+0` : ill}x30` },
+        { series: 'slipway_capacity_limit{scope="namespace/ns",measure="cost"}', values: "100+0x61" },
+      ],
       alert_rule_test: [
         { alertname, eval_time: "32m", exp_alerts: [] },
         {
           alertname,
-          eval_time: "55m",
+          eval_time: "58m",
           exp_alerts: [{ exp_labels: { ...labels, ...own }, exp_annotations: { ...annotations, summary } }],
         },
       ],

@@ -21,3 +21,16 @@
 app.kubernetes.io/name: {{ . }}
 app.kubernetes.io/part-of: slipway
 {{- end -}}
+
+{{/* A schema cannot compare two values, so the order of the Lease's timings is checked here. Takes the settings. */}}
+{{- define "slipway.checkLease" -}}
+{{- $given := .leaderElection | default dict -}}
+{{- $start := now -}}
+{{- $times := list -}}
+{{- range $pair := list (list "retryPeriod" "2s") (list "renewDeadline" "10s") (list "leaseDuration" "15s") -}}
+  {{- $times = append $times (mustDateModify (get $given (first $pair) | default (last $pair)) $start) -}}
+{{- end -}}
+{{- if not (and ((index $times 0).Before (index $times 1)) ((index $times 1).Before (index $times 2))) -}}
+  {{- fail "settings.leaderElection: needs 0 < retryPeriod < renewDeadline < leaseDuration" -}}
+{{- end -}}
+{{- end -}}

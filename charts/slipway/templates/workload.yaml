@@ -4,6 +4,13 @@
 {{- if and .Values.hostNetwork (gt (len $instances) 1) }}
 {{- fail "hostNetwork: cannot be used with a part that has its own Deployment" }}
 {{- end }}
+{{- include "slipway.checkLease" .Values.settings }}
+{{- $fixed := list }}
+{{- range $path := (include "slipway.generated" (list . "shared") | fromJson).restartSettings }}
+{{- $value := $.Values.settings }}
+{{- range splitList "." $path }}{{ $value = $value | default dict | pluck . | first }}{{ end }}
+{{- if not (kindIs "invalid" $value) }}{{ $fixed = append $fixed (printf "%s=%v" $path $value) }}{{ end }}
+{{- end }}
 apiVersion: v1
 kind: ResourceQuota
 metadata:
@@ -59,6 +66,8 @@ spec:
   template:
     metadata:
       labels: {{- include "slipway.labels" $name | nindent 8 }}
+      annotations:
+        slipway.dev/restart-settings: {{ join " " $fixed | quote }}
     spec:
       serviceAccountName: {{ $name }}
       securityContext:

@@ -3,7 +3,6 @@ import {
   CATALOG_NAME,
   type Catalog,
   MACHINE_REPORT_NAME,
-  type MachineCatalog,
   MachineCatalogs,
   type MachineReport,
   MachineReports,
@@ -12,7 +11,7 @@ import { MachineClaims } from "../../api/machine-claim.js";
 import { MachineUsages } from "../../api/machine-usage.js";
 import { RuntimeClasses } from "../../api/scheduling.js";
 import { isNamespaceTerminating, isNotFound } from "../../kube/errors.js";
-import { isDeleting, type Stored } from "../../kube/objects.js";
+import { isDeleting } from "../../kube/objects.js";
 import { type Context, type Controller, defineLoop, type Result, requeueAfter, view } from "../../runtime/index.js";
 import { whenAborted } from "../../support/async.js";
 import { digest, sameJson } from "../../support/json.js";
@@ -40,7 +39,6 @@ export class Reports {
   #restUntil = 0;
   /** For each namespace, a digest of what its report was made from and of the version that was written. */
   readonly #written = new Map<string, string>();
-  readonly #misspelt = new Set<string>();
 
   constructor(ledger: Ledger, clock: () => number) {
     this.#ledger = ledger;
@@ -83,16 +81,7 @@ export class Reports {
     const { settings } = snapshot;
     const namespaces = new Map(cache.list(NamespaceView).map((one) => [one.metadata.name, one]));
     const limits = new Limits({ settings, claims: snapshot.claims, namespaces });
-    const catalog = await this.#writeCatalog(snapshot, limits, context);
-    for (const name of Object.keys(settings.namespaces)) {
-      if (namespaces.has(name) || this.#misspelt.has(name)) continue;
-      this.#misspelt.add(name);
-      context.events.warning(
-        catalog,
-        "UnknownNamespace",
-        `capacity.namespaces has rules for ${name}, which does not exist.`,
-      );
-    }
+    await this.#writeCatalog(snapshot, limits, context);
 
     const unrecorded = unrecordedUsage(cache);
     for (const [namespace, object] of namespaces) {
@@ -118,7 +107,7 @@ export class Reports {
     return dueAt;
   }
 
-  async #writeCatalog(snapshot: Snapshot, limits: Limits, { cache, client }: Context): Promise<Stored<MachineCatalog>> {
+  async #writeCatalog(snapshot: Snapshot, limits: Limits, { cache, client, events }: Context): Promise<void> {
     const stored = cache.get(MachineCatalogs, CATALOG_NAME);
     const { perNamespace, idleTimeout, replaceAfter, keepWarm, maxHoldTime } = snapshot.settings;
     const catalog: Catalog = {
@@ -130,11 +119,16 @@ export class Reports {
           overhead || scheduling ? { metadata: { name }, overhead, scheduling } : [],
         ),
       perNamespace,
+      unknownNamespaces: Object.keys(snapshot.settings.namespaces).filter((name) => !cache.get(NamespaceView, name)),
       timeouts: { idleTimeout, replaceAfter, keepWarm, maxHoldTime },
       limits: limits.use(),
     };
-    if (!stored) return client.create(MachineCatalogs, { metadata: { name: CATALOG_NAME }, catalog });
-    return sameJson(stored.catalog, catalog) ? stored : client.replace(MachineCatalogs, { ...stored, catalog });
+    if (sameJson(stored?.catalog, catalog)) return;
+    const written = stored
+      ? await client.replace(MachineCatalogs, { ...stored, catalog })
+      : await client.create(MachineCatalogs, { metadata: { name: CATALOG_NAME }, catalog });
+    for (const name of catalog.unknownNamespaces.filter((one) => !stored?.catalog?.unknownNamespaces.includes(one)))
+      events.warning(written, "UnknownNamespace", `capacity.namespaces has rules for ${name}, which does not exist.`);
   }
 
   async #writeReport(namespace: string, own: MachineReport["report"] | undefined, context: Context): Promise<void> {

@@ -27,6 +27,8 @@ interface Account {
   readonly used: Record<LimitUse["measure"], number>;
   covers(charge: Pick<Charge, "namespace">): boolean;
   readonly gpuModel?: string | undefined;
+  /** It covers every namespace. */
+  readonly shared?: boolean;
   /** Somebody waits for this limit. With `queue`, those behind wait too. */
   wanted?: "queue" | "room";
 }
@@ -46,8 +48,9 @@ export class Limits {
   constructor({ settings, claims, namespaces }: Pick<Snapshot, "claims" | "namespaces"> & { settings: Settings }) {
     this.#settings = settings;
     this.#cluster = account("cluster", "the cluster", settings);
-    this.#named = settings.limits.map((limit) => ({
-      ...account(`limit/${limit.name}`, limit.name, limit),
+    this.#named = Object.entries(settings.limits).map(([name, limit]) => ({
+      ...account(`limit/${name}`, name, limit),
+      shared: Object.keys(limit.namespaceLabels).length === 0,
       gpuModel: limit.gpuModel,
       covers: ({ namespace }) =>
         matchesSelector({ matchLabels: limit.namespaceLabels }, namespaces.get(namespace)?.labels),
@@ -98,10 +101,7 @@ export class Limits {
 
   /** The use of the limits that cover every namespace, or else of the others that cover this one. */
   use(namespace?: string): LimitUse[] {
-    const shared = [
-      this.#cluster,
-      ...this.#named.filter((_, at) => Object.keys(this.#settings.limits[at]?.namespaceLabels ?? {}).length === 0),
-    ];
+    const shared = [this.#cluster, ...this.#named.filter((one) => one.shared)];
     const accounts =
       namespace === undefined ? shared : this.#accountsOf(namespace).filter((one) => !shared.includes(one));
     return accounts.flatMap(({ scope, max, used }) =>

@@ -5,15 +5,20 @@ import { checkPart, checkPlatform, checkRights } from "./cluster.js";
 import { type Finding, failure } from "./finding.js";
 import { checkMachines } from "./machines.js";
 import { checkOperator, checkUpstream, checkWebhooks } from "./operator.js";
+import { checkSettings, type SettingsCheck } from "./settings.js";
 
 export interface DoctorOptions {
   readonly operatorNamespace: string;
+  readonly settings: SettingsCheck;
   /** Every part, with the rights that its users need. */
   readonly parts: ReadonlyArray<{ readonly name: string; readonly userRules: readonly PolicyRule[] }>;
 }
 
 /** Throws only if the cluster cannot be reached at all. After that, a check that breaks is one more finding. */
-export async function diagnose(client: KubeClient, { operatorNamespace, parts }: DoctorOptions): Promise<Finding[]> {
+export async function diagnose(
+  client: KubeClient,
+  { operatorNamespace, parts, settings }: DoctorOptions,
+): Promise<Finding[]> {
   const platform = await checkPlatform(client);
   const guarded = (check: string, work: Promise<Finding | Finding[]>): Promise<Finding | Finding[]> =>
     work.catch((error: unknown) => {
@@ -30,6 +35,7 @@ export async function diagnose(client: KubeClient, { operatorNamespace, parts }:
       .filter(({ userRules }) => userRules.length > 0)
       .map(({ name, userRules }) => guarded(`rights/${name}`, checkRights(client, name, userRules))),
     guarded("operator", checkOperator(client, operatorNamespace)),
+    guarded("settings", checkSettings(client, operatorNamespace, settings)),
     guarded("webhooks", checkWebhooks(client, operatorNamespace)),
     guarded("upstream", checkUpstream(client)),
     guarded("machines", checkMachines(client)),

@@ -1,17 +1,16 @@
-// The parts of the Helm chart that come from the source. `npm run generate` writes them, and a test fails on drift.
-import * as z from "zod";
 import type { PolicyRule } from "../../api/rbac.js";
 import type { Manifest } from "../../kube/objects.js";
 import type { Part } from "../../runtime/part.js";
-import { isRecord, type JsonObject, valueAt } from "../../support/json.js";
+import { type JsonObject, valueAt } from "../../support/json.js";
 import { instancesOf } from "../instance.js";
 import { PARTS } from "../parts.js";
-import { coreShape, parseSettings, type Settings } from "../settings.js";
+import { parseSettings, type Settings } from "../settings.js";
 import { uninstallRules } from "../uninstall/rights.js";
 import { accessObjects, installedCrds } from "./access.js";
 import { keptForGood, labelled } from "./manifests.js";
 import { accountObjects, offeredRoles } from "./rbac.js";
-import { RESERVED_SETTINGS, valuesSchema } from "./values.js";
+import { valuesJsonSchema } from "./values-schema.js";
+import { RESTART_SETTINGS } from "./workload.js";
 
 /** The templates put the release's namespace in its place. */
 const NAMESPACE = "release-namespace";
@@ -26,6 +25,7 @@ export async function generateChartFiles(): Promise<Record<string, unknown>> {
     "values.schema.json": valuesJsonSchema(all.parts),
     "generated/shared.json": {
       offeredRoles: offeredRoles().map(labelled),
+      restartSettings: RESTART_SETTINGS,
       uninstallRules: await uninstallRules(NAMESPACE),
       accounts: Object.fromEntries(accounts),
     },
@@ -71,28 +71,4 @@ function partObjects(settings: Settings): Manifest[] {
   return accessObjects(settings)
     .filter((object) => !shared.includes(idOf(object)))
     .map(labelled);
-}
-
-function valuesJsonSchema(parts: readonly Part[]): JsonObject {
-  const toJson = (schema: z.ZodType): JsonObject =>
-    z.toJSONSchema(schema, { target: "draft-7", unrepresentable: "any" });
-  const reserved: readonly string[] = RESERVED_SETTINGS;
-  const blocks = [
-    ...Object.entries(coreShape).filter(([key]) => !reserved.includes(key)),
-    ...parts.map(({ name, settings }) => [name, settings] as const),
-  ];
-  const settings = keysOf(toJson(z.strictObject(Object.fromEntries(blocks))));
-  const webhook = valueAt(settings, ["properties", "webhook", "properties"]) as JsonObject;
-  delete webhook.address;
-  delete webhook.url;
-
-  const values = toJson(valuesSchema);
-  return { ...values, properties: { ...(values.properties as JsonObject), settings } };
-}
-
-/** Only which keys exist. Values are left to the operator, which also takes "3" for 3. */
-function keysOf(schema: unknown): JsonObject {
-  if (!isRecord(schema) || !isRecord(schema.properties) || schema.additionalProperties !== false) return {};
-  const properties = Object.entries(schema.properties).map(([key, field]) => [key, keysOf(field)]);
-  return { type: "object", additionalProperties: false, properties: Object.fromEntries(properties) };
 }

@@ -6,6 +6,7 @@ import { Deployments } from "../../api/workloads.js";
 import { defineKind, manifest } from "../../kube/kind.js";
 import type { KubeObject, Manifest } from "../../kube/objects.js";
 import { toYaml } from "../../support/documents.js";
+import { valueAt } from "../../support/json.js";
 import type { Instance } from "../instance.js";
 import type { Values } from "./values.js";
 
@@ -19,6 +20,18 @@ export const PART_OF = { "app.kubernetes.io/part-of": "slipway" } as const;
 
 export const SETTINGS_NAME = "slipway-settings";
 export const SETTINGS_FILE = "settings.yaml";
+/** The operator reads these only as it starts. The pod template holds their values, so that a change rolls the pods. */
+export const RESTART_SETTINGS = [
+  "capacity.autoscaler",
+  "capacity.karpenter",
+  "capacity.provisioningRequests",
+  "leaderElection.enabled",
+  "leaderElection.leaseDuration",
+  "leaderElection.renewDeadline",
+  "leaderElection.retryPeriod",
+  "shutdownTimeout",
+  "webhook.certificateLifetime",
+];
 
 /** GKE admits the operator's and the exporter's priority classes only in a namespace that has a quota for them. */
 export function priorityQuota(namespace: string): Manifest {
@@ -42,8 +55,15 @@ export function workloadObjects(instance: Instance, values: Values): Manifest[] 
   const { name, namespace } = instance;
   const matchLabels = { "app.kubernetes.io/name": name };
   const metadata = { name, namespace, labels: matchLabels };
+  const fixed = RESTART_SETTINGS.flatMap((path) => {
+    const value = valueAt(values.settings, path.split("."));
+    return (value ?? undefined) === undefined ? [] : `${path}=${value}`;
+  });
   const template = {
-    metadata: { labels: { ...matchLabels, ...PART_OF } },
+    metadata: {
+      labels: { ...matchLabels, ...PART_OF },
+      annotations: { "slipway.dev/restart-settings": fixed.join(" ") },
+    },
     spec: podSpec(instance, values, matchLabels),
   };
   const ports = [

@@ -1,8 +1,8 @@
 import * as z from "zod";
-import { isDnsLabel, isDnsSubdomain } from "../../kube/names.js";
+import { DNS_LABEL, DNS_SUBDOMAIN } from "../../kube/names.js";
 import { looseBoolean, section } from "../../support/schema.js";
 
-const dnsName = z.string().trim().refine(isDnsSubdomain, "is not a DNS name");
+const dnsName = z.string().trim().max(253).regex(DNS_SUBDOMAIN, "is not a DNS name");
 
 export const raySettings = section({
   /** Act on every RayCluster, not only on those with our label. */
@@ -31,12 +31,18 @@ export const raySettings = section({
   networkPolicies: looseBoolean().default(true),
   /** Where KubeRay may run. Only from there does it reach a dashboard that has no token. */
   kuberayNamespaces: z
-    .array(z.string().refine(isDnsLabel, "is not a namespace name"))
+    .array(z.string().regex(DNS_LABEL, "is not a namespace name"))
     .min(1)
     .default(["ray-system", "kuberay-system", "opendatahub", "redhat-ods-applications"]),
-}).refine(
-  ({ gateway, ingressDomain }) => !gateway || gateway.hostname || ingressDomain,
-  "gateway needs ingressDomain, or a hostname of its own",
-);
+})
+  .refine(
+    ({ gateway, ingressDomain }) => !gateway || gateway.hostname || ingressDomain,
+    "gateway needs ingressDomain, or a hostname of its own",
+  )
+  .meta({
+    dependencies: {
+      gateway: { anyOf: [{ required: ["ingressDomain"] }, { properties: { gateway: { required: ["hostname"] } } }] },
+    },
+  });
 
 export type RaySettings = z.output<typeof raySettings>;

@@ -1,5 +1,7 @@
-import { expect, it } from "vitest";
+import { readFileSync } from "node:fs";
+import { describe, expect, it } from "vitest";
 import { PARTS } from "../../../src/operator/parts.js";
+import { parseSettings } from "../../../src/operator/settings.js";
 import { parseDocuments } from "../../../src/support/documents.js";
 import { CHART, helm, valuesFile } from "../../support/helm.js";
 import { runCli } from "../../support/index.js";
@@ -33,6 +35,8 @@ it.each([
       parts: { mesh: true },
       settings: {
         logLevel: "debug",
+        leaderElection: { leaseDuration: "137s", renewDeadline: "107s" },
+        capacity: { karpenter: false, maxMachines: "20" },
         queue: { allowedKinds: ["pods", "routes.route.openshift.io"] },
         ray: { rayDashboardOAuthEnabled: true },
       },
@@ -60,6 +64,12 @@ it.each([
   [{ image, replicsa: 3 }, "replicsa"],
   [{ image, settings: { nim: { airGaped: true } } }, "airGaped"],
   [{ image, settings: { probeAddress: ":1" } }, "probeAddress"],
+  [{ image, settings: { capacity: { perNamespace: { maxGpu: 1 } } } }, "maxGpu"],
+  [{ image, settings: { capacity: { namespaces: { a: { budget: { costs: 1 } } } } } }, "costs"],
+  [{ image, settings: { leaderElection: { renewDeadline: "1m" } } }, "retryPeriod < renewDeadline"],
+  [{ image, settings: { capacity: { clusterApi: { kubeconfig: "/a" } } } }, "namespace"],
+  [{ image, settings: { ray: { gateway: { name: "a", namespace: "b" } } } }, "ingressDomain"],
+  [{ image, settings: { queue: { allowedKinds: ["roles.rbac.authorization.k8s.io"] } } }, "allowedKinds"],
   [{ image, parts: only() }, "at least one"],
 ])("both refuse %j", async (values, message) => {
   await expect(template(values)).rejects.toThrow(message);
@@ -68,6 +78,67 @@ it.each([
     stdout: "",
     stderr: expect.stringContaining(message),
   });
+});
+
+describe("for every setting", () => {
+  const { settings: schema } = JSON.parse(readFileSync(`${CHART}/values.schema.json`, "utf8")).properties;
+  const pathsIn = ({ properties, additionalProperties: any, required }, path) => {
+    if (required || (!properties && !any)) return [path];
+    const fields = { ...properties, ...(any && { some: any }) };
+    return Object.entries(fields).flatMap(([key, field]) => pathsIn(field, [...path, key]));
+  };
+  // The rules that tie these to their neighbours have cases of their own above.
+  const paths = pathsIn(schema, []).filter((path) => !/^leaderElection\.(?!enabled)|kubeconfig$/.test(path.join(".")));
+  const withValue = (some, value) => {
+    const settings = {};
+    for (const path of some)
+      path.slice(0, -1).reduce((parent, key) => (parent[key] ??= {}), settings)[path.at(-1)] = value;
+    return settings;
+  };
+
+  const NUMBERS = [0, 1, 30, -1, 1.5, "0", "30", "-1", "1.5"];
+  const TEXTS = [
+    "ten",
+    "",
+    "yes",
+    "0s",
+    "50ms",
+    "5s",
+    "1h30m",
+    "16Gi",
+    "Not a name",
+    "http://a.test",
+    "https://a.test/b",
+  ];
+  it.concurrent.for([...NUMBERS, ...TEXTS, true, [["a"]], { a: 1 }])(
+    "Helm and the operator agree on %j",
+    async (value, { expect }) => {
+      const output = await template({ image, settings: withValue(paths, value) }).catch(({ message }) => message);
+      const differing = [];
+      for (const path of paths) {
+        const byHelm = new RegExp(`settings[./]${path.join("[./]")}\\b`).test(output);
+        const parts = path[0] in PARTS ? [path[0]] : undefined;
+        const byOperator = await parseSettings({ ...withValue([path], value), parts }).then(
+          () => false,
+          () => true,
+        );
+        if (byHelm !== byOperator)
+          differing.push(`${path.join(".")}: only ${byHelm ? "Helm" : "the operator"} refuses`);
+      }
+      expect(paths.length).toBeGreaterThan(80);
+      expect(differing).toEqual([]);
+    },
+  );
+});
+
+it("rolls the pods for a setting that needs a restart, and for no other", async () => {
+  const podsWith = async (settings) =>
+    normalised(await template({ image, settings }))["Deployment/slipway"].spec.template;
+  const [plain, limited, slower] = await Promise.all(
+    [{}, { capacity: { maxMachines: 1 } }, { shutdownTimeout: "9s" }].map(podsWith),
+  );
+  expect(limited).toEqual(plain);
+  expect(slower).not.toEqual(plain);
 });
 
 it("never gives the main account a way to more rights", async () => {

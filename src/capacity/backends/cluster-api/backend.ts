@@ -51,10 +51,12 @@ const schema = section({
   kubeconfig: z.string().optional(),
   namespace: z.string().optional(),
   clusterName: looseString().optional(),
-}).refine(
-  ({ kubeconfig, namespace, clusterName }) => !kubeconfig || (namespace && clusterName),
-  "a management cluster runs other clusters too, so kubeconfig needs namespace and clusterName",
-);
+})
+  .refine(
+    ({ kubeconfig, namespace, clusterName }) => !kubeconfig || (namespace && clusterName),
+    "a management cluster runs other clusters too, so kubeconfig needs namespace and clusterName",
+  )
+  .meta({ dependencies: { kubeconfig: ["namespace", "clusterName"] } });
 type Settings = z.output<typeof schema>;
 
 const SetView = view(MachineDeployments, {});

@@ -7,9 +7,8 @@ import { ClusterVersions } from "../../../api/openshift.js";
 import { allow } from "../../../api/rbac.js";
 import { type Context, type PartEnvironment, type Trigger, view, watch } from "../../../runtime/index.js";
 import { SlipwayError } from "../../../support/errors.js";
-import { isPrivateChannel } from "../../../support/http.js";
 import { digest } from "../../../support/json.js";
-import { section } from "../../../support/schema.js";
+import { privateUrl, section } from "../../../support/schema.js";
 import { INSTASCALE_NAMESPACE } from "../../instascale.js";
 import { NodeView } from "../../views.js";
 import type { Backend, BackendDefinition, Claim, Fleet, Goal, Leftover, Source } from "../backend.js";
@@ -20,7 +19,7 @@ import { resizePool } from "./pools.js";
 
 export const SECRET_NAME = "instascale-ocm-secret";
 
-const url = z.string().refine(isPrivateChannel, "is not an https URL");
+const url = privateUrl();
 const schema = section({
   url: url.default("https://api.openshift.com"),
   tokenUrl: url.default("https://sso.redhat.com/auth/realms/redhat-external/protocol/openid-connect/token"),
