@@ -58,6 +58,8 @@ export class VirtualCluster {
   /** By the cloud's own count. */
   machineSeconds = 0;
   pods = [];
+  /** Pods of no workload, which stay where they are. */
+  strangers = [];
   bought = 0;
   #serial = 0;
 
@@ -128,7 +130,7 @@ export class VirtualCluster {
       offers: this.offers,
       daemonSets: [],
       nodes: new Map(booted.map(({ name, node }) => [name, node])),
-      pods: this.pods,
+      pods: [...this.pods, ...this.strangers],
     });
   }
 
