@@ -1,4 +1,6 @@
-import { MachineGrants } from "../api/machine-grant.js";
+import { MachineCatalogs, MachineReports } from "../api/machine-catalog.js";
+import { MachineClaims } from "../api/machine-claim.js";
+import { MachineUsages } from "../api/machine-usage.js";
 import { Mirror } from "../explain/mirror.js";
 import * as sources from "../explain/sources.js";
 import type { KubeClient } from "../kube/client.js";
@@ -7,7 +9,7 @@ import { pause } from "../support/async.js";
 import { messageOf } from "../support/errors.js";
 import { sameJson } from "../support/json.js";
 import { catalogReader } from "./catalogs.js";
-import type { Status, Tables, Update } from "./protocol.js";
+import { NO_ROWS, type Status, type Tables, type Update } from "./protocol.js";
 import { gapsOf, tablesOf } from "./rows.js";
 
 export interface FeedOptions {
@@ -25,7 +27,7 @@ const RECHECK_MS = 10_000;
 /** One set of watches, shared by every open page. It runs until the client's signal aborts. */
 export class Feed {
   readonly #listeners = new Set<(update: Update) => void>();
-  #tables: Tables = { workloads: {}, holdings: {}, nodes: {}, numaOperators: {}, accounts: {}, kfDefs: {} };
+  #tables = NO_ROWS;
   #status: Status;
 
   constructor(client: KubeClient, options: FeedOptions) {
@@ -34,6 +36,10 @@ export class Feed {
     const server = new URL(client.connection.server).host;
     this.#status = { server, namespace, flags, loaded: false, gaps: gapsOf({ gaps: {} }) };
     void this.#run(client, options);
+  }
+
+  get tables(): Tables {
+    return this.#tables;
   }
 
   /** Calls `listener` with everything now, and then with each change. Returns the way to stop. */
@@ -50,7 +56,10 @@ export class Feed {
       ...sources.meshSources(namespace),
       ...sources.numaSources(),
       ...sources.operatorSources(operatorNamespace),
-      grants: sources.sourceOf(MachineGrants),
+      claims: sources.sourceOf(MachineClaims),
+      usagePages: sources.sourceOf(MachineUsages),
+      machineCatalogs: sources.sourceOf(MachineCatalogs),
+      machineReports: sources.sourceOf(MachineReports, namespace),
     });
     const readCatalogs = catalogReader(client);
     const { signal } = client;
@@ -61,7 +70,7 @@ export class Feed {
       try {
         const catalogs = await readCatalogs(world.accounts ?? []);
         const context = { namespace, catalogs, now: Date.now(), ingress: ingressOf(client) };
-        this.#publish(status, tablesOf(world, { ...context, earlierHoldings: this.#tables.holdings }));
+        this.#publish(status, tablesOf(world, context));
       } catch (error) {
         this.#publish({ ...status, outage: `an object could not be read: ${messageOf(error)}` }, this.#tables);
       }

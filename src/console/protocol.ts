@@ -1,21 +1,27 @@
 // All that the server tells the page. Rows are made field by field: no object of the cluster is passed on whole.
+import type { LimitRow } from "../capacity/client/limits.js";
+import type { MachineType } from "../capacity/client/types.js";
+import type { BoughtMachine } from "../capacity/fleet.js";
+import type { CostRow } from "../capacity/usage/cost.js";
 import type { Explanation } from "../explain/types.js";
 
 export interface WorkloadRow extends Explanation {
-  /** Present while it waits to be let through a queue. */
-  readonly priority?: number | undefined;
+  /** Present while it waits to be let through a queue. A wrapper has its `order` in `slipway queue list`. */
+  readonly waits?: { readonly order: number | undefined } | undefined;
   /** The AppWrapper or Workload that holds it, or else itself, as kubectl names it. */
   readonly root: { readonly resource: string; readonly name: string };
 }
 
-/** One workload's hold on machines, in epoch milliseconds. */
-export interface Holding {
+/** One machine, or for a tenant all that are alike. */
+export interface MachineRow extends Omit<BoughtMachine, "owner"> {
   readonly namespace: string;
-  readonly name: string;
-  readonly pools: ReadonlyArray<{ readonly type: string; readonly count: number }>;
-  readonly from: number;
-  readonly to?: number | undefined;
+  /** As kind/name. */
+  readonly holder: string;
+  readonly count: number;
 }
+
+/** The page is sent the cost of this many days, which covers any month. */
+export const COST_DAYS = 31;
 
 export interface NodeRow {
   readonly node: string;
@@ -35,7 +41,10 @@ export interface AccountRow extends Explanation {
 
 export interface Rows {
   readonly workloads: WorkloadRow;
-  readonly holdings: Holding;
+  readonly machines: MachineRow;
+  readonly types: MachineType;
+  readonly costs: CostRow;
+  readonly limits: LimitRow;
   readonly nodes: NodeRow;
   readonly numaOperators: Explanation;
   readonly accounts: AccountRow;
@@ -44,7 +53,19 @@ export interface Rows {
 
 export type Tables = { readonly [Name in keyof Rows]: Readonly<Record<string, Rows[Name]>> };
 
-export type ViewName = "queue" | "workloads" | "ray" | "machines" | "numa" | "nim" | "mesh";
+export const NO_ROWS: Tables = {
+  workloads: {},
+  machines: {},
+  types: {},
+  costs: {},
+  limits: {},
+  nodes: {},
+  numaOperators: {},
+  accounts: {},
+  kfDefs: {},
+};
+
+export type ViewName = "queue" | "workloads" | "ray" | "machines" | "cost" | "numa" | "nim" | "mesh";
 
 export interface Status {
   readonly server: string;

@@ -8,11 +8,12 @@ import { explainChain } from "../explain/workload.js";
 import { type CollectionName, lacking, type World } from "../explain/world.js";
 import { keyOf } from "../kube/objects.js";
 import { zonesOf } from "../numa/client.js";
-import { reportedRank } from "../placement/order.js";
+import { queueEntries } from "../queue/client.js";
 import { admissionVerdict, isV1beta2, kueueVerdict } from "../ray/client.js";
 import { messageOf } from "../support/errors.js";
 import type { Catalog } from "./catalogs.js";
-import type { Holding, Status, Tables, WorkloadRow } from "./protocol.js";
+import { moneyRows } from "./money.js";
+import type { Status, Tables, WorkloadRow } from "./protocol.js";
 
 export interface Context {
   readonly now: number;
@@ -20,27 +21,30 @@ export interface Context {
   readonly ingress: IngressExtension;
   /** By the key of their Account. */
   readonly catalogs: ReadonlyMap<string, Catalog>;
-  readonly earlierHoldings: Tables["holdings"];
 }
-
-const MAX_PAST_HOLDINGS = 1000;
 
 export function tablesOf(world: World, context: Context): Tables {
   const checked = (explanation: Explanation): Explanation => withLeaseChecked(explanation, world, context.now);
-  const workloads = chainsOf(world).map((chain) => workloadRow(chain, world, context));
+  const order = queueOrder(world);
+  const workloads = chainsOf(world).map((chain) => workloadRow(chain, world, order, context));
+  const { machines, types, costs, limits } = moneyRows(world, context.namespace, context.now);
   const accounts = (world.accounts ?? []).map((account) => ({
     ...checked(explainAccount(account, world)),
     ...(context.catalogs.get(keyOf(account)) ?? { models: [] }),
   }));
   return {
-    workloads: keyed(workloads, (row) => `${keyOf(row)}/${row.kind}/${row.root.name}`),
-    holdings: withHistory(heldNow(world, workloads, context.namespace), context),
+    // The time of creation tells a workload from a later one of the same name.
+    workloads: keyed(workloads, (row) => [keyOf(row), row.kind, row.root.name, row.createdAt].join("/")),
+    machines: keyed(machines, ({ claim, node, phase }, at) => `${claim}/${node ?? `${phase}/${at}`}`),
+    types: keyed(types, ({ type, market, pricePerHour }) => [type, market, pricePerHour].join("/")),
+    costs: keyed(costs, ({ day, namespace }) => `${day}/${namespace}`),
+    limits: keyed(limits, ({ scope, measure }) => `${scope}/${measure}`),
     nodes: keyed((world.topologies ?? []).map(zonesOf), ({ node }) => node),
     numaOperators: keyed(
       (world.numaOperators ?? []).map((it) => checked(explainNuma(it, world))),
       keyOf,
     ),
-    accounts: keyed(accounts, keyOf),
+    accounts: keyed(accounts, (account) => keyOf(account)),
     kfDefs: keyed(
       (world.kfDefs ?? []).map((it) => checked(explainKfDef(it, world))),
       keyOf,
@@ -48,12 +52,13 @@ export function tablesOf(world: World, context: Context): Tables {
   };
 }
 
-function workloadRow(chain: Chain, world: World, { ingress, now }: Context): WorkloadRow {
+function workloadRow(chain: Chain, world: World, order: ReadonlyMap<string, number>, { ingress, now }: Context): WorkloadRow {
   const { kind = "", apiVersion = "", metadata } = chain.root;
   const root = { resource: `${kind.toLowerCase()}.${apiVersion.split("/")[0]}`, name: metadata.name };
   try {
     const explanation = withLeaseChecked(explainChain(chain, world, { ingress }), world, now);
-    return { ...explanation, root, priority: explanation.state === "Waiting" ? priorityInQueue(chain) : undefined };
+    const waits = explanation.state === "Waiting" && isQueued(chain);
+    return { ...explanation, root, waits: waits ? { order: chain.wrapper && order.get(keyOf(chain.wrapper)) } : undefined };
   } catch (error) {
     // A wrapper may hold any JSON, and one tenant's must not blank the page for all.
     const remedy = "Check the object against its schema.";
@@ -62,38 +67,18 @@ function workloadRow(chain: Chain, world: World, { ingress, now }: Context): Wor
   }
 }
 
-function priorityInQueue({ wrapper, workload, rayJob, cluster, observed }: Chain): number | undefined {
-  const held = admissionVerdict(rayJob ?? cluster, wrapper, observed.workloads) ?? (workload && kueueVerdict(workload));
-  if (!held) return undefined;
-  return wrapper && !isV1beta2(wrapper) ? reportedRank(wrapper).priority : (workload?.spec.priority ?? 0);
+function isQueued({ wrapper, workload, rayJob, cluster, observed }: Chain): boolean {
+  return Boolean(admissionVerdict(rayJob ?? cluster, wrapper, observed.workloads) ?? (workload && kueueVerdict(workload)));
 }
 
-/** From the ledger if the caller may read it, else from what the workloads say of themselves. */
-function heldNow({ grants }: World, workloads: readonly WorkloadRow[], only: string | undefined): Holding[] {
-  if (!grants) {
-    return workloads.flatMap(({ namespace = "", root: { name }, machines }) =>
-      machines ? { namespace, name, pools: machines.pools, from: Date.parse(machines.heldSince) } : [],
-    );
-  }
-  return grants.flatMap(({ spec: { owner }, status: { heldSince, machines = [] } = {} }) => {
-    if (!heldSince || (only !== undefined && owner.namespace !== only)) return [];
-    const pools = machines.map(({ type, count }) => ({ type, count }));
-    return { namespace: owner.namespace, name: owner.name, pools, from: Date.parse(heldSince) };
-  });
+/** Each wrapper's line in `slipway queue list`. */
+function queueOrder({ wrappers = [], queueReports = [] }: World): Map<string, number> {
+  const own = wrappers.flatMap((wrapper) => (isV1beta2(wrapper) ? [] : [wrapper]));
+  return new Map(queueEntries(own, queueReports).map((entry, line) => [keyOf(entry), line]));
 }
 
-/** The cluster forgets a grant once its machines are back, so the past is what this process has seen. */
-function withHistory(held: readonly Holding[], { earlierHoldings, now }: Context): Tables["holdings"] {
-  const current = keyed(held, (holding) => `${keyOf(holding)}/${holding.from}`);
-  const past = Object.entries(earlierHoldings)
-    .filter(([key]) => !current[key])
-    .map(([key, holding]) => [key, { ...holding, to: holding.to ?? now }] as const)
-    .sort(([, a], [, b]) => b.to - a.to);
-  return { ...Object.fromEntries(past.slice(0, MAX_PAST_HOLDINGS)), ...current };
-}
-
-function keyed<T>(rows: readonly T[], key: (row: T) => string): Record<string, T> {
-  return Object.fromEntries(rows.map((row) => [key(row), row]));
+function keyed<T>(rows: readonly T[], key: (row: T, index: number) => string): Record<string, T> {
+  return Object.fromEntries(rows.map((row, index) => [key(row, index), row]));
 }
 
 export function gapsOf(world: World): Status["gaps"] {
@@ -106,7 +91,8 @@ export function gapsOf(world: World): Status["gaps"] {
     queue: of("wrappers", "workloads"),
     workloads: of("wrappers", "workloads", "clusters", "rayJobs", "pods"),
     ray: of("clusters"),
-    machines: world.grants ? of("grants") : of("wrappers", "workloads"),
+    machines: of(world.claims ? "claims" : "machineReports"),
+    cost: of(world.usagePages ? "usagePages" : "machineReports"),
     numa: of("topologies"),
     nim: of("accounts"),
     mesh: of("kfDefs", "trackers"),

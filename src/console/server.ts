@@ -2,6 +2,7 @@
 import { randomBytes, timingSafeEqual } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import { costAsCsv } from "../capacity/usage/csv.js";
 import type { KubeClient } from "../kube/client.js";
 import { openScope } from "../support/async.js";
 import { packagePath } from "../support/package.js";
@@ -59,6 +60,7 @@ export async function startConsole(
     }
     if (request.method !== "GET") return send(405, "The console is read-only.\n");
     if (path === "/events") return stream(feed, response);
+    if (path === "/cost.csv") return send(200, costFile(feed, new URLSearchParams(query)), "text/csv");
     return file ? send(200, file.body, file.type) : send(404, "There is no such page.\n");
   });
   return {
@@ -78,6 +80,13 @@ function isLocal({ headers: { host = "", origin } }: IncomingMessage): boolean {
 function isSame(given: string, token: string): boolean {
   const [a, b] = [Buffer.from(given), Buffer.from(token)];
   return a.length === b.length && timingSafeEqual(a, b);
+}
+
+function costFile({ tables }: Feed, query: URLSearchParams): string {
+  const rows = Object.values(tables.costs).filter(
+    ({ day = "", namespace }) => day >= (query.get("from") ?? "") && namespace === (query.get("namespace") ?? namespace),
+  );
+  return costAsCsv(rows, "day");
 }
 
 function stream(feed: Feed, response: ServerResponse): void {

@@ -1,7 +1,9 @@
 // The objects that explanations are made from, and what of them the caller could not have.
 import type { Lease } from "../api/coordination.js";
 import type { KfDef } from "../api/kfdef.js";
-import type { MachineGrant } from "../api/machine-grant.js";
+import type { MachineCatalog, MachineReport } from "../api/machine-catalog.js";
+import type { MachineClaim } from "../api/machine-claim.js";
+import type { MachineUsage } from "../api/machine-usage.js";
 import type { Account } from "../api/nim.js";
 import type { NumaResourcesOperator } from "../api/numa.js";
 import type { QueueReport } from "../api/queue-report.js";
@@ -20,7 +22,10 @@ interface Collections extends Observed {
   readonly trackers?: readonly KubeObject[];
   readonly numaOperators?: readonly NumaResourcesOperator[];
   readonly topologies?: readonly NodeResourceTopology[];
-  readonly grants?: readonly MachineGrant[];
+  readonly claims?: readonly MachineClaim[];
+  readonly usagePages?: readonly MachineUsage[];
+  readonly machineCatalogs?: readonly MachineCatalog[];
+  readonly machineReports?: readonly MachineReport[];
   readonly queueReports?: readonly QueueReport[];
   readonly leases?: readonly Lease[];
 }
@@ -76,7 +81,10 @@ const TITLES: Readonly<Record<CollectionName, string>> = {
   trackers: "OssmResourceTrackers",
   numaOperators: "NUMAResourcesOperators",
   topologies: "NodeResourceTopologies",
-  grants: "MachineGrants",
+  claims: "MachineClaims",
+  usagePages: "MachineUsages",
+  machineCatalogs: "the MachineCatalog",
+  machineReports: "MachineReports",
   queueReports: "QueueReports",
   leases: "the operator's Lease",
 };

@@ -1,6 +1,6 @@
 import { createContext } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import type { Rows, Status, Tables, Update } from "../protocol.js";
+import { NO_ROWS, type Rows, type Status, type Tables, type Update } from "../protocol.js";
 
 export interface Live {
   readonly tables: Tables;
@@ -9,13 +9,11 @@ export interface Live {
   readonly link: "connecting" | "open" | "lost" | "refused";
 }
 
-const EMPTY: Tables = { workloads: {}, holdings: {}, nodes: {}, numaOperators: {}, accounts: {}, kfDefs: {} };
-
 /** What every command on the page needs to reach the same cluster. */
 export const CommandFlags = createContext<readonly string[]>([]);
 
 export function useLive(): Live {
-  const [live, setLive] = useState<Live>({ tables: EMPTY, link: "connecting" });
+  const [live, setLive] = useState<Live>({ tables: NO_ROWS, link: "connecting" });
   useEffect(() => {
     const source = new EventSource(`events${location.search}`);
     source.onmessage = ({ data }: MessageEvent<string>) => {
@@ -23,7 +21,7 @@ export function useLive(): Live {
       setLive(({ tables, link }) => ({
         status,
         link: "open",
-        tables: merge(link === "open" ? tables : EMPTY, changes),
+        tables: merge(link === "open" ? tables : NO_ROWS, changes),
       }));
     };
     source.onerror = () =>

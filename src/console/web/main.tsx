@@ -1,28 +1,36 @@
 import { render, type VNode } from "preact";
-import { useEffect, useMemo, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo } from "preact/hooks";
 import type { Status } from "../protocol.js";
 import { handleKey } from "./keys.js";
 import { CommandFlags, type Live, useLive } from "./live.js";
+import { choose, linkTo, usePlace } from "./location.js";
 import { Command, Empty, inNamespace } from "./parts.js";
 import { type View, viewsOf } from "./views.js";
 import "./theme.css";
 import "./layout.css";
 import "./views.css";
+import "./money.css";
 
 function App(): VNode {
   const live = useLive();
   const { tables, status } = live;
   const views = useMemo(() => viewsOf(tables), [tables]);
-  const hash = useHash();
-  const view = views.find(({ name }) => `#${name}` === hash) ?? views[0];
+  const place = usePlace();
+  const view = views.find(({ name }) => name === place.view) ?? views[0];
+  const { theme, namespace } = place.choices;
+  useLayoutEffect(() => {
+    document.documentElement.style.colorScheme = theme === "light" || theme === "dark" ? theme : "";
+  }, [theme]);
+  // A tenant is not offered the views that only an admin may read.
+  const offered = views.filter(({ name, content }) => content || !status?.gaps[name].forbidden.length);
   const trouble = troubleWith(live);
   return (
     <CommandFlags.Provider value={status?.flags ?? []}>
       <aside>
         <div class="brand">Slipway</div>
         <nav aria-label="Views">
-          {views.map(({ name, title, count }) => (
-            <a key={name} href={`#${name}`} aria-current={name === view.name ? "page" : undefined}>
+          {offered.map(({ name, title, count }) => (
+            <a key={name} href={linkTo(name, { theme, namespace })} aria-current={name === view.name ? "page" : undefined}>
               {title} <span>{count > 0 && count.toLocaleString("en")}</span>
             </a>
           ))}
@@ -34,7 +42,7 @@ function App(): VNode {
           <p>{status?.server}</p>
           <p>{status && (status.namespace ? `Namespace ${status.namespace}` : "All namespaces")}</p>
           <p>
-            <kbd>1</kbd>–<kbd>7</kbd> views
+            <kbd>1</kbd>–<kbd>{offered.length}</kbd> views
           </p>
           <p>
             <kbd>j</kbd> <kbd>k</kbd> rows
@@ -89,24 +97,11 @@ function troubleWith({ link, status }: Live): string | undefined {
   return status?.outage && `This is the last known state: ${status.outage}. Trying again…`;
 }
 
-function useHash(): string {
-  const [hash, setHash] = useState(location.hash);
-  useEffect(() => {
-    const follow = (): void => setHash(location.hash);
-    addEventListener("hashchange", follow);
-    follow();
-    return () => removeEventListener("hashchange", follow);
-  }, []);
-  return hash;
-}
-
 function ThemeButton(): VNode {
   const toggle = (): void => {
-    const { style } = document.documentElement;
-    const isDark = style.colorScheme
-      ? style.colorScheme === "dark"
-      : matchMedia("(prefers-color-scheme: dark)").matches;
-    style.colorScheme = isDark ? "light" : "dark";
+    const { colorScheme } = document.documentElement.style;
+    const isDark = colorScheme ? colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+    choose({ theme: isDark ? "light" : "dark" });
   };
   return (
     <button type="button" onClick={toggle}>

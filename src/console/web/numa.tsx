@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { NodeRow } from "../protocol.js";
-import { Paged } from "./parts.js";
+import { Paged } from "./list.js";
 
 /** Up to this many units are drawn one by one. */
 const MAX_CELLS = 64;

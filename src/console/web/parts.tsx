@@ -1,15 +1,39 @@
 // Small pieces that every view uses. Text from the cluster is only ever a child node, never markup.
 import type { ComponentChildren, VNode } from "preact";
 import { useContext, useState } from "preact/hooks";
+import type { LimitRow } from "../../capacity/client/limits.js";
 import type { Explanation } from "../../explain/types.js";
 import { formatDuration } from "../../support/duration.js";
 import { shellQuote } from "../../support/shell.js";
 import { CommandFlags, useNow } from "./live.js";
 
-const PAGE_SIZE = 50;
+/** Reasons that name an ordinary step on the way, which needs nobody's attention. */
+const STEPS = [
+  "Booting",
+  "MachinesReady",
+  "WaitingForMachines",
+  "CreatingItems",
+  "ItemsCreated",
+  "Dispatched",
+  "PodsStarting",
+  "JobStarting",
+  "RoutePending",
+  "DashboardStarting",
+];
 
-export function Badge({ state }: Pick<Explanation, "state">): VNode {
-  return <span class={`badge ${state.toLowerCase()}`}>{state}</span>;
+export function standingOf({ state, blocker }: Explanation): Explanation["state"] | "Starting" {
+  return state === "Waiting" && STEPS.includes(blocker?.reason ?? "") ? "Starting" : state;
+}
+
+export function Badge({ of }: { of: Explanation }): VNode {
+  return <span class={`badge ${standingOf(of).toLowerCase()}`}>{standingOf(of)}</span>;
+}
+
+/** A remedy, whose commands between backticks are completed so that they reach the cluster that the page shows. */
+export function Remedy({ text }: { text: string }): VNode {
+  const flags = useContext(CommandFlags).map(shellQuote);
+  const code = (words: string): string => (/^(slipway|kubectl) /.test(words) ? [words, ...flags].join(" ") : words);
+  return <>{text.split("`").map((part, index) => (index % 2 ? <code key={part}>{code(part)}</code> : part))}</>;
 }
 
 export function Elapsed({ from, to }: { from: string | number; to?: string | number | undefined }): VNode {
@@ -53,47 +77,27 @@ export function Empty({ title, children }: { title: string; children: ComponentC
   );
 }
 
-export interface ListProps<T> {
-  readonly items: readonly T[];
-  readonly noun: string;
-  /** What the filter looks in. */
-  textOf(item: T): string;
-  children(page: readonly T[]): ComponentChildren;
+export function Figures({ figures }: { figures: Readonly<Record<string, string | number>> }): VNode {
+  return (
+    <dl class="figures">
+      {Object.entries(figures).map(([label, value]) => (
+        <div class="card" key={label}>
+          <dt class="muted">{label}</dt>
+          <dd>{value}</dd>
+        </div>
+      ))}
+    </dl>
+  );
 }
 
-/** Filters and pages, so that the document stays small however long the list is. */
-export function Paged<T>({ items, noun, textOf, children }: ListProps<T>): VNode {
-  const [{ query, page }, set] = useState({ query: "", page: 0 });
-  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
-  const found = items.filter((item) => words.every((word) => textOf(item).toLowerCase().includes(word)));
-  const last = Math.max(0, Math.ceil(found.length / PAGE_SIZE) - 1);
-  const current = Math.min(page, last);
-  const shown = found.slice(current * PAGE_SIZE, (current + 1) * PAGE_SIZE);
-  const range = last > 0 ? `${current * PAGE_SIZE + 1}–${current * PAGE_SIZE + shown.length}` : found.length;
+export function Pauses({ limits }: { limits: readonly LimitRow[] }): VNode {
+  const pauses = new Map(limits.flatMap(({ scope, paused }) => (paused === null ? [] : [[scope, paused] as const])));
   return (
-    <div>
-      <div class="toolbar">
-        <input
-          type="search"
-          aria-label={`Filter ${noun}`}
-          placeholder={`Filter ${noun}  ( / )`}
-          value={query}
-          onInput={({ currentTarget }) => set({ query: currentTarget.value, page: 0 })}
-        />
-        <span class="muted">{`${range} of ${(last > 0 ? found : items).length.toLocaleString("en")}`}</span>
-        {last > 0 && (
-          <>
-            <button type="button" disabled={current === 0} onClick={() => set({ query, page: current - 1 })}>
-              Previous
-            </button>
-            <button type="button" disabled={current === last} onClick={() => set({ query, page: current + 1 })}>
-              Next
-            </button>
-          </>
-        )}
-      </div>
-      {shown.length > 0 ? children(shown) : <p class="card empty">No {noun} match this filter.</p>}
-    </div>
+    <>
+      {[...pauses].map(([scope, reason]) => (
+        <p key={scope} class="notice waiting">{`Purchases are paused for ${scope}${reason ? `: ${reason}` : "."}`}</p>
+      ))}
+    </>
   );
 }
 

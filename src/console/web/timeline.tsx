@@ -1,32 +1,41 @@
 import type { ComponentChildren, VNode } from "preact";
 import type { Explanation, Stage, StageState } from "../../explain/types.js";
-import { Badge, Command, Elapsed, inNamespace, poolsText } from "./parts.js";
+import { Badge, Command, Elapsed, inNamespace, poolsText, Remedy, standingOf } from "./parts.js";
 
 const MARKS: Record<StageState, string> = { done: "✓", waiting: "●", failed: "✕", ahead: "", unknown: "?" };
 
 /** One object's way through its stages, what blocks it, and what to do. */
-export function Timeline({ of, children }: { of: Explanation; children?: ComponentChildren }): VNode {
-  const { kind, name, namespace, state, stages, blocker, machines, unseen } = of;
+export function Timeline(props: { of: Explanation; onClose?: () => void; children?: ComponentChildren }): VNode {
+  const { of, onClose, children } = props;
+  const { kind, name, namespace, stages, blocker, machines, unseen } = of;
+  const standing = standingOf(of);
   return (
-    <section class="card timeline" aria-label={`${kind} ${name}`}>
+    <section class={onClose ? "card timeline panel" : "card timeline"} aria-label={`${kind} ${name}`}>
       <header>
         <div>
           <h2>{name}</h2>
           <span class="muted">{namespace ? `${kind} in ${namespace}` : kind}</span>
         </div>
-        <Badge state={state} />
+        <Badge of={of} />
+        {onClose && (
+          <button type="button" class="close" aria-label="Close" onClick={onClose}>
+            ✕
+          </button>
+        )}
       </header>
       {blocker && (
-        <div class={`cause ${state.toLowerCase()}`}>
+        <div class={`cause ${standing.toLowerCase()}`}>
           <strong>{blocker.reason}</strong>
           <p>{blocker.message}</p>
-          <p>
-            <b>To do: </b>
-            {blocker.remedy.split("`").map((text, index) => (index % 2 ? <code key={text}>{text}</code> : text))}
-          </p>
+          {standing !== "Starting" && (
+            <p>
+              <b>To do: </b>
+              <Remedy text={blocker.remedy} />
+            </p>
+          )}
         </div>
       )}
-      <ol>
+      <ol class={standing === "Starting" ? "on-its-way" : ""}>
         {stages.map((stage) => (
           <StageItem key={stage.name} stage={stage} blocks={stage.name === blocker?.stage} />
         ))}
@@ -67,10 +76,11 @@ function StageItem({ stage, blocks }: { stage: Stage; blocks: boolean }): VNode 
 }
 
 /** The stages at a glance, for a row of a table. */
-export function Progress({ stages }: Pick<Explanation, "stages">): VNode {
+export function Progress({ of }: { of: Explanation }): VNode {
+  const { stages } = of;
   const label = stages.map(({ name, state }) => `${name}: ${state}`).join(", ");
   return (
-    <span class="progress" role="img" aria-label={label} title={label}>
+    <span class={standingOf(of) === "Starting" ? "progress on-its-way" : "progress"} role="img" aria-label={label} title={label}>
       {stages.map(({ name, state }) => (
         <i key={name} class={state} />
       ))}

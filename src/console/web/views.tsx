@@ -1,11 +1,13 @@
 import type { ComponentChildren, VNode } from "preact";
 import type { Explanation } from "../../explain/types.js";
+import { sum } from "../../support/collections.js";
 import type { Tables, ViewName } from "../protocol.js";
-import { Machines, machinesHeld } from "./machines.js";
+import { Cost } from "./cost.js";
+import { Fleet } from "./fleet.js";
 import { Account } from "./nim.js";
 import { Nodes } from "./numa.js";
 import { Timeline } from "./timeline.js";
-import { queueIn, Workloads, workloadsIn } from "./workloads.js";
+import { Queue, queueIn, Workloads, workloadsIn } from "./workloads.js";
 
 export interface View {
   readonly name: ViewName;
@@ -30,12 +32,12 @@ function timelines(explanations: readonly Explanation[]): VNode {
 export function viewsOf(tables: Tables): [View, ...View[]] {
   const workloads = workloadsIn(tables);
   const [queue, clusters] = [queueIn(workloads), workloads.filter(({ kind }) => kind === "RayCluster")];
-  const [holdings, nodes] = [Object.values(tables.holdings), Object.values(tables.nodes)];
+  const [machines, nodes] = [Object.values(tables.machines), Object.values(tables.nodes)];
   const [accounts, kfDefs] = [Object.values(tables.accounts), Object.values(tables.kfDefs)];
   const numaOperators = Object.values(tables.numaOperators);
-  const listing = (entries: typeof workloads): Pick<View, "count" | "content"> => ({
+  const listing = (entries: typeof workloads, List = Workloads): Pick<View, "count" | "content"> => ({
     count: entries.length,
-    content: entries.length > 0 && <Workloads entries={entries} />,
+    content: entries.length > 0 && <List entries={entries} all={workloads} />,
   });
   const startRay = { label: "Start a Ray cluster", command: "slipway ray up demo --workers 2 --wait" };
   return [
@@ -49,8 +51,8 @@ export function viewsOf(tables: Tables): [View, ...View[]] {
     {
       name: "queue",
       title: "Queue",
-      summary: "What has not been let through yet, by priority and then age.",
-      ...listing(queue),
+      summary: "What has not been let through yet, in the order of its turns.",
+      ...listing(queue, Queue),
       empty: { title: "Nothing waits", label: "List all AppWrappers", command: "slipway queue list" },
     },
     {
@@ -62,15 +64,23 @@ export function viewsOf(tables: Tables): [View, ...View[]] {
     },
     {
       name: "machines",
-      title: "Machines",
-      summary: "Who holds machines now, and who returned some since this console started.",
-      count: machinesHeld(holdings),
-      content: holdings.length > 0 && <Machines holdings={holdings} />,
+      title: "Fleet",
+      summary: "The machines that were bought, those that do no work first, and what else is on offer.",
+      count: sum(machines.map(({ count }) => count)),
+      content: machines.length + Object.keys(tables.types).length > 0 && <Fleet tables={tables} />,
       empty: {
         title: "No machines are held",
         label: "Ask for a cluster on machines of its own",
         command: "slipway ray up demo --workers 2 --gpus 1 --machine-types auto",
       },
+    },
+    {
+      name: "cost",
+      title: "Cost",
+      summary: "What machines have cost, ended work included, from the cluster's own record.",
+      count: 0,
+      content: Object.keys(tables.costs).length > 0 && <Cost tables={tables} />,
+      empty: { title: "No machines were used in the last month", label: "See what they would cost", command: "slipway machines types" },
     },
     {
       name: "numa",

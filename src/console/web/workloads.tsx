@@ -1,67 +1,95 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useMemo } from "preact/hooks";
+import { describeEstimate } from "../../placement/estimate.js";
 import type { Tables, WorkloadRow } from "../protocol.js";
-import { Badge, Command, Elapsed, inNamespace, Paged } from "./parts.js";
+import { type Column, compare, Table } from "./list.js";
+import { useNow } from "./live.js";
+import { choose, usePlace } from "./location.js";
+import { Badge, Command, Elapsed, inNamespace, standingOf } from "./parts.js";
 import { Progress, Timeline } from "./timeline.js";
 
-export type Entry = WorkloadRow & { readonly key: string; readonly position?: number };
+export type Entry = WorkloadRow & { readonly key: string };
 
-const URGENCY = ["Failed", "Waiting", "Ready", "Finished"];
-
-function compare(a = "", b = ""): number {
-  return a < b ? -1 : Number(a > b);
-}
+const URGENCY = ["Failed", "Waiting", "Starting", "Ready", "Finished"];
+const LAST = Number.MAX_SAFE_INTEGER;
+const FACETS = {
+  namespace: ({ namespace }: Entry) => namespace,
+  state: standingOf,
+  reason: ({ blocker }: Entry) => blocker?.reason,
+};
 
 /** Those that need attention first, and then the newest. */
 export function workloadsIn({ workloads }: Tables): Entry[] {
   return Object.entries(workloads)
     .map(([key, row]) => ({ ...row, key }))
-    .sort(
-      (a, b) =>
-        URGENCY.indexOf(a.state) - URGENCY.indexOf(b.state) ||
-        compare(b.createdAt, a.createdAt) ||
-        compare(a.key, b.key),
-    );
+    .sort((a, b) => urgencyOf(a) - urgencyOf(b) || compare(b.createdAt, a.createdAt) || compare(a.key, b.key));
 }
 
+/** Wrappers are in the order of `slipway queue list`. Kueue tells no position, so its work follows them. */
 export function queueIn(entries: readonly Entry[]): Entry[] {
   return entries
-    .filter(({ priority }) => priority !== undefined)
-    .sort((a, b) => (b.priority ?? 0) - (a.priority ?? 0) || compare(a.createdAt, b.createdAt) || compare(a.key, b.key))
-    .map((entry, index) => ({ ...entry, position: index + 1 }));
+    .filter(({ waits }) => waits)
+    .sort((a, b) => (a.waits?.order ?? LAST) - (b.waits?.order ?? LAST) || compare(a.createdAt, b.createdAt));
 }
 
-function textOf({ name, namespace, kind, state, blocker }: Entry): string {
-  return [namespace, name, kind, state, blocker?.reason, blocker?.message].join(" ");
+function urgencyOf(entry: Entry): number {
+  return URGENCY.indexOf(standingOf(entry));
 }
 
-export function Workloads({ entries }: { entries: readonly Entry[] }): VNode {
-  const [chosen, choose] = useState<string>();
-  const selected = entries.find(({ key }) => key === chosen) ?? entries[0];
+function textOf(entry: Entry): string {
+  const { name, namespace, kind, blocker } = entry;
+  return [namespace, name, kind, standingOf(entry), blocker?.reason, blocker?.message].join(" ");
+}
+
+const NAME: Column<Entry> = { title: "Name", class: "name", cell: (entry) => <Name entry={entry} />, sortBy: ({ name }) => name };
+const STATE: Column<Entry> = {
+  title: "State",
+  class: "state",
+  cell: (entry) => (
+    <>
+      <Badge of={entry} />
+      <Progress of={entry} />
+    </>
+  ),
+  sortBy: urgencyOf,
+};
+const WHY: Column<Entry> = { title: "Why", cell: (entry) => <Why entry={entry} />, sortBy: ({ blocker }) => blocker?.reason ?? "" };
+const AGE: Column<Entry> = {
+  title: "Age",
+  class: "age",
+  cell: ({ createdAt }) => createdAt && <Elapsed from={createdAt} />,
+  sortBy: ({ createdAt = "" }) => -Date.parse(createdAt),
+};
+
+export function Workloads({ entries, all }: { entries: readonly Entry[]; all: readonly Entry[] }): VNode {
+  return <Listing entries={entries} all={all} columns={[NAME, STATE, WHY, AGE]} />;
+}
+
+export function Queue({ entries, all }: { entries: readonly Entry[]; all: readonly Entry[] }): VNode {
+  const columns = useMemo((): Array<Column<Entry>> => {
+    const startOf = ({ queue }: Entry): number => Date.parse(queue?.estimatedStart?.at ?? "") || LAST;
+    const end = entries.map(startOf).reduce((latest, time) => (time === LAST ? latest : Math.max(latest, time)), 0);
+    return [
+      { title: "#", class: "position", cell: ({ queue }) => queue?.position ?? "–", sortBy: ({ waits }) => waits?.order ?? LAST },
+      NAME,
+      WHY,
+      { title: "Start", class: "name", cell: (entry) => <Start entry={entry} end={end} />, sortBy: startOf },
+      AGE,
+    ];
+  }, [entries]);
+  return <Listing entries={entries} all={all} columns={columns} />;
+}
+
+/** The panel shows the workload that was chosen, also once a filter hides it or it leaves this view, or else nothing. */
+function Listing(props: { entries: readonly Entry[]; all: readonly Entry[]; columns: Array<Column<Entry>> }): VNode {
+  const { entries, all, columns } = props;
+  const { selected: key } = usePlace().choices;
+  const selected = all.find((entry) => entry.key === key);
   return (
-    <div class="split">
-      <Paged items={entries} noun="workloads" textOf={textOf}>
-        {(page) => (
-          <table class="card">
-            <thead>
-              <tr>
-                {selected?.position && <th class="position">#</th>}
-                <th class="name">Name</th>
-                <th class="state">State</th>
-                <th>Why</th>
-                <th class="age">Age</th>
-              </tr>
-            </thead>
-            <tbody>
-              {page.map((entry) => (
-                <Row key={entry.key} entry={entry} selected={entry === selected} choose={() => choose(entry.key)} />
-              ))}
-            </tbody>
-          </table>
-        )}
-      </Paged>
+    <div class={selected ? "split" : ""}>
+      <Table items={entries} noun="workloads" {...{ textOf, columns }} facets={FACETS} keyOf={(entry) => entry.key} selected={key} />
       {selected && (
-        <Timeline key={selected.key} of={selected}>
+        <Timeline key={selected.key} of={selected} onClose={() => choose({ selected: "" })}>
           <Actions entry={selected} />
         </Timeline>
       )}
@@ -69,32 +97,48 @@ export function Workloads({ entries }: { entries: readonly Entry[] }): VNode {
   );
 }
 
-function Row({ entry, selected, choose }: { entry: Entry; selected: boolean; choose: () => void }): VNode {
-  const { name, namespace, kind, state, stages, blocker, createdAt, position, dashboardUrl } = entry;
+function Name({ entry: { key, name, namespace, kind } }: { entry: Entry }): VNode {
+  const { selected } = usePlace().choices;
   return (
-    <tr class={selected ? "selected" : ""}>
-      {position && <td class="muted">{position}</td>}
-      <td>
-        <button type="button" class="pick" aria-pressed={selected} onClick={choose} onFocus={choose}>
-          {name}
-        </button>
-        <p class="muted">{`${namespace} · ${kind}`}</p>
-      </td>
-      <td>
-        <Badge state={state} />
-        <Progress stages={stages} />
-      </td>
-      <td>
-        {blocker && <b>{blocker.reason}</b>}
-        {!blocker && dashboardUrl && (
-          <a href={dashboardUrl} target="_blank" rel="noopener noreferrer">
-            Open dashboard ↗
-          </a>
-        )}
-        <p class="muted clamp">{blocker?.message ?? stages.find((stage) => stage.name === "pods")?.message}</p>
-      </td>
-      <td class="age">{createdAt && <Elapsed from={createdAt} />}</td>
-    </tr>
+    <>
+      <button type="button" class="pick" aria-pressed={selected === key} onClick={() => choose({ selected: key })}>
+        {name}
+      </button>
+      <p class="muted">{`${namespace} · ${kind}`}</p>
+    </>
+  );
+}
+
+function Why({ entry: { blocker, dashboardUrl, stages } }: { entry: Entry }): VNode {
+  return (
+    <>
+      {blocker && <b>{blocker.reason}</b>}
+      {!blocker && dashboardUrl && (
+        <a href={dashboardUrl} target="_blank" rel="noopener noreferrer">
+          Open dashboard ↗
+        </a>
+      )}
+      <p class="muted clamp">{blocker?.message ?? stages.find((stage) => stage.name === "pods")?.message}</p>
+    </>
+  );
+}
+
+/** Every row's bar runs from now to the last estimated start of the queue. */
+function Start({ entry: { queue }, end }: { entry: Entry; end: number }): VNode {
+  const now = useNow();
+  const { estimatedStart, reservation } = queue ?? {};
+  const share = estimatedStart ? Math.max(0, Date.parse(estimatedStart.at) - now) / Math.max(1, end - now) : 1;
+  const kind = `${reservation ? "reserved" : ""} ${estimatedStart ? "estimated" : ""}`;
+  return (
+    <>
+      <div class="track" aria-hidden="true">
+        <i class={kind} style={{ width: `${100 * share}%` }} />
+      </div>
+      <p class="muted">
+        {estimatedStart ? describeEstimate(estimatedStart, now) : "no estimate"}
+        {reservation && `; ${reservation.nodes} of the nodes reserved`}
+      </p>
+    </>
   );
 }
 
