@@ -27,11 +27,17 @@ export function moneyRows(world: World, only: string | undefined, now: number): 
   const reports = new Map((world.machineReports ?? []).map((one) => [one.metadata.namespace ?? "", one.report]));
   if (catalog && only !== undefined && !reports.has(only)) reports.set(only, plainReport(catalog, only));
   const usage = (
-    recordedUsage(world) ?? [...reports].flatMap(([namespace, report]) => report.usage.map((row) => ({ ...row, namespace })))
+    recordedUsage(world) ??
+    [...reports].flatMap(([namespace, report]) => report.usage.map((row) => ({ ...row, namespace })))
   ).filter(({ namespace }) => isShown(namespace));
   const machines = world.claims
     ? fleetOf(world.claims, catalog?.timeouts).map((machine): MachineRow => {
-        return { ...machine, holder: `${machine.owner.kind.toLowerCase()}/${machine.owner.name}`, namespace: machine.owner.namespace, count: 1 };
+        return {
+          ...machine,
+          holder: `${machine.owner.kind.toLowerCase()}/${machine.owner.name}`,
+          namespace: machine.owner.namespace,
+          count: 1,
+        };
       })
     : usage.flatMap(machinesIn);
   const { allowedTypes } = (only !== undefined && reports.get(only)?.rules) || {};
@@ -51,7 +57,10 @@ function recordedUsage({ claims, usagePages }: World): Usage[] | undefined {
   if (!claims || !usagePages) return undefined;
   const daily = usagePages.map((page) => {
     const { spec } = page;
-    const summed = dailyPages.get(page) ?? { ...page, spec: { ...spec, rows: spec.page ? rollUp(spec.rows, dayOf) : spec.rows } };
+    const summed = dailyPages.get(page) ?? {
+      ...page,
+      spec: { ...spec, rows: spec.page ? rollUp(spec.rows, dayOf) : spec.rows },
+    };
     dailyPages.set(page, summed);
     return summed;
   });
@@ -70,6 +79,8 @@ function machinesIn({ accruing = {}, namespace, workload = "", claim = "", from,
     const count = accruing[state];
     const goesBecause = state === "idle" ? "It goes back unless a pod runs on it." : "It goes back when its work ends.";
     const facts = { node: null, zone: null, goesAt: null, heldSince: from, phaseSince: to, phase: PHASES[state] };
-    return count ? [{ ...facts, claim, namespace, holder: workload, count, type, market, gpus, pricePerHour, goesBecause }] : [];
+    return count
+      ? [{ ...facts, claim, namespace, holder: workload, count, type, market, gpus, pricePerHour, goesBecause }]
+      : [];
   });
 }

@@ -52,13 +52,22 @@ export function tablesOf(world: World, context: Context): Tables {
   };
 }
 
-function workloadRow(chain: Chain, world: World, order: ReadonlyMap<string, number>, { ingress, now }: Context): WorkloadRow {
+function workloadRow(
+  chain: Chain,
+  world: World,
+  order: ReadonlyMap<string, number>,
+  { ingress, now }: Context,
+): WorkloadRow {
   const { kind = "", apiVersion = "", metadata } = chain.root;
   const root = { resource: `${kind.toLowerCase()}.${apiVersion.split("/")[0]}`, name: metadata.name };
   try {
     const explanation = withLeaseChecked(explainChain(chain, world, { ingress }), world, now);
     const waits = explanation.state === "Waiting" && isQueued(chain);
-    return { ...explanation, root, waits: waits ? { order: chain.wrapper && order.get(keyOf(chain.wrapper)) } : undefined };
+    return {
+      ...explanation,
+      root,
+      waits: waits ? { order: chain.wrapper && order.get(keyOf(chain.wrapper)) } : undefined,
+    };
   } catch (error) {
     // A wrapper may hold any JSON, and one tenant's must not blank the page for all.
     const remedy = "Check the object against its schema.";
@@ -68,7 +77,9 @@ function workloadRow(chain: Chain, world: World, order: ReadonlyMap<string, numb
 }
 
 function isQueued({ wrapper, workload, rayJob, cluster, observed }: Chain): boolean {
-  return Boolean(admissionVerdict(rayJob ?? cluster, wrapper, observed.workloads) ?? (workload && kueueVerdict(workload)));
+  return Boolean(
+    admissionVerdict(rayJob ?? cluster, wrapper, observed.workloads) ?? (workload && kueueVerdict(workload)),
+  );
 }
 
 /** Each wrapper's line in `slipway queue list`. */

@@ -84,7 +84,8 @@ function isSame(given: string, token: string): boolean {
 
 function costFile({ tables }: Feed, query: URLSearchParams): string {
   const rows = Object.values(tables.costs).filter(
-    ({ day = "", namespace }) => day >= (query.get("from") ?? "") && namespace === (query.get("namespace") ?? namespace),
+    ({ day = "", namespace }) =>
+      day >= (query.get("from") ?? "") && namespace === (query.get("namespace") ?? namespace),
   );
   return costAsCsv(rows, "day");
 }

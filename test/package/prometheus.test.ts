@@ -4,8 +4,8 @@ import { createServer } from "node:http";
 import { afterAll, beforeAll, expect, it } from "vitest";
 import { Jobs } from "../../src/api/workloads.js";
 import { machinesClient } from "../../src/capacity/client.js";
-import { Child } from "../../src/sandbox/process.js";
 import { freePort } from "../../src/sandbox/ports.js";
+import { Child } from "../../src/sandbox/process.js";
 import { parseDocuments } from "../../src/support/documents.js";
 import { tenantWithStock } from "../integration/capacity/tenants.js";
 import { CHART, valuesFile } from "../support/helm.js";
@@ -45,8 +45,18 @@ beforeAll(async () => {
     ],
   });
   const directory = scratchDirectory();
-  const args = [`--config.file=${config}`, `--web.listen-address=127.0.0.1:${port}`, `--storage.tsdb.path=${directory}`];
-  prometheus = new Child({ name: "prometheus", command: "prometheus", args, env: process.env, logFile: `${directory}.log` });
+  const args = [
+    `--config.file=${config}`,
+    `--web.listen-address=127.0.0.1:${port}`,
+    `--storage.tsdb.path=${directory}`,
+  ];
+  prometheus = new Child({
+    name: "prometheus",
+    command: "prometheus",
+    args,
+    env: process.env,
+    logFile: `${directory}.log`,
+  });
 });
 
 afterAll(async () => {
@@ -82,7 +92,8 @@ it.concurrent("suspends work whose GPUs do nothing, and leaves alone what comput
     expect((await box.admin.get(Jobs, user.ref("work"))).spec.suspend).toBe(true);
     expect(await events()).toContainEqual(expect.stringContaining("GpusIdle: Its GPUs have done no work for 3s."));
   }
-  const idleHours = async ({ user: { namespace } }) => (await machinesClient(box.admin).cost({ namespace }))[0].idleGpuHours;
+  const idleHours = async ({ user: { namespace } }) =>
+    (await machinesClient(box.admin).cost({ namespace }))[0].idleGpuHours;
   expect((await Promise.all(tenants.map(idleHours))).map((hours) => hours > 0)).toEqual([true, true, false, false]);
   for (const { running } of tenants.slice(2)) expect(await running()).toHaveLength(1);
 });

@@ -173,14 +173,17 @@ it("lets namespaces take turns at a limit, whatever priority one claims", () => 
   expect([...cluster.run(2).grants.keys()].sort()).toEqual(["a1", "a2", "b1", "b2"]);
 });
 
-it.for(["interrupted", "rejected"])("orders the next machine at once for a Node that is %s, even in a pause", (mark) => {
-  const { cluster } = withWork({}, { pods: 2 });
-  cluster.paused = "";
-  cluster.machines.get("m0").node[mark] = true;
-  cluster.step();
-  expect([cluster.bought, cluster.machines.get("m0").goneAt]).toEqual([3, cluster.now + MINUTE / 2]);
-  expect([cluster.run(6).running("first").length, cluster.bought]).toEqual([2, 3]);
-});
+it.for(["interrupted", "rejected"])(
+  "orders the next machine at once for a Node that is %s, even in a pause",
+  (mark) => {
+    const { cluster } = withWork({}, { pods: 2 });
+    cluster.paused = "";
+    cluster.machines.get("m0").node[mark] = true;
+    cluster.step();
+    expect([cluster.bought, cluster.machines.get("m0").goneAt]).toEqual([3, cluster.now + MINUTE / 2]);
+    expect([cluster.run(6).running("first").length, cluster.bought]).toEqual([2, 3]);
+  },
+);
 
 it("falls back from spot to on-demand after a stock-out, only if asked to", () => {
   const sources = ["spot-first", "spot"].map((market) => {

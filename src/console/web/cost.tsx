@@ -34,7 +34,11 @@ function money(rows: readonly CostRow[], of: (row: CostRow) => number | null, kn
 }
 
 function wholeCost(rows: readonly CostRow[]): string {
-  return money(rows, ({ cost }) => cost, total(rows, ({ knownCost }) => knownCost));
+  return money(
+    rows,
+    ({ cost }) => cost,
+    total(rows, ({ knownCost }) => knownCost),
+  );
 }
 
 const COLUMNS: ReadonlyArray<Column<Team>> = [
@@ -75,7 +79,9 @@ export function Cost({ tables }: { tables: Tables }): VNode {
   const { namespace, period, colours } = usePlace().choices;
   const today = new Date();
   const length = { "7 days": 7, "This month": today.getUTCDate() }[period ?? ""] ?? COST_DAYS - 1;
-  const days = Array.from({ length }, (_, at) => new Date(Number(today) - (length - 1 - at) * 86_400_000).toISOString().slice(0, 10));
+  const days = Array.from({ length }, (_, at) =>
+    new Date(Number(today) - (length - 1 - at) * 86_400_000).toISOString().slice(0, 10),
+  );
   const inPeriod = Object.values(tables.costs).filter(({ day = "" }) => days.includes(day));
   const rows = inPeriod.filter((row) => row.namespace === (namespace ?? row.namespace));
 
@@ -130,7 +136,8 @@ export function Cost({ tables }: { tables: Tables }): VNode {
 /** Where a day mixes known and unknown prices, what is known of it has no split, and is drawn by its hours. */
 const BY_USE: readonly Series[] = USES.map((use) => ({
   name: use,
-  amountOf: (row) => (row.cost === null ? (row.knownCost * row[`${use}Hours`]) / row.machineHours : (row[`${use}Cost`] ?? 0)),
+  amountOf: (row) =>
+    row.cost === null ? (row.knownCost * row[`${use}Hours`]) / row.machineHours : (row[`${use}Cost`] ?? 0),
 }));
 
 function byNamespace(teams: readonly Team[]): Series[] {
@@ -144,14 +151,20 @@ function byNamespace(teams: readonly Team[]): Series[] {
 
 function Chart({ days, rows, series }: { days: string[]; rows: readonly CostRow[]; series: readonly Series[] }): VNode {
   const byDay = groupBy(rows, ({ day }) => day);
-  const bars = days.map((day) => ({ day, amounts: series.map(({ amountOf }) => total(byDay.get(day) ?? [], amountOf)) }));
+  const bars = days.map((day) => ({
+    day,
+    amounts: series.map(({ amountOf }) => total(byDay.get(day) ?? [], amountOf)),
+  }));
   const peak = Math.max(...bars.map(({ amounts }) => sum(amounts)));
   return (
     <>
       <p class="muted">The dearest day cost {formatMoney(peak)}. Days are those of UTC.</p>
       <div class="bars" role="img" aria-label="Cost per day. The table below and the CSV file have the figures.">
         {bars.map(({ day, amounts }) => (
-          <div key={day} title={[day, ...series.map(({ name }, at) => `${name}: ${formatMoney(amounts[at])}`)].join("\n")}>
+          <div
+            key={day}
+            title={[day, ...series.map(({ name }, at) => `${name}: ${formatMoney(amounts[at])}`)].join("\n")}
+          >
             {series.map(({ name }, at) => (
               <i key={name} class={`series-${at}`} style={{ height: `${(100 * (amounts[at] ?? 0)) / (peak || 1)}%` }} />
             ))}

@@ -68,7 +68,12 @@ const MACHINE_COLUMNS: ReadonlyArray<Column<Entry>> = [
     ),
     sortBy: ({ pricePerHour }) => pricePerHour ?? -1,
   },
-  { title: "Goes back", class: "name", cell: (machine) => <Return machine={machine} />, sortBy: ({ goesAt }) => goesAt ?? "~" },
+  {
+    title: "Goes back",
+    class: "name",
+    cell: (machine) => <Return machine={machine} />,
+    sortBy: ({ goesAt }) => goesAt ?? "~",
+  },
 ];
 
 const TYPE_COLUMNS: ReadonlyArray<Column<MachineType>> = [
@@ -133,7 +138,9 @@ export function Fleet({ tables }: { tables: Tables }): VNode {
           noun="machines"
           columns={MACHINE_COLUMNS}
           keyOf={({ key }) => key}
-          textOf={({ node, type, holder, namespace, market, zone }) => [node, type, holder, namespace, market, zone].join(" ")}
+          textOf={({ node, type, holder, namespace, market, zone }) =>
+            [node, type, holder, namespace, market, zone].join(" ")
+          }
           facets={{ namespace: ({ namespace }) => namespace, state: ({ phase }) => phase }}
         />
       )}

@@ -47,10 +47,18 @@ export function Paged<T>(props: ListProps<T> & { children(page: readonly T[]): C
           aria-label={`Filter ${noun}`}
           placeholder={`Filter ${noun}`}
           value={query}
-          onInput={({ currentTarget }) => choose({ [filterKey]: currentTarget.value, [pageKey]: "" }, { replace: true })}
+          onInput={({ currentTarget }) =>
+            choose({ [filterKey]: currentTarget.value, [pageKey]: "" }, { replace: true })
+          }
         />
         {Object.entries(facets).map(([name, facetOf]) => (
-          <Menu key={name} name={name} any={`Any ${name}`} values={[...new Set(items.map(facetOf))].sort()} resets={pageKey} />
+          <Menu
+            key={name}
+            name={name}
+            any={`Any ${name}`}
+            values={[...new Set(items.map(facetOf))].sort()}
+            resets={pageKey}
+          />
         ))}
         <span class="muted count">{`${range} of ${(last > 0 ? found : items).length.toLocaleString("en")}`}</span>
         {last > 0 && (

@@ -14,7 +14,9 @@ function current(): Place {
 }
 
 export function linkTo(view: string, choices: Choices): string {
-  const query = new URLSearchParams(Object.entries(choices).filter((entry): entry is [string, string] => Boolean(entry[1])));
+  const query = new URLSearchParams(
+    Object.entries(choices).filter((entry): entry is [string, string] => Boolean(entry[1])),
+  );
   return `#${view}${query.size > 0 ? `?${query}` : ""}`;
 }
 

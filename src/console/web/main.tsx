@@ -30,7 +30,11 @@ function App(): VNode {
         <div class="brand">Slipway</div>
         <nav aria-label="Views">
           {offered.map(({ name, title, count }) => (
-            <a key={name} href={linkTo(name, { theme, namespace })} aria-current={name === view.name ? "page" : undefined}>
+            <a
+              key={name}
+              href={linkTo(name, { theme, namespace })}
+              aria-current={name === view.name ? "page" : undefined}
+            >
               {title} <span>{count > 0 && count.toLocaleString("en")}</span>
             </a>
           ))}

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import type { AccountRow } from "../protocol.js";
-import { Command, Empty, inNamespace } from "./parts.js";
 import { Paged } from "./list.js";
+import { Command, Empty, inNamespace } from "./parts.js";
 import { Timeline } from "./timeline.js";
 
 export function Account({ account }: { account: AccountRow }): VNode {

@@ -80,7 +80,12 @@ export function Progress({ of }: { of: Explanation }): VNode {
   const { stages } = of;
   const label = stages.map(({ name, state }) => `${name}: ${state}`).join(", ");
   return (
-    <span class={standingOf(of) === "Starting" ? "progress on-its-way" : "progress"} role="img" aria-label={label} title={label}>
+    <span
+      class={standingOf(of) === "Starting" ? "progress on-its-way" : "progress"}
+      role="img"
+      aria-label={label}
+      title={label}
+    >
       {stages.map(({ name, state }) => (
         <i key={name} class={state} />
       ))}

@@ -80,7 +80,11 @@ export function viewsOf(tables: Tables): [View, ...View[]] {
       summary: "What machines have cost, ended work included, from the cluster's own record.",
       count: 0,
       content: Object.keys(tables.costs).length > 0 && <Cost tables={tables} />,
-      empty: { title: "No machines were used in the last month", label: "See what they would cost", command: "slipway machines types" },
+      empty: {
+        title: "No machines were used in the last month",
+        label: "See what they would cost",
+        command: "slipway machines types",
+      },
     },
     {
       name: "numa",

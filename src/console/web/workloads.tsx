@@ -41,7 +41,12 @@ function textOf(entry: Entry): string {
   return [namespace, name, kind, standingOf(entry), blocker?.reason, blocker?.message].join(" ");
 }
 
-const NAME: Column<Entry> = { title: "Name", class: "name", cell: (entry) => <Name entry={entry} />, sortBy: ({ name }) => name };
+const NAME: Column<Entry> = {
+  title: "Name",
+  class: "name",
+  cell: (entry) => <Name entry={entry} />,
+  sortBy: ({ name }) => name,
+};
 const STATE: Column<Entry> = {
   title: "State",
   class: "state",
@@ -53,7 +58,11 @@ const STATE: Column<Entry> = {
   ),
   sortBy: urgencyOf,
 };
-const WHY: Column<Entry> = { title: "Why", cell: (entry) => <Why entry={entry} />, sortBy: ({ blocker }) => blocker?.reason ?? "" };
+const WHY: Column<Entry> = {
+  title: "Why",
+  cell: (entry) => <Why entry={entry} />,
+  sortBy: ({ blocker }) => blocker?.reason ?? "",
+};
 const AGE: Column<Entry> = {
   title: "Age",
   class: "age",
@@ -70,7 +79,12 @@ export function Queue({ entries, all }: { entries: readonly Entry[]; all: readon
     const startOf = ({ queue }: Entry): number => Date.parse(queue?.estimatedStart?.at ?? "") || LAST;
     const end = entries.map(startOf).reduce((latest, time) => (time === LAST ? latest : Math.max(latest, time)), 0);
     return [
-      { title: "#", class: "position", cell: ({ queue }) => queue?.position ?? "–", sortBy: ({ waits }) => waits?.order ?? LAST },
+      {
+        title: "#",
+        class: "position",
+        cell: ({ queue }) => queue?.position ?? "–",
+        sortBy: ({ waits }) => waits?.order ?? LAST,
+      },
       NAME,
       WHY,
       { title: "Start", class: "name", cell: (entry) => <Start entry={entry} end={end} />, sortBy: startOf },
@@ -87,7 +101,14 @@ function Listing(props: { entries: readonly Entry[]; all: readonly Entry[]; colu
   const selected = all.find((entry) => entry.key === key);
   return (
     <div class={selected ? "split" : ""}>
-      <Table items={entries} noun="workloads" {...{ textOf, columns }} facets={FACETS} keyOf={(entry) => entry.key} selected={key} />
+      <Table
+        items={entries}
+        noun="workloads"
+        {...{ textOf, columns }}
+        facets={FACETS}
+        keyOf={(entry) => entry.key}
+        selected={key}
+      />
       {selected && (
         <Timeline key={selected.key} of={selected} onClose={() => choose({ selected: "" })}>
           <Actions entry={selected} />

@@ -38,12 +38,17 @@ describe("with the operator", () => {
     );
 
     const up = ["ray", "up", "c", "--workers", "2", "--gpus", "1", "--machine-types", "m5.xlarge,g4dn.xlarge"];
-    const said = "Machines: 1 m5.xlarge (0.19 each, from the list of 2026-07-06), 2 g4dn.xlarge (3600.00 each, from the settings), at 7200.19 an hour.";
+    const said =
+      "Machines: 1 m5.xlarge (0.19 each, from the list of 2026-07-06), 2 g4dn.xlarge (3600.00 each, from the settings), at 7200.19 an hour.";
     expect((await user.cli([...up, "--dry-run"])).stderr).toContain(said);
     expect(await ownClaims(user)).toEqual([]);
     const { quote } = await json(user.cli([...up, "-o", "json"]));
     await expect.poll(() => user.state("c")).toBe("Running");
-    const bought = (await ownClaims(user)).map(({ spec: { offer, machines } }) => [offer.type, offer.zone, machines.length]);
+    const bought = (await ownClaims(user)).map(({ spec: { offer, machines } }) => [
+      offer.type,
+      offer.zone,
+      machines.length,
+    ]);
     expect(bought.sort()).toEqual(quote.machines.map(({ type, zone, count }) => [type, zone, count]).sort());
 
     await setCapacity({ prices: { "g4dn.xlarge": 1 } });
@@ -54,9 +59,13 @@ describe("with the operator", () => {
     expect(gpus).toMatchObject({ type: "g4dn.xlarge", cost: expect.closeTo(gpus.machineHours * 3600, 1) });
     expect(gpus.cost).toBeGreaterThan(1);
     await expect.poll(() => machinesClient(user.client).cost({ by: "type" })).toEqual(await asAdmin());
-    expect((await user.cli(["cost", "--by", "workload", "-o", "csv"])).stdout).toContain(`${user.namespace},appwrapper/c,`);
+    expect((await user.cli(["cost", "--by", "workload", "-o", "csv"])).stdout).toContain(
+      `${user.namespace},appwrapper/c,`,
+    );
     expect(await user.cli(["cost", "-A"])).toMatchObject({ code: 1, stdout: "" });
-    await expect(user.client.patch(MachineReports, user.ref("machines"), { report: { usage: [] } })).rejects.toThrow("forbidden");
+    await expect(user.client.patch(MachineReports, user.ref("machines"), { report: { usage: [] } })).rejects.toThrow(
+      "forbidden",
+    );
 
     await box.admin.delete(Namespaces, { name: user.namespace });
     await box.operator.restart();
@@ -144,10 +153,12 @@ describe("the ledger", () => {
       let over = false;
       const run = async (context) => {
         const ledger = new Ledger();
-        const write = (verb) => async (...args) => {
-          await context.client[verb](...args);
-          throw new Error("killed");
-        };
+        const write =
+          (verb) =>
+          async (...args) => {
+            await context.client[verb](...args);
+            throw new Error("killed");
+          };
         const overrides = { create: write("create"), replace: write("replace"), delete: write("delete") };
         const client = new Proxy(context.client, { get: (real, key) => overrides[key] ?? real[key].bind(real) });
         try {
