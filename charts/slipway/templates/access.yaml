@@ -28,11 +28,8 @@
 {{- $rules := .rules }}
 {{- range ternary $settings.allowedKinds $generated.wrappedKinds (hasKey $settings "allowedKinds") }}
 {{- $name := splitn "." 2 . }}
-{{- $groups := list ($name._1 | default "") }}
-{{- $rules = append $rules (dict "apiGroups" $groups "resources" (list $name._0) "verbs" $generated.wrappedVerbs) }}
-{{- if has "route.openshift.io" $groups }}
-{{- $rules = append $rules (dict "apiGroups" $groups "resources" (list (printf "%s/custom-host" $name._0)) "verbs" (list "create")) }}
-{{- end }}
+{{- $plain := dict "apiGroups" (list ($name._1 | default "")) "resources" (list $name._0) "verbs" $generated.wrappedVerbs }}
+{{- $rules = concat $rules (get $generated.wrappedRules . | default (list $plain)) }}
 {{- end }}
 {{- $_ := set . "rules" $rules }}
 {{- end }}

@@ -1,7 +1,7 @@
 import type { PolicyRule } from "../../api/rbac.js";
 import type { Manifest } from "../../kube/objects.js";
 import type { Part } from "../../runtime/part.js";
-import { type JsonObject, valueAt } from "../../support/json.js";
+import { type JsonObject, sameJson, valueAt } from "../../support/json.js";
 import { instancesOf } from "../instance.js";
 import { PARTS } from "../parts.js";
 import { parseSettings, type Settings } from "../settings.js";
@@ -53,13 +53,20 @@ async function describePart(part: Part): Promise<JsonObject> {
     on.map((key) => `+${key}`).join(""),
     objectsWith(Object.fromEntries(switches.map((key) => [key, on.includes(key)]))),
   ]);
-  const probeRule = objectsWith({ [KIND_LIST]: ["probes"] })
-    .flatMap((object) => (valueAt(object, ["rules"]) ?? []) as PolicyRule[])
-    .find(({ resources }) => resources?.includes("probes"));
+  const rulesWith = (kinds: string[]): PolicyRule[] =>
+    objectsWith({ [KIND_LIST]: kinds }).flatMap((object) => (valueAt(object, ["rules"]) ?? []) as PolicyRule[]);
+  const rulesFor = (kind: string): PolicyRule[] =>
+    rulesWith([kind]).filter((rule) => !rulesWith([]).some((other) => sameJson(rule, other)));
+  const kinds = (read.has(KIND_LIST) ? own[KIND_LIST] : []) as string[];
   return {
     instance: instancesOf(defaults)[0]?.name,
     switches: Object.fromEntries(switches.map((key) => [key, own[key]])),
-    ...(read.has(KIND_LIST) && { wrappedKinds: own[KIND_LIST], wrappedVerbs: probeRule?.verbs }),
+    ...(read.has(KIND_LIST) && {
+      wrappedKinds: kinds,
+      // Some of the default kinds need more than these, which any other kind gets.
+      wrappedVerbs: rulesFor("probes")[0]?.verbs,
+      wrappedRules: Object.fromEntries(kinds.map((kind) => [kind, rulesFor(kind)])),
+    }),
     variants: Object.fromEntries(variants),
     crds: installedCrds(defaults).map(keptForGood),
   };

@@ -8,7 +8,7 @@ import type { KubeClient } from "../../kube/client.js";
 import { isAlreadyExists } from "../../kube/errors.js";
 import type { Kind } from "../../kube/kind.js";
 import type { KubeObject, ObjectRef, Stored } from "../../kube/objects.js";
-import { digest } from "../../support/json.js";
+import { digest, isRecord } from "../../support/json.js";
 import type { CacheReader } from "../cache/reader.js";
 import { type View, view } from "../cache/view.js";
 import { defineLoop } from "../controller/define.js";
@@ -89,8 +89,17 @@ export function markFor(secret: Secret, { metadata: { namespace, name }, spec }:
   const key = secretValue(secret, "key");
   if (!key) throw new Error(`the Secret ${secret.metadata.name} has no key`);
   return createHmac("sha256", key)
-    .update(digest([namespace, name, spec ?? {}], 64))
+    .update(digest([namespace, name, withoutBlanks(spec) ?? {}], 64))
     .digest("hex");
+}
+
+/** After a server-side apply, the API server drops nulls and empty metadata only once the webhook has seen them. */
+function withoutBlanks(value: unknown): unknown {
+  if (Array.isArray(value)) return value.length > 0 ? value.map(withoutBlanks) : undefined;
+  if (!isRecord(value)) return value === null || value === "" ? undefined : value;
+  const fields = Object.entries(value).map(([key, field]) => [key, withoutBlanks(field)]);
+  const kept = fields.filter(([, field]) => field !== undefined);
+  return kept.length > 0 ? Object.fromEntries(kept) : undefined;
 }
 
 export function isMarked(secret: Secret, object: Reviewable): boolean {

@@ -41,6 +41,7 @@ const CONTROLLERS = [
   "job-controller",
   "namespace-controller",
   "node-lifecycle-controller",
+  "persistentvolume-binder-controller",
   "persistentvolumeclaim-protection-controller",
   "pod-garbage-collector-controller",
   "replicaset-controller",

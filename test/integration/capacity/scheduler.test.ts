@@ -6,7 +6,7 @@ import { OWNER_LABEL, POOL_LABEL } from "../../../src/api/machine-grant.js";
 import { Pods } from "../../../src/api/pod.js";
 import { sourceOf } from "../../../src/capacity/backends/machine-api/backend.js";
 import { offerFrom } from "../../../src/capacity/offers/predict.js";
-import { servedGroups } from "../../../src/capacity/owners/wrapper.js";
+import { servedGroups } from "../../../src/capacity/plan/wrapper-groups.js";
 import { Refusal } from "../../../src/capacity/plan/candidates.js";
 import { planGang } from "../../../src/capacity/plan/gang.js";
 import { capacitySettings } from "../../../src/capacity/settings.js";

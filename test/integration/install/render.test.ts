@@ -149,10 +149,13 @@ it("never gives the main account a way to more rights", async () => {
   const rules = objects.filter(({ metadata }) => bound.includes(metadata.name)).flatMap((object) => object.rules ?? []);
   expect(rules.length).toBeGreaterThan(20);
   expect(
-    rules.filter(({ verbs, resources }) =>
-      [...verbs, ...(resources ?? [])].some((word) => ["*", "escalate", "bind", "impersonate"].includes(word)),
-    ),
-  ).toEqual([]);
+    rules
+      .filter(({ verbs, resources }) =>
+        [...verbs, ...(resources ?? [])].some((word) => ["*", "escalate", "bind", "impersonate"].includes(word)),
+      )
+      .map(({ apiGroups, verbs }) => `${apiGroups} ${verbs}`),
+    // Each Cluster API provider names its own kinds of template, which a copy of a MachineDeployment needs.
+  ).toEqual(["infrastructure.cluster.x-k8s.io get,create,delete", "bootstrap.cluster.x-k8s.io get,create,delete"]);
 });
 
 it("holds a Namespace only if it is Slipway's own, and marks that and each CRD against pruning", async () => {

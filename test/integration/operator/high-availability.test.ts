@@ -1,7 +1,8 @@
+import { writeFileSync } from "node:fs";
 import { expect, it } from "vitest";
 import { Leases } from "../../../src/api/coordination.js";
 import { MachineSets, Machines } from "../../../src/api/machine-api.js";
-import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
+import { CLAIM_LABEL } from "../../../src/api/machine-claim.js";
 import { snapshots, waitForList } from "../../../src/kube/wait.js";
 import { useSandbox } from "../../support/index.js";
 import { job, wrapper, wrapperUser } from "../../support/wrappers.js";
@@ -25,9 +26,10 @@ it.for(["SIGKILL", "SIGSTOP"])(
   async (signal, context) => {
     const [{ leader, standby }, user] = await Promise.all([twoReplicas(), wrapperUser(box, context)]);
     const items = [job("cpu", { requests: { cpu: 3 } }), job("gpu", { pods: 2, requests: { "nvidia.com/gpu": 1 } })];
+    await expect.poll(() => box.admin.list(Machines, { labelSelector: CLAIM_LABEL })).toEqual([]);
     box.cloud.set("*", { bootMs: Number.POSITIVE_INFINITY });
-    const { uid } = (await user.submit(wrapper("train", items, { types: "m5.xlarge_g4dn.xlarge" }))).metadata;
-    const owned = { labelSelector: `${OWNER_LABEL}=${uid}` };
+    await user.submit(wrapper("train", items, { types: "m5.xlarge_g4dn.xlarge" }));
+    const owned = { labelSelector: CLAIM_LABEL };
     await waitForList(box.admin, MachineSets, (sets) => sets.length > 0 && (leader.signal(signal) ?? true), {
       ...owned,
       what: "the first purchase",
@@ -68,6 +70,8 @@ it("reloads settings without a restart, and keeps the last good ones", async (co
   await box.changeSettings({ capacity: { maxMachines: "plenty" } });
   expect(box.operator.log()).toMatch(/capacity.maxMachines.*keeping the last good/);
   expect(await box.operator.metrics()).toContain("slipway_settings_valid 0");
+  writeFileSync(`${box.operator.launch.stem}.yaml`, "# nothing\n");
+  await expect.poll(() => box.operator.log()).toMatch(/is empty.*keeping the last good/);
   await user.submit(gpuJob("after"));
   await expect.poll(() => user.state("after")).toBe("Running");
 });

@@ -130,7 +130,9 @@ it("starts and ends a neighbour's work beside odd objects of every kind", async 
     return changes.map(([path, which], serial) => [kind, withValue(seed, path, ODD[which]), `odd-${at}-${serial}`]);
   });
   await mapConcurrently(odd, 8, async ([kind, object, name]) => {
-    const metadata = { namespace: kind.namespaced ? namespace : undefined, ...object.metadata, name };
+    // Its CRD allows this kind one name.
+    const only = kind === NumaResourcesOperators && { name: "numaresourcesoperator" };
+    const metadata = { namespace: kind.namespaced ? namespace : undefined, ...object.metadata, name, ...only };
     try {
       await box.admin.create(kind, { ...object, metadata }, { fieldValidation: "Ignore" });
       stored.add(kind);

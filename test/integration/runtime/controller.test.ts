@@ -178,7 +178,7 @@ it("retries failures and overruns, but not terminal errors, and counts each", as
   expect(await metric("workqueue_retries_total{")).toBe(5);
 });
 
-it("logs and counts an exception in a watch handler", async () => {
+it("sets aside, logs and counts an object that a view cannot read", async () => {
   const { Widgets, create, client } = await setUp();
   const seen = [];
   const fussy = view(Widgets, { keep: ({ spec }) => ({ size: spec.size.length }) });
@@ -189,7 +189,7 @@ it("logs and counts an exception in a watch handler", async () => {
   await create("good", { size: "xl" });
   await expect.poll(() => seen).toEqual(["good"]);
   expect(await metric("slipway_watch_handler_errors_total{")).toBe(1);
-  expect(logs).toContainEqual(expect.objectContaining({ level: "error", msg: "a watch handler failed" }));
+  expect(logs).toContainEqual(expect.objectContaining({ level: "warn", msg: "an object cannot be read, and is set aside" }));
 });
 
 it("wakes when its CRD comes, sleeps when it goes, and wakes again", async () => {
