@@ -1,5 +1,4 @@
-import { type AppWrapper, hasFinished } from "../api/appwrapper.js";
-import { grantSummary } from "../api/grant-summary.js";
+import { hasFinished } from "../api/appwrapper.js";
 import { MachineGrants } from "../api/machine-grant.js";
 import { PriorityClasses } from "../api/priority-class.js";
 import { QueueReports } from "../api/queue-report.js";
@@ -11,11 +10,9 @@ import { whenAborted } from "../support/async.js";
 import { groupBy } from "../support/collections.js";
 import { Dispatcher, type Shared } from "./dispatcher.js";
 import type { QueueSettings } from "./settings.js";
-import { AccessChecks, NodeView, PodView, Topologies, Wrappers } from "./views.js";
+import { AccessChecks, NodeView, PodView, PURCHASE_WAIT, Topologies, type Wrapper, Wrappers } from "./views.js";
 
 const PASS = "queue";
-/** A tenant can write a summary, so only these of its reasons become labels of a metric. */
-const PURCHASE_WAITS = ["MachineLimit", "GpuLimit", "BehindOthers", "PurchasesPaused", "BudgetSpent"];
 
 /** The loop that runs the dispatcher. Each event notes what it touched, and starts a pass. */
 export function dispatchController(settings: () => QueueSettings, shared: Shared): Controller {
@@ -96,10 +93,7 @@ function sample({ cache, metrics }: Context): void {
 }
 
 /** A wrapper that lacks room because it may not buy machines is counted under that cause. */
-function reasonOf(wrapper: AppWrapper): string {
+function reasonOf(wrapper: Wrapper): string {
   const { reason = "New" } = causeOf(wrapper) ?? {};
-  const summary = grantSummary(wrapper);
-  return lacksRoom(reason) && summary?.phase === "Waiting" && PURCHASE_WAITS.includes(summary.reason)
-    ? summary.reason
-    : reason;
+  return (lacksRoom(reason) && wrapper.metadata.annotations?.[PURCHASE_WAIT]) || reason;
 }

@@ -2,6 +2,7 @@
 import { ValidatingWebhookConfigurations, webhookConfigurationName } from "../api/admission.js";
 import { type AppWrapper, AppWrappers, MARKET_ANNOTATION, WRAPPER_LABEL } from "../api/appwrapper.js";
 import { Nodes } from "../api/core.js";
+import { grantSummary } from "../api/grant-summary.js";
 import { REVIEWED_ANNOTATION } from "../api/labels.js";
 import { grantName, type MachineGrant, MachineGrants } from "../api/machine-grant.js";
 import { hasEnded, type Pod, Pods } from "../api/pod.js";
@@ -17,6 +18,16 @@ import { type CacheReader, index, type View, view } from "../runtime/index.js";
 import { ACCESS_CHECK_NAME } from "./access-check.js";
 import { DISPATCH_LABEL, dispatchId } from "./items.js";
 
+/** Only in the cache: why a wrapper may not buy machines. The rest of its summary would wake the queue for nothing. */
+export const PURCHASE_WAIT = "purchase-wait";
+/** A tenant can write a summary, so only these of its reasons become labels of a metric. */
+const PURCHASE_WAITS = ["MachineLimit", "GpuLimit", "BehindOthers", "PurchasesPaused", "BudgetSpent"];
+
+function purchaseWaitOf(wrapper: Pick<AppWrapper, "metadata">): string {
+  const { phase, reason = "" } = grantSummary(wrapper) ?? {};
+  return phase === "Waiting" && PURCHASE_WAITS.includes(reason) ? reason : "";
+}
+
 export type Wrapper = Stored<AppWrapper>;
 
 export const Wrappers: View<AppWrapper> = view(AppWrappers, {
@@ -25,9 +36,12 @@ export const Wrappers: View<AppWrapper> = view(AppWrappers, {
     metadata: {
       labels: metadata.labels,
       finalizers: metadata.finalizers,
-      annotations: Object.fromEntries(
-        [REVIEWED_ANNOTATION, MARKET_ANNOTATION].map((key) => [key, metadata.annotations?.[key] ?? ""]),
-      ),
+      annotations: {
+        ...Object.fromEntries(
+          [REVIEWED_ANNOTATION, MARKET_ANNOTATION].map((key) => [key, metadata.annotations?.[key] ?? ""]),
+        ),
+        [PURCHASE_WAIT]: purchaseWaitOf({ metadata }),
+      },
     },
     spec,
     status,

@@ -148,7 +148,7 @@ const vsphere: Provider = {
     workspace: { server: "vcenter.sandbox.localhost", datacenter: "sandbox" },
   }),
   read(spec): Launch {
-    const size = { cpu: Number(spec.numCPUs), memoryMb: Number(spec.memoryMiB), gpus: 0 };
+    const size = { cpu: Number(spec.numCPUs), memoryMb: Number(spec.memoryMiB) };
     const type = `vsphere-vm.cpu-${size.cpu}.mem-${Math.floor(size.memoryMb / 1024)}gb.os-linux`;
     // The spec names no type or place. The Node gets them from its size and from vCenter's tags.
     return { type, size, region: "region-a", zone: vsphere.defaultZone, spot: false, diskGiB: diskSize(spec.diskGiB) };
