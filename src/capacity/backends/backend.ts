@@ -7,7 +7,7 @@ import type { PolicyRule } from "../../api/rbac.js";
 import type { GrantReason } from "../../api/reasons.js";
 import type { Stored, StringMap } from "../../kube/objects.js";
 import type { Context, PartEnvironment, Trigger, View } from "../../runtime/index.js";
-import type { Offer } from "../plan/snapshot.js";
+import type { Offer, SourceLimit } from "../plan/snapshot.js";
 import type { Switch } from "../switches.js";
 
 export type Claim = Stored<MachineClaim>;
@@ -59,6 +59,7 @@ export interface Source
   readonly labels: StringMap;
   readonly taints: readonly Taint[];
   readonly pricePerHour?: number | undefined;
+  readonly limit?: SourceLimit | undefined;
   /** Nodes that were made from it, and so show what the next one will be like. */
   readonly nodes?: readonly string[];
   /** The set that is copied or grown, if the backend has sets. */

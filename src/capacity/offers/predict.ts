@@ -54,6 +54,7 @@ export function offerFrom(source: Source, settings: Settings, sample?: NodeShape
     ...stated?.labels,
   } as NodeShape["labels"];
   const strategy = set && (settings.strategy === "reuse" && !set.managed ? "reuse" : "duplicate");
+  const nominal = { ...(cpu && memory && { cpu: cpu * UNIT, memory: memory * UNIT }), nodes: UNIT };
   return {
     backend,
     source: source.source,
@@ -66,6 +67,7 @@ export function offerFrom(source: Source, settings: Settings, sample?: NodeShape
     gpuModel: stated?.gpuModel ?? labels["nvidia.com/gpu.product"] ?? gpuModelOf(type),
     node: { labels, taints: source.taints, allocatable },
     removable,
+    limit: source.limit && { ...source.limit, each: { ...allocatable, ...nominal } },
     strategy,
     // Cluster API adds two suffixes to make a Machine's name, which must still be a label value.
     setName: !set ? "" : strategy === "reuse" ? set.name : `${fitName(set.name, 35)}-`,

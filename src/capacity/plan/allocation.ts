@@ -76,6 +76,7 @@ export class Allocation {
       offers,
       daemonSets,
       allowedTypes,
+      limitRoom: this.#pass.limits.ofSources.room,
       needsPrice: budget?.cost !== undefined,
       avoid: this.grant?.avoid ?? [],
       spares: (offer) => this.#pass.spares.countFor(owner.namespace, offerKey(offer)),
@@ -215,7 +216,7 @@ export class Allocation {
   #chargeFor(order: Order): Charge {
     const { count, offer } = order;
     const { namespace } = this.need.owner;
-    return { namespace, machines: count, gpus: count * gpusOfOne(order), gpuModel: offer.gpuModel };
+    return { namespace, machines: count, gpus: count * gpusOfOne(order), gpuModel: offer.gpuModel, offer };
   }
 
   #acquire(order: Order, spares: readonly Machine[], pools: readonly GrantPool[]): void {

@@ -8,6 +8,7 @@ import { valueAt } from "../../support/json.js";
 import { didYouMean } from "../../support/nearest.js";
 import { asHeld, nodeFor, type PoolDemand, podsPerMachine, roomOn, type Tenancy } from "./fit.js";
 import { type NeedGroup, type Offer, offerKey } from "./snapshot.js";
+import { exceeds, type LimitRoom } from "./source-limits.js";
 
 /** The request cannot be met as things are. Nothing is bought. */
 export class Refusal extends SlipwayError {
@@ -27,6 +28,8 @@ export interface Choice extends Tenancy {
   readonly avoid: readonly string[];
   /** The types that its namespace may have. Undefined allows all. */
   readonly allowedTypes: readonly string[] | undefined;
+  /** A plan that needs more than this is taken only if no other will do. */
+  readonly limitRoom?: LimitRoom;
   /** Its namespace has a budget in money, against which a machine with no price could not be counted. */
   readonly needsPrice?: boolean;
   /** How many machines of an offer stand ready for it. */
@@ -88,13 +91,14 @@ function isNoSurprise(order: Order, best: Order): boolean {
 /** Sorts whole plans: by price if all prices are known, else the fewest GPUs, CPUs, bytes and boots first. */
 export function cheapestFirst<Plan extends readonly Order[]>(
   plans: readonly Plan[],
-  { avoid, spares }: Pick<Choice, "avoid" | "spares">,
+  { avoid, spares, limitRoom }: Pick<Choice, "avoid" | "spares" | "limitRoom">,
 ): Plan[] {
   const priced = plans.every((plan) => plan.every(({ offer }) => offer.price));
   const score = (plan: Plan): number[] => {
     const total = (of: (offer: Offer) => number | undefined): number =>
       plan.reduce((all, { offer, count }) => all + count * (of(offer) ?? 0), 0);
     return [
+      Number(exceeds(plan, limitRoom)),
       Math.max(-1, ...plan.map(({ offer }) => avoid.indexOf(offerKey(offer)))),
       plan.filter(({ offer, demand }) => demand.groups[0].market === "spot-first" && offer.market !== "spot").length,
       plan.filter(({ offer }) => offer.gpus === undefined).length,

@@ -6,6 +6,7 @@ import { counted } from "../../placement/shortfall.js";
 import { getOrCreate, sum } from "../../support/collections.js";
 import type { CapacitySettings } from "../settings.js";
 import type { Denial, Snapshot } from "./snapshot.js";
+import { type Batch, SourceLimits } from "./source-limits.js";
 
 /** Machines of one kind that count against a namespace. */
 export interface Charge {
@@ -14,6 +15,7 @@ export interface Charge {
   /** In all of them. */
   readonly gpus: number;
   readonly gpuModel?: string | undefined;
+  readonly offer: Batch["offer"];
 }
 
 type Settings = Pick<CapacitySettings, "maxMachines" | "maxGpus" | "perNamespace" | "namespaces" | "limits">;
@@ -38,12 +40,15 @@ const MEASURES = [
 
 /** What the limits still allow. Ask in queue order: a gang that must wait holds back those behind it. */
 export class Limits {
+  readonly ofSources: SourceLimits;
   readonly #settings: Settings;
   readonly #named: readonly Account[];
   readonly #cluster: Account;
   readonly #byNamespace = new Map<string, Account[]>();
 
-  constructor({ settings, claims, namespaces }: Pick<Snapshot, "claims" | "namespaces"> & { settings: Settings }) {
+  constructor(snapshot: Pick<Snapshot, "claims" | "namespaces"> & { settings: Settings; offers?: Snapshot["offers"] }) {
+    const { settings, claims, namespaces } = snapshot;
+    this.ofSources = new SourceLimits(snapshot);
     this.#settings = settings;
     this.#cluster = account("cluster", "the cluster", settings);
     this.#named = settings.limits.map((limit) => ({
@@ -79,6 +84,10 @@ export class Limits {
     if (never) return { phase: "Failed", reason: "AboveLimit", message: `${never.facts}.` };
     const stop = checks.find((check) => check.over || check.account.wanted === "queue");
     if (!stop) {
+      const batches = [...wanted.map((one) => batchOf(one)), ...freed.map((one) => batchOf(one, -1))];
+      const denial = this.ofSources.refuse(batches, queues);
+      if (denial) return denial;
+      this.ofSources.add(batches);
       this.#add(freed, -1);
       return void this.#add(wanted);
     }
@@ -93,6 +102,7 @@ export class Limits {
 
   /** Whether somebody waits for a limit that this charge counts against. */
   isWanted(charge: Charge): boolean {
+    if (this.ofSources.isWanted(batchOf(charge))) return true;
     return this.#accountsOf(charge.namespace).some((one) => one.wanted && counts(one, charge));
   }
 
@@ -134,7 +144,12 @@ export class Limits {
 
 export function chargeOf({ spec }: MachineClaim, index: number): Charge {
   const { gpus, gpuModel } = spec.offer;
-  return { namespace: payerOf(spec.machines[index])?.namespace ?? "", machines: 1, gpus, gpuModel };
+  const offer = { ...spec.offer, backend: spec.backend };
+  return { namespace: payerOf(spec.machines[index])?.namespace ?? "", machines: 1, gpus, gpuModel, offer };
+}
+
+function batchOf({ offer, machines }: Charge, times = 1): Batch {
+  return { offer, count: machines * times };
 }
 
 /** What the settings say about one namespace. */

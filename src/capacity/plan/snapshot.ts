@@ -72,6 +72,17 @@ export interface Offer {
   readonly strategy?: ClaimSpec["strategy"];
   /** What the name of a claim's set starts with; with `reuse`, all of it. */
   readonly setName: string;
+  /** Shared by all offers with the same `backend`. `each` is what one machine counts against it. */
+  readonly limit?: (SourceLimit & { readonly each: Amounts }) | undefined;
+}
+
+/** A limit that the backend's own objects state, and that nobody but Slipway applies to Slipway's machines. */
+export interface SourceLimit {
+  /** How a sentence names it. */
+  readonly name: string;
+  readonly max: Amounts;
+  /** By machines that are not Slipway's. */
+  readonly used: Amounts;
 }
 
 export function offerKey({ type, source }: Pick<Offer, "type" | "source">): string {

@@ -6,6 +6,7 @@ import { typesOfPool } from "../../../api/offers.js";
 import { fitName } from "../../../kube/names.js";
 import type { StringMap } from "../../../kube/objects.js";
 import { meetsRequirement } from "../../../kube/selector.js";
+import { amountsOf } from "../../../placement/amounts.js";
 import { digest } from "../../../support/json.js";
 import type { Source } from "../backend.js";
 
@@ -33,6 +34,8 @@ export function sourcesOf(pool: NodePool, nodes: readonly NodeLabels[]): Source[
   const members = nodes.filter((node) => node.labels[NODE_POOL_LABEL] === name);
   const revision = digest(pool.spec.template);
   const size = { visibleMemory: VISIBLE_MEMORY, pods: /aws/.test(spec.nodeClassRef.group) ? AWS_PODS : undefined };
+  const { limits } = pool.spec;
+  const limit = limits && { name: `NodePool ${name}`, max: amountsOf(limits), used: amountsOf(pool.status?.resources) };
 
   return allowed(pool, NODE_TYPE_LABEL, typesOfPool(pool)).flatMap((type) => {
     const alike = members.filter((node) => node.labels[NODE_TYPE_LABEL] === type).map((node) => node.metadata.name);
@@ -48,6 +51,7 @@ export function sourcesOf(pool: NodePool, nodes: readonly NodeLabels[]): Source[
           market,
           removable: true,
           size,
+          limit,
           labels: {
             ...(ARM_TYPE.test(type) && { [ARCH_LABEL]: "arm64" }),
             ...labels,
