@@ -71,12 +71,21 @@ export interface ResourceFlavor extends KubeObject {
   spec?: { nodeLabels?: StringMap; nodeTaints?: Taint[]; tolerations?: Toleration[] };
 }
 
+export interface ProvisioningRequestConfig extends KubeObject {
+  spec: {
+    provisioningClassName: string;
+    podSetMergePolicy?: string;
+    podSetUpdates?: { nodeSelector?: Array<{ key: string; valueFromProvisioningClassDetail: string }> };
+  };
+}
+
 export interface KueueKinds {
   readonly Workloads: Kind<Workload>;
   readonly LocalQueues: Kind<LocalQueue>;
   readonly ClusterQueues: Kind<ClusterQueue>;
   readonly AdmissionChecks: Kind<AdmissionCheck>;
   readonly ResourceFlavors: Kind<ResourceFlavor>;
+  readonly ProvisioningRequestConfigs: Kind<ProvisioningRequestConfig>;
 }
 
 function kueueKinds(version: string): KueueKinds {
@@ -87,6 +96,12 @@ function kueueKinds(version: string): KueueKinds {
     ClusterQueues: defineKind(apiVersion, "ClusterQueue", "clusterqueues", "Cluster"),
     AdmissionChecks: defineKind(apiVersion, "AdmissionCheck", "admissionchecks", "Cluster"),
     ResourceFlavors: defineKind(apiVersion, "ResourceFlavor", "resourceflavors", "Cluster"),
+    ProvisioningRequestConfigs: defineKind(
+      apiVersion,
+      "ProvisioningRequestConfig",
+      "provisioningrequestconfigs",
+      "Cluster",
+    ),
   };
 }
 

@@ -6,6 +6,8 @@ import type { PodTemplate } from "./pod.js";
 
 /** The class of the requests that Slipway answers. */
 export const SLIPWAY_CLASS = "capacity.slipway.dev";
+/** The entry of their `status.provisioningClassDetails` that pods must select as `slipway.dev/owner`. */
+export const OWNER_DETAIL = "owner";
 /** Cluster Autoscaler's class that adds all of a request's Nodes in one step. */
 export const ATOMIC_CLASS = "best-effort-atomic-scale-up.autoscaling.x-k8s.io";
 

@@ -3,6 +3,7 @@ import { MARKET_ANNOTATION } from "../../api/appwrapper.js";
 import { NODE_TYPE_LABEL } from "../../api/core.js";
 import { MACHINES_FINALIZER, OWNER_LABEL } from "../../api/machine-grant.js";
 import {
+  OWNER_DETAIL,
   PodTemplates,
   type ProvisioningRequest,
   ProvisioningRequests,
@@ -24,8 +25,6 @@ import type { Denial, Need, NeedGroup, Stage } from "../plan/snapshot.js";
 import { defaultsIn, readGroups } from "./groups.js";
 import { type Owner, type OwnerKind, ownerRef, type Sight } from "./owner.js";
 
-/** The entry of `status.provisioningClassDetails` that pods must select as `slipway.dev/owner`. */
-const OWNER_DETAIL = "owner";
 const ENDINGS = ["Failed", "BookingExpired", "CapacityRevoked"];
 const REVOKED_FOR = ["HeldTooLong", "TakenBack", "BudgetSpent", "GpusIdle"];
 

@@ -28,7 +28,9 @@ it.each([
 
 it("counts a pool's zones together, and lets no later gang pass one that waits", () => {
   const cluster = new VirtualCluster(["a", "b"].map((zone) => pool("p", { [GPU]: 3 }, {}, zone)));
-  const [, second, third] = [2, 2, 1].map((pods, at) => cluster.submit(`w${at}`, [group(pods, oneGpu)], { minutes: 10 }));
+  const [, second, third] = [2, 2, 1].map((pods, at) =>
+    cluster.submit(`w${at}`, [group(pods, oneGpu)], { minutes: 10 }),
+  );
   cluster.run(6);
   expect([second.summary.reason, third.summary.reason, cluster.bought]).toEqual(["GpuLimit", "BehindOthers", 2]);
   cluster.run(16);

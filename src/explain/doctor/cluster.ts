@@ -52,7 +52,7 @@ const NEEDS: Readonly<Record<string, readonly Need[]>> = {
     {
       kinds: [MachineSets, MachineDeployments, NodePools, ProvisioningRequests],
       lack: "none of the Machine API, Cluster API, Karpenter and ProvisioningRequest is served here",
-      remedy: "Unless OCM or a management cluster supplies machines, none can be bought: see docs/queue-admin.md.",
+      remedy: "Unless OCM or a management cluster supplies machines, none can be bought: see docs/platforms.md.",
     },
   ],
   ray: [{ kinds: [RayClusters], lack: "KubeRay is not installed", remedy: "Install the KubeRay operator." }],

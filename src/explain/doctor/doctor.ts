@@ -4,6 +4,7 @@ import { messageOf } from "../../support/errors.js";
 import { checkPart, checkPlatform, checkRights } from "./cluster.js";
 import { type Finding, failure } from "./finding.js";
 import { checkMachines } from "./machines.js";
+import { checkOffers } from "./offers.js";
 import { checkOperator, checkUpstream, checkWebhooks } from "./operator.js";
 
 export interface DoctorOptions {
@@ -33,6 +34,7 @@ export async function diagnose(client: KubeClient, { operatorNamespace, parts }:
     guarded("webhooks", checkWebhooks(client, operatorNamespace)),
     guarded("upstream", checkUpstream(client)),
     guarded("machines", checkMachines(client)),
+    guarded("offers", checkOffers(client, operatorNamespace)),
   ]);
   return [platform, ...findings.flat()];
 }

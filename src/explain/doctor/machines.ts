@@ -1,17 +1,18 @@
 import { MachineDeployments } from "../../api/cluster-api.js";
 import { Nodes } from "../../api/core.js";
+import { NodeClaims } from "../../api/karpenter.js";
 import { MachineSets } from "../../api/machine-api.js";
 import { claimNameOf, MachineClaims } from "../../api/machine-claim.js";
 import { OWNER_LABEL } from "../../api/machine-grant.js";
+import { ProvisioningRequests } from "../../api/provisioning-request.js";
 import { type DaemonSet, DaemonSets } from "../../api/workloads.js";
 import type { KubeClient } from "../../kube/client.js";
 import type { Kind } from "../../kube/kind.js";
-import { controllerOf, isDeleting, type KubeObject, keyOf } from "../../kube/objects.js";
-import type { ListOptions } from "../../kube/options.js";
+import { controllerOf, isDeleting, keyOf } from "../../kube/objects.js";
 import { daemonSetFacts, toleratesOwners } from "../../placement/daemonsets.js";
 import { shellQuote } from "../../support/shell.js";
-import { gapFrom } from "../world.js";
 import { type Finding, failure, hidden, ok, warning } from "./finding.js";
+import { visible } from "./visible.js";
 
 /** Finds machines that cost money while no workload answers for them, and DaemonSets that bought Nodes lock out. */
 export async function checkMachines(client: KubeClient): Promise<Finding[]> {
@@ -20,7 +21,7 @@ export async function checkMachines(client: KubeClient): Promise<Finding[]> {
 
 async function checkClaims(client: KubeClient): Promise<Finding[]> {
   const before = await visible(client, MachineClaims);
-  const kinds: Kind[] = [MachineSets, MachineDeployments, Nodes];
+  const kinds: Kind[] = [MachineSets, MachineDeployments, NodeClaims, ProvisioningRequests, Nodes];
   const lists = await Promise.all(kinds.map((kind) => visible(client, kind, { metadataOnly: true })));
   // The claims are read on both sides, or one that begins or ends meanwhile would look like a leak.
   const claims = await visible(client, MachineClaims);
@@ -37,7 +38,7 @@ async function checkClaims(client: KubeClient): Promise<Finding[]> {
       failure(
         "machines",
         `${object.kind} ${keyOf(object)} was bought for a workload, but no MachineClaim records it`,
-        "Nothing will give it back. Check that no pod needs it, then remove it. Scale a shared set down; delete a copy or a pool.",
+        "Nothing will give it back. Check that no pod needs it, then remove it. Scale a shared set down; delete a copy, a pool, a NodeClaim or a request.",
       ),
     );
   const overdue = claims
@@ -87,16 +88,4 @@ function tolerationCommand(daemonSet: DaemonSet): string {
   if (owner?.kind === "NVIDIADriver") return patch(`nvidiadrivers.nvidia.com ${parent}`, { tolerations });
   if (owner?.kind === "DNS") return patch(`dnses.operator.openshift.io ${parent}`, { nodePlacement: { tolerations } });
   return patch(`daemonset ${name} -n ${namespace}`, { template: { spec: { tolerations } } });
-}
-
-/** Undefined if the caller may not list them. */
-function visible<T extends KubeObject>(
-  client: KubeClient,
-  kind: Kind<T>,
-  options?: ListOptions,
-): Promise<T[] | undefined> {
-  return client.list(kind, options).catch((error: unknown) => {
-    if (!gapFrom(error)) throw error;
-    return gapFrom(error) === "missing" ? [] : undefined;
-  });
 }

@@ -1,4 +1,4 @@
-// One suite for every backend.
+// One suite for every backend, and beside it each one's own.
 import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
 import { ClusterMachines } from "../../../src/api/cluster-api.js";
 import { Nodes } from "../../../src/api/core.js";
@@ -16,9 +16,22 @@ import {
 } from "../../support/index.js";
 import { GPU, job, wrapper, wrapperUser } from "../../support/wrappers.js";
 import { BACKENDS, deploymentStock, type Stock } from "./backends.js";
+import { autoscalerSuite, karpenterSuite } from "./backends-pools.js";
+import { deploymentCopySuite, machineSetCopySuite, machineSetReuseSuite, ocmSuite } from "./backends-sets.js";
 import { startEngine } from "./engine.js";
 
 const parts = ["queue", "capacity"];
+const settings = { capacity: { maxMachines: 30 } };
+
+/** What only one backend has to get right. */
+const OWN_SUITES = {
+  "MachineSets, duplicate": machineSetCopySuite,
+  "MachineSets, reuse": machineSetReuseSuite,
+  "MachineDeployments, duplicate": deploymentCopySuite,
+  "OCM machine pools": ocmSuite,
+  Karpenter: karpenterSuite,
+  ProvisioningRequests: autoscalerSuite,
+};
 
 function sharedSuite(box: TestSandbox, newStock: () => Promise<Stock>) {
   async function setUp(context) {
@@ -91,7 +104,7 @@ function sharedSuite(box: TestSandbox, newStock: () => Promise<Stock>) {
 }
 
 function describeBackends(name: string, peers = []) {
-  const box = useSandbox({ parts, peers });
+  const box = useSandbox({ parts, peers, settings });
   describe.each(BACKENDS.filter(({ settings }) => settings.backend === name))("$name", (backend) => {
     beforeAll(async () => {
       await backend.connect?.(box);
@@ -102,6 +115,7 @@ function describeBackends(name: string, peers = []) {
       await box.ocm.disconnect();
     });
     sharedSuite(box, () => backend.stock(box));
+    OWN_SUITES[backend.name]?.(box);
   });
 }
 

@@ -1,4 +1,4 @@
-import { beforeAll, it } from "vitest";
+import { beforeAll, describe, it } from "vitest";
 import { Nodes } from "../../../src/api/core.js";
 import { grantSummary } from "../../../src/api/grant-summary.js";
 import { KueueV1beta1, KueueV1beta2, QUEUE_NAME_LABEL } from "../../../src/api/kueue.js";
@@ -15,6 +15,7 @@ import { describeWithPeers, KUEUE, uniqueName, useControlPlane, useSandbox } fro
 import { GPU, job, wrapperUser } from "../../support/wrappers.js";
 import { machineSetStock } from "./backends.js";
 import { startEngine } from "./engine.js";
+import { requestSuite } from "./kueue-requests.js";
 
 const { Workloads, AdmissionChecks, ResourceFlavors, LocalQueues } = KueueV1beta2;
 const ClusterQueues = defineKind(Workloads.apiVersion, "ClusterQueue", "clusterqueues", "Cluster");
@@ -148,6 +149,8 @@ describeWithPeers("the admission check", [KUEUE], (peers) => {
     await expect.poll(async () => grantSummary(await workload())).toMatchObject({ phase: "Failed", reason });
     await expect.poll(stock.ordered).toBe(0);
   });
+
+  describe("a ProvisioningRequest of Slipway's class", () => requestSuite(box));
 });
 
 describeWithPeers("with a Kueue that serves only v1beta1", [], () => {

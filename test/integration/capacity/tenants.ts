@@ -1,5 +1,6 @@
 // A tenant with a machine type of their own, so that tests can run side by side.
 import { CoreEvents, Nodes } from "../../../src/api/core.js";
+import { CATALOG_NAME, MachineCatalogs } from "../../../src/api/machine-catalog.js";
 import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
 import { Pods } from "../../../src/api/pod.js";
 import type { TestSandbox } from "../../support/index.js";
@@ -40,4 +41,16 @@ export async function tenantWithStock(box: TestSandbox, context, given?: Stock) 
     events: async () =>
       (await box.admin.list(CoreEvents, { namespace })).map(({ reason, message }) => `${reason}: ${message}`),
   };
+}
+
+/** The types in the operator's catalog, of the offers that pass the filter. */
+export async function offeredTypes(box: TestSandbox, filter = (_offer) => true): Promise<string[]> {
+  const offers = (await box.admin.find(MachineCatalogs, { name: CATALOG_NAME }))?.catalog?.offers ?? [];
+  return [...new Set(offers.filter(filter).map(({ type }) => type))].sort();
+}
+
+/** What doctor tells an admin that holds the text, each as `status: message`. */
+export async function findingsAbout(box: TestSandbox, text: string): Promise<string[]> {
+  const findings = JSON.parse((await box.cli(["doctor", "-o", "json"])).stdout);
+  return findings.filter(({ message }) => message.includes(text)).map(({ status, message }) => `${status}: ${message}`);
 }
