@@ -1,18 +1,29 @@
 // What must hold throughout a soak, and after it.
 import { expect } from "vitest";
 import { AppWrappers } from "../../src/api/appwrapper.js";
+import { ClusterMachines, MachineDeployments } from "../../src/api/cluster-api.js";
 import { ConfigMaps, CoreEvents, Namespaces, Nodes, Secrets } from "../../src/api/core.js";
+import { NodeClaims } from "../../src/api/karpenter.js";
 import { KfDefs, kfDefState, OssmResourceTrackers } from "../../src/api/kfdef.js";
-import { MACHINE_API_NAMESPACE, MachineSets, Machines } from "../../src/api/machine-api.js";
-import { MachineGrants, OWNER_LABEL } from "../../src/api/machine-grant.js";
+import { MachineSets, Machines } from "../../src/api/machine-api.js";
+import { CATALOG_NAME, MachineCatalogs } from "../../src/api/machine-catalog.js";
+import { CLAIM_LABEL, isReleased, MachineClaims } from "../../src/api/machine-claim.js";
+import { MachineGrants } from "../../src/api/machine-grant.js";
 import { Accounts } from "../../src/api/nim.js";
+import { PodTemplates, ProvisioningRequests } from "../../src/api/provisioning-request.js";
 import { Templates } from "../../src/api/template.js";
 import { DaemonSets } from "../../src/api/workloads.js";
-import { dialect as machineApi } from "../../src/capacity/backends/machine-api/dialect.js";
+import { KubeadmConfigTemplates } from "../../src/sandbox/stand-ins/cluster-api-kinds.js";
 import { OCM_TOKEN } from "../../src/sandbox/stand-ins/ocm/server.js";
 import { groupBy, sum } from "../../src/support/collections.js";
 import { applyKfDef, KFDEF, MOST_MACHINES_EACH, setNumaPools, submitWrapper } from "./load.js";
+import { look, type Sight } from "./sight.js";
 import { insist, KEY_PREFIX, MACHINE_LIMIT, NUMA_POOLS, STEADY_ACCOUNT, type World } from "./world.js";
+
+const MADE_FOR_CLAIMS = [
+  ...[MachineSets, Machines, MachineDeployments, ClusterMachines, KubeadmConfigTemplates],
+  ...[NodeClaims, ProvisioningRequests, PodTemplates],
+];
 
 /** Kubernetes' own controllers back off for up to a minute after an outage, and ours wait behind them. */
 const eventually = (message: string, read: () => unknown) =>
@@ -26,53 +37,38 @@ export async function steadyOutputs({ box }: World) {
   return { catalog: catalog?.metadata.uid, models: Object.keys(catalog?.data ?? {}), pull: pullSecret?.metadata.uid };
 }
 
-/** New Machines of the reused set that another tenant got to first. The operator marks their Nodes, and leaves them. */
-async function keptMachines({ box, stock }: World): Promise<string[]> {
-  const marked = (await box.admin.list(Nodes, { labelSelector: OWNER_LABEL })).map(({ metadata }) => metadata.name);
-  return (await stock.machines()).filter(({ name, owner }) => !owner && marked.includes(name)).map(({ name }) => name);
-}
-
 /** As the docs tell an admin to. */
 async function removeKeptMachines(world: World): Promise<void> {
-  const { box, stock } = world;
-  const metadata = { annotations: { [machineApi.deleteAnnotations[0]]: "true" } };
-  for (const name of await keptMachines(world)) {
-    await box.admin.patch(Machines, { name, namespace: MACHINE_API_NAMESPACE }, { metadata });
-    await stock.scale(-1);
-    world.kept.push(name);
+  const { admin } = world.box;
+  for (const { machine, kind, set } of (await look(world)).kept) {
+    const annotations = { "machine.openshift.io/delete-machine": "true", "cluster.x-k8s.io/delete-machine": "true" };
+    await admin.patch(kind, machine, { metadata: { annotations } });
+    const ref = { name: world.stock.type, namespace: machine.metadata.namespace };
+    await admin.patch(set, ref, { spec: { replicas: (await admin.get(set, ref)).spec.replicas - 1 } });
+    world.kept.push(machine.metadata.name);
   }
 }
 
-/** What the providers have been asked for, read from them and not from the operator's ledger. */
-export async function orders({ box, stock }: World) {
-  const { pools } = box.ocm.server;
-  const before = new Set(pools.keys());
-  const sets = (await box.admin.list(MachineSets)).filter(({ metadata }) => !metadata.deletionTimestamp);
+/** Promises about machines that this sight seems to break. It is not of one moment, so only one that repeats is sure. */
+export function suspicions({ orders, kept, claims }: Sight): string[] {
+  const recorded = new Map(claims.map(({ metadata, spec }) => [metadata.name, spec.machines.length]));
+  const held = claims.flatMap((claim) =>
+    claim.spec.machines.flatMap(({ holder }, index) => (holder && !isReleased(claim, index) ? holder.owner.uid : [])),
+  );
+  const byClaim = [...groupBy(orders, ({ claim }) => claim)].filter(([claim]) => claim);
+  const total = (some) => sum(some.map(({ count }) => count));
   return [
-    ...sets.map(({ metadata: { name, labels }, spec }) => {
-      return { name, owner: labels?.[OWNER_LABEL], count: spec.replicas - (name === stock.type ? 1 : 0) };
-    }),
-    // Only pools that existed both before and after that list were there at the same moment as its sets.
-    ...[...pools.values()]
-      .filter(({ id }) => before.has(id))
-      .map(({ id, labels, replicas }) => ({ name: id, owner: labels?.[OWNER_LABEL], count: replicas })),
-  ].filter(({ count, owner }) => count !== 0 || owner);
+    total(orders) - kept.length > MACHINE_LIMIT && `over the limit: ${JSON.stringify(orders)}`,
+    ...byClaim.map(([claim, own]) => total(own) > (recorded.get(claim) ?? 0) && `not recorded: ${JSON.stringify(own)}`),
+    ...[...groupBy(held, String)].map(([uid, own]) => own.length > MOST_MACHINES_EACH && `bought twice for ${uid}`),
+  ].filter(Boolean);
 }
 
-/** Broken promises that are visible at this moment. */
-export async function violations(world: World, outputs): Promise<string[]> {
-  const ordered = await orders(world);
-  const kept = await keptMachines(world);
-  const total = (some) => sum(some.map(({ count }) => count));
-  const doubled = [...groupBy(ordered, ({ owner }) => owner)].filter(
-    ([owner, own]) => owner && total(own) > MOST_MACHINES_EACH,
-  );
-  const machines = await world.stock.machines();
+/** Other promises that are broken at this moment. */
+export async function violations(world: World, { nodes }: Sight, outputs): Promise<string[]> {
   const now = await steadyOutputs(world);
   return [
-    total(ordered) - kept.length > MACHINE_LIMIT && `over the limit: ${JSON.stringify(ordered)}`,
-    doubled.length > 0 && `bought twice: ${JSON.stringify(doubled)}`,
-    !machines.some(({ name }) => name === world.adminsMachine) && "the admin's own machine was deleted",
+    !nodes.some(({ metadata }) => metadata.name === world.adminsMachine) && "the admin's own machine was deleted",
     JSON.stringify(now) !== JSON.stringify(outputs) && `a valid Account lost an output: ${JSON.stringify(now)}`,
   ].filter(Boolean);
 }
@@ -86,12 +82,16 @@ export async function expectNothingLeft(world: World): Promise<void> {
   }
   await insist(() => box.admin.delete(KfDefs, KFDEF));
   const names = (objects) => objects.map(({ metadata }) => metadata.name);
+  const madeForClaims = (kind) => box.admin.list(kind, { labelSelector: CLAIM_LABEL });
   const grants = async () => (await box.admin.list(MachineGrants)).map(({ spec, status }) => ({ spec, status }));
   await eventually("every grant ends", grants).toEqual([]);
+  const claims = async () => (await box.admin.list(MachineClaims)).map(({ spec, status }) => ({ spec, status }));
+  await eventually("every claim ends", claims).toEqual([]);
   await removeKeptMachines(world);
   await eventually("nothing is leaked or stuck", async () => ({
     grants: await grants(),
-    orders: await orders(world),
+    orders: (await look(world)).orders,
+    copies: names((await Promise.all(MADE_FOR_CLAIMS.map(madeForClaims))).flat()),
     machines: await stock.machines(),
     nodes: names(await box.admin.list(Nodes)).sort(),
     namespaces: (await world.tenantNamespaces()).map(({ metadata, status }) => [metadata.name, status.conditions]),
@@ -99,6 +99,7 @@ export async function expectNothingLeft(world: World): Promise<void> {
   })).toEqual({
     grants: [],
     orders: [],
+    copies: [],
     machines: [{ name: world.adminsMachine, owner: undefined }],
     nodes: [world.adminsMachine, "worker-0"],
     namespaces: [],
@@ -119,6 +120,7 @@ export async function expectEveryPartToWork(world: World): Promise<void> {
   await insist(() => applyKfDef(world, "proof"));
   await eventually("every part works", async () => ({
     wrapper: (await admin.get(AppWrappers, { name: "proof", namespace })).status?.running,
+    offers: (await admin.get(MachineCatalogs, { name: CATALOG_NAME })).catalog.offers.length > 0,
     dashboard: Boolean((await ray.status("proof")).dashboardUrl),
     account: (await admin.get(Accounts, STEADY_ACCOUNT)).status?.conditions.filter(({ status }) => status !== "True"),
     templates: (await admin.list(Templates, { namespace: STEADY_ACCOUNT.namespace })).length,
@@ -126,6 +128,7 @@ export async function expectEveryPartToWork(world: World): Promise<void> {
     kfdef: kfDefState(await admin.get(KfDefs, KFDEF)),
   })).toMatchObject({
     wrapper: 1,
+    offers: true,
     dashboard: true,
     account: [],
     templates: 1,

@@ -1,21 +1,31 @@
 // What goes wrong during a soak. Each fault ends by itself, and resolves when it has.
 import { expect } from "vitest";
 import { AppWrappers } from "../../src/api/appwrapper.js";
+import { ClusterMachines } from "../../src/api/cluster-api.js";
 import { Namespaces, Nodes } from "../../src/api/core.js";
 import { CustomResourceDefinitions } from "../../src/api/crd.js";
+import { NodeClaims } from "../../src/api/karpenter.js";
+import { Machines } from "../../src/api/machine-api.js";
+import { MachineCatalogs, MachineReports } from "../../src/api/machine-catalog.js";
+import { CLAIM_LABEL, MachineClaims } from "../../src/api/machine-claim.js";
 import { MachineGrants, OWNER_LABEL } from "../../src/api/machine-grant.js";
+import { MachineUsages } from "../../src/api/machine-usage.js";
 import { RayClusters } from "../../src/api/ray.js";
 import { Routes } from "../../src/api/route.js";
 import { Templates } from "../../src/api/template.js";
 import { NodeResourceTopologies } from "../../src/api/topology.js";
 import { resourceName } from "../../src/kube/kind.js";
 import { installCrds } from "../../src/sandbox/crds.js";
-import { OCM_POOL_LABEL } from "../../src/sandbox/stand-ins/ocm/ocm.js";
 import { pause } from "../../src/support/async.js";
 import { choose } from "./plan.js";
 import { insist, type World } from "./world.js";
 
-const REMOVABLE = [Routes, Templates, RayClusters, NodeResourceTopologies, AppWrappers, MachineGrants];
+const REMOVABLE = [
+  ...[Routes, Templates, RayClusters, NodeResourceTopologies, AppWrappers],
+  ...[MachineGrants, MachineClaims, MachineUsages, MachineCatalogs, MachineReports],
+];
+/** The longest that a watch can be silent before the operator gives it up. */
+const DEAD_WATCH_MS = 65_000;
 
 /** Mostly the main process, which has five of the six parts. */
 const victim = ({ operators }: World, pick) => operators[pick % 5 === 0 ? 1 : 0];
@@ -51,7 +61,14 @@ export const FAULTS: Record<string, [number, Fault]> = {
   "API server restart": [1, ({ box }) => inTurn("API server", () => box.restartApiServer())],
   "etcd compaction": [16, ({ box }) => inTurn("etcd", () => box.etcd.compact())],
   "connections cut": [8, (world, pick) => victim(world, pick).network.cut()],
-  "connections half-open": [3, (world, pick) => victim(world, pick).network.halfOpen()],
+  "connections half-open": [
+    3,
+    (world, pick) => {
+      const operator = victim(world, pick);
+      operator.network.halfOpen();
+      if (operator === world.operators[0]) world.deafUntil = Date.now() + DEAD_WATCH_MS;
+    },
+  ],
   "API server 429": [4, (world, pick) => failRequests(world, pick, 429)],
   "API server 5xx": [4, (world, pick) => failRequests(world, pick, choose(pick, [500, 503, 504]))],
   "OCM 429 or 5xx": [
@@ -69,25 +86,29 @@ export const FAULTS: Record<string, [number, Fault]> = {
   "NGC answers with a web page": [10, (world, pick) => failNgc(world, pick, { status: 200, body: "<html>Back soon" })],
   "stock-out": [
     15,
-    async ({ box, stock }, pick) => {
+    async ({ box, stock, setSoldOutElsewhere }, pick) => {
       box.cloud.set(stock.type, { stockOut: choose(pick, ["failed", "provisioning"]) });
-      box.ocm.setSoldOut(stock.type, true);
+      setSoldOutElsewhere(true);
       await lasting(pick, 2000);
       stock.setSoldOut(false);
-      box.ocm.setSoldOut(stock.type, false);
+      setSoldOutElsewhere(false);
     },
   ],
   "machine lost": [
     10,
-    ({ box, stock }, pick) =>
+    ({ box }, pick) =>
       insist(async () => {
-        const pooled = await box.admin.list(Nodes, { labelSelector: `${OWNER_LABEL},${OCM_POOL_LABEL}` });
-        const claimed = (await stock.machines()).filter(({ owner }) => owner);
-        const ways = [
-          ...pooled.map((node) => () => box.admin.delete(Nodes, node)),
-          ...claimed.map((machine) => () => stock.lose(machine.name)),
-        ];
-        await choose(pick, ways)?.();
+        const [machines, nodeClaims, nodes] = await Promise.all(
+          [Machines, NodeClaims, Nodes].map((kind) => box.admin.list(kind, { labelSelector: CLAIM_LABEL })),
+        );
+        // A Node that `reuse` has left to the admin has no holder, and nothing would replace it.
+        const held = nodes.filter(({ metadata }) => metadata.labels[OWNER_LABEL]);
+        const ofClusterApi = await box.admin.list(ClusterMachines, { labelSelector: CLAIM_LABEL });
+        const lost = choose(pick, [...machines, ...nodeClaims, ...held, ...ofClusterApi]);
+        const kind = [Machines, NodeClaims, Nodes, ClusterMachines].find(
+          (one) => one.apiVersion === lost?.apiVersion && one.kind === lost.kind,
+        );
+        if (kind) await box.admin.delete(kind, lost);
       }),
   ],
   "CRD removed and restored": [

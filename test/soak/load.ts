@@ -17,6 +17,13 @@ import { KUEUE_QUEUE, NUMA_POOLS, type Tenant, type World } from "./world.js";
 export const MOST_MACHINES_EACH = 2;
 export const KFDEF = { name: "portal", namespace: "demo" };
 
+export const BACKEND_SETTINGS = [
+  ...["machine-api", "cluster-api"].flatMap((backend) =>
+    ["duplicate", "reuse"].map((strategy) => ({ backend, strategy })),
+  ),
+  ...["ocm", "karpenter", "provisioning-request", "auto"].map((backend) => ({ backend, strategy: "duplicate" })),
+];
+
 const SMALL_RAY = {
   headCpuRequests: "10m",
   headMemoryRequests: "10Mi",
@@ -24,9 +31,13 @@ const SMALL_RAY = {
   workerMemoryRequests: "10Mi",
 };
 
-export function submitWrapper({ client, namespace }: Tenant, name, { types = undefined, pods = 1 } = {}) {
+export function submitWrapper(
+  { client, namespace }: Tenant,
+  name,
+  { types = undefined, pods = 1, items = undefined } = {},
+) {
   const requests = types ? { [GPU]: 1 } : { cpu: "10m" };
-  const items = [{ generictemplate: job(name, { pods, requests }), completionstatus: "Complete" }];
+  items ??= [{ generictemplate: job(name, { pods, requests }), completionstatus: "Complete" }];
   const { metadata, spec } = wrapper(name, items, { types });
   return client.create(AppWrappers, { metadata: { ...metadata, namespace }, spec });
 }
@@ -52,7 +63,7 @@ type Action = (world: World, tenant: Tenant, pick: number) => Promise<unknown>;
 /** Each with its weight. */
 export const LOAD: Record<string, [number, Action]> = {
   "wrapper on machines": [
-    5,
+    2,
     ({ stock }, tenant, pick) => submitWrapper(tenant, `gpu-${pick}`, { types: stock.type, pods: 1 + (pick % 2) }),
   ],
   "wrapper on the cluster": [3, (_, tenant, pick) => submitWrapper(tenant, `cpu-${pick}`)],
@@ -102,14 +113,7 @@ export const LOAD: Record<string, [number, Action]> = {
     (world, _, pick) => (pick % 3 === 0 ? world.box.admin.delete(KfDefs, KFDEF) : applyKfDef(world, `hello ${pick}`)),
   ],
   "switch backend": [
-    2,
-    ({ box }, _, pick) => {
-      const capacity = choose(pick, [
-        { backend: "machine-api", strategy: "duplicate" },
-        { backend: "machine-api", strategy: "reuse" },
-        { backend: "ocm", strategy: "duplicate" },
-      ]);
-      return box.sandbox.operator.writeSettings({ capacity });
-    },
+    3,
+    ({ box }, _, pick) => box.sandbox.operator.writeSettings({ capacity: choose(pick, BACKEND_SETTINGS) }),
   ],
 };

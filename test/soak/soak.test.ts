@@ -4,36 +4,43 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, it, onTestFailed, onTestFinished } from "vitest";
 import { AppWrappers } from "../../src/api/appwrapper.js";
-import { Namespaces } from "../../src/api/core.js";
+import { Namespaces, Nodes } from "../../src/api/core.js";
 import { MachineSets, Machines } from "../../src/api/machine-api.js";
+import { MachineClaims } from "../../src/api/machine-claim.js";
 import { MachineGrants } from "../../src/api/machine-grant.js";
+import { Pods } from "../../src/api/pod.js";
 import { pause } from "../../src/support/async.js";
 import { SlipwayError } from "../../src/support/errors.js";
 import { useSandbox } from "../support/index.js";
-import { badLines, expectEveryPartToWork, expectNothingLeft, orders, steadyOutputs, violations } from "./checks.js";
+import { badLines, expectEveryPartToWork, expectNothingLeft, steadyOutputs, suspicions, violations } from "./checks.js";
+import { ENDINGS, playEnding } from "./endings.js";
 import { FAULTS } from "./faults.js";
+import { expectNoIdleMachine, Idleness } from "./idleness.js";
 import { LOAD } from "./load.js";
 import { choose, drawSteps } from "./plan.js";
+import { look } from "./sight.js";
 import { createWorld, insist, SETTINGS, type World } from "./world.js";
 
 const SEED = Number(process.env.SLIPWAY_SOAK_SEED ?? Math.floor(Math.random() * 1e6));
 const MINUTES = Number(process.env.SLIPWAY_SOAK_MINUTES ?? 10);
 const FAULTS_A_MINUTE = 100;
-const ACTIONS_A_MINUTE = 150;
+const ACTIONS_A_MINUTE = 120;
+const ENDINGS_A_MINUTE = 20;
 const TENANTS = 3;
 /** What a process may gain between two rests. Code compiled late and a few more idle connections fit in it. */
 const ALLOWED_GROWTH = { heapMiB: 3, sockets: 8 };
 
 const box = useSandbox({ dedicated: true, settings: SETTINGS });
 const say = (line: string) => process.stdout.write(`>> [${process.uptime().toFixed()}s] ${line}\n`);
-const tally = { faults: 0, actions: 0, orders: new Set<string>() };
+const tally = { faults: 0, actions: 0, endings: [], backends: new Set<string>() };
 
 const weightsOf = (table, except?: string) =>
   Object.fromEntries(Object.entries(table).flatMap(([name, [weight]]) => (name === except ? [] : [[name, weight]])));
 
+const evenly = (table) => Object.fromEntries(Object.keys(table).map((name) => [name, 1]));
+
 /** Plays the load and the faults for `ms`, and looks for broken promises all the while. */
 async function storm(world: World, seed: number, ms: number, except?: string): Promise<void> {
-  const outputs = await steadyOutputs(world);
   while (world.tenants.length < TENANTS) world.tenants.push(await insist(world.addTenant));
   const faults = drawSteps(weightsOf(FAULTS, except), seed, FAULTS_A_MINUTE, ms).map(async ({ atMs, name, pick }) => {
     await pause(atMs);
@@ -45,20 +52,41 @@ async function storm(world: World, seed: number, ms: number, except?: string): P
     await LOAD[name][1](world, choose(pick >> 4, world.tenants), pick).then(() => tally.actions++, unlessBug);
   });
 
-  const over = new AbortController();
+  const endings = drawSteps(evenly(ENDINGS), seed + 2, ENDINGS_A_MINUTE, ms).map(async ({ atMs, name, pick }) => {
+    await pause(atMs);
+    if (await playEnding(world, name, pick).catch(unlessBug)) tally.endings.push(name);
+  });
+
+  await watched(world, async () => {
+    await Promise.all([...faults, ...load, ...endings]);
+    box.ocm.reset();
+    await expectNoIdleMachine(world);
+    await expectNothingLeft(world);
+  });
+}
+
+/** Looks for broken promises for as long as `play` runs. */
+async function watched(world: World, play: () => Promise<void>): Promise<void> {
+  const outputs = await steadyOutputs(world);
+  const [over, idleness] = [new AbortController(), new Idleness()];
+  let suspected: string[] = [];
+  const check = async () => {
+    const sight = await look(world);
+    world.sight = sight;
+    for (const { spec } of sight.claims.filter(({ spec }) => spec.machines.some(({ readyAt }) => readyAt)))
+      tally.backends.add([spec.backend.type, spec.strategy].join(" ").trim());
+    const [earlier, able] = [suspected, Date.now() > world.deafUntil && (await world.operators[0].healthy())];
+    suspected = suspicions(sight);
+    const confirmed = suspected.filter((one) => earlier.includes(one));
+    return [...confirmed, ...idleness.overdue(sight, able), ...(await violations(world, sight, outputs))];
+  };
   const watching = async () => {
     while (!over.signal.aborted) {
-      for (const { name } of (await orders(world).catch(unlessBug)) ?? []) tally.orders.add(name);
-      expect((await violations(world, outputs).catch(unlessBug)) ?? []).toEqual([]);
-      await pause(500, over.signal);
+      expect((await check().catch(unlessBug)) ?? []).toEqual([]);
+      await pause(suspected.length > 0 ? 0 : 1000, over.signal);
     }
   };
-  const playing = async () => {
-    await Promise.all([...faults, ...load]);
-    box.ocm.reset();
-    await expectNothingLeft(world);
-  };
-  await Promise.all([playing().finally(() => over.abort()), watching()]);
+  await Promise.all([play().finally(() => over.abort()), watching()]);
   expect(await steadyOutputs(world)).toEqual(outputs);
 }
 
@@ -72,7 +100,7 @@ it(`keeps its promises for ${MINUTES} minutes, with seed ${SEED}`, { timeout: (M
   onTestFailed(async () => {
     const kept = mkdtempSync(join(tmpdir(), "slipway-soak-"));
     cpSync(join(box.directory, "logs"), kept, { recursive: true });
-    for (const kind of [AppWrappers, MachineGrants, MachineSets, Machines, Namespaces]) {
+    for (const kind of [AppWrappers, MachineGrants, MachineClaims, MachineSets, Machines, Nodes, Pods, Namespaces]) {
       const objects = await box.admin.list(kind).catch(String);
       writeFileSync(join(kept, `${kind.plural}.json`), JSON.stringify(objects, null, 2));
     }
@@ -84,7 +112,7 @@ it(`keeps its promises for ${MINUTES} minutes, with seed ${SEED}`, { timeout: (M
   const ms = (MINUTES * 60_000) / 2;
   await expectEveryPartToWork(world);
 
-  await storm(world, SEED * 4, ms);
+  await storm(world, SEED * 6, ms);
   say(`${tally.faults} faults with crashes: ${operators.map(({ starts }) => starts - 1).join(" and ")} restarts`);
 
   // A leak shows only in a process that lives, so from here on none is killed, and its Lease outlasts any outage.
@@ -96,7 +124,7 @@ it(`keeps its promises for ${MINUTES} minutes, with seed ${SEED}`, { timeout: (M
   const starts = operators.map((operator) => operator.starts);
   const before = await Promise.all(operators.map(usage));
 
-  await storm(world, SEED * 4 + 2, ms, "SIGKILL of the operator");
+  await storm(world, SEED * 6 + 3, ms, "SIGKILL of the operator");
   await expectEveryPartToWork(world);
   expect(operators.map((operator) => operator.starts)).toEqual(starts);
   for (const [index, operator] of operators.entries()) {
@@ -110,8 +138,13 @@ it(`keeps its promises for ${MINUTES} minutes, with seed ${SEED}`, { timeout: (M
     expect(after.heapMiB).toBeLessThan(heapMiB + ALLOWED_GROWTH.heapMiB);
   }
 
-  say(`${tally.faults} faults, ${tally.actions} actions that got through, ${tally.orders.size} sets and pools ordered`);
+  say(`${tally.faults} faults, ${tally.actions} actions that got through`);
+  say(
+    `${tally.endings.length} endings, of ${new Set(tally.endings).size} kinds in ${Object.keys(ENDINGS).length}, met running work`,
+  );
+  say(`machines joined from: ${[...tally.backends].sort().join(", ")}`);
   say(`${world.kept.length} machines of the reused set were left to the admin, because other tenants got there first`);
-  expect(tally.orders.size).toBeGreaterThan(0);
+  expect(tally.backends.size).toBeGreaterThan(1);
+  expect(tally.endings.length).toBeGreaterThan(0);
   expect((await badLines(world)).slice(0, 5)).toEqual([]);
 });

@@ -1,20 +1,27 @@
 // The cluster that a soak works on: what is there at the start, and what must still be there at the end.
 import { expect } from "vitest";
 import { Namespaces, Secrets, secretData } from "../../src/api/core.js";
+import { NodePools } from "../../src/api/karpenter.js";
 import { KueueV1beta2 } from "../../src/api/kueue.js";
 import { MachineConfigPools } from "../../src/api/machine-config.js";
 import { Accounts } from "../../src/api/nim.js";
 import { RoleBindings } from "../../src/api/rbac.js";
 import { KubeClient } from "../../src/kube/client.js";
 import { createRay } from "../../src/ray/client.js";
+import { nodePool } from "../../src/sandbox/stand-ins/karpenter.js";
 import { addUser } from "../../src/sandbox/users.js";
 import { readDocuments } from "../../src/support/documents.js";
 import { packagePath } from "../../src/support/package.js";
-import { machineSetStock, SIZE } from "../integration/capacity/backends.js";
+import { deploymentStock, machineSetStock, nodeGroupStock, SIZE } from "../integration/capacity/backends.js";
 import type { TestSandbox } from "../support/index.js";
 import { SoakedOperator } from "./operators.js";
+import type { Sight } from "./sight.js";
 
 export const MACHINE_LIMIT = 8;
+export const IDLE_TIMEOUT_MS = 10_000;
+export const PROVISIONING_TIMEOUT_MS = 20_000;
+/** Every backend sells this type. */
+const TYPE = "soak-gpu";
 export const KUEUE_QUEUE = "on-demand";
 export const NUMA_POOLS = ["worker", "a", "b", "c"];
 /** Starts every NGC key, so that a log can be searched for all of them. */
@@ -25,7 +32,18 @@ export const STEADY_ACCOUNT = { name: "nim", namespace: "demo" };
 export const SETTINGS = {
   logLevel: "debug",
   queue: { backoffTime: "2s" },
-  capacity: { maxMachines: MACHINE_LIMIT, backend: "machine-api", provisioningTimeout: "20s", retryDelay: "500ms" },
+  capacity: {
+    maxMachines: MACHINE_LIMIT,
+    backend: "machine-api",
+    machineTypes: { [TYPE]: { cpu: "4", memory: "16Gi", gpus: 1 } },
+    prices: { [TYPE]: 1 },
+    provisioningTimeout: `${PROVISIONING_TIMEOUT_MS}ms`,
+    idleTimeout: `${IDLE_TIMEOUT_MS}ms`,
+    keepWarm: "5s",
+    replaceAfter: "5s",
+    releaseTimeout: "10s",
+    retryDelay: "500ms",
+  },
   nim: { retryDelay: "100ms", requestsPerSecond: 200 },
   mesh: { retryDelay: "500ms" },
   // A killed leader's successor takes over soon, and an outage costs the leader its Lease.
@@ -37,11 +55,14 @@ export type Tenant = Awaited<ReturnType<World["addTenant"]>>;
 
 export async function createWorld(box: TestSandbox) {
   const { admin } = box;
-  const stock = await machineSetStock(box);
+  const stock = await machineSetStock(box, "failed", TYPE);
   await stock.scale(1);
   await expect.poll(stock.machines).toHaveLength(1);
   box.ocm.server.sizes.set(stock.type, SIZE);
   await box.ocm.connect({ hosted: false });
+  box.karpenter.sizes.set(TYPE, SIZE);
+  await admin.create(NodePools, nodePool(TYPE, [TYPE]));
+  const [deployments, nodeGroup] = [await deploymentStock(box, admin, TYPE), await nodeGroupStock(box, TYPE)];
 
   const [check, flavor] = await readDocuments(packagePath("examples", "queue", "kueue-admin.yaml"));
   await admin.apply(KueueV1beta2.AdmissionChecks, check);
@@ -75,6 +96,15 @@ export async function createWorld(box: TestSandbox) {
   return {
     box,
     stock,
+    /** At every backend but the Machine API, which has two ways to be sold out. */
+    setSoldOutElsewhere(soldOut: boolean) {
+      for (const standIn of [box.ocm, box.karpenter]) standIn.setSoldOut(TYPE, soldOut);
+      for (const one of [deployments, nodeGroup]) one.setSoldOut(soldOut);
+    },
+    /** The last look at the machines and at what runs on them. */
+    sight: undefined as Sight | undefined,
+    /** Until then, the operator may not have noticed that its watches are dead. */
+    deafUntil: 0,
     addAccount,
     addTenant,
     /** The one machine that an admin started, in the set that the operator copies and reuses. */

@@ -5,7 +5,7 @@ import { ClusterMachines, MachineDeployments } from "../../../src/api/cluster-ap
 import { NODE_TYPE_LABEL, Nodes } from "../../../src/api/core.js";
 import { NODE_POOL_LABEL, NodeClaims, NodePools } from "../../../src/api/karpenter.js";
 import { MachineSets, Machines } from "../../../src/api/machine-api.js";
-import { claimNameOf, MachineClaims } from "../../../src/api/machine-claim.js";
+import { claimNameOf, MachineClaims, payerOf } from "../../../src/api/machine-claim.js";
 import { OFFER_LABEL } from "../../../src/api/offers.js";
 import { PodTemplates } from "../../../src/api/provisioning-request.js";
 import { isDeleting } from "../../../src/kube/objects.js";
@@ -38,12 +38,13 @@ export interface BackendUnderTest {
   stock(box: TestSandbox, management?): Promise<Stock>;
 }
 
-/** Names each machine's holder, by the claim whose label it carries. */
+/** Names each machine's holder, or a spare's last one, by the claim whose label it carries. */
 async function withOwners(box: TestSandbox, machines) {
   const claims = new Map((await box.admin.list(MachineClaims)).map((claim) => [claim.metadata.name, claim]));
   return machines.map(({ metadata: { name, labels } }) => {
-    const claim = claimNameOf(labels);
-    return { name, owner: claims.get(claim)?.spec.machines[0].holder.owner.uid ?? claim };
+    const { spec, status } = claims.get(claimNameOf(labels)) ?? {};
+    const index = Math.max(0, status?.machines.findIndex((one) => one.name === name || one.node === name) ?? 0);
+    return { name, owner: payerOf(spec?.machines[index])?.uid ?? claimNameOf(labels) };
   });
 }
 
@@ -86,16 +87,19 @@ async function setStock(box, client, sets, machines, type, set, setSoldOut): Pro
 export async function machineSetStock(
   box: TestSandbox,
   stockOut: "failed" | "provisioning" = "failed",
+  type = uniqueName("gpu"),
 ): Promise<Stock> {
-  const type = uniqueName("gpu");
   const set = await box.cloud.addMachineSet(type, type, SIZE);
   return setStock(box, box.admin, MachineSets, Machines, type, set, (soldOut) =>
     box.cloud.set(type, soldOut ? { stockOut } : {}),
   );
 }
 
-export async function deploymentStock(box: TestSandbox, management = box.admin): Promise<Stock> {
-  const type = uniqueName("gpu");
+export async function deploymentStock(
+  box: TestSandbox,
+  management = box.admin,
+  type = uniqueName("gpu"),
+): Promise<Stock> {
   const set = await box.clusterApi.addDeployment(type, type, SIZE, management);
   return setStock(box, management, MachineDeployments, ClusterMachines, type, set, (soldOut) =>
     box.clusterApi.setSoldOut(type, soldOut),
@@ -144,8 +148,7 @@ export async function connectOcm(box: TestSandbox, options: { hosted: boolean; k
   await box.ocm.connect(options);
 }
 
-export async function nodePoolStock(box: TestSandbox, options = {}): Promise<Stock> {
-  const type = spareType();
+export async function nodePoolStock(box: TestSandbox, options = {}, type = spareType()): Promise<Stock> {
   const sellOut = await addNodePool(box, type, [type], options);
   let soldOut = false;
   const live = async () =>
@@ -178,14 +181,13 @@ export async function nodePoolStock(box: TestSandbox, options = {}): Promise<Sto
   };
 }
 
-export async function nodeGroupStock(box: TestSandbox, annotations = {}): Promise<Stock> {
-  const type = spareType();
+export async function nodeGroupStock(box: TestSandbox, type = spareType()): Promise<Stock> {
   const group = { type, size: SIZE, soldOut: false };
   box.autoscaler.groups.set(type, group);
   const [typeLabel, metadata] = [{ [NODE_TYPE_LABEL]: type }, { name: type, namespace: "slipway-system" }];
   const nodeSelector = { ...typeLabel, [NODE_GROUP_LABEL]: type };
   await box.admin.create(PodTemplates, {
-    metadata: { ...metadata, annotations, labels: { [OFFER_LABEL]: "true" } },
+    metadata: { ...metadata, labels: { [OFFER_LABEL]: "true" } },
     template: { spec: { nodeSelector, containers: [{ name: "machine", image: "none" }] } },
   });
   const nodes = () => box.admin.list(Nodes, { labelSelector: `${NODE_TYPE_LABEL}=${type}` });

@@ -2,7 +2,7 @@
 import fc from "fast-check";
 import { afterAll, beforeAll, expect, it } from "vitest";
 import { AppWrappers, hasFinished } from "../../../src/api/appwrapper.js";
-import { isGone, MachineClaims } from "../../../src/api/machine-claim.js";
+import { isGone, MachineClaims, payerOf } from "../../../src/api/machine-claim.js";
 import { MachineGrants, OWNER_LABEL } from "../../../src/api/machine-grant.js";
 import { Pods } from "../../../src/api/pod.js";
 import { part } from "../../../src/capacity/part.js";
@@ -105,7 +105,7 @@ it.for(BACKENDS.map((backend, index) => ({ ...backend, seed: SEED * 100 + index 
     const check = async () => {
       const claimed = (await box.admin.list(MachineClaims)).flatMap((claim) =>
         claim.spec.machines.filter(
-          ({ holder }, index) => holder.owner.namespace === user.namespace && !isGone(claim, index),
+          (machine, index) => payerOf(machine).namespace === user.namespace && !isGone(claim, index),
         ),
       );
       expect(claimed.length).toBeLessThanOrEqual(LIMIT);
@@ -172,7 +172,7 @@ it.for(BACKENDS.map((backend, index) => ({ ...backend, seed: SEED * 100 + index 
       await check();
     }
 
-    stock.setSoldOut(false);
+    await stock.setSoldOut(false);
     for (const one of await box.admin.list(AppWrappers, { namespace: user.namespace })) {
       if (!hasFinished(one)) await user.remove(one.metadata.name);
     }

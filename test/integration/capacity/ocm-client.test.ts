@@ -54,7 +54,7 @@ async function offered(cluster) {
   const { server, ocm } = await setUp();
   Object.assign(server, cluster);
   server.pools.set("workers", { id: "workers", replicas: 0, subnet: server.hosted ? "subnet-0a" : undefined });
-  const [{ id }] = await ocm.list("/clusters?search=external_id = 'id'", signal);
+  const [{ id }] = await ocm.list("/clusters", signal, { search: "external_id = 'id'" });
   const backend = { type: server.hosted ? NODE_POOLS : MACHINE_POOLS, location: id };
   return { server, ocm, backend, sources: await loadSources(ocm, backend, signal) };
 }
