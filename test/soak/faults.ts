@@ -24,8 +24,8 @@ const REMOVABLE = [
   ...[Routes, Templates, RayClusters, NodeResourceTopologies, AppWrappers],
   ...[MachineGrants, MachineClaims, MachineUsages, MachineCatalogs, MachineReports],
 ];
-/** The longest that a watch can be silent before the operator gives it up. */
-const DEAD_WATCH_MS = 65_000;
+/** A request that times out makes the operator give up all its connections, the dead watches among them. */
+const DEAD_WATCH_MS = 35_000;
 
 /** Mostly the main process, which has five of the six parts. */
 const victim = ({ operators }: World, pick) => operators[pick % 5 === 0 ? 1 : 0];
