@@ -3,7 +3,7 @@
 set -eu
 
 for variable in SLIPWAY_KUBERAY SLIPWAY_KUBERAY_OLD SLIPWAY_MACHINESET SLIPWAY_CLUSTER_API SLIPWAY_KUEUE \
-  SLIPWAY_KARPENTER SLIPWAY_AUTOSCALER; do
+  SLIPWAY_KARPENTER; do
   printenv "$variable" | grep -q . || echo "NOT RUN: the suites that need $variable, which is not set" >&2
 done
 
