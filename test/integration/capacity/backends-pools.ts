@@ -7,8 +7,9 @@ import { CLAIM_LABEL } from "../../../src/api/machine-claim.js";
 import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
 import { TYPES_ANNOTATION } from "../../../src/api/offers.js";
 import { PodTemplates, ProvisioningRequests } from "../../../src/api/provisioning-request.js";
-import { Deployments } from "../../../src/api/workloads.js";
+import { DaemonSets, Deployments } from "../../../src/api/workloads.js";
 import { KARPENTER_ZONES } from "../../../src/sandbox/stand-ins/karpenter.js";
+import { DEVICE_PLUGIN } from "../../../src/sandbox/stand-ins/node-agents.js";
 import { readDocument } from "../../../src/support/documents.js";
 import { packagePath } from "../../../src/support/package.js";
 import { addNodePool, type TestSandbox, uniqueName } from "../../support/index.js";
@@ -100,7 +101,15 @@ export function autoscalerSuite(box: TestSandbox) {
       const group = await readDocument(packagePath("examples", "queue", file));
       const { nodeSelector, tolerations } = group.template.spec;
       const type = nodeSelector[NODE_TYPE_LABEL];
-      if (type in GKE_TYPES) await box.changeSettings({ capacity: { machineTypes: GKE_TYPES } });
+      if (type in GKE_TYPES) {
+        await box.changeSettings({ capacity: { machineTypes: GKE_TYPES } });
+        // GKE's own device plugin tolerates the taint of its queued pools.
+        const { template } = (await box.admin.get(DaemonSets, DEVICE_PLUGIN)).spec;
+        const tolerate = (list) =>
+          box.admin.patch(DaemonSets, DEVICE_PLUGIN, { spec: { template: { spec: { tolerations: list } } } });
+        await tolerate(tolerations);
+        context.onTestFinished(async () => void (await tolerate(template.spec.tolerations)));
+      }
       box.autoscaler.groups.set(type, { type, size: SIZE, taints: tolerations });
       await box.admin.create(PodTemplates, group);
       const stock = { type, remove: () => box.admin.delete(PodTemplates, group) };
