@@ -129,10 +129,10 @@ describeWithPeers("the admission check", [KUEUE], (peers) => {
   });
 
   it.concurrent("has Kueue retry after a stock-out, and succeeds on the next attempt", async (context) => {
-    const { expect, submit, workload, stock, phases } = await setUp(context);
+    const { expect, submit, workload, stock, phases, entry } = await setUp(context);
     stock.setSoldOut(true);
     await submit(1);
-    await expect.poll(async () => isConditionTrue((await workload())?.status?.conditions, "Evicted")).toBe(true);
+    await expect.poll(entry).toMatchObject({ state: "Retry" });
     stock.setSoldOut(false);
     await expect.poll(phases).toEqual(["Running"]);
     expect(grantSummary(await workload())).toMatchObject({ phase: "Ready", attempt: 2 });
@@ -187,6 +187,6 @@ describeWithPeers("with a Kueue that serves only v1beta1", [], () => {
       .toBe(true);
     await expect
       .poll(async () => (await admin.get(Workloads, workload)).status.admissionChecks)
-      .toMatchObject([{ state: "Pending", message: expect.stringContaining("no Machine API") }]);
+      .toMatchObject([{ state: "Pending", message: expect.stringContaining("nothing to get machines from") }]);
   });
 });

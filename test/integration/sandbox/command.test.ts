@@ -46,7 +46,7 @@ describe("slipway sandbox", () => {
 
   it("names the stand-ins that can be left out", async () => {
     const { stderr } = await sandbox("up", newDirectory(), "--without", "kueue,kubelets");
-    expect(stderr).toContain('"kubelets" is not one of kuberay, machineset, cluster-api, kueue');
+    expect(stderr).toContain('"kubelets" is not one of kuberay, machineset, cluster-api, karpenter, autoscaler, kueue');
   });
 
   it("leaves alone a directory that is not a sandbox's", async () => {
