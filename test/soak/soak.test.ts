@@ -112,6 +112,9 @@ it(`keeps its promises for ${MINUTES} minutes, with seed ${SEED}`, { timeout: (M
   const ms = (MINUTES * 60_000) / 2;
   await expectEveryPartToWork(world);
 
+  // From its next start on, a killed leader's successor takes over soon, and an outage costs the leader its Lease.
+  const shortLease = { leaseDuration: "4s", renewDeadline: "3500ms", retryPeriod: "500ms" };
+  await box.sandbox.operator.writeSettings({ leaderElection: shortLease });
   await storm(world, SEED * 6, ms);
   say(`${tally.faults} faults with crashes: ${operators.map(({ starts }) => starts - 1).join(" and ")} restarts`);
 

@@ -46,8 +46,7 @@ export const SETTINGS = {
   },
   nim: { retryDelay: "100ms", requestsPerSecond: 200 },
   mesh: { retryDelay: "500ms" },
-  // A killed leader's successor takes over soon, and an outage costs the leader its Lease.
-  leaderElection: { leaseDuration: "3s", renewDeadline: "2500ms", retryPeriod: "500ms" },
+  leaderElection: { leaseDuration: "15s", renewDeadline: "14s", retryPeriod: "1s" },
 };
 
 export type World = Awaited<ReturnType<typeof createWorld>>;
