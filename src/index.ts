@@ -12,11 +12,15 @@ export type { ConnectionOptions } from "./kube/kubeconfig.js";
 export {
   checkNimKey,
   type Nim,
+  type NimCache,
+  type NimCacheOptions,
   type NimCheckOptions,
   type NimCheckResult,
   type NimDeployment,
   type NimDeployOptions,
   type NimModel,
+  type NimProfile,
+  type NimStatus,
 } from "./nim/client.js";
 export type { StartEstimate } from "./placement/estimate.js";
 export type { QueueClient, QueueEntry } from "./queue/client.js";

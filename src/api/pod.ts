@@ -95,6 +95,7 @@ export interface PodSpec {
   resources?: ResourceRequirements;
   restartPolicy?: string;
   serviceAccountName?: string;
+  automountServiceAccountToken?: boolean;
   priorityClassName?: string;
   priority?: number;
   schedulerName?: string;

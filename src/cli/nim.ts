@@ -1,37 +1,23 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import type { Nim, NimCheckOptions, NimDeployOptions } from "../nim/client.js";
-import { InvalidInputError } from "../support/errors.js";
-import { asCount, asDuration, asPairs } from "./arguments.js";
-import { interrupted, withCluster } from "./connection.js";
-import { UsageError } from "./failure.js";
+import type { Nim, NimCacheOptions, NimDeployOptions, NimJobOptions } from "../nim/client.js";
+import { asCount, asDuration, asList, asPairs } from "./arguments.js";
+import { withCluster } from "./connection.js";
+import { addCheckCommand } from "./nim-check.js";
 import { type OutputFormat, outputOption, printData, printList, printManifests } from "./output.js";
-import { note, paint, print, printable } from "./terminal.js";
+import { note, print, printable } from "./terminal.js";
 
 type Output = { output?: OutputFormat };
 type Tolerations = NonNullable<NimDeployOptions["tolerations"]>;
-type CheckFlags = Omit<NimCheckOptions, "key"> & Output & { keyStdin?: boolean; secret?: string; debug?: boolean };
-type DeployFlags = Omit<NimDeployOptions, "model"> &
-  Output & { toleration?: Tolerations; startupTimeout?: number; wait?: boolean; timeout?: number };
+type PodFlags = Output & { toleration?: Tolerations; timeout?: number };
+type CacheFlags = Omit<NimCacheOptions, "model"> & PodFlags & { profile?: string[] };
+type DeployFlags = Omit<NimDeployOptions, "model"> & PodFlags & { startupTimeout?: number; wait?: boolean };
 
 export function addNimCommands(program: Command): void {
   const nim = program.command("nim").description("check NVIDIA keys and serve NIM models");
   const account = (): Option =>
     new Option("--account <[namespace/]name>", "Account to use (default: the one in your namespace)");
 
-  nim
-    .command("check")
-    .description("check an NGC key against NVIDIA; needs no cluster. The key comes from $NGC_API_KEY unless told")
-    .option("--key-stdin", "read the key from standard input")
-    .addOption(new Option("--secret <name>", "read the key from this Secret").conflicts("keyStdin"))
-    .option("--model <name>", "ask about this model alone")
-    .option("--validate-all", "also try to pull every model's manifest")
-    .option("--api-url <url>", "instead of NVIDIA's API")
-    .option("--registry-url <url>", "instead of NVIDIA's registry")
-    .option("--auth-url <url>", "instead of NVIDIA's token service")
-    .option("--ca-file <file>", "CA bundle to trust in addition")
-    .option("--debug", "print each URL and status")
-    .addOption(outputOption())
-    .action(check);
+  addCheckCommand(nim);
 
   nim
     .command("models")
@@ -55,37 +41,103 @@ export function addNimCommands(program: Command): void {
       );
     });
 
-  nim
-    .command("deploy")
-    .description("serve a model with KServe")
-    .argument("<model>", 'a name from "slipway nim models"')
-    .addOption(account())
-    .option("--tag <tag>", "image tag (default: the latest)")
-    .option("--name <name>", "name of the deployment (default: from the model's)")
-    .option("--gpus <count>", "GPUs for each replica (default: 1)", asCount)
+  const running = (name: string, description: string): Command =>
+    nim
+      .command(name)
+      .description(description)
+      .argument("<model>", 'a name from "slipway nim models"')
+      .addOption(account())
+      .option("--tag <tag>", "image tag (default: the latest)")
+      .option("--registry <host>", "mirror to pull from")
+      .option("--env <key=value>", "environment variable; may be repeated", asPairs)
+      .option("--node-selector <key=value>", "node label to require; may be repeated", asPairs)
+      .option("--toleration <key[=value][:effect]>", "taint to tolerate; may be repeated", asTolerations)
+      .option("--timeout <duration>", "give up waiting after this long (default: 1h)", asDuration)
+      .addOption(outputOption());
+  const storing = (name: string, description: string): Command =>
+    running(name, description)
+      .option("--name <name>", "name of the deployment (default: from the model's)")
+      .option("--claim <name>", "existing PersistentVolumeClaim for the model cache")
+      .option("--sub-path <path>", "directory within the claim")
+      .option("--storage-size <quantity>", "size of a new claim (default: 50Gi)")
+      .option("--storage-class <name>", "class of a new claim");
+
+  running("profiles", "list a model's builds, which a Job reads from its image").action(
+    async (model: string, flags: PodFlags, command: Command) => {
+      await printList(await withNim(command, (client) => client.profiles({ ...flags, ...podOptions(flags), model })), {
+        format: flags.output,
+        empty: "The model has no profile.",
+        columns: {
+          ID: ({ id }) => id.slice(0, 12),
+          GPUS: ({ gpus }) => String(gpus ?? ""),
+          GPU: ({ tags }) => tags.gpu ?? "any",
+          ENGINE: ({ tags }) => tags.llm_engine ?? tags.backend ?? "",
+          PRECISION: ({ tags }) => tags.precision ?? "",
+          GOAL: ({ tags }) => tags.profile ?? "",
+          LORA: ({ tags }) => tags.feat_lora ?? "",
+        },
+      });
+    },
+  );
+
+  storing("cache", "download a model to a volume, in a Job that holds no GPU")
+    .option("--profile <ids>", 'IDs from "slipway nim profiles", separated by commas, or "all"', asList)
+    .action(async (model: string, flags: CacheFlags, command: Command) => {
+      const options = { ...flags, ...podOptions(flags), model, profiles: flags.profile };
+      const { warnings, ...cache } = await withNim(command, (client) => client.cache(options));
+      warn(warnings);
+      if (flags.output) return printData(cache, flags.output);
+      print(`PersistentVolumeClaim/${cache.claim} holds ${printable(cache.image)}`);
+    });
+
+  storing("deploy", "serve a model with KServe, inside the cluster")
+    .option("--profile <id>", 'an ID from "slipway nim profiles" (default: the cached one, else the NIM chooses)')
+    .option("--gpus <count>", "GPUs for each replica (default: what the profile needs, else 1)", asCount)
     .option("--replicas <count>", "replicas (default: 1)", asCount)
-    .option("--cpu <quantity>", "CPU for each replica")
-    .option("--memory <quantity>", "memory for each replica")
-    .option("--env <key=value>", "environment variable; may be repeated", asPairs)
-    .option("--node-selector <key=value>", "node label to require; may be repeated", asPairs)
-    .option("--toleration <key[=value][:effect]>", "taint to tolerate; may be repeated", asTolerations)
-    .option("--claim <name>", "existing PersistentVolumeClaim for the model cache")
-    .option("--sub-path <path>", "directory within the claim")
-    .option("--storage-size <quantity>", "size of a new claim (default: 50Gi)")
-    .option("--storage-class <name>", "class of a new claim")
-    .option("--registry <host>", "mirror to pull from")
+    .option("--cpu <quantity>", "CPU for each replica (default: 2 for each GPU, with a limit of 8)")
+    .option("--memory <quantity>", "memory for each replica (default: 12Gi for each GPU, with a limit of 32Gi)")
+    .option("--shared-memory <quantity>", "size of /dev/shm (default: 8Gi for each GPU)")
+    .option("--machine-types <type>", 'fill the cache, then get machines of this type, or "auto"', asList)
+    .option("--expose", "publish the model outside the cluster, behind the platform's login")
+    .option("--allow-unauthenticated", "with --expose: publish it with no login")
     .option("--startup-timeout <duration>", "time allowed for the first start (default: 30m)", asDuration)
     .option("--wait", "wait until the model is served, and print its URL")
-    .option("--timeout <duration>", "give up waiting after this long", asDuration)
     .addOption(new Option("--dry-run", "have the server check the objects, and print them").conflicts("wait"))
-    .addOption(outputOption())
     .action((model: string, flags: DeployFlags, command: Command) =>
       withNim(command, (client) => deploy(client, model, flags)),
     );
 
   nim
+    .command("list")
+    .description("list the deployed models, and who can call them")
+    .addOption(outputOption())
+    .action(async (flags: Output, command: Command) => {
+      await printList(await withNim(command, (client) => client.list()), {
+        format: flags.output,
+        empty: "No model is deployed.",
+        columns: {
+          NAME: ({ name }) => name,
+          MODEL: ({ model }) => model,
+          STATE: ({ state }) => state,
+          GPUS: ({ gpus, replicas }) => String(gpus * replicas),
+          ACCESS: ({ access }) => access,
+          DETAIL: ({ url, message }) => url ?? message,
+        },
+      });
+    });
+
+  nim
+    .command("recheck")
+    .description("have the operator check an Account's key, and fetch its catalog, now")
+    .addOption(account())
+    .action(async (flags: { account?: string }, command: Command) => {
+      const [namespace, name] = (await withNim(command, (client) => client.recheck(flags))).split("/");
+      print(`Asked for a check. See the result with: slipway explain nim/${name} -n ${namespace}`);
+    });
+
+  nim
     .command("undeploy")
-    .description("stop serving a model")
+    .description("stop serving a model, and return its machines")
     .argument("<name>")
     .option("--keep-cache", "keep the claim that holds the downloaded model (the default)")
     .addOption(new Option("--delete-cache", "delete that claim too").conflicts("keepCache"))
@@ -103,58 +155,24 @@ async function withNim<T>(command: Command, work: (nim: Nim) => Promise<T>): Pro
   return withCluster(command, (client) => work(createNim(client)));
 }
 
-async function deploy(nim: Nim, model: string, flags: DeployFlags): Promise<void> {
-  const { name, image, objects, warnings } = await nim.deploy({
-    ...flags,
-    model,
-    tolerations: flags.toleration,
-    startupTimeoutMs: flags.startupTimeout,
-  });
+function podOptions({ toleration, timeout }: PodFlags): NimJobOptions {
+  return { tolerations: toleration, timeoutMs: timeout, onProgress: (reason) => note(`Waiting: ${printable(reason)}`) };
+}
+
+function warn(warnings: readonly string[]): void {
   for (const warning of warnings) note(`Warning: ${printable(warning)}`);
+}
+
+async function deploy(nim: Nim, model: string, flags: DeployFlags): Promise<void> {
+  const options = { ...flags, ...podOptions(flags), model, startupTimeoutMs: flags.startupTimeout };
+  const { name, image, profile, objects, warnings } = await nim.deploy(options);
+  warn(warnings);
   if (flags.dryRun) return printManifests(objects, flags.output);
   for (const { kind, metadata } of objects) note(`${kind}/${metadata.name} created`);
-  const onProgress = (reason: string): void => note(`Waiting: ${printable(reason)}`);
-  const { url } = flags.wait
-    ? await nim.waitUntilReady(name, { timeoutMs: flags.timeout, onProgress })
-    : { url: undefined };
-  if (flags.output) return printData({ name, image, url }, flags.output);
+  const { url, example } = flags.wait ? await nim.waitUntilReady(name, options) : {};
+  if (flags.output) return printData({ name, image, profile, url }, flags.output);
+  note(example ? `Try it:\n${printable(example)}` : `Follow it with: slipway explain model/${name}`);
   print(printable(url ?? name));
-}
-
-async function check(flags: CheckFlags, command: Command): Promise<void> {
-  const { checkNimKey } = await import("../nim/client.js");
-  const key = await readKey(flags, command);
-  const onRequest = (url: string, status: number | undefined): void => note(`${status ?? "no reply"} ${url}`);
-  const results = await checkNimKey({
-    ...flags,
-    key,
-    signal: interrupted(),
-    onRequest: flags.debug ? onRequest : undefined,
-  });
-  if (results.some(({ result }) => result === "failed")) process.exitCode = 1;
-  if (flags.output) return printData(results, flags.output);
-  for (const { check: name, result, message, details } of results) {
-    const colour = ({ passed: "green", failed: "red", skipped: "dim" } as const)[result];
-    print(
-      `${paint(colour, result.padEnd(7), process.stdout)}  ${name.padEnd(10)}  ${printable([message, ...details].join("\n    "))}`,
-    );
-  }
-}
-
-// Never from an argument, which every user of the machine can see.
-async function readKey({ keyStdin, secret }: CheckFlags, command: Command): Promise<string> {
-  if (keyStdin) return (await import("../support/files.js")).readText("-", 64 * 1024);
-  if (secret) {
-    const { Secrets, secretValue } = await import("../api/core.js");
-    const found = await withCluster(command, (client) =>
-      client.get(Secrets, { name: secret, namespace: client.namespace }),
-    );
-    const key = secretValue(found, "api_key") ?? secretValue(found, "NGC_API_KEY");
-    if (!key) throw new InvalidInputError(`the Secret ${secret} has neither api_key nor NGC_API_KEY`);
-    return key;
-  }
-  if (process.env.NGC_API_KEY) return process.env.NGC_API_KEY;
-  throw new UsageError("no key was given", { hint: "Set NGC_API_KEY, or pass --key-stdin or --secret NAME." });
 }
 
 function asTolerations(text: string, earlier: Tolerations = []): Tolerations {

@@ -10,8 +10,8 @@ import { didYouMean } from "../support/nearest.js";
 import { chainsOf } from "./chains.js";
 import { Mirror } from "./mirror.js";
 import { dependsOnOperator, leaseFor, webhookChecker, withLeaseChecked, withOperatorDown } from "./operator-health.js";
-import { explainAccount, explainKfDef, explainNuma } from "./platform.js";
-import { accountSources, meshSources, numaSources, operatorSources, workloadSources } from "./sources.js";
+import { explainAccount, explainKfDef, explainModel, explainNuma } from "./platform.js";
+import { accountSources, meshSources, modelSources, numaSources, operatorSources, workloadSources } from "./sources.js";
 import { withPrecondition } from "./stages.js";
 import type { Target } from "./target.js";
 import type { Explanation } from "./types.js";
@@ -30,6 +30,7 @@ const KINDS: Record<Target["kind"], { home: CollectionName; sources(namespace: s
   AppWrapper: { home: "wrappers", sources: workloadSources },
   Workload: { home: "workloads", sources: workloadSources },
   Account: { home: "accounts", sources: accountSources },
+  InferenceService: { home: "models", sources: modelSources },
   KfDef: { home: "kfDefs", sources: meshSources },
   NUMAResourcesOperator: { home: "numaOperators", sources: numaSources },
 };
@@ -89,7 +90,10 @@ function explainer(
     target.kind === "KfDef" ? "mesh" : target.kind === "Account" ? "nim" : "queue",
   );
   return async (world) => {
-    const found = explainPlatform(world, target) ?? (await explainWorkload(world, client, target, options));
+    const found =
+      target.kind === "InferenceService"
+        ? explainModel(target.name, client.namespace, world)
+        : (explainPlatform(world, target) ?? (await explainWorkload(world, client, target, options)));
     if (!found) return explainAbsence(world, target, client.namespace);
     if (leaseFor(found, world) || !dependsOnOperator(found)) return withLeaseChecked(found, world, Date.now());
     return withOperatorDown(found, (await webhookFails()) ? "its webhook does not answer" : undefined);

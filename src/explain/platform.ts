@@ -1,8 +1,10 @@
 // Pure: the objects that set a platform up, rather than run on it.
+import type { AppWrapper } from "../api/appwrapper.js";
 import { featuresOf, type KfDef, kfDefState, MESH_FEATURES } from "../api/kfdef.js";
 import type { Account } from "../api/nim.js";
 import { NUMA_OPERATOR_NAME, type NumaResourcesOperator } from "../api/numa.js";
 import { findCondition } from "../kube/conditions.js";
+import { modelStatuses } from "../nim/client.js";
 import { subjectOf } from "./chains.js";
 import { type Obstacle, type Step, walk } from "./stages.js";
 import type { Explanation } from "./types.js";
@@ -38,6 +40,26 @@ export function explainAccount(account: Account, world: World): Explanation {
   return {
     ...walk(subjectOf("Account", account), account.metadata.creationTimestamp, steps, obstacle),
     unseen: lacking(world, "forbidden", ["leases"]),
+  };
+}
+
+export function explainModel(name: string, namespace: string, world: World): Explanation | undefined {
+  const wrappers = world.wrappers as readonly AppWrapper[] | undefined;
+  const status = modelStatuses({ services: world.models, wrappers, pods: world.pods }).find(
+    (model) => model.name === name,
+  );
+  if (!status) return undefined;
+  const { state, stage, reason, message, url, example, createdAt } = status;
+  const wrapped = stage === "machines" || wrappers?.some(({ metadata }) => metadata.name === name);
+  const steps: Step[] = [
+    ...(wrapped ? [{ name: "machines", message: "dispatched" }] : []),
+    { name: "kserve", message: "accepted" },
+    { name: "pods", message: url ? `serving at ${url}` : "serving", details: example?.split("\n") },
+  ];
+  const obstacle = state === "Ready" ? undefined : { stage, reason, message, failed: state === "Failed" };
+  return {
+    ...walk({ kind: "InferenceService", name, namespace }, createdAt, steps, obstacle),
+    unseen: lacking(world, "forbidden", ["pods", "wrappers"]),
   };
 }
 

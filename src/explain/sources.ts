@@ -1,6 +1,8 @@
 // Which collections bear on each kind of subject. Without a namespace, they cover all.
+import { AppWrappers } from "../api/appwrapper.js";
 import { Leases } from "../api/coordination.js";
 import { KfDefs, OssmResourceTrackers } from "../api/kfdef.js";
+import { InferenceServices } from "../api/kserve.js";
 import { Accounts } from "../api/nim.js";
 import { NumaResourcesOperators } from "../api/numa.js";
 import { Pods } from "../api/pod.js";
@@ -34,6 +36,14 @@ export function workloadSources(namespace: string | undefined): Sources {
 
 export function accountSources(namespace: string | undefined): Sources {
   return { accounts: sourceOf(Accounts, namespace) };
+}
+
+export function modelSources(namespace: string): Sources {
+  return {
+    models: sourceOf(InferenceServices, namespace),
+    wrappers: sourceOf(AppWrappers, namespace),
+    pods: sourceOf(Pods, namespace),
+  };
 }
 
 export function meshSources(namespace: string | undefined): Sources {

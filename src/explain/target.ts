@@ -8,6 +8,7 @@ const SHORT_NAMES = {
   AppWrapper: ["aw"],
   Workload: ["wl"],
   Account: ["nim"],
+  InferenceService: ["model", "isvc"],
   KfDef: ["mesh"],
   NUMAResourcesOperator: ["numa", "numaresop"],
 };

@@ -1,6 +1,7 @@
 // The objects that explanations are made from, and what of them the caller could not have.
 import type { Lease } from "../api/coordination.js";
 import type { KfDef } from "../api/kfdef.js";
+import type { InferenceService } from "../api/kserve.js";
 import type { MachineGrant } from "../api/machine-grant.js";
 import type { Account } from "../api/nim.js";
 import type { NumaResourcesOperator } from "../api/numa.js";
@@ -16,6 +17,7 @@ import type { Observed } from "../ray/client.js";
 
 interface Collections extends Observed {
   readonly accounts?: readonly Account[];
+  readonly models?: readonly InferenceService[];
   readonly kfDefs?: readonly KfDef[];
   readonly trackers?: readonly KubeObject[];
   readonly numaOperators?: readonly NumaResourcesOperator[];
@@ -72,6 +74,7 @@ const TITLES: Readonly<Record<CollectionName, string>> = {
   httpRoutes: "HTTPRoutes",
   events: "Events",
   accounts: "NIM Accounts",
+  models: "InferenceServices",
   kfDefs: "KfDefs",
   trackers: "OssmResourceTrackers",
   numaOperators: "NUMAResourcesOperators",

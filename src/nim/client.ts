@@ -1,10 +1,13 @@
 import type { KubeClient } from "../kube/client.js";
-import { readModels, readyAccount, searchModels } from "./client/account.js";
+import { readModels, readyAccount, requestCheck, searchModels } from "./client/account.js";
+import { cache, readProfiles } from "./client/cache.js";
 import { deploy } from "./client/deploy.js";
+import { list } from "./client/list.js";
 import type { Nim, NimCheckOptions, NimCheckResult } from "./client/types.js";
 import { undeploy } from "./client/undeploy.js";
 import { waitUntilReady } from "./client/wait.js";
 
+export { modelStatuses } from "./client/state.js";
 export type * from "./client/types.js";
 export { modelsIn } from "./model.js";
 
@@ -14,6 +17,10 @@ export function createNim(kube: KubeClient): Nim {
       const client = kube.with({ signal });
       return searchModels(await readModels(client, await readyAccount(client, account)), search);
     },
+    profiles: (options) => readProfiles(kube.with({ signal: options.signal }), options),
+    cache: (options) => cache(kube.with({ signal: options.signal }), options),
+    list: ({ signal } = {}) => list(kube.with({ signal })),
+    recheck: ({ account, signal } = {}) => requestCheck(kube.with({ signal }), account),
     deploy: (options) => deploy(kube.with({ signal: options.signal }), options),
     waitUntilReady: (name, options = {}) => waitUntilReady(kube.with({ signal: options.signal }), name, options),
     undeploy: (name, options = {}) => undeploy(kube.with({ signal: options.signal }), name, options),

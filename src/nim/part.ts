@@ -2,8 +2,10 @@ import { ConfigMaps, PersistentVolumeClaims, Secrets } from "../api/core.js";
 import { InferenceServices, ServingRuntimes } from "../api/kserve.js";
 import { Accounts } from "../api/nim.js";
 import { DataScienceClusterVersions, DscInitializationVersions } from "../api/open-data-hub.js";
+import { Pods } from "../api/pod.js";
 import { allow, MANAGE, READ, SubjectAccessReviews } from "../api/rbac.js";
 import { Templates } from "../api/template.js";
+import { Jobs } from "../api/workloads.js";
 import type { Part } from "../runtime/index.js";
 import { accountController } from "./account/controller.js";
 import { accountCrd } from "./crd.js";
@@ -29,7 +31,11 @@ export const part: Part<NimSettings> = {
       allow([...MANAGE, "update"], Accounts),
       ...[ServingRuntimes, InferenceServices].map((kind) => allow([...READ, "create", "delete"], kind)),
       allow(["get", "create", "patch", "delete"], Secrets),
-      allow(["get", "create", "delete"], PersistentVolumeClaims),
+      allow(["get", "create", "patch", "delete"], PersistentVolumeClaims),
+      // A ServingRuntime already runs any pod, so Jobs give no new power.
+      allow([...READ, "create", "delete"], Jobs),
+      allow(READ, Pods),
+      allow(["get"], Pods, { subresource: "log" }),
       ...[ConfigMaps, Templates].map((kind) => allow(["get"], kind)),
     ],
     viewerRules: [allow(READ, Accounts)],

@@ -60,6 +60,28 @@ const jobSet: Finder = (spec, field) =>
     return job(jobSpec, `${at}.template.spec`).map((found) => ({ ...found, count: found.count * jobs }));
   });
 
+/** A predictor is a pod spec with its labels and its container inline, so this template reads and writes through to it. */
+const inferenceService: Finder = (spec, field) => {
+  const at = `${field}.predictor`;
+  const predictor = asObject(spec.predictor, at);
+  const template = {
+    get metadata(): JsonObject {
+      return { labels: predictor.labels };
+    },
+    set metadata({ labels }: JsonObject) {
+      predictor.labels = labels;
+    },
+    get spec(): JsonObject {
+      const model = isRecord(predictor.model) ? [{ ...predictor.model, name: "kserve-container" }] : [];
+      return { ...predictor, containers: [...model, ...asObjects(predictor.containers, `${at}.containers`)] };
+    },
+    set spec({ nodeSelector, tolerations, affinity }: JsonObject) {
+      Object.assign(predictor, { nodeSelector, tolerations, affinity });
+    },
+  };
+  return [{ field: at, template, count: Math.max(1, asCount(predictor.minReplicas, `${at}.minReplicas`, 1)) }];
+};
+
 const FINDERS = new Map<string, Finder>([
   ["apps/Deployment", replicated],
   ["apps/StatefulSet", replicated],
@@ -71,6 +93,7 @@ const FINDERS = new Map<string, Finder>([
   ],
   ["kubeflow.org/PyTorchJob", pyTorchJob],
   ["jobset.x-k8s.io/JobSet", jobSet],
+  ["serving.kserve.io/InferenceService", inferenceService],
 ]);
 
 /** The API group of a manifest; empty for the core group. */

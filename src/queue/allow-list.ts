@@ -18,6 +18,7 @@ export const DEFAULT_ALLOWED_KINDS: readonly string[] = [
   "rayjobs.ray.io",
   "pytorchjobs.kubeflow.org",
   "jobsets.jobset.x-k8s.io",
+  "inferenceservices.serving.kserve.io",
   "services",
   "configmaps",
   "secrets",

@@ -26,7 +26,7 @@ export function parseModelList(ref: ObjectRef, configMap: ConfigMap | undefined)
 
 export interface CatalogData {
   readonly data: StringMap;
-  /** Set if NVIDIA failed on a model for which there is no old entry either. */
+  /** Set if NVIDIA failed on a model for which there is no old entry either, or asked us to wait. */
   readonly gap: NgcUnavailableError | undefined;
 }
 
@@ -50,11 +50,12 @@ export function assembleCatalog(outcomes: readonly ModelOutcome<NimModel>[], old
     value ? [[entry.name, JSON.stringify(value)] as const] : [],
   );
 
+  const limit = failures.find(({ error }) => error.retryAfterMs !== undefined)?.error;
   const bytes = sum(entries.map(([name, json]) => name.length + Buffer.byteLength(json)));
   if (bytes > MiB) {
     throw new InvalidInputError(
       `The catalog takes ${formatBytes(bytes)} and a ConfigMap holds 1 MiB. Narrow it with spec.modelListConfig`,
     );
   }
-  return { data: Object.fromEntries(entries), gap: kept.find(({ value }) => !value)?.error };
+  return { data: Object.fromEntries(entries), gap: limit ?? kept.find(({ value }) => !value)?.error };
 }

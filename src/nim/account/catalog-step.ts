@@ -6,10 +6,12 @@ import { timestamp } from "../../kube/time.js";
 import { NotOwnedError } from "../../runtime/index.js";
 import { InvalidInputError } from "../../support/errors.js";
 import { digest } from "../../support/json.js";
+import type { NimModel } from "../model.js";
 import { NgcUnavailableError } from "../ngc/errors.js";
-import { fetchModels } from "../ngc/key.js";
+import { type Answers, fetchModels } from "../ngc/key.js";
 import { assembleCatalog, parseModelList, SEAL_ANNOTATION, sealOf } from "./catalog-data.js";
 import { CATALOG, defaultName, ensureCatalog, referenceTo } from "./outputs.js";
+import { PROGRESS_MAX_AGE_MS } from "./pacing.js";
 import type { Pass } from "./pass.js";
 import { refreshDueAt, refreshRate } from "./schedule.js";
 import { failed, passed, type Verdict } from "./verdicts.js";
@@ -31,7 +33,7 @@ export async function refreshCatalog(pass: Pass, key: string): Promise<Verdict> 
   const intact = existing?.metadata.annotations?.[SEAL_ANNOTATION] === sealOf(wanted, existing?.data);
   const wasWell = isConditionTrue(account.status?.conditions, "ConfigMapUpdate");
   const urgent = !intact || !wasWell || pass.status.lastSuccessfulValidation !== undefined;
-  if (!urgent && Date.now() < refreshDueAt(account)) {
+  if (!urgent && !memory.models.isUnfinished && Date.now() < refreshDueAt(account)) {
     pass.wakeAt(refreshDueAt(account));
     return STORED;
   }
@@ -46,18 +48,25 @@ export async function refreshCatalog(pass: Pass, key: string): Promise<Verdict> 
   }
   if (!urgent && !pass.mayDoRoutineWork()) return STORED;
 
+  const answers = memory.models.resume(inputs, PROGRESS_MAX_AGE_MS);
+  const answered = answers.size;
   const retryLater = (error: Error): void => {
+    // Only a rate limit is resumed, or one model that always fails would freeze the entries of the rest.
+    if (!(error instanceof NgcUnavailableError && error.retryAfterMs !== undefined)) memory.models.finish();
+    // The wait grows only while no attempt gets any further.
+    else if (answers.size > answered) memory.refresh.succeeded();
     const reason = error instanceof NgcUnavailableError ? "NvidiaUnavailable" : "CatalogNotStored";
     events.warning(account, reason, `Cannot refresh the whole catalog: ${error.message}`);
     pass.wakeAt(memory.refresh.failed(inputs, error, pass.retryDelayMs));
   };
   try {
-    const gap = await fetchAndStore(pass, key, wanted, existing);
+    const gap = await fetchAndStore(pass, key, wanted, existing, answers);
     pass.status.nimConfig = reference;
     if (gap) retryLater(gap);
     else {
       pass.status.lastSuccessfulConfigRefresh = timestamp();
       memory.refresh.succeeded();
+      memory.models.finish();
       pass.wakeAt(refreshDueAt({ ...account, status: pass.status }));
     }
     return STORED;
@@ -73,12 +82,13 @@ async function fetchAndStore(
   key: string,
   wanted: readonly string[],
   existing: Stored<ConfigMap> | undefined,
+  answers: Answers<NimModel>,
 ): Promise<Error | undefined> {
   const { account, client, signal } = pass;
   const { ngc, catalog } = await pass.nvidia();
   const all = await catalog.get(refreshRate(account.spec?.nimConfigRefreshRate), signal);
   const entries = all.filter(({ name }) => wanted.length === 0 || wanted.includes(name));
-  const { data, gap } = assembleCatalog(await fetchModels(ngc, key, entries, signal), existing?.data);
+  const { data, gap } = assembleCatalog(await fetchModels(ngc, key, entries, signal, answers), existing?.data);
 
   // Apply cannot remove an entry that someone else added.
   const strays = Object.keys(existing?.data ?? {}).filter((name) => !Object.hasOwn(data, name));

@@ -8,6 +8,7 @@ import { KeyRejectedError, NgcUnavailableError } from "../ngc/errors.js";
 import { validateKey } from "../ngc/key.js";
 import { keyInPullSecret } from "../pull-secret.js";
 import { PULL_SECRET, referenceTo } from "./outputs.js";
+import { PROGRESS_MAX_AGE_MS } from "./pacing.js";
 import type { Pass } from "./pass.js";
 import { KEY_RECORD_ANNOTATION, type KeyState, keyStateOf, refreshRate, validationDueAt } from "./schedule.js";
 import { failed, passed, undecided, type Verdict } from "./verdicts.js";
@@ -45,14 +46,24 @@ export async function checkKey(pass: Pass, key: string): Promise<KeyOutcome> {
   if (standing || !(urgent || pass.mayDoRoutineWork())) return known(standing?.error);
 
   const { ngc, catalog } = await pass.nvidia();
+  const answers = memory.probes.resume(inputs, PROGRESS_MAX_AGE_MS);
+  const answered = answers.size;
   let outcome = VALID;
   try {
-    await validateKey(ngc, key, () => catalog.get(refreshRate(account.spec?.validationRefreshRate), signal), signal);
+    await validateKey(
+      ngc,
+      key,
+      () => catalog.get(refreshRate(account.spec?.validationRefreshRate), signal),
+      signal,
+      answers,
+    );
     pass.status.lastSuccessfulValidation = timestamp();
   } catch (error) {
     if (error instanceof KeyRejectedError) outcome = rejection(pass, error);
     else if (error instanceof NgcUnavailableError) {
       events.warning(account, "NvidiaUnavailable", `Cannot check the key: ${error.message}`);
+      // The wait grows only while no attempt gets any further.
+      if (answers.size > answered) memory.validation.succeeded();
       pass.wakeAt(memory.validation.failed(inputs, error, pass.retryDelayMs));
       return known(error);
     } else throw error;
@@ -60,6 +71,7 @@ export async function checkKey(pass: Pass, key: string): Promise<KeyOutcome> {
     pass.status.lastAccountCheck = timestamp();
   }
   memory.validation.succeeded();
+  memory.probes.finish();
   pass.wakeAt(validationDueAt({ ...account, status: pass.status }, outcome.state));
   if (memory.forced) memory.forced.owed = false;
   return outcome;

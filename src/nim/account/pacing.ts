@@ -1,7 +1,12 @@
 import { backoffDelay, jitter } from "../../support/backoff.js";
+import type { NimModel } from "../model.js";
 import { NgcUnavailableError } from "../ngc/errors.js";
+import type { ModelOutcome } from "../ngc/key.js";
+import { Progress } from "../ngc/progress.js";
 
 const MAX_DELAY_MS = 3_600_000;
+/** How long the answers of an unfinished check or refresh are kept. */
+export const PROGRESS_MAX_AGE_MS = 6 * MAX_DELAY_MS;
 /** Accounts that may do their scheduled checks at once. The other workers stay free for new and changed ones. */
 const ROUTINE_SLOTS = 2;
 
@@ -32,6 +37,8 @@ class RetryGate {
 export class AccountMemory {
   readonly validation: RetryGate = new RetryGate();
   readonly refresh: RetryGate = new RetryGate();
+  readonly probes: Progress<string, ModelOutcome<void>> = new Progress();
+  readonly models: Progress<string, ModelOutcome<NimModel>> = new Progress();
   /** The revision of the key Secret that asked for a check, and whether that check is still owed. */
   forced: { readonly revision: string; owed: boolean } | undefined;
 }

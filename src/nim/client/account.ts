@@ -1,7 +1,7 @@
 // Reads an Account and its outputs, as the user.
-import { ConfigMaps, type ObjectReference } from "../../api/core.js";
+import { ConfigMaps, type ObjectReference, Secrets } from "../../api/core.js";
 import type { ServingRuntime } from "../../api/kserve.js";
-import { type Account, Accounts, resolveReference } from "../../api/nim.js";
+import { type Account, Accounts, FORCE_VALIDATION_ANNOTATION, resolveReference } from "../../api/nim.js";
 import { Templates } from "../../api/template.js";
 import type { KubeClient } from "../../kube/client.js";
 import { type Condition, findCondition } from "../../kube/conditions.js";
@@ -13,19 +13,36 @@ import { nearest } from "../../support/nearest.js";
 import { modelsIn, type NimModel } from "../model.js";
 import { RUNTIME_FIELD } from "../serving-runtime.js";
 
-export async function readyAccount(client: KubeClient, key: string | undefined): Promise<Account> {
+function overall(account: Account): Condition | undefined {
+  return findCondition(account.status?.conditions, "AccountStatus");
+}
+
+async function findAccount(client: KubeClient, key: string | undefined): Promise<Account> {
   const { namespace } = client;
   const accounts = key
     ? [await client.get(Accounts, { namespace, ...refOf(key) })]
     : await client.list(Accounts, { namespace });
-  const overall = (account: Account): Condition | undefined =>
-    findCondition(account.status?.conditions, "AccountStatus");
   const account = accounts.find((candidate) => overall(candidate)?.status === "True") ?? accounts[0];
   if (!account) {
     throw new SlipwayError(`namespace ${namespace} has no NIM Account`, {
       hint: "Create one, or name another with --account NAMESPACE/NAME.",
     });
   }
+  return account;
+}
+
+/** Returns the Account, as NAMESPACE/NAME. */
+export async function requestCheck(client: KubeClient, key: string | undefined): Promise<string> {
+  const account = await findAccount(client, key);
+  const annotations = { [FORCE_VALIDATION_ANNOTATION]: new Date().toISOString() };
+  await client.patch(Secrets, outputOf(account, account.spec?.apiKeySecret, "key Secret"), {
+    metadata: { annotations },
+  });
+  return keyOf(account);
+}
+
+export async function readyAccount(client: KubeClient, key: string | undefined): Promise<Account> {
+  const account = await findAccount(client, key);
   if (overall(account)?.status === "True") return account;
   throw new SlipwayError(
     `the Account ${keyOf(account)} is not ready: ${overall(account)?.message ?? "the operator has not seen it yet"}`,

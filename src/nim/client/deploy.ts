@@ -1,73 +1,81 @@
+import { AppWrappers } from "../../api/appwrapper.js";
 import { PersistentVolumeClaims, type Secret, Secrets } from "../../api/core.js";
 import { InferenceServices, ServingRuntimes } from "../../api/kserve.js";
 import type { KubeClient } from "../../kube/client.js";
 import { requireKind } from "../../kube/discovery.js";
-import { isAlreadyExists } from "../../kube/errors.js";
-import type { Kind } from "../../kube/kind.js";
-import { isDeleting, keyOf, type Manifest } from "../../kube/objects.js";
-import { InvalidInputError, SlipwayError } from "../../support/errors.js";
-import { readModels, readRuntime, readyAccount } from "./account.js";
-import { followAccount, planCredentials } from "./credentials.js";
-import { claimFor, resolveTarget, runtimeFor, serviceFor } from "./plan.js";
+import type { Manifest } from "../../kube/objects.js";
+import { InvalidInputError } from "../../support/errors.js";
+import { cache, cachedProfiles, readProfiles } from "./cache.js";
+import { claimFor, runtimeFor, serviceFor, validate, wrapperFor } from "./plan.js";
+import { type ChosenProfile, chooseProfile } from "./profiles.js";
+import { type Creation, checkAll, claimWarnings, createAll, findClaim, observe, withCopies } from "./site.js";
+import { resolveTarget } from "./target.js";
 import type { NimDeployment, NimDeployOptions } from "./types.js";
 
-type Creation = readonly [Kind, Manifest];
-
 export async function deploy(client: KubeClient, options: NimDeployOptions): Promise<NimDeployment> {
-  const { namespace } = client;
-  const account = await readyAccount(client, options.account);
-  const [models, base] = await Promise.all([
-    readModels(client, account),
-    readRuntime(client, account),
-    requireKind(client, InferenceServices),
-  ]);
-  const target = resolveTarget(options, models, namespace);
-  const { credentials, missing, present } = await planCredentials(client, account, base);
+  const { machineTypes, dryRun } = options;
+  await requireKind(client, InferenceServices);
+  if (machineTypes) await requireKind(client, AppWrappers);
+  let site = await observe(client, options);
+  validate(options, site);
+  const target = resolveTarget(site.image, options, client.namespace);
+  let claim = await findClaim(client, target, options);
+  const cached = cachedProfiles(claim, target);
+  const profile = await profileFor(client, options, cached);
+  const sized = { ...options, profile: profile?.id, gpus: options.gpus ?? profile?.gpus };
+  if (profile?.gpus !== undefined && sized.gpus !== profile.gpus)
+    throw new InvalidInputError(`gpus: the profile ${profile.id} runs on ${profile.gpus}, not ${sized.gpus}`);
 
-  const claim = await client.find(PersistentVolumeClaims, { name: target.claim, namespace });
-  if (!claim && options.claim)
-    throw new InvalidInputError(`claim: there is no PersistentVolumeClaim ${namespace}/${options.claim}`);
-  if (claim && isDeleting(claim))
-    throw new SlipwayError(`the claim ${keyOf(claim)} is still being deleted`, { hint: "Try again when it is gone." });
-  const creations: Creation[] = [
-    ...missing.map((secret): Creation => [Secrets, secret]),
-    ...(claim ? [] : [[PersistentVolumeClaims, claimFor(target, options)] as const]),
-    [ServingRuntimes, runtimeFor(target, base, credentials, options)],
-    [InferenceServices, serviceFor(target, base, options)],
+  const service = serviceFor(target, site, sized);
+  const serving: Creation[] = [
+    [ServingRuntimes, runtimeFor(target, site, sized)],
+    machineTypes ? [AppWrappers, wrapperFor(service, machineTypes)] : [InferenceServices, service],
   ];
+  // A wrapper's own check does not show whether KServe accepts what it holds.
+  if (machineTypes) await checkAll(client, [[InferenceServices, service], ...serving]);
+  // Machines cost money from their first minute, so the download comes before them.
+  if (machineTypes && profile && !dryRun && !cached.some(({ id }) => id === profile.id)) {
+    const zones = Object.entries(options.nodeSelector ?? {}).filter(([key]) => key.startsWith("topology."));
+    await cache(client, { ...options, nodeSelector: Object.fromEntries(zones) }, [profile]);
+    claim = await findClaim(client, target, options);
+  }
+  // A Job may have made the copies of the key by now.
+  if (site.missing.length > 0) site = await observe(client, options);
 
-  for (const [kind, object] of creations) {
-    await client.create(kind, object, { dryRun: true }).catch((error: unknown) => {
-      if (!isAlreadyExists(error)) throw error;
-      throw new SlipwayError(`${kind.kind} ${keyOf(object)} already exists`, {
-        hint: "Choose another name, or undeploy that one first.",
-      });
-    });
-  }
-  const warnings: string[] = [];
-  if (!options.dryRun) {
-    if (missing.length + present.length > 0) warnings.push(...(await followAccount(client, account)));
-    for (const copy of present) await client.patch(Secrets, copy, copy);
-    await createAll(client, creations);
-  }
+  const newClaim = claimFor(target, options);
+  const creations = withCopies(site, claim ? serving : [[PersistentVolumeClaims, newClaim], ...serving]);
+  await checkAll(client, creations);
+  const warnings = await claimWarnings(client, claim ?? newClaim, options.replicas ?? 1);
+  if (!dryRun) warnings.push(...(await createAll(client, site, creations)));
   return {
     name: target.name,
     image: target.image,
+    profile: profile?.id,
     warnings,
     objects: creations.map(([, object]) => withoutSecretValues(object)),
   };
 }
 
-async function createAll(client: KubeClient, creations: readonly Creation[]): Promise<void> {
-  const created: Creation[] = [];
-  try {
-    for (const [kind, object] of creations) created.push([kind, await client.create(kind, object)]);
-  } catch (error) {
-    // The caller's signal may be why we are here.
-    const undoing = client.with({ signal: new AbortController().signal });
-    await Promise.allSettled(created.map(([kind, object]) => undoing.delete(kind, object)));
-    throw error;
+/** The profile that was asked for, or else the only cached one that suits. Undefined leaves the choice to the NIM. */
+async function profileFor(
+  client: KubeClient,
+  options: NimDeployOptions,
+  cached: readonly ChosenProfile[],
+): Promise<ChosenProfile | undefined> {
+  const { gpus, machineTypes, dryRun } = options;
+  const wanted = options.profile;
+  if (wanted === undefined && options.env?.NIM_MODEL_PROFILE && !machineTypes) return undefined;
+  const suiting = cached.filter((profile) =>
+    wanted === undefined ? gpus === undefined || (profile.gpus ?? gpus) === gpus : profile.id.startsWith(wanted),
+  );
+  if (suiting.length === 1) return suiting[0];
+  if (wanted === undefined && (!machineTypes || dryRun)) return undefined;
+  if (dryRun) {
+    throw new InvalidInputError(`profile: "${wanted}" is not in the cache, and a dry run starts no Job to look it up`, {
+      hint: "Cache it first, or leave the profile out and give its GPU count.",
+    });
   }
+  return chooseProfile(await readProfiles(client, { ...options, nodeSelector: undefined }), wanted);
 }
 
 function withoutSecretValues(object: Manifest & Pick<Secret, "data">): Manifest {

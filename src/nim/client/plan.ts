@@ -1,22 +1,34 @@
 // The objects that serve one model.
+import { type AppWrapper, AppWrappers, MACHINE_TYPES_LABEL } from "../../api/appwrapper.js";
 import { type PersistentVolumeClaim, PersistentVolumeClaims } from "../../api/core.js";
-import { type InferenceService, InferenceServices, type ServingRuntime, ServingRuntimes } from "../../api/kserve.js";
-import type { Container, KeyReference, ResourceRequirements } from "../../api/pod.js";
+import {
+  ENABLE_AUTH,
+  type InferenceService,
+  InferenceServices,
+  type ServingRuntime,
+  ServingRuntimes,
+  VISIBILITY_LABEL,
+} from "../../api/kserve.js";
+import type { Container, EnvVar, KeyReference, PodSpec, Volume } from "../../api/pod.js";
 import { manifest } from "../../kube/kind.js";
-import { fitName } from "../../kube/names.js";
+import { isLabelValue } from "../../kube/names.js";
 import type { KubeObject, Manifest, ObjectMeta, StringMap } from "../../kube/objects.js";
 import { parseQuantity } from "../../kube/quantity.js";
 import { InvalidInputError } from "../../support/errors.js";
-import { type NimModel, REGISTRY } from "../model.js";
 import { DASHBOARD_LABEL, KEY_VARIABLE, MANAGED_LABEL, PLACEHOLDER, SERVING_PORT } from "../serving-runtime.js";
-import { requireName } from "./account.js";
-import type { NimDeployOptions } from "./types.js";
+import type { Target } from "./target.js";
+import type { NimDeployOptions, NimStorageOptions } from "./types.js";
 
 /** Marks what `deploy` made. `undeploy` deletes no runtime, claim or Secret without it. */
-const DEPLOYED_LABEL = "slipway.dev/nim-deployed";
+export const DEPLOYED_LABEL = "slipway.dev/nim-deployed";
 
-/** KServe appends "-predictor" and more to make the names of Services. */
-const MAX_NAME_LENGTH = 45;
+/** On an InferenceService: what requests call its model. */
+export const SERVED_NAME_ANNOTATION = "slipway.dev/nim-model";
+
+/** The group that NVIDIA's own operator uses. */
+const FS_GROUP = 2000;
+/** For each GPU. The requests fit the smallest GPU machines of the large clouds, which have 4 CPUs and 16 GiB. */
+const PER_GPU = { requests: { cpu: 2, gibibytes: 12 }, limits: { cpu: 8, gibibytes: 32 }, sharedGibibytes: 8 };
 const PROBE_SECONDS = 10;
 
 /** The Secrets that the pod uses. An air-gapped one needs neither. */
@@ -25,45 +37,47 @@ export interface Credentials {
   readonly pullSecret?: string | undefined;
 }
 
-export interface Target {
-  readonly name: string;
-  readonly namespace: string;
-  readonly model: string;
-  readonly tag: string;
-  readonly image: string;
-  readonly claim: string;
+/** What a model's objects depend on, beside the request. */
+export interface Site {
+  /** The Account's runtime. */
+  readonly base: ServingRuntime;
+  readonly credentials: Credentials;
+  readonly openShift: boolean;
+  /** Whether the platform can put a login in front of a model. */
+  readonly authenticates: boolean;
 }
 
-export function resolveTarget(options: NimDeployOptions, models: readonly NimModel[], namespace: string): Target {
-  requireName(
-    "model",
-    options.model,
-    models.map(({ name }) => name),
-  );
-  const model = models.find(({ name }) => name === options.model) as NimModel;
-  const tag = options.tag ?? model.latestTag;
-  requireName(`${model.name} tag`, tag, [...new Set([model.latestTag, ...model.tags])].filter(Boolean));
-
-  const derived = model.name
-    .toLowerCase()
-    .replace(/[^a-z0-9]+/g, "-")
-    .replace(/^(?![a-z])/, "nim-")
-    .replace(/-$/, "");
-  const name = options.name ?? fitName(derived, MAX_NAME_LENGTH);
-  if (name.length > MAX_NAME_LENGTH || !/^[a-z]([-a-z0-9]*[a-z0-9])?$/.test(name)) {
-    throw new InvalidInputError(
-      `name: "${name}" must be up to ${MAX_NAME_LENGTH} lower-case letters, digits and dashes, starting with a letter`,
-    );
+export function validate(
+  options: Omit<NimDeployOptions, "profile">,
+  { authenticates }: Pick<Site, "authenticates">,
+): void {
+  const { gpus = 1, replicas = 1, machineTypes, expose, allowUnauthenticated } = options;
+  if (!Number.isInteger(gpus) || gpus < 0)
+    throw new InvalidInputError(`gpus: ${gpus} is not a whole number, 0 or more`);
+  if (!Number.isInteger(replicas) || replicas < 1) {
+    throw new InvalidInputError(`replicas: ${replicas} is not a whole number, 1 or more`, {
+      hint: "KServe would run one replica anyway. To download a model without serving it, use: slipway nim cache",
+    });
   }
-  for (const field of ["gpus", "replicas"] as const) {
-    const count = options[field] ?? 1;
-    if (!Number.isInteger(count) || count < 0)
-      throw new InvalidInputError(`${field}: ${count} is not a whole number, 0 or more`);
+  for (const field of ["cpu", "memory", "sharedMemory", "storageSize"] as const)
+    parseQuantity(options[field] ?? 1, field);
+  if (machineTypes && (machineTypes.length !== 1 || !isLabelValue(machineTypes[0] || " ")))
+    throw new InvalidInputError('machineTypes: give one instance type, or "auto"');
+  if (allowUnauthenticated && !expose) throw new InvalidInputError("allowUnauthenticated: applies only with expose");
+  if (expose && !authenticates && !allowUnauthenticated) {
+    throw new InvalidInputError("expose: this cluster has no Open Data Hub to put a login in front of the model", {
+      hint: "If anyone who reaches the cluster's ingress may use the model, add --allow-unauthenticated.",
+    });
   }
-  for (const field of ["cpu", "memory", "storageSize"] as const) parseQuantity(options[field] ?? 1, field);
+}
 
-  const image = `${(options.registry ?? REGISTRY).replace(/\/$/, "")}/${model.namespace}/${model.name}:${tag}`;
-  return { name, namespace, model: model.name, tag, image, claim: options.claim ?? cacheName(name) };
+/** A new volume belongs to root, and a NIM does not run as root. OpenShift sets a group itself, and refuses any other. */
+export function podSecurity({ openShift }: Pick<Site, "openShift">): PodSpec["securityContext"] {
+  return openShift ? undefined : { fsGroup: FS_GROUP, fsGroupChangePolicy: "OnRootMismatch" };
+}
+
+export function variables(env: NimDeployOptions["env"] = {}): EnvVar[] {
+  return Object.entries(env).map(([name, value]) => ({ name, value: String(value) }));
 }
 
 export function deployedMetadata(
@@ -79,12 +93,7 @@ export function wasDeployed({ metadata }: KubeObject): boolean {
   return metadata.labels?.[DEPLOYED_LABEL] === "true";
 }
 
-/** The claim that a model gets unless it brings one. */
-export function cacheName(name: string): string {
-  return `${PLACEHOLDER.claim}-${name}`;
-}
-
-export function claimFor({ claim, namespace }: Target, options: NimDeployOptions): PersistentVolumeClaim & Manifest {
+export function claimFor({ claim, namespace }: Target, options: NimStorageOptions): PersistentVolumeClaim & Manifest {
   return manifest(PersistentVolumeClaims, {
     metadata: deployedMetadata(claim, namespace, MANAGED_LABEL, { "dashboard.opendatahub.io/nim-pvc": "true" }),
     spec: {
@@ -95,14 +104,15 @@ export function claimFor({ claim, namespace }: Target, options: NimDeployOptions
   });
 }
 
-export function runtimeFor(
+function cacheVolume({ claim }: Target): Volume {
+  return { name: PLACEHOLDER.claim, persistentVolumeClaim: { claimName: claim } };
+}
+
+/** The Account's runtime with this model's image, key and cache filled in. */
+export function podFor(
   target: Target,
-  base: ServingRuntime,
-  credentials: Credentials,
-  options: NimDeployOptions,
-): ServingRuntime & Manifest {
-  const probe = { httpGet: { path: "/v1/health/ready", port: SERVING_PORT }, periodSeconds: PROBE_SECONDS };
-  const startupSeconds = (options.startupTimeoutMs ?? 30 * 60_000) / 1000;
+  { base, credentials }: Site,
+): Pick<PodSpec, "containers" | "volumes" | "imagePullSecrets"> {
   const fill = (container: Container): Container => ({
     ...container,
     image: target.image,
@@ -111,56 +121,85 @@ export function runtimeFor(
       variable.name === KEY_VARIABLE ? { name: KEY_VARIABLE, valueFrom: { secretKeyRef: credentials.key } } : variable,
     ),
     volumeMounts: container.volumeMounts?.map((mount) =>
-      mount.name === PLACEHOLDER.claim ? { ...mount, subPath: options.subPath } : mount,
+      mount.name === PLACEHOLDER.claim ? { ...mount, subPath: target.subPath } : mount,
     ),
+  });
+  return {
+    imagePullSecrets: credentials.pullSecret ? [{ name: credentials.pullSecret }] : undefined,
+    containers: base.spec.containers.map((container, index) => (index === 0 ? fill(container) : container)),
+    volumes: base.spec.volumes?.map((volume) => (volume.name === PLACEHOLDER.claim ? cacheVolume(target) : volume)),
+  };
+}
+
+export function runtimeFor(target: Target, site: Site, options: NimDeployOptions): ServingRuntime & Manifest {
+  const { metadata, spec } = site.base;
+  const probe = { httpGet: { path: "/v1/health/ready", port: SERVING_PORT }, periodSeconds: PROBE_SECONDS };
+  const startupSeconds = (options.startupTimeoutMs ?? 30 * 60_000) / 1000;
+  const probes = {
     startupProbe: { ...probe, failureThreshold: Math.max(1, Math.ceil(startupSeconds / PROBE_SECONDS)) },
     readinessProbe: probe,
-  });
+  };
+  const sizeLimit = options.sharedMemory ?? `${PER_GPU.sharedGibibytes * (options.gpus || 1)}Gi`;
+  const { containers, volumes, imagePullSecrets } = podFor(target, site);
   return manifest(ServingRuntimes, {
-    metadata: deployedMetadata(target.name, target.namespace, base.metadata.labels, base.metadata.annotations),
+    metadata: deployedMetadata(target.name, target.namespace, metadata.labels, metadata.annotations),
     spec: {
-      ...base.spec,
+      ...spec,
       supportedModelFormats: [{ name: target.model, version: target.tag, autoSelect: false, priority: 1 }],
-      imagePullSecrets: credentials.pullSecret ? [{ name: credentials.pullSecret }] : undefined,
-      containers: base.spec.containers.map((container, index) => (index === 0 ? fill(container) : container)),
-      volumes: base.spec.volumes?.map((volume) =>
-        volume.name === PLACEHOLDER.claim
-          ? { name: volume.name, persistentVolumeClaim: { claimName: target.claim } }
-          : volume,
+      imagePullSecrets,
+      containers: containers.map((container, index) => (index === 0 ? { ...container, ...probes } : container)),
+      volumes: volumes?.map((volume) =>
+        volume.name === "shm" ? { ...volume, emptyDir: { medium: "Memory", sizeLimit } } : volume,
       ),
     },
   });
 }
 
-export function serviceFor(
-  target: Target,
-  base: ServingRuntime,
-  options: NimDeployOptions,
-): InferenceService & Manifest {
-  const { gpus = 1, replicas = 1, cpu, memory, env = {}, nodeSelector, tolerations } = options;
-  const sized = (side: keyof ResourceRequirements): ResourceRequirements["limits"] => ({
-    ...base.spec.containers[0]?.resources?.[side],
-    ...(cpu && { cpu }),
-    ...(memory && { memory }),
+/** `options.profile` is a whole ID here. */
+export function serviceFor(target: Target, site: Site, options: NimDeployOptions): InferenceService & Manifest {
+  const { gpus = 1, replicas = 1, cpu, memory, env, profile, nodeSelector, tolerations, expose } = options;
+  const sized = (side: "requests" | "limits"): StringMap => ({
+    cpu: cpu ?? String(PER_GPU[side].cpu * (gpus || 1)),
+    memory: memory ?? `${PER_GPU[side].gibibytes * (gpus || 1)}Gi`,
     "nvidia.com/gpu": String(gpus),
   });
+  // Earlier releases of Open Data Hub read a label, and later ones an annotation.
+  const login = expose && !options.allowUnauthenticated ? { [ENABLE_AUTH]: "true" } : undefined;
   return manifest(InferenceServices, {
-    metadata: deployedMetadata(target.name, target.namespace, DASHBOARD_LABEL, {
-      "serving.kserve.io/deploymentMode": "RawDeployment",
-    }),
+    metadata: deployedMetadata(
+      target.name,
+      target.namespace,
+      { ...DASHBOARD_LABEL, ...login, [VISIBILITY_LABEL]: expose ? "exposed" : "cluster-local" },
+      { ...login, "serving.kserve.io/deploymentMode": "RawDeployment", [SERVED_NAME_ANNOTATION]: target.servedName },
+    ),
     spec: {
       predictor: {
         minReplicas: replicas,
         maxReplicas: replicas,
         nodeSelector,
         tolerations: tolerations && [...tolerations],
+        securityContext: podSecurity(site),
+        // The runtime has this volume too. Here it tells the capacity part in which zone to buy.
+        volumes: options.machineTypes && [cacheVolume(target)],
         model: {
           modelFormat: { name: target.model },
           runtime: target.name,
           resources: { requests: sized("requests"), limits: sized("limits") },
-          env: Object.entries(env).map(([name, value]) => ({ name, value: String(value) })),
+          env: variables({ ...env, ...(profile && { NIM_MODEL_PROFILE: profile }) }),
         },
       },
     },
+  });
+}
+
+/** The queue creates the InferenceService once its pods fit, and the machines go back when the wrapper is deleted. */
+export function wrapperFor(
+  service: InferenceService & Manifest,
+  machineTypes: readonly string[],
+): AppWrapper & Manifest {
+  const { name, namespace = "" } = service.metadata;
+  return manifest(AppWrappers, {
+    metadata: deployedMetadata(name, namespace, { [MACHINE_TYPES_LABEL]: machineTypes.join("_") }),
+    spec: { resources: { GenericItems: [{ generictemplate: service }] } },
   });
 }

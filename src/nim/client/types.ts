@@ -8,25 +8,18 @@ export interface NimAccountOptions {
   readonly signal?: AbortSignal | undefined;
 }
 
-export interface NimDeployOptions extends NimAccountOptions {
+export interface NimImageOptions extends NimAccountOptions {
   /** A name from `models()`. */
   readonly model: string;
   /** Default: the model's latest tag. */
   readonly tag?: string | undefined;
-  /** Default: the model's name, made fit for a Service. */
+  /** Pull from this mirror instead of `nvcr.io`. */
+  readonly registry?: string | undefined;
+}
+
+export interface NimStorageOptions {
+  /** Of the deployment, and so of its cache. Default: the model's name, made fit for a Service. */
   readonly name?: string | undefined;
-  /** For each replica. Default 1. */
-  readonly gpus?: number | undefined;
-  /** Default 1. */
-  readonly replicas?: number | undefined;
-  /** For each replica, as request and limit. Defaults: those of the Account's runtime. */
-  readonly cpu?: string | undefined;
-  readonly memory?: string | undefined;
-  readonly env?: Readonly<Record<string, string>> | undefined;
-  readonly nodeSelector?: Readonly<Record<string, string>> | undefined;
-  readonly tolerations?:
-    | ReadonlyArray<{ key?: string; operator?: string; value?: string; effect?: string }>
-    | undefined;
   /** An existing PersistentVolumeClaim for the model cache. Default: a new one. */
   readonly claim?: string | undefined;
   /** A directory within the claim. */
@@ -34,8 +27,60 @@ export interface NimDeployOptions extends NimAccountOptions {
   /** Of a new claim. Default `50Gi`. */
   readonly storageSize?: string | undefined;
   readonly storageClass?: string | undefined;
-  /** Pull from this mirror instead of `nvcr.io`. */
-  readonly registry?: string | undefined;
+}
+
+/** For a pod that runs the model's image. The timeout and the progress are those of a Job, if one is needed. */
+export interface NimJobOptions extends NimWaitOptions {
+  readonly env?: Readonly<Record<string, string>> | undefined;
+  readonly nodeSelector?: Readonly<Record<string, string>> | undefined;
+  readonly tolerations?:
+    | ReadonlyArray<{ key?: string; operator?: string; value?: string; effect?: string }>
+    | undefined;
+}
+
+export interface NimProfilesOptions extends NimImageOptions, NimJobOptions {}
+
+/** One build of a model. */
+export interface NimProfile {
+  readonly id: string;
+  /** For each replica. Undefined if the manifest does not say. */
+  readonly gpus: number | undefined;
+  /** As in the manifest, such as `gpu`, `precision` and `llm_engine`. */
+  readonly tags: Readonly<Record<string, string>>;
+}
+
+export interface NimCacheOptions extends NimProfilesOptions, NimStorageOptions {
+  /** IDs or their starts, or `all`. A model with one profile needs none. */
+  readonly profiles?: readonly string[] | undefined;
+}
+
+export interface NimCache {
+  /** A deployment of this name uses the cache. */
+  readonly name: string;
+  readonly claim: string;
+  readonly image: string;
+  readonly profiles: readonly string[];
+  readonly warnings: readonly string[];
+}
+
+export interface NimDeployOptions extends NimProfilesOptions, NimStorageOptions {
+  /** An ID from `profiles()`, or its start. Default: the only cached one that suits, else the NIM chooses. */
+  readonly profile?: string | undefined;
+  /** For each replica. Default: what the profile needs, else 1. */
+  readonly gpus?: number | undefined;
+  /** Default 1. */
+  readonly replicas?: number | undefined;
+  /** For each replica, as request and limit. Defaults grow with the GPU count. */
+  readonly cpu?: string | undefined;
+  readonly memory?: string | undefined;
+  /** The size of /dev/shm. Default: 8Gi for each GPU. */
+  readonly sharedMemory?: string | undefined;
+  /** Publish the model outside the cluster, behind the platform's login. Default: only pods can reach it. */
+  readonly expose?: boolean | undefined;
+  /** With `expose`: publish it with no login. */
+  readonly allowUnauthenticated?: boolean | undefined;
+  /** One instance type, or `auto`. `deploy` first fills the cache, and then asks for machines if the model does not fit. */
+  readonly machineTypes?: readonly string[] | undefined;
   /** How long the first start, which downloads the model, may take. Default 30 minutes. */
   readonly startupTimeoutMs?: number | undefined;
   /** Have the server check the objects, but store nothing. */
@@ -45,6 +90,8 @@ export interface NimDeployOptions extends NimAccountOptions {
 export interface NimDeployment {
   readonly name: string;
   readonly image: string;
+  /** The ID of the profile, if one was chosen. */
+  readonly profile: string | undefined;
   /** What may keep the model from working as expected. */
   readonly warnings: readonly string[];
   /** What was created, or would be. Secret values are hidden. */
@@ -55,9 +102,29 @@ export interface NimDeployment {
   }>;
 }
 
+export interface NimStatus {
+  readonly name: string;
+  readonly model: string;
+  readonly state: "Waiting" | "Ready" | "Failed";
+  readonly stage: "machines" | "kserve" | "pods";
+  readonly reason: string;
+  readonly message: string;
+  /** Who can call it: pods of the cluster, those who log in, or anyone who reaches the cluster's ingress. */
+  readonly access: "cluster" | "login" | "open";
+  readonly replicas: number;
+  /** For each replica. */
+  readonly gpus: number;
+  readonly createdAt: string | undefined;
+  /** Once it is ready. */
+  readonly url?: string | undefined;
+  /** Shell commands that call it, once it is ready. */
+  readonly example?: string | undefined;
+}
+
 export interface NimWaitOptions {
+  /** Default 1 hour. */
   readonly timeoutMs?: number | undefined;
-  /** Called each time that KServe gives another reason for the wait. */
+  /** Called each time that there is another reason for the wait. */
   readonly onProgress?: ((reason: string) => void) | undefined;
   readonly signal?: AbortSignal | undefined;
 }
@@ -72,10 +139,18 @@ export interface NimUndeployOptions {
 export interface Nim {
   /** The Account's models. Every word of `search` must be in the name or description. */
   models(options?: NimAccountOptions & { readonly search?: string | undefined }): Promise<NimModel[]>;
+  /** The builds of a model. It reads them from the image, in a Job. */
+  profiles(options: NimProfilesOptions): Promise<NimProfile[]>;
+  /** Downloads a model to a claim, in a Job that holds no GPU, and resolves when that is done. */
+  cache(options: NimCacheOptions): Promise<NimCache>;
+  /** The models that are deployed. */
+  list(options?: { readonly signal?: AbortSignal | undefined }): Promise<NimStatus[]>;
+  /** Asks the operator to check the Account's key now. Returns the Account, as `NAMESPACE/NAME`. */
+  recheck(options?: NimAccountOptions): Promise<string>;
   /** Creates all that the model needs, or nothing. */
   deploy(options: NimDeployOptions): Promise<NimDeployment>;
   /** Resolves when the model is served. */
-  waitUntilReady(name: string, options?: NimWaitOptions): Promise<{ readonly url: string | undefined }>;
+  waitUntilReady(name: string, options?: NimWaitOptions): Promise<NimStatus>;
   /** Returns what it deleted, as `Kind/name`; nothing if the model was not deployed. */
   undeploy(name: string, options?: NimUndeployOptions): Promise<string[]>;
 }

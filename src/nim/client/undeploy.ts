@@ -1,11 +1,16 @@
+import { AppWrappers } from "../../api/appwrapper.js";
 import { PersistentVolumeClaims, Secrets } from "../../api/core.js";
-import { InferenceServices, type ServingRuntime, ServingRuntimes } from "../../api/kserve.js";
+import { InferenceServices, ServingRuntimes } from "../../api/kserve.js";
+import type { PodSpec } from "../../api/pod.js";
+import { Jobs } from "../../api/workloads.js";
 import type { KubeClient } from "../../kube/client.js";
+import { ifVisible } from "../../kube/errors.js";
 import type { Kind } from "../../kube/kind.js";
 import { isDeleting, type KubeObject, keyOf } from "../../kube/objects.js";
 import { SlipwayError } from "../../support/errors.js";
-import { NIM_RUNTIME_ANNOTATION } from "../serving-runtime.js";
-import { cacheName, wasDeployed } from "./plan.js";
+import { NIM_RUNTIME_ANNOTATION, PLACEHOLDER } from "../serving-runtime.js";
+import { DEPLOYED_LABEL, wasDeployed } from "./plan.js";
+import { cacheName } from "./target.js";
 import type { NimUndeployOptions } from "./types.js";
 
 export async function undeploy(
@@ -14,9 +19,11 @@ export async function undeploy(
   { keepCache = true }: NimUndeployOptions,
 ): Promise<string[]> {
   const { namespace } = client;
-  const [services, runtimes] = await Promise.all([
+  const [services, runtimes, wrapper, jobs = []] = await Promise.all([
     client.list(InferenceServices, { namespace }),
     client.list(ServingRuntimes, { namespace }),
+    ifVisible(client.get(AppWrappers, { name, namespace })),
+    ifVisible(client.list(Jobs, { namespace, labelSelector: DEPLOYED_LABEL })),
   ]);
   const service = services.find(({ metadata }) => metadata.name === name);
   const runtimeName = service?.spec.predictor.model?.runtime ?? name;
@@ -26,15 +33,26 @@ export async function undeploy(
   if (service && !runtime && !wasDeployed(service))
     throw new SlipwayError(`the InferenceService ${keyOf(service)} is not a NIM`);
 
-  const doomed: Array<readonly [Kind, KubeObject]> = service ? [[InferenceServices, service]] : [];
+  const doomed: Array<readonly [Kind, KubeObject]> = [];
+  // The wrapper goes first, or the queue could create the service again. Its machines go back with it.
+  if (wrapper && wasDeployed(wrapper) && !isDeleting(wrapper)) doomed.push([AppWrappers, wrapper]);
+  if (service) doomed.push([InferenceServices, service]);
   const isShared = services.some((other) => other !== service && other.spec.predictor.model?.runtime === runtimeName);
   const retired = runtime && wasDeployed(runtime) && !isShared ? runtime : undefined;
-  const others = runtimes.filter((other) => other !== retired);
-  // An earlier undeploy may have left the cache alone behind.
-  const claims = retired ? claimsOf(retired) : [cacheName(name)];
+  // An earlier undeploy, or `cache`, may have left the claim and copies of the key with no runtime.
+  const claims = keepCache ? [] : retired ? claimsOf(retired) : [cacheName(name)];
+  const secrets = retired ? secretsOf(retired) : keepCache ? [] : [PLACEHOLDER.keySecret, PLACEHOLDER.pullSecret];
+  const downloads = jobs.filter(
+    (job) => claims.includes(cacheName(name)) && claimsOf(job.spec.template).includes(cacheName(name)),
+  );
+  doomed.push(...downloads.map((job) => [Jobs, job] as const));
+  const others = [
+    ...runtimes.filter((other) => other !== retired),
+    ...jobs.filter((job) => !downloads.includes(job)).map(({ spec }) => spec.template),
+  ];
   const dependencies = [
-    [Secrets, retired ? secretsOf(retired) : [], others.flatMap(secretsOf)],
-    [PersistentVolumeClaims, keepCache ? [] : claims, others.flatMap(claimsOf)],
+    [Secrets, secrets, others.flatMap(secretsOf)],
+    [PersistentVolumeClaims, claims, others.flatMap(claimsOf)],
   ] as const;
   for (const [kind, names, inUse] of dependencies) {
     for (const unused of new Set(names.filter((candidate) => !inUse.includes(candidate)))) {
@@ -44,15 +62,17 @@ export async function undeploy(
   }
   // The runtime is the record of the rest, so it goes last: a run that is cut short can be repeated.
   if (retired) doomed.push([ServingRuntimes, retired]);
-  for (const [kind, object] of doomed) await client.delete(kind, object);
+  for (const [kind, object] of doomed) await client.delete(kind, object, { propagationPolicy: "Background" });
   return doomed.map(([{ kind }, { metadata }]) => `${kind}/${metadata.name}`);
 }
 
-function claimsOf({ spec }: ServingRuntime): string[] {
+type PodLike = { readonly spec: Pick<PodSpec, "containers" | "volumes" | "imagePullSecrets"> };
+
+function claimsOf({ spec }: PodLike): string[] {
   return (spec.volumes ?? []).flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? []);
 }
 
-function secretsOf({ spec }: ServingRuntime): string[] {
+function secretsOf({ spec }: PodLike): string[] {
   return [
     ...(spec.imagePullSecrets ?? []).map(({ name }) => name),
     ...(spec.volumes ?? []).flatMap((volume) => volume.secret?.secretName ?? []),

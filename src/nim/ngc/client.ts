@@ -8,6 +8,7 @@ import { MiB } from "../../support/streams.js";
 import { type NimModel, toModel } from "../model.js";
 import { type CatalogEntry, parseCatalogPage } from "./catalog.js";
 import { KeyRejectedError, ModelDeniedError, NgcUnavailableError } from "./errors.js";
+import { Progress } from "./progress.js";
 
 export interface NgcOptions {
   readonly apiUrl?: string | undefined;
@@ -62,6 +63,8 @@ export class NgcClient {
   readonly #http: HttpClient;
   readonly #limit: LimitFunction;
   #nextStartAt = 0;
+  /** The pages of a catalog whose reading was cut short. */
+  readonly #pages = new Progress<number, ReturnType<typeof parseCatalogPage>>();
 
   constructor(options: NgcOptions = {}) {
     for (const url of [options.apiUrl, options.registryUrl, options.authUrl]) {
@@ -77,20 +80,20 @@ export class NgcClient {
   }
 
   async catalog(signal?: AbortSignal): Promise<CatalogEntry[]> {
+    const read = this.#pages.resume("", 3_600_000);
     const byId = new Map<string, CatalogEntry>();
     for (let page = 0, pages = 1; page < pages; page++) {
       const query = { q: JSON.stringify({ query: "orgName:nim", page, pageSize: 1000 }) };
       const path = "/v2/search/catalog/resources/CONTAINER";
-      const reply = await this.#call(
-        { name: "catalog", base: "apiUrl", path, query, maxBytes: MAX_PAGE_BYTES },
-        signal,
-      );
-      const { entries, pageCount } = parseCatalogPage(reply);
+      const call = { name: "catalog", base: "apiUrl", path, query, maxBytes: MAX_PAGE_BYTES } as const;
+      const { entries, pageCount } = read.get(page) ?? parseCatalogPage(await this.#call(call, signal));
       if (pageCount > MAX_CATALOG_PAGES)
         throw new NgcUnavailableError(`the catalog has over ${MAX_CATALOG_PAGES} pages`);
+      read.set(page, { entries, pageCount });
       for (const entry of entries) byId.set(entry.resourceId, entry);
       pages = pageCount;
     }
+    this.#pages.finish();
     return [...byId.values()];
   }
 
@@ -167,7 +170,9 @@ export class NgcClient {
     const answer = `NVIDIA answered ${status} to the ${call.name} request${call.model ? ` for ${call.model}` : ""}`;
     if (call.rejects?.includes(status)) throw new KeyRejectedError(`the key was rejected: ${answer}`);
     if (call.model && DENIED.includes(status)) throw new ModelDeniedError(answer);
-    if (status !== 200) throw new NgcUnavailableError(answer, retryAfterMs(headers["retry-after"]));
+    // A 429 asks us to stop even if it does not say for how long.
+    const waitMs = retryAfterMs(headers["retry-after"]) ?? (status === 429 ? 0 : undefined);
+    if (status !== 200) throw new NgcUnavailableError(answer, waitMs);
     const reply = tryParseJson(body.toString());
     if (!isRecord(reply)) throw new NgcUnavailableError(`${answer}, but not with JSON`);
     return reply;

@@ -18,13 +18,14 @@ export async function validateKey(
   key: string,
   catalog: () => Promise<readonly CatalogEntry[]>,
   signal?: AbortSignal,
+  answers?: Answers<void>,
 ): Promise<void> {
   if (!/^[\x21-\x7e]{1,4096}$/.test(key))
     throw new KeyRejectedError("the key holds spaces or other characters that no NGC key has");
   if (!isLegacyKey(key)) return ngc.checkKey(key, signal);
 
   const entries = await catalog();
-  const probe = politely((entry) => ngc.probeManifest(key, entry, signal));
+  const probe = politely((entry) => ngc.probeManifest(key, entry, signal), answers);
   let doubt =
     entries.length === 0 ? new NgcUnavailableError("the catalog is empty, so the key cannot be tried") : undefined;
   for (const entry of entries) {
@@ -40,17 +41,21 @@ export type ModelOutcome<T> = { readonly entry: CatalogEntry } & (
   | { readonly error: ModelDeniedError | NgcUnavailableError }
 );
 
+/** What NGC has settled already, by `resourceId`. It is not asked about those again. */
+export type Answers<T> = Map<string, ModelOutcome<T>>;
+
 export async function fetchModels(
   ngc: NgcClient,
   key: string,
   entries: readonly CatalogEntry[],
   signal?: AbortSignal,
+  answers?: Answers<NimModel>,
 ): Promise<ModelOutcome<NimModel>[]> {
   const bearer = isLegacyKey(key) ? await ngc.exchangeKey(key, signal) : key;
   return mapConcurrently(
     entries,
     ngc.concurrency,
-    politely((entry) => ngc.modelInfo(bearer, entry, signal)),
+    politely((entry) => ngc.modelInfo(bearer, entry, signal), answers),
   );
 }
 
@@ -68,17 +73,26 @@ export function probeManifests(
 }
 
 /** Turns one model's failure into an outcome, and stops asking once NGC says to wait or seems down. */
-function politely<T>(ask: (entry: CatalogEntry) => Promise<T>): (entry: CatalogEntry) => Promise<ModelOutcome<T>> {
+function politely<T>(
+  ask: (entry: CatalogEntry) => Promise<T>,
+  answers?: Answers<T>,
+): (entry: CatalogEntry) => Promise<ModelOutcome<T>> {
   let failuresInARow = 0;
   let stoppedBy: NgcUnavailableError | undefined;
+  const settle = (outcome: ModelOutcome<T>): ModelOutcome<T> => {
+    answers?.set(outcome.entry.resourceId, outcome);
+    return outcome;
+  };
   return async (entry) => {
+    const settled = answers?.get(entry.resourceId);
+    if (settled) return settled;
     if (stoppedBy) return { entry, error: stoppedBy };
     try {
       const value = await ask(entry);
       failuresInARow = 0;
-      return { entry, value };
+      return settle({ entry, value });
     } catch (error) {
-      if (error instanceof ModelDeniedError) return { entry, error };
+      if (error instanceof ModelDeniedError) return settle({ entry, error });
       if (!(error instanceof NgcUnavailableError)) throw error;
       if (++failuresInARow >= OUTAGE_AFTER || error.retryAfterMs !== undefined) stoppedBy = error;
       return { entry, error };

@@ -56,7 +56,7 @@ export function createStandIns(environment: StandInEnvironment): StandIns {
     kuberay: new KubeRay(environment, kubelets, network),
     topologies: new Topologies(environment),
     ngc: new Ngc(environment),
-    serving: new ModelServing(environment),
+    serving: new ModelServing(environment, kubelets),
     mesh: new MeshOperators(environment),
   };
 }

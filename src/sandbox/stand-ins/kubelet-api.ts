@@ -11,7 +11,7 @@ import type { StandIn, StandInEnvironment } from "./stand-in.js";
 
 const [DATA, ERROR] = [0, 1];
 
-/** Stands in for the one call that the API server makes to a kubelet here: a port-forward over a WebSocket. */
+/** Stands in for the calls that the API server makes to a kubelet here: a pod's log, and a port-forward over a WebSocket. */
 export class KubeletApi implements StandIn {
   readonly crds = [];
   readonly #environment: StandInEnvironment;
@@ -26,7 +26,12 @@ export class KubeletApi implements StandIn {
 
   async start(): Promise<void> {
     const certificate = await issueCertificate({ commonName: "kubelet", lifetimeMs: CREDENTIAL_LIFETIME_MS });
-    const server = createServer(certificate, (_request, response) => response.writeHead(501).end());
+    const server = createServer(certificate, (request, response) => {
+      const [, call, namespace, name] = (request.url ?? "").split("/");
+      const logs = call === "containerLogs" ? this.#kubelets.runtimes : [];
+      const [log] = logs.flatMap((runtime) => runtime.logOf?.(`${namespace}/${name}`) ?? []);
+      response.writeHead(log === undefined ? 501 : 200).end(log);
+    });
     const handleProtocols = (offered: Set<string>): string | false =>
       offered.has("v4.channel.k8s.io") && "v4.channel.k8s.io";
     const tunnels = new WebSocketServer({ server, handleProtocols });

@@ -38,6 +38,8 @@ export interface PodRuntime {
   /** Starts the pod's program if need be, and says how it is. Undefined if the pod is not one of its own. */
   sync(pod: Stored<Pod>, context: Context): Promise<PodState | undefined>;
   stop(podKey: string): Promise<void>;
+  /** What the pod has printed. Undefined if the pod is not one of its own. */
+  logOf?(podKey: string): string | undefined;
 }
 
 const BoundPods = view(Pods, { fields: [{ path: "spec.nodeName", not: "" }] });

@@ -4,16 +4,20 @@ import { Templates } from "../../api/template.js";
 import { resourceName } from "../../kube/kind.js";
 import { type Controller, defineController, watch } from "../../runtime/index.js";
 import { looseCrd } from "../crds.js";
+import type { Kubelets } from "./kubelets.js";
+import { NimImage } from "./nim-image.js";
 import { isOpenShift, type StandIn, type StandInEnvironment } from "./stand-in.js";
 
 /** Stands in for KServe and for OpenShift's Templates. A model is only marked ready: nothing is pulled or served. */
 export class ModelServing implements StandIn {
+  readonly replaceable = "kserve";
   readonly crds: CustomResourceDefinition[];
   /** Models whose name is here fail to load, with this message. */
   readonly failing = new Map<string, string>();
   readonly #environment: StandInEnvironment;
 
-  constructor(environment: StandInEnvironment) {
+  constructor(environment: StandInEnvironment, kubelets: Kubelets) {
+    kubelets.runtimes.push(new NimImage());
     this.#environment = environment;
     const templates = isOpenShift(environment.platform) ? [looseCrd(Templates, { status: false })] : [];
     this.crds = [looseCrd(ServingRuntimes), looseCrd(InferenceServices), ...templates];
@@ -43,8 +47,8 @@ export class ModelServing implements StandIn {
             ? this.failing.get(name)
             : "Specified runtime does not support specified framework/version";
           const conditions = [{ type: "Ready", status: message ? "False" : "True" }];
-          if (!message)
-            return setStatus({ conditions, url: `http://${name}-predictor.${namespace}.svc.cluster.local` });
+          const address = { url: `http://${name}-predictor.${namespace}.svc.cluster.local` };
+          if (!message) return setStatus({ conditions, address, url: `http://${name}-${namespace}.example.com` });
           const transitionStatus = supported ? "BlockedByFailedLoad" : "InvalidSpec";
           // The runtime may be a moment behind in the cache, and InvalidSpec would end a client's wait.
           await setStatus(

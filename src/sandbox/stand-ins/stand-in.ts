@@ -12,7 +12,15 @@ export function isOpenShift(platform: Platform): boolean {
 }
 
 /** The controllers that can be left out, for real ones to take their place. The cloud and the kubelets always stay. */
-export const REPLACEABLE = ["kuberay", "machineset", "cluster-api", "karpenter", "autoscaler", "kueue"] as const;
+export const REPLACEABLE = [
+  "kuberay",
+  "machineset",
+  "cluster-api",
+  "karpenter",
+  "autoscaler",
+  "kueue",
+  "kserve",
+] as const;
 export type Replaceable = (typeof REPLACEABLE)[number];
 
 export interface StandInEnvironment {
