@@ -5,6 +5,7 @@ import { type Controller, markingWebhook, type Part, ReviewMarks } from "../runt
 import { kfDefController } from "./controller/controller.js";
 import { wasActedOn } from "./controller/review.js";
 import { meshCrds } from "./crds.js";
+import { OIDC_DISCOVERY_PATH } from "./features/identity.js";
 import { type MeshSettings, meshSettings } from "./settings.js";
 import { kfDefWebhook } from "./webhook.js";
 
@@ -17,7 +18,7 @@ export const part: Part<MeshSettings> = {
     rules: [
       // Manifests hold any kind, roles and bindings included. No shorter list would be less than cluster-admin.
       { apiGroups: ["*"], resources: ["*"], verbs: ["*"] },
-      { nonResourceURLs: [OAUTH_DISCOVERY_PATH], verbs: ["get"] },
+      { nonResourceURLs: [OAUTH_DISCOVERY_PATH, OIDC_DISCOVERY_PATH], verbs: ["get"] },
     ],
     viewerRules: [allow(READ, KfDefs)],
   }),

@@ -1,7 +1,7 @@
 import { tmpdir } from "node:os";
 import * as z from "zod";
 import { isPrivateChannel } from "../support/http.js";
-import { duration, looseNumber, section } from "../support/schema.js";
+import { duration, looseNumber, looseString, section } from "../support/schema.js";
 
 const time = (fallback: string): z.ZodType<number> =>
   duration()
@@ -18,6 +18,13 @@ export const meshSettings = section({
   localRoot: z.string().min(1).optional(),
   caFile: z.string().optional(),
   oauthDiscoveryUrl: z.string().refine(isPrivateChannel, "is not an https URL").optional(),
+  /** What `${NAME}` stands for in a parameter. Nothing else is filled in, least of all the operator's environment. */
+  variables: z
+    .record(
+      z.string().regex(/^[A-Za-z_]\w*$/, "is not the name of a variable"),
+      looseString().refine((value) => !/[\r\n]/.test(value), "must be one line"),
+    )
+    .default({}),
   /** How long a wait for the mesh is `Pending`, before it is `Degraded`. */
   readyTimeout: time("5m"),
   /** The first wait after a failed fetch or render. It doubles, up to 10 minutes. */

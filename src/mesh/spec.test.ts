@@ -22,7 +22,6 @@ it("defaults every field of the plugin", () => {
       authorino: {
         name: "authorino-mesh-authz-provider",
         label: { key: "authorino/topic", value: "odh" },
-        audiences: ["https://kubernetes.default.svc"],
       },
     },
   });

@@ -4,6 +4,7 @@ import * as z from "zod";
 import { instanceOf, type KfDef, MESH_PLUGIN_KIND } from "../api/kfdef.js";
 import { isDnsLabel, isDnsSubdomain, isLabelKey, isLabelValue } from "../kube/names.js";
 import { messageOf } from "../support/errors.js";
+import { isPrivateChannel } from "../support/http.js";
 import { looseBoolean, looseString, parseInput, section } from "../support/schema.js";
 import { Failure } from "./outcomes.js";
 import { parseSource, type Source } from "./repo/source.js";
@@ -41,9 +42,18 @@ const pluginSpec = section({
     authorino: section({
       name: label.default("authorino-mesh-authz-provider"),
       label: selector.prefault("authorino/topic=odh"),
-      audiences: z.array(word).min(1).default(["https://kubernetes.default.svc"]),
+      audiences: z.array(word).min(1).optional(),
       image: word.optional(),
     }),
+    oidc: z
+      .object({
+        issuer: z.string().refine(isPrivateChannel, "is not an https URL"),
+        clientId: word,
+        clientSecretName: subdomain,
+        scopes: z.array(word).default(["email", "profile"]),
+        caFile: word.default("/etc/ssl/certs/ca-certificates.crt"),
+      })
+      .optional(),
   }),
 });
 

@@ -1,4 +1,3 @@
-import { readFileSync } from "node:fs";
 import {
   Agent as HttpAgent,
   request as httpRequest,
@@ -6,14 +5,14 @@ import {
   type OutgoingHttpHeaders,
 } from "node:http";
 import { Agent as HttpsAgent, request as httpsRequest } from "node:https";
-import { rootCertificates } from "node:tls";
 import { HttpProxyAgent, HttpsProxyAgent } from "hpagent";
-import { getProxyForUrl } from "proxy-from-env";
 import { onAbort, openScope, unlessAborted } from "./async.js";
 import { getOrCreate } from "./collections.js";
 import { formatDuration } from "./duration.js";
 import { messageOf, SlipwayError } from "./errors.js";
+import { proxyFor } from "./proxy.js";
 import { formatBytes, readAtMost } from "./streams.js";
+import { authoritiesIfNamed, trustedAuthorities } from "./trust.js";
 
 export interface HttpRequest {
   readonly url: URL;
@@ -48,10 +47,7 @@ export class HttpClient {
   /** `extraCa` is PEM, trusted in addition to the usual authorities. */
   constructor(extraCa?: string) {
     // Naming any CA makes Node forget both its own and those of NODE_EXTRA_CA_CERTS.
-    const fromEnvironment = extraCa && process.env.NODE_EXTRA_CA_CERTS;
-    this.#ca = extraCa
-      ? [...rootCertificates, extraCa, ...(fromEnvironment ? [readFileSync(fromEnvironment, "utf8")] : [])]
-      : undefined;
+    this.#ca = extraCa ? [...trustedAuthorities(), extraCa] : authoritiesIfNamed();
   }
 
   async send({ url, method = "GET", headers, body, timeoutMs, maxBytes, signal }: HttpRequest): Promise<HttpReply> {
@@ -90,7 +86,7 @@ export class HttpClient {
   }
 
   #agentFor(url: URL): HttpAgent {
-    const proxy = getProxyForUrl(url.href);
+    const proxy = proxyFor(url);
     return getOrCreate(this.#agents, `${url.protocol} ${proxy}`, () => {
       const options = { keepAlive: true, timeout: 30_000, minVersion: "TLSv1.2", ca: this.#ca } as const;
       if (url.protocol === "http:") return proxy ? new HttpProxyAgent({ ...options, proxy }) : new HttpAgent(options);

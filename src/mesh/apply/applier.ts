@@ -1,11 +1,13 @@
 import { CustomResourceDefinitions } from "../../api/crd.js";
 import type { KfDefFailure } from "../../api/kfdef.js";
+import { Subscriptions } from "../../api/olm.js";
 import { MissingApiError } from "../../kube/errors.js";
 import { isDeleting, type Manifest, type Stored } from "../../kube/objects.js";
 import { containsJson, digest } from "../../support/json.js";
 import { during, Waiting } from "../outcomes.js";
 import { type Cluster, describe, idOf, type ObjectId } from "./cluster.js";
 import { disowning, isOwnedBy, mayDelete, type Owner, planWrite, type Wanted } from "./ownership.js";
+import { unsubscribe } from "./subscriptions.js";
 
 export const FIELD_MANAGER = "slipway-mesh";
 /** How long a deleted object's finalizers hold up the rest. Its operator may never have started. */
@@ -82,7 +84,9 @@ export class Applier {
       await this.cluster.client.patch(kind, live, disowning(live, owner));
       return void this.kept.push(idOf(live));
     }
-    if (!isDeleting(live)) await this.cluster.client.delete(kind, live);
+    const isSubscription = kind.group === Subscriptions.group && kind.kind === Subscriptions.kind;
+    if (!isDeleting(live))
+      await (isSubscription ? unsubscribe(this.cluster, live) : this.cluster.client.delete(kind, live));
     if (!live.metadata.finalizers?.length) return;
 
     // What comes next may be the operator that has to run those finalizers.

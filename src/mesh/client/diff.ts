@@ -49,7 +49,9 @@ async function forecastFeatures(
   { settings }: RenderOptions,
 ): Promise<void> {
   const { plugin } = definition;
-  const mesh = plugin && meshOf(definition, plugin, await discoverPlatform(cluster, plugin, settings), cluster);
+  const mesh =
+    plugin &&
+    meshOf(definition, plugin, await discoverPlatform(cluster, plugin, definition.namespace, settings), cluster);
   for (const name of MESH_FEATURES) {
     const feature = mesh && enabledFeatures(mesh).find((enabled) => enabled.name === name);
     if (mesh && !feature && KEPT_WHEN_OFF.includes(name)) continue;

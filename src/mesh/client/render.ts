@@ -5,6 +5,7 @@ import type { Manifest } from "../../kube/objects.js";
 import { InvalidInputError } from "../../support/errors.js";
 import { describe, EMPTY_CLUSTER } from "../apply/cluster.js";
 import { stepsOf } from "../features/feature.js";
+import { USUAL_AUDIENCE } from "../features/identity.js";
 import { enabledFeatures } from "../features/list.js";
 import { meshOf, type Platform } from "../features/mesh.js";
 import { sail } from "../features/operators/sail.js";
@@ -58,14 +59,16 @@ function assumedPlatform(plugin: MeshPlugin, { platform, meshOperator, domain: g
     });
   }
   const isOpenShift = platform === "openshift";
-  const issuer = `https://oauth-openshift.${domain}`;
+  const { oidc, authorino } = plugin.auth;
+  const issuer = oidc?.issuer ?? `https://oauth-openshift.${domain}`;
   const oauth = { issuer, authorizationEndpoint: `${issuer}/oauth/authorize`, tokenEndpoint: `${issuer}/oauth/token` };
   const isSail = meshOperator ? meshOperator === "sail" : !isOpenShift;
   return {
     operator: isSail ? sail : serviceMesh2,
     domain,
     isOpenShift,
-    oauth: isOpenShift ? oauth : undefined,
+    oauth: oidc ? { ...oauth, clientSecret: "hidden" } : isOpenShift ? oauth : undefined,
+    audiences: authorino.audiences ?? [USUAL_AUDIENCE],
     authConfigs: AuthConfigs,
   };
 }

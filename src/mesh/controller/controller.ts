@@ -87,7 +87,9 @@ async function install({ kfdef, owner, context, settings, applier, renderer }: P
 
   let renewals: number[] = [];
   if (plugin) {
-    const platform = await during(MESH_PLUGIN_KIND, "ApplyFailed", () => discoverPlatform(cluster, plugin, settings));
+    const platform = await during(MESH_PLUGIN_KIND, "ApplyFailed", () =>
+      discoverPlatform(cluster, plugin, definition.namespace, settings),
+    );
     renewals = await installFeatures(applier, meshOf(definition, plugin, platform, cluster), owner);
   }
   await installApplications(applier, applications, inventory, owner);

@@ -87,6 +87,6 @@ export function revisionOf({ applications, version, plugin }: Definition): strin
 }
 
 function inputsOf(definition: Definition, settings: MeshSettings): string {
-  const { kustomize, localRoot, caFile, limits, workDirectory } = settings;
-  return digest([revisionOf(definition), kustomize, localRoot, caFile, limits, workDirectory]);
+  const { kustomize, localRoot, caFile, limits, workDirectory, variables } = settings;
+  return digest([revisionOf(definition), kustomize, localRoot, caFile, limits, workDirectory, variables]);
 }

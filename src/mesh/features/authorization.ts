@@ -4,6 +4,7 @@ import { AuthorizationPolicies } from "../../api/service-mesh.js";
 import type { JsonObject } from "../../support/json.js";
 import { DASHBOARD, INGRESS_SELECTOR } from "../names.js";
 import { create, type Steps } from "./feature.js";
+import { ID_TOKEN_COOKIE } from "./login.js";
 import type { Mesh } from "./mesh.js";
 
 /** The last Authorino that works with nothing but AuthConfig v1beta1. */
@@ -52,7 +53,7 @@ export const authorizationProvider: Steps = (mesh) => {
 
 /** Admits whoever may `get` the dashboard's Service. */
 export const dashboardProtection: Steps = (mesh) => {
-  const { label, audiences } = mesh.auth.authorino;
+  const { label } = mesh.auth.authorino;
   const resourceAttributes = {
     verb: { value: "get" },
     group: { value: "" },
@@ -63,25 +64,41 @@ export const dashboardProtection: Steps = (mesh) => {
   // Before v1beta3 an AuthConfig can name only fixed groups, and not the caller's.
   const groups = mesh.authConfigs.version === "v1beta3" ? { selector: "auth.identity.user.groups" } : undefined;
   const rules = isOldAuthorino(mesh)
-    ? rulesAsLists(audiences, resourceAttributes)
-    : rulesAsMaps(audiences, { resourceAttributes, authorizationGroups: groups });
+    ? rulesAsLists(mesh, resourceAttributes)
+    : rulesAsMaps(mesh, { resourceAttributes, authorizationGroups: groups });
   const metadata = { name: `${DASHBOARD}-protection`, namespace: mesh.home, labels: { [label.key]: label.value } };
   return [create(mesh.authConfigs, { metadata, spec: { hosts: [mesh.host], ...rules } })];
 };
 
-function rulesAsMaps(audiences: readonly string[], review: JsonObject): JsonObject {
+function rulesAsMaps({ audiences, auth }: Mesh, review: JsonObject): JsonObject {
   const user = { selector: "auth.identity.user.username" };
   return {
-    authentication: { "kubernetes-users": { kubernetesTokenReview: { audiences } } },
+    authentication: {
+      "kubernetes-users": { kubernetesTokenReview: { audiences } },
+      ...(auth.oidc && {
+        "oidc-users": { kubernetesTokenReview: { audiences }, credentials: { cookie: { name: ID_TOKEN_COOKIE } } },
+      }),
+    },
     authorization: { "kubernetes-rbac": { kubernetesSubjectAccessReview: { user, ...review } } },
     response: { ...DENIALS, success: { headers: { "x-auth-data": { json: { properties: { username: user } } } } } },
   };
 }
 
-function rulesAsLists(audiences: readonly string[], resourceAttributes: JsonObject): JsonObject {
+function rulesAsLists({ audiences, auth }: Mesh, resourceAttributes: JsonObject): JsonObject {
   const user = { valueFrom: { authJSON: "auth.identity.username" } };
   return {
-    identity: [{ name: "kubernetes-users", kubernetes: { audiences } }],
+    identity: [
+      { name: "kubernetes-users", kubernetes: { audiences } },
+      ...(auth.oidc
+        ? [
+            {
+              name: "oidc-users",
+              kubernetes: { audiences },
+              credentials: { in: "cookie", keySelector: ID_TOKEN_COOKIE },
+            },
+          ]
+        : []),
+    ],
     authorization: [{ name: "kubernetes-rbac", kubernetes: { user, resourceAttributes } }],
     response: [{ name: "x-auth-data", json: { properties: [{ name: "username", ...user }] } }],
     denyWith: DENIALS,

@@ -89,7 +89,7 @@ function soleUseOfGateway({ controlPlane }: Mesh): Step[] {
 }
 
 function references(mesh: Mesh): Step[] {
-  const { home, controlPlane, auth } = mesh;
+  const { home, controlPlane, audiences } = mesh;
   return [
     create(ConfigMaps, {
       metadata: { name: "service-mesh-refs", namespace: home },
@@ -97,7 +97,7 @@ function references(mesh: Mesh): Step[] {
     }),
     create(ConfigMaps, {
       metadata: { name: "auth-refs", namespace: home },
-      data: { AUTHORINO_LABEL: authorinoSelector(mesh), AUTH_AUDIENCE: auth.authorino.audiences.join(",") },
+      data: { AUTHORINO_LABEL: authorinoSelector(mesh), AUTH_AUDIENCE: audiences.join(",") },
     }),
   ];
 }

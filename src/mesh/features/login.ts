@@ -1,4 +1,4 @@
-// The browser login: Envoy's OAuth2 filter on the ingress gateway, against OpenShift's OAuth server.
+// The browser login: Envoy's OAuth2 filter on the ingress gateway, against OpenShift's OAuth server or an OIDC provider.
 import { type Secret, Secrets, secretData, secretValue } from "../../api/core.js";
 import { OAuthClients } from "../../api/openshift-login.js";
 import { EnvoyFilters } from "../../api/service-mesh.js";
@@ -7,9 +7,12 @@ import { type JsonObject, valueAt } from "../../support/json.js";
 import { INGRESS_SELECTOR, MODEL_PATHS } from "../names.js";
 import { randomAlphanumerics } from "../random.js";
 import { create, type Step, type Steps } from "./feature.js";
-import type { Mesh, OAuthServer } from "./mesh.js";
+import type { OAuthServer } from "./identity.js";
+import type { Mesh } from "./mesh.js";
 
 export const SIGN_OUT_PATH = "/oauth/sign_out";
+/** Where Envoy keeps an OIDC login's ID token. The API server accepts that one, and not the access token. */
+export const ID_TOKEN_COOKIE = "IdToken";
 const OAUTH_CLUSTER = "oauth-openshift";
 /** In every pod. On OpenShift it also holds the authority of the router, behind which the OAuth server stands. */
 const CLUSTER_CA_FILE = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt";
@@ -21,17 +24,17 @@ const HMAC = { name: "hmac", file: "hmac-secret.yaml", field: "inline_bytes" };
 type SecretFile = typeof TOKEN;
 
 // A header that the caller sent is dropped even when there is no cookie to replace it.
-const PROPAGATE_TOKEN = `function envoy_on_request(handle)
+const propagateToken = (cookie: string): string => `function envoy_on_request(handle)
   local headers = handle:headers()
   headers:remove("x-forwarded-access-token")
-  local token = string.match("; " .. (headers:get("cookie") or ""), ';%s*BearerToken="?([^;"]+)')
+  local token = string.match("; " .. (headers:get("cookie") or ""), ';%s*${cookie}="?([^;"]+)')
   if token then
     headers:add("x-forwarded-access-token", token)
   end
 end
 `;
 
-const clientName = ({ home }: Mesh): string => `${home}-oauth2-client`;
+const clientName = ({ home, auth }: Mesh): string => auth.oidc?.clientId ?? `${home}-oauth2-client`;
 
 export function tokensMount({ home }: Mesh): { secretName: string; mountPath: string } {
   const secretName = `${home}-oauth2-tokens`;
@@ -43,9 +46,10 @@ export const oauthClient: Steps = async (mesh) => {
   if (!mesh.oauth) return [];
   const metadata = { name: tokensMount(mesh).secretName, namespace: mesh.controlPlane.namespace };
   const live = await mesh.reader.find(Secrets, metadata);
-  const token = readValue(live, TOKEN) ?? randomAlphanumerics(32);
+  const token = mesh.oauth.clientSecret ?? readValue(live, TOKEN) ?? randomAlphanumerics(32);
   const hmac = readValue(live, HMAC) ?? randomAlphanumerics(32);
   const data = secretData({ [TOKEN.file]: fileWith(TOKEN, token), [HMAC.file]: fileWith(HMAC, hmac) });
+  if (mesh.auth.oidc) return [create(Secrets, { metadata, data })];
   return [
     create(Secrets, { metadata, data }),
     create(OAuthClients, {
@@ -58,16 +62,22 @@ export const oauthClient: Steps = async (mesh) => {
 };
 
 export const loginFilters: Steps = (mesh) => {
-  const { oauth, controlPlane } = mesh;
+  const { oauth, controlPlane, auth } = mesh;
   if (!oauth) return [];
   const filter = (name: string, priority: number, configPatches: JsonObject[]): Step =>
     create(EnvoyFilters, {
       metadata: { name, namespace: controlPlane.namespace },
       spec: { priority, workloadSelector: { labels: INGRESS_SELECTOR }, configPatches },
     });
-  const lua = { "@type": `${TYPE}.filters.http.lua.v3.Lua`, inlineCode: PROPAGATE_TOKEN };
+  const lua = {
+    "@type": `${TYPE}.filters.http.lua.v3.Lua`,
+    inlineCode: propagateToken(auth.oidc ? ID_TOKEN_COOKIE : "BearerToken"),
+  };
   return [
-    filter("oauth2-ingress", 10, [oauthCluster(oauth), insertFilter("oauth2", oauth2(mesh, oauth))]),
+    filter("oauth2-ingress", 10, [
+      oauthCluster(oauth, auth.oidc?.caFile ?? CLUSTER_CA_FILE),
+      insertFilter("oauth2", oauth2(mesh, oauth)),
+    ]),
     filter("propagate-token", 20, [insertFilter("lua", lua, "router")]),
   ];
 };
@@ -98,8 +108,8 @@ function insertFilter(name: string, config: JsonObject, before?: string): JsonOb
   };
 }
 
-function oauthCluster({ issuer }: OAuthServer): JsonObject {
-  const { hostname, port } = new URL(issuer);
+function oauthCluster({ tokenEndpoint }: OAuthServer, caFile: string): JsonObject {
+  const { hostname, port } = new URL(tokenEndpoint);
   const address = { socket_address: { address: hostname, port_value: Number(port || 443) } };
   const value = {
     name: OAUTH_CLUSTER,
@@ -114,7 +124,7 @@ function oauthCluster({ issuer }: OAuthServer): JsonObject {
         sni: hostname,
         common_tls_context: {
           validation_context: {
-            trusted_ca: { filename: CLUSTER_CA_FILE },
+            trusted_ca: { filename: caFile },
             match_typed_subject_alt_names: [{ san_type: "DNS", matcher: { exact: hostname } }],
           },
         },
@@ -137,7 +147,7 @@ function oauth2(mesh: Mesh, { tokenEndpoint, authorizationEndpoint }: OAuthServe
     redirect_path_matcher: { path: { exact: "/callback" } },
     signout_path: { path: { exact: SIGN_OUT_PATH } },
     credentials: { client_id: clientName(mesh), token_secret: sds(TOKEN), hmac_secret: sds(HMAC) },
-    auth_scopes: ["user:full"],
+    auth_scopes: mesh.auth.oidc ? [...new Set(["openid", ...mesh.auth.oidc.scopes])] : ["user:full"],
     forward_bearer_token: true,
     pass_through_matcher: [
       { name: ":authority", string_match: ownHost, invert_match: true },

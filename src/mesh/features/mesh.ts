@@ -1,27 +1,17 @@
 import { AuthConfigs, AuthConfigVersions } from "../../api/authorino.js";
 import { CustomResourceDefinitions } from "../../api/crd.js";
-import { IngressConfigs, OAUTH_DISCOVERY_PATH } from "../../api/openshift-login.js";
+import { IngressConfigs } from "../../api/openshift-login.js";
 import { Routes } from "../../api/route.js";
 import type { Configured } from "../../api/service-mesh.js";
-import { isNotFound } from "../../kube/errors.js";
 import type { Kind } from "../../kube/kind.js";
-import { SlipwayError } from "../../support/errors.js";
-import { tryParseJson, valueAt } from "../../support/json.js";
-import { MiB } from "../../support/streams.js";
 import type { Cluster, Reader } from "../apply/cluster.js";
 import { Failure } from "../outcomes.js";
-import { openHttp } from "../repo/fetch.js";
 import type { MeshSettings } from "../settings.js";
 import type { Definition, MeshPlugin } from "../spec.js";
+import { discoverAudiences, discoverOAuth, discoverOidc, type OAuthServer } from "./identity.js";
 import type { MeshOperator } from "./operators/operator.js";
 import { sail } from "./operators/sail.js";
 import { serviceMesh2 } from "./operators/service-mesh-2.js";
-
-export interface OAuthServer {
-  readonly issuer: string;
-  readonly authorizationEndpoint: string;
-  readonly tokenEndpoint: string;
-}
 
 /** What differs from cluster to cluster. */
 export interface Platform {
@@ -30,6 +20,8 @@ export interface Platform {
   readonly isOpenShift: boolean;
   /** Without one there is no browser login. */
   readonly oauth: OAuthServer | undefined;
+  /** A token must be meant for one of these. */
+  readonly audiences: readonly string[];
   readonly authConfigs: Kind<Configured>;
 }
 
@@ -54,6 +46,7 @@ export function meshOf(definition: Definition, plugin: MeshPlugin, platform: Pla
 export async function discoverPlatform(
   cluster: Cluster,
   plugin: MeshPlugin,
+  home: string,
   settings: MeshSettings,
 ): Promise<Platform> {
   // Installing or upgrading an operator changes the answers.
@@ -62,11 +55,13 @@ export async function discoverPlatform(
   if (!operator) throw new Failure("MissingOperator", "neither Service Mesh 2 nor the Sail operator is installed");
   const domain = plugin.mesh.domain ?? (await cluster.find(IngressConfigs, { name: "cluster" }))?.spec?.domain;
   if (!domain) throw new Failure("InvalidSpec", "mesh.domain is required, because the cluster names no domain");
+  const { oidc, authorino } = plugin.auth;
   return {
     operator,
     domain,
     isOpenShift: (await cluster.kindOf(Routes)) !== undefined,
-    oauth: await discoverOAuth(cluster, settings),
+    oauth: await (oidc ? discoverOidc(cluster, oidc, home, settings) : discoverOAuth(cluster, settings)),
+    audiences: authorino.audiences ?? (await discoverAudiences(cluster)),
     authConfigs: (await firstServed(cluster, AuthConfigVersions, (kind) => kind)) ?? AuthConfigs,
   };
 }
@@ -74,34 +69,4 @@ export async function discoverPlatform(
 async function firstServed<T>(cluster: Cluster, options: T[], kindOf: (option: T) => Kind): Promise<T | undefined> {
   for (const option of options) if (await cluster.kindOf(kindOf(option))) return option;
   return undefined;
-}
-
-/** Only a 404 means that there is none: taking an outage for that would remove the login. */
-async function discoverOAuth({ client }: Cluster, settings: MeshSettings): Promise<OAuthServer | undefined> {
-  if (!settings.oauthDiscoveryUrl) {
-    return client.request({ method: "GET", path: OAUTH_DISCOVERY_PATH }).then(parseOAuthServer, (error: unknown) => {
-      if (isNotFound(error)) return undefined;
-      throw error;
-    });
-  }
-  const url = new URL(settings.oauthDiscoveryUrl);
-  const http = await openHttp(settings);
-  try {
-    const { status, body } = await http.send({ url, signal: client.signal, timeoutMs: 10_000, maxBytes: MiB });
-    if (status === 404) return undefined;
-    if (status !== 200) throw new SlipwayError(`OAuth discovery at ${url.host} answered ${status}`);
-    return parseOAuthServer(tryParseJson(body.toString()));
-  } finally {
-    http.close();
-  }
-}
-
-function parseOAuthServer(document: unknown): OAuthServer {
-  const url = (field: string): string => {
-    const value = valueAt(document, [field]);
-    if (typeof value === "string" && URL.canParse(value)) return value;
-    throw new SlipwayError(`OAuth discovery gives no ${field}`);
-  };
-  const issuer = url("issuer");
-  return { issuer, authorizationEndpoint: url("authorization_endpoint"), tokenEndpoint: url("token_endpoint") };
 }

@@ -10,7 +10,7 @@ import type { MeshSettings } from "../settings.js";
 import type { Application, Definition } from "../spec.js";
 import { kustomizeBuild } from "./kustomize.js";
 import { inApplyOrder, toManifest } from "./objects.js";
-import { buildsOn, flatten, withParameters } from "./overlays.js";
+import { buildsOn, flatten, withParameters, withVariables } from "./overlays.js";
 import { isRepeatedKeyError } from "./repeated-keys.js";
 import { localPath, Stage } from "./stage.js";
 
@@ -42,7 +42,8 @@ export async function renderApplication(
     const isPrebuilt = definition.applications.some(({ name }) => name === PREBUILT_MARKER);
     const base = isPrebuilt ? undefined : await stage.locate(join(application.path, "base"));
     const target = base ? join(directory, "parent") : await stage.add(application.path);
-    if (base) await stage.writeKustomization(target, await parentOf(definition, application, stage, base, target));
+    const filled = { ...application, parameters: withVariables(application.parameters, settings.variables) };
+    if (base) await stage.writeKustomization(target, await parentOf(definition, filled, stage, base, target));
     const build = (): Promise<unknown[]> =>
       kustomizeBuild(settings.kustomize, { stage: directory, target }, scope.signal);
     const documents = await build().catch(async (failure: unknown) => {

@@ -39,3 +39,13 @@ function haveSameName(a: unknown, b: unknown): boolean {
 function listOf(value: unknown): unknown[] {
   return Array.isArray(value) ? value : [];
 }
+
+/** Fills in `${NAME}` for the names that `variables` has. Any other stays, since it may be meant for a container's shell. */
+export function withVariables(
+  parameters: ReadonlyMap<string, string>,
+  variables: Readonly<Record<string, string>>,
+): Map<string, string> {
+  const fill = (whole: string, name: string): string =>
+    Object.hasOwn(variables, name) ? String(variables[name]) : whole;
+  return new Map([...parameters].map(([key, value]) => [key, value.replace(/\$\{(\w+)\}/g, fill)]));
+}

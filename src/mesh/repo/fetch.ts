@@ -6,7 +6,7 @@ import { openScope } from "../../support/async.js";
 import { formatDuration } from "../../support/duration.js";
 import { SlipwayError, TimeoutError } from "../../support/errors.js";
 import { readText } from "../../support/files.js";
-import { HttpClient } from "../../support/http.js";
+import { HttpClient, type HttpReply } from "../../support/http.js";
 import { formatBytes, MiB, readAtMost } from "../../support/streams.js";
 import type { MeshSettings } from "../settings.js";
 import { isWithin, realPathOf } from "./paths.js";
@@ -65,8 +65,10 @@ async function download(start: string, settings: MeshSettings, signal: AbortSign
     let url = new URL(start);
     for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
       const request = { url, signal, timeoutMs: fetchTimeout, maxBytes: downloadMiB * MiB };
-      const { status, headers, body } = await http.send(request);
-      if (status === 200) return body;
+      const reply = await http.send(request);
+      const { status, headers, body } = reply;
+      if (status === 200 && body[0] === 0x1f && body[1] === 0x8b) return body;
+      if (status === 200) throw new SlipwayError(describeReply(url, redirects > 0, reply));
       if (status < 300 || status > 399 || !headers.location) throw new SlipwayError(`${url.host} answered ${status}`);
       const next = new URL(headers.location, url);
       if (next.protocol !== "https:" && next.protocol !== url.protocol) {
@@ -78,6 +80,18 @@ async function download(start: string, settings: MeshSettings, signal: AbortSign
   } finally {
     http.close();
   }
+}
+
+/** Names the host but not the path, which may hold a secret. */
+function describeReply({ host }: URL, redirected: boolean, { headers, body }: HttpReply): string {
+  const start = body.toString("utf8", 0, 65_536);
+  const type = headers["content-type"]?.split(";")[0]?.slice(0, 80) ?? "no stated type";
+  const title = /<title[^>]{0,200}>([^<]{1,200})/i.exec(start)?.[1]?.replace(/\s+/g, " ").trim();
+  const isPage = type === "text/html" || /^\s*<(!doctype )?html/i.test(start);
+  const what = isPage
+    ? `a web page${title ? ` titled "${title}"` : ""}. If that asks to sign in, note that Slipway sends no credentials`
+    : `${formatBytes(body.length)} of ${type}`;
+  return `it is not a gzipped tarball: ${redirected ? "after a redirect, " : ""}${host} answered with ${what}`;
 }
 
 /** A directory's path, or a tarball's bytes. */

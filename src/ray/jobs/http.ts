@@ -2,11 +2,12 @@
 import { lookup } from "node:dns";
 import http, { type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
 import https from "node:https";
-import { getProxyForUrl } from "proxy-from-env";
 import { InvalidInputError, messageOf } from "../../support/errors.js";
 import { readText } from "../../support/files.js";
 import { tryParseJson } from "../../support/json.js";
+import { proxyFor } from "../../support/proxy.js";
 import { formatBytes, MiB, readAtMost } from "../../support/streams.js";
+import { authoritiesIfNamed } from "../../support/trust.js";
 import { DashboardError, isUntrusted } from "./errors.js";
 import type { DashboardTrust } from "./types.js";
 
@@ -159,8 +160,11 @@ function parseAddress(typed: string): URL {
 
 async function agentFor(url: URL, address: DashboardAddress): Promise<http.Agent> {
   const caFile = address.caFile ?? (address.ca ? undefined : process.env.CF_SDK_CA_CERT_PATH);
-  const tls = { ca: caFile ? await readText(caFile) : address.ca, rejectUnauthorized: !address.insecureSkipTlsVerify };
-  const proxy = !address.onPodNetwork && !address.connectTo && !isLoopback(url.hostname) && getProxyForUrl(url.href);
+  const tls = {
+    ca: caFile ? await readText(caFile) : (address.ca ?? authoritiesIfNamed()),
+    rejectUnauthorized: !address.insecureSkipTlsVerify,
+  };
+  const proxy = !address.onPodNetwork && !address.connectTo && !isLoopback(url.hostname) && proxyFor(url);
   const secure = url.protocol === "https:";
   if (proxy) {
     const { HttpProxyAgent, HttpsProxyAgent } = await import("hpagent");

@@ -23,7 +23,9 @@ export const sail: MeshOperator = {
       create(Namespaces, { metadata: { name: CNI_NAMESPACE } }, "leave"),
       create(IstioCnis, { metadata: { name: "default" }, spec: { namespace: CNI_NAMESPACE } }, "leave"),
     ];
-    return [...(isOpenShift ? cni : []), create(Istios, { metadata: { name }, spec: { namespace } }, "leave")];
+    // As in Service Mesh 2, only a pod that asks gets a sidecar. This holds for the whole mesh, so it is set only on ours.
+    const values = { global: { proxy: { autoInject: "disabled" } } };
+    return [...(isOpenShift ? cni : []), create(Istios, { metadata: { name }, spec: { namespace, values } }, "leave")];
   },
 
   async whyNotReady({ controlPlane: { name, namespace }, reader }): Promise<string | undefined> {
