@@ -12,6 +12,7 @@ export interface MachineConfigPool extends KubeObject {
 export interface TopologyManagerConfig {
   topologyManagerPolicy?: string;
   topologyManagerScope?: string;
+  cpuManagerPolicyOptions?: Record<string, string>;
 }
 
 export interface KubeletConfig extends KubeObject {

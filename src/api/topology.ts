@@ -22,6 +22,9 @@ export interface NodeResourceTopology extends KubeObject {
   topologyPolicies?: string[];
 }
 
+/** Attribute: the threads of one core, where the kubelet gives out only whole cores (`full-pcpus-only`). */
+export const CPU_MULTIPLE_ATTRIBUTE = "slipway.dev/exclusiveCpuMultiple";
+
 export const NodeResourceTopologies = defineKind<NodeResourceTopology>(
   "topology.node.k8s.io/v1alpha2",
   "NodeResourceTopology",

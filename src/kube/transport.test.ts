@@ -50,6 +50,33 @@ it("gets a token from an exec plugin", async () => {
   expect(await transport.json(get)).toBe("Bearer from-plugin");
 });
 
+it.each([
+  ["one that has not expired", "2999-01-01T00:00:00Z", 1],
+  ["one that has", "2000-01-01T00:00:00Z", 2],
+])("keeps or renews a plugin's token: %s", async (_what, expirationTimestamp, distinct) => {
+  const args = ["-c", `echo '{"status":{"token":"'$$'","expirationTimestamp":"${expirationTimestamp}"}}'`];
+  const { transport } = await transportTo(echoToken, { user: { exec: { command: "sh", args } } });
+  expect(new Set([await transport.json(get), await transport.json(get)]).size).toBe(distinct);
+});
+
+it("tells a plugin about the cluster if it asks, and passes on the hint for one that is missing", async () => {
+  const args = ["-c", `echo '{"status":{"token":"'$(printf %s "$KUBERNETES_EXEC_INFO" | base64 | tr -d '\\n')'"}}'`];
+  const { transport } = await transportTo(echoToken, {
+    user: { exec: { command: "sh", args, provideClusterInfo: true } },
+  });
+  expect(JSON.parse(atob((await transport.json<string>(get)).slice("Bearer ".length))).spec).toEqual({
+    interactive: expect.any(Boolean),
+    cluster: transport.connection.cluster,
+  });
+  const other = await transportTo(echoToken, {
+    user: { exec: { command: "slipway-no-such-plugin", installHint: "Install it." } },
+  });
+  await expect(other.transport.json(get)).rejects.toMatchObject({
+    message: expect.stringContaining("is not installed"),
+    hint: "Install it.",
+  });
+});
+
 it("does not quote what a broken plugin printed", async () => {
   const { transport } = await transportTo(echoToken, {
     user: { exec: { command: process.execPath, args: ["-p", "'hunter2'"] } },

@@ -3,14 +3,15 @@ import { Leases } from "../api/coordination.js";
 import { Nodes, ServiceAccounts } from "../api/core.js";
 import { SecurityContextConstraints } from "../api/openshift.js";
 import { Pods } from "../api/pod.js";
+import { ResourceQuotas } from "../api/quota.js";
 import { allow, ClusterRoleBindings, ClusterRoles, READ, RoleBindings, Roles } from "../api/rbac.js";
 import { NodeResourceTopologies } from "../api/topology.js";
 import { manifest } from "../kube/kind.js";
 import type { Manifest, ObjectRef } from "../kube/objects.js";
-import { BUILT_IN_POLICY, EXPORTER_ACCOUNT } from "./pools/objects.js";
+import { BUILT_IN_POLICY, EXPORTER_ACCOUNT, EXPORTER_PRIORITY } from "./pools/objects.js";
 import { SCHEDULER, SCHEDULER_LEASE } from "./scheduler/objects.js";
 
-export function exporterAccount(namespace: string): Manifest[] {
+export function exporterAccount(namespace: string, { asksKubelet }: { asksKubelet: boolean }): Manifest[] {
   const account = { name: EXPORTER_ACCOUNT, namespace };
   const clusterWide = { name: EXPORTER_ACCOUNT };
   // Where owner references are enforced, adding one to a topology that has none counts as deleting it.
@@ -18,6 +19,7 @@ export function exporterAccount(namespace: string): Manifest[] {
     allow(["get", "list", "create", "update", "delete"], NodeResourceTopologies),
     allow(READ, Nodes),
     allow(READ, Pods),
+    ...(asksKubelet ? [allow(["get"], Nodes, { subresource: "proxy" })] : []),
   ];
   return [
     manifest(ServiceAccounts, { metadata: account }),
@@ -26,6 +28,15 @@ export function exporterAccount(namespace: string): Manifest[] {
     manifest(Roles, { metadata: account, rules: [allow(["update"], Pods, { subresource: "status" })] }),
     binding(account, EXPORTER_ACCOUNT, account),
   ];
+}
+
+/** GKE admits a pod of this priority outside kube-system only if a quota covers it. It is not meant as a limit. */
+export function exporterQuota(namespace: string): Manifest {
+  const matchExpressions = [{ scopeName: "PriorityClass", operator: "In", values: [EXPORTER_PRIORITY] }];
+  return manifest(ResourceQuotas, {
+    metadata: { name: "resource-topology-exporter", namespace },
+    spec: { hard: { pods: "100k" }, scopeSelector: { matchExpressions } },
+  });
 }
 
 export function schedulerAccount(namespace: string): Manifest[] {

@@ -7,7 +7,7 @@ import { groupFrom, type PodGroup } from "../placement/demand.js";
 import { type NodeFacts, nodeFacts, type Obstacle, obstacleTo } from "../placement/node-fit.js";
 import { alignPod, shapeOfPod } from "../placement/numa-fit.js";
 import { templatesOf } from "../placement/templates.js";
-import { SINGLE_NUMA_NODE, type Topology, topologyOf } from "../placement/topology.js";
+import { decidesAdmission, type Topology, topologyOf } from "../placement/topology.js";
 import { InvalidInputError } from "../support/errors.js";
 import { isRecord } from "../support/json.js";
 
@@ -105,7 +105,7 @@ function fitOnNode(
   if (obstacle) return no(OBSTACLES[obstacle]);
   const [short] = Object.entries(group.requests).find(([name, amount]) => amount > (node.allocatable[name] ?? 0)) ?? [];
   if (short) return no(`the whole node has ${formatAmount(node.allocatable[short] ?? 0)} ${short}`);
-  if (topology?.policy !== SINGLE_NUMA_NODE) {
+  if (!topology || !decidesAdmission(topology)) {
     return {
       fits: true,
       zones: [],

@@ -11,7 +11,7 @@ import type { NumaSettings } from "./settings.js";
 
 export type Platform = Exclude<NumaSettings["platform"], "auto">;
 
-export const VersionView = view(ClusterVersions, { keep: ({ status }) => ({ version: status?.desired?.version }) });
+const VersionView = view(ClusterVersions, { keep: () => ({}) });
 const InfrastructureView = view(Infrastructures, {
   keep: ({ status }) => ({ hosted: status?.controlPlaneTopology === "External" }),
 });

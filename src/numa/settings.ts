@@ -6,6 +6,8 @@ export const numaSettings = section({
   platform: z.enum(["auto", "openshift", "hypershift", "kubernetes"]).default("auto"),
   /** On plain Kubernetes: the node label whose value is the pool's name. */
   poolLabel: z.string().refine(isLabelKey, "is not a label key").optional(),
+  /** On plain Kubernetes: the path of the kubelet's file on each node, to read that instead of asking the kubelet. */
+  kubeletConfigFile: z.string().startsWith("/", "is not an absolute path").optional(),
   /** The manifests pass the operator's own image. */
   exporterImage: z.string().prefault(() => process.env.SLIPWAY_IMAGE ?? ""),
   /** For the exporter's and the scheduler's pods. The manifests pass the operator's own. */

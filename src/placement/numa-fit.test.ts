@@ -75,6 +75,105 @@ it.each([
   expect(zonesFor(spec, topology(policy, FOUR, FOUR))).toEqual(expected);
 });
 
+describe("as the kubelet sees it", () => {
+  const RESTRICTED = "RestrictedContainerLevel";
+  const BIG = { cpu: 8, [GPU]: 2 };
+  const align = (spec, policy, free, more = {}) => {
+    const result = alignPod(
+      shapeOfPod(spec),
+      { ...topology(policy, BIG, BIG), ...more },
+      free.map(([cpu, gpus]) => ({ cpu: cpu * 1000, [GPU]: gpus * 1000 })),
+      true,
+    );
+    return result.claims?.map((claim) => claim.zone) ?? result.misfit;
+  };
+  const one = (container) => ({ containers: [container] });
+  const EMPTY = [
+    [8, 2],
+    [8, 2],
+  ];
+
+  it.each([
+    [
+      "2 GPUs, with 1 free in each zone",
+      RESTRICTED,
+      one(burstable({ [GPU]: 2 })),
+      [
+        [8, 1],
+        [8, 1],
+      ],
+      /node-1 has 1 .* of 2 wanted/,
+    ],
+    ["3 GPUs, which no zone could hold", RESTRICTED, one(burstable({ [GPU]: 3 })), EMPTY, [0, 1]],
+    [
+      "3 GPUs and CPUs that one zone holds",
+      RESTRICTED,
+      one(guaranteed(4, { [GPU]: 3 })),
+      EMPTY,
+      /cpu in 1, nvidia.com.gpu in 2/,
+    ],
+    ["3 GPUs and CPUs that need both zones", RESTRICTED, one(guaranteed(10, { [GPU]: 3 })), EMPTY, [0, 1]],
+    ["3 GPUs and a fraction of CPUs", RESTRICTED, one(guaranteed(3.5, { [GPU]: 3 })), EMPTY, [0, 1]],
+    [
+      "a fraction of CPUs, where none is free",
+      BY_CONTAINER,
+      one(guaranteed(2.5, { [GPU]: 1 })),
+      [
+        [0, 1],
+        [8, 0],
+      ],
+      [0],
+    ],
+    [
+      "two fractions that add up to whole CPUs",
+      BY_POD,
+      { containers: [guaranteed(1.5, { [GPU]: 1 }), guaranteed(0.5)] },
+      [
+        [0, 1],
+        [8, 0],
+      ],
+      [0],
+    ],
+    [
+      "an init container in the zone without a GPU",
+      BY_CONTAINER,
+      { initContainers: [guaranteed(2)], ...one(guaranteed(2, { [GPU]: 1 })) },
+      [
+        [8, 0],
+        [8, 1],
+      ],
+      /an init container binds it to node-0/,
+    ],
+    [
+      "the same, with a fraction of a CPU",
+      BY_CONTAINER,
+      { initContainers: [guaranteed(0.5)], ...one(guaranteed(2, { [GPU]: 1 })) },
+      [
+        [8, 0],
+        [8, 1],
+      ],
+      [1],
+    ],
+    [
+      "the same, by pod",
+      BY_POD,
+      { initContainers: [guaranteed(2)], ...one(guaranteed(2, { [GPU]: 1 })) },
+      [
+        [8, 0],
+        [8, 1],
+      ],
+      [1],
+    ],
+  ])("%s", (_name, policy, spec, free, expected) => {
+    expect(align(spec, policy, free)).toEqual(Array.isArray(expected) ? expected : expect.stringMatching(expected));
+  });
+
+  it("refuses half a core under any policy, where only whole cores are given out", () => {
+    const results = [3, 4, 2.5].map((cpu) => align(one(guaranteed(cpu)), "None", EMPTY, { cpuMultiple: 2 }));
+    expect(results).toEqual([expect.stringContaining("a multiple of 2"), [], []]);
+  });
+});
+
 it("aligns any pod's devices", () => {
   const facts = topology(BY_POD, FOUR, { ...FOUR, [GPU]: 2 });
   expect([2, 3].map((gpus) => zonesFor({ containers: [burstable({ [GPU]: gpus })] }, facts))).toEqual([

@@ -1,9 +1,10 @@
-import type { NodeResourceTopology } from "../api/topology.js";
+import { CPU_MULTIPLE_ATTRIBUTE, type NodeResourceTopology } from "../api/topology.js";
 import { type Quantity, tryParseQuantity } from "../kube/quantity.js";
 import { type Amounts, UNIT } from "./amounts.js";
 
 export interface ZoneFacts {
   readonly name: string;
+  readonly capacity: Amounts;
   readonly allocatable: Amounts;
   readonly available: Amounts;
 }
@@ -12,13 +13,23 @@ export interface ZoneFacts {
 export interface Topology {
   readonly policy: string;
   readonly scope: "pod" | "container";
+  /** The kubelet refuses a container whose exclusive CPUs are no multiple of this. */
+  readonly cpuMultiple: number;
   readonly zones: readonly ZoneFacts[];
 }
 
 /** The only policy under which the kubelet refuses a pod that no single zone holds. */
 export const SINGLE_NUMA_NODE = "single-numa-node";
 
-const LEGACY_POLICIES = { SingleNUMANode: SINGLE_NUMA_NODE, Restricted: "restricted", BestEffort: "best-effort" };
+/** The kubelet admits a pod only in as few zones as could ever hold it. */
+export const RESTRICTED = "restricted";
+
+/** Whether this kubelet refuses some pods that the node as a whole has room for. */
+export function decidesAdmission({ policy, cpuMultiple }: Topology): boolean {
+  return policy === SINGLE_NUMA_NODE || policy === RESTRICTED || cpuMultiple > 1;
+}
+
+const LEGACY_POLICIES = { SingleNUMANode: SINGLE_NUMA_NODE, Restricted: RESTRICTED, BestEffort: "best-effort" };
 
 export function topologyOf({
   attributes,
@@ -33,11 +44,13 @@ export function topologyOf({
   return {
     policy: attribute("topologyManagerPolicy") ?? legacyPolicy ?? "none",
     scope: scope === "pod" ? "pod" : "container",
+    cpuMultiple: Number(attribute(CPU_MULTIPLE_ATTRIBUTE)) || 1,
     zones: (zones ?? [])
       .filter(({ type }) => type === "Node")
       .sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }))
       .map(({ name, resources = [] }) => ({
         name,
+        capacity: Object.fromEntries(resources.map((resource) => [resource.name, milli(resource.capacity)])),
         allocatable: Object.fromEntries(resources.map((resource) => [resource.name, milli(resource.allocatable)])),
         available: Object.fromEntries(resources.map((resource) => [resource.name, milli(resource.available)])),
       })),

@@ -8,7 +8,7 @@ import { type Amounts, addTo, UNIT } from "./amounts.js";
 import type { PodGroup } from "./demand.js";
 import type { NodeFacts, NodeRoom } from "./node-fit.js";
 import { alignPod, isCompute, type PodShape, shapeOfPod } from "./numa-fit.js";
-import { SINGLE_NUMA_NODE, type Topology } from "./topology.js";
+import { decidesAdmission, type Topology } from "./topology.js";
 
 const keyFor = (zone: number, resource: string): string => `${zone} ${resource}`;
 
@@ -34,7 +34,7 @@ export function exclusiveCpuOf({ spec, status }: Pod): number | undefined {
  * beyond what it reports could be in any zone, so it is taken from each.
  */
 export function withZones(node: NodeFacts, topology: Topology | undefined, residents: readonly Resident[]): NodeFacts {
-  if (topology?.policy !== SINGLE_NUMA_NODE) return node;
+  if (!topology || !decidesAdmission(topology)) return node;
   const held = (resource: string, { requests, exclusiveCpu }: Resident): number => {
     if (resource === "cpu") return exclusiveCpu ?? 0;
     return isCompute(resource) && exclusiveCpu === undefined ? 0 : (requests[resource] ?? 0);

@@ -11,7 +11,7 @@ import type { Condition } from "../kube/conditions.js";
 import { controllerOf, type KubeObject, keyOf, type Stored } from "../kube/objects.js";
 import { nodeFacts } from "../placement/node-fit.js";
 import { sharedRequests } from "../placement/pod-request.js";
-import { SINGLE_NUMA_NODE, topologyOf } from "../placement/topology.js";
+import { decidesAdmission, topologyOf } from "../placement/topology.js";
 import { exclusiveCpuOf, type Resident } from "../placement/zone-room.js";
 import { type CacheReader, index, type View, view } from "../runtime/index.js";
 import { ACCESS_CHECK_NAME } from "./access-check.js";
@@ -40,7 +40,7 @@ export const Topologies = view(NodeResourceTopologies, {
   pageSize: 200,
   keep: (published) => {
     const topology = topologyOf(published);
-    return topology.policy === SINGLE_NUMA_NODE ? topology : undefined;
+    return decidesAdmission(topology) ? topology : undefined;
   },
 });
 

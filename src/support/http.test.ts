@@ -53,7 +53,7 @@ it.each([
   ["127.0.0.1", 0],
 ])("with a proxy and NO_PROXY=%j opens %d tunnels", async (noProxy, expected) => {
   tunnels = 0;
-  for (const name of ["https_proxy", "npm_config_https_proxy"]) vi.stubEnv(name, proxyUrl);
+  for (const name of ["https_proxy", "HTTPS_PROXY"]) vi.stubEnv(name, proxyUrl);
   for (const name of ["no_proxy", "NO_PROXY"]) vi.stubEnv(name, noProxy);
   expect([await get("/"), tunnels]).toEqual(["ok", expected]);
 });

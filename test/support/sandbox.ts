@@ -115,7 +115,7 @@ async function start({ platform, ray, without, peers }: UseSandboxOptions): Prom
     ray,
     crds: realCrdDirectory,
     extraCrds: (await Promise.all(peers.map(crdsOf))).flat(),
-    without: [...without, ...peers.map(({ replaces }) => replaces)],
+    without: [...without, ...peers.flatMap(({ replaces }) => replaces ?? [])],
     parts: [],
   });
   if (realCrdDirectory) {

@@ -20,5 +20,6 @@ export interface ExporterOptions {
   readonly publish: boolean;
   readonly config: string;
   readonly kubeletConfigFile?: string | undefined;
+  readonly askKubelet?: boolean | undefined;
   readonly verbosity: number;
 }

@@ -12,6 +12,10 @@ export class LocalPods {
     return this.#states.get(key) === "ended";
   }
 
+  isGuaranteed(key: string): boolean {
+    return this.#states.get(key)?.endsWith(" Guaranteed") === true;
+  }
+
   /** Runs until the client's signal aborts. `onChange` is also called after each list. */
   async follow(
     client: KubeClient,
@@ -41,5 +45,5 @@ export class LocalPods {
 
 // The kubelet gives a pod its resources when it admits it, which first shows as a start time.
 function stateOf(pod: Pod): string {
-  return hasEnded(pod) ? "ended" : `${pod.status?.phase} ${pod.status?.startTime}`;
+  return hasEnded(pod) ? "ended" : `${pod.status?.phase} ${pod.status?.startTime} ${pod.status?.qosClass}`;
 }

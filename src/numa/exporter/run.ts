@@ -78,7 +78,9 @@ class Exporter {
     try {
       const scanned = await scan(options, {
         signal,
+        client,
         ended: (key) => pods.hasEnded(key),
+        guaranteed: (key) => pods.isGuaranteed(key),
         warn: (problem) => this.#warnOnce(problem),
       });
       log.debug({ trigger, zones: scanned.zones }, "scanned");

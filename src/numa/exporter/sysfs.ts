@@ -57,3 +57,10 @@ export async function readZones(sysfs: string, warn: (problem: string) => void):
   }
   return zones;
 }
+
+/** The kubelet takes all cores to be alike. */
+export async function readThreadsPerCore(sysfs: string, zones: readonly HardwareZone[]): Promise<number> {
+  const [cpu = 0] = zones.flatMap(({ cpus }) => [...cpus]);
+  const file = join(sysfs, "devices", "system", "cpu", `cpu${cpu}`, "topology", "thread_siblings_list");
+  return parseCpuList(await readFile(file, "utf8")).size;
+}

@@ -121,7 +121,14 @@ export function poolsController(
       const dropped = cache.ownedBy(resource, source).filter(({ metadata }) => !wanted.has(metadata.name));
       await mapConcurrently(dropped, POOLS_AT_ONCE, (object) => apply([remove(source, object)]));
     }
-    const rendering: Rendering = { resource, namespace, platform, image, imagePullSecrets: pullSecretsOf(settings()) };
+    const rendering: Rendering = {
+      resource,
+      namespace,
+      platform,
+      image,
+      kubeletConfigFile: settings().kubeletConfigFile,
+      imagePullSecrets: pullSecretsOf(settings()),
+    };
     await mapConcurrently(settled, POOLS_AT_ONCE, (pool) => {
       const configMap = configMapFor(pool, rendering, kubeletConfigOf(cache, pool));
       return apply([

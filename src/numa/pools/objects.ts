@@ -14,6 +14,7 @@ import type { Pool } from "./resolve.js";
 export const EXPORTER_LABELS = { name: "resource-topology" } as const;
 export const POOL_LABEL = "nodegroup.nodetopology.openshift.io/machineconfigpool";
 export const EXPORTER_ACCOUNT = "rte";
+export const EXPORTER_PRIORITY = "system-node-critical";
 
 export const BUILT_IN_POLICY = { scc: "resource-topology-exporter-v2", type: "container_device_plugin_t" } as const;
 const CUSTOM_POLICY = { scc: "resource-topology-exporter", type: "rte.process" } as const;
@@ -23,6 +24,7 @@ export interface Rendering {
   readonly namespace: string;
   readonly platform: Platform;
   readonly image: string;
+  readonly kubeletConfigFile?: string | undefined;
   readonly imagePullSecrets: PodSpec["imagePullSecrets"];
 }
 
@@ -39,6 +41,7 @@ export function configMapFor(
     kubelet: {
       topologyManagerPolicy: kubelet.topologyManagerPolicy || "none",
       topologyManagerScope: kubelet.topologyManagerScope || "container",
+      cpuManagerPolicyOptions: kubelet.cpuManagerPolicyOptions,
     },
     podExclude: resource.spec?.podExcludes?.map((pod) => ({
       namespacePattern: pod.namespace ?? "",
@@ -78,8 +81,8 @@ function podSpec(pool: Pool, rendering: Rendering, seLinuxType: string | undefin
       { name: "rte-config-volume", configMap: { name: objectName(pool.name), optional: true } },
     ],
   ];
-  if (rendering.platform === "kubernetes") {
-    mounts.push([KUBELET_CONFIG, { name: "host-kubelet-config", hostPath: { path: "/var/lib/kubelet/config.yaml" } }]);
+  if (rendering.platform === "kubernetes" && rendering.kubeletConfigFile) {
+    mounts.push([KUBELET_CONFIG, { name: "host-kubelet-config", hostPath: { path: rendering.kubeletConfigFile } }]);
   }
   const downward = {
     NODE_NAME: "spec.nodeName",
@@ -90,7 +93,7 @@ function podSpec(pool: Pool, rendering: Rendering, seLinuxType: string | undefin
   return {
     serviceAccountName: EXPORTER_ACCOUNT,
     imagePullSecrets: rendering.imagePullSecrets,
-    priorityClassName: "system-node-critical",
+    priorityClassName: EXPORTER_PRIORITY,
     nodeSelector: matchLabels,
     affinity: {
       nodeAffinity: matchExpressions?.length
@@ -137,7 +140,8 @@ function tolerate(key: string): Toleration {
 
 const KUBELET_CONFIG = "/host-kubelet/config.yaml";
 
-function argumentsFor({ config }: Pool, { resource, platform }: Rendering): string[] {
+function argumentsFor({ config }: Pool, { resource, platform, kubeletConfigFile }: Rendering): string[] {
+  const policySource = kubeletConfigFile ? `--kubelet-config-file=${KUBELET_CONFIG}` : "--ask-kubelet";
   const fingerprint = config.podsFingerprinting;
   const method = fingerprint === "Enabled" ? "all" : "with-exclusive-resources";
   return [
@@ -150,7 +154,7 @@ function argumentsFor({ config }: Pool, { resource, platform }: Rendering): stri
     `--pods-fingerprint=${fingerprint !== "Disabled"}`,
     ...(fingerprint === "Disabled" ? [] : [`--pods-fingerprint-method=${method}`]),
     ...(config.infoRefreshPause === "Enabled" ? ["--no-publish"] : []),
-    ...(platform === "kubernetes" ? [`--kubelet-config-file=${KUBELET_CONFIG}`] : []),
+    ...(platform === "kubernetes" ? [policySource] : []),
     verbosityFlag(resource.spec?.logLevel),
   ];
 }

@@ -21,7 +21,6 @@ import {
   pullSecretsOf,
   reportWrongName,
   type State,
-  VersionView,
 } from "../common.js";
 import type { NumaSettings } from "../settings.js";
 import { resolveScheduler, SCHEDULER, schedulerConfig, schedulerDeployment } from "./objects.js";
@@ -59,7 +58,6 @@ export function schedulerController(
       }
       const cluster = {
         platform: platformOf(cache, settings()),
-        version: cache.list(VersionView)[0]?.version,
         nodes: cache.list(NodeRoles),
       };
       const scheduler = resolveScheduler(resource.spec, cluster);

@@ -19,7 +19,6 @@ type Spec = NonNullable<NumaResourcesScheduler["spec"]>;
 
 export interface Cluster {
   readonly platform: Platform;
-  readonly version: string | undefined;
   readonly nodes: ReadonlyArray<{ readonly controlPlane: boolean; readonly worker: boolean }>;
 }
 
@@ -31,7 +30,7 @@ export interface Scheduler extends Spec {
   readonly schedulerInformer: "Shared" | "Dedicated";
 }
 
-export function resolveScheduler(spec: Spec | undefined, { platform, version = "", nodes }: Cluster): Scheduler {
+export function resolveScheduler(spec: Spec | undefined, { platform, nodes }: Cluster): Scheduler {
   if (!spec?.imageSpec) throw new InvalidInputError("spec.imageSpec is required");
   const resyncMs = parseDuration(spec.cacheResyncPeriod ?? "5s") ?? -1;
   if (resyncMs < 0)
@@ -41,13 +40,13 @@ export function resolveScheduler(spec: Spec | undefined, { platform, version = "
     nodes.filter((node) => (platform === "hypershift" ? node.worker : node.controlPlane)).length || nodes.length;
   if (spec.replicas !== undefined && spec.replicas > hosts)
     throw new InvalidInputError(`spec.replicas is ${spec.replicas}, but there are only ${hosts} nodes for them`);
-  const sharesInformer = platform !== "kubernetes" && version.localeCompare("4.20", "en", { numeric: true }) >= 0;
   return {
     ...spec,
     schedulerName: spec.schedulerName || "topo-aware-scheduler",
     replicas: spec.replicas ?? (hosts >= HIGHLY_AVAILABLE ? HIGHLY_AVAILABLE : 1),
     resyncSeconds: Math.round(resyncMs / 1000),
-    schedulerInformer: spec.schedulerInformer ?? (sharesInformer ? "Shared" : "Dedicated"),
+    // A dedicated informer counts ended pods, which the exporter does not, so their fingerprints would never agree.
+    schedulerInformer: spec.schedulerInformer ?? "Shared",
   };
 }
 

@@ -9,6 +9,7 @@ import { Kueue } from "./kueue.js";
 import { MachineCloud } from "./machine-cloud.js";
 import { MeshOperators } from "./mesh/mesh-operators.js";
 import { ModelServing } from "./model-serving.js";
+import { ModelVolumes } from "./model-volumes.js";
 import { Ngc } from "./ngc.js";
 import { Ocm } from "./ocm/ocm.js";
 import { PodNetwork } from "./pod-network.js";
@@ -33,6 +34,7 @@ export type StandIns = {
   readonly topologies: Topologies;
   readonly ngc: Ngc;
   readonly serving: ModelServing;
+  readonly modelVolumes: ModelVolumes;
   readonly mesh: MeshOperators;
 };
 
@@ -57,6 +59,7 @@ export function createStandIns(environment: StandInEnvironment): StandIns {
     topologies: new Topologies(environment),
     ngc: new Ngc(environment),
     serving: new ModelServing(environment, kubelets),
+    modelVolumes: new ModelVolumes(),
     mesh: new MeshOperators(environment),
   };
 }

@@ -2,6 +2,7 @@ import { createServer } from "node:https";
 import { connect } from "node:net";
 import { type WebSocket, WebSocketServer } from "ws";
 import { issueCertificate } from "../../support/certificates.js";
+import type { JsonObject } from "../../support/json.js";
 import { listen } from "../../support/server.js";
 import { CREDENTIAL_LIFETIME_MS } from "../control-plane/pki.js";
 import { LOOPBACK } from "../ports.js";
@@ -11,9 +12,11 @@ import type { StandIn, StandInEnvironment } from "./stand-in.js";
 
 const [DATA, ERROR] = [0, 1];
 
-/** Stands in for the calls that the API server makes to a kubelet here: a pod's log, and a port-forward over a WebSocket. */
+/** Stands in for the calls that the API server makes to a kubelet here: its configuration, a pod's log, and a port-forward over a WebSocket. */
 export class KubeletApi implements StandIn {
   readonly crds = [];
+  /** What every kubelet says of its configuration. */
+  config: JsonObject = {};
   readonly #environment: StandInEnvironment;
   readonly #kubelets: Kubelets;
   readonly #network: PodNetwork;
@@ -24,10 +27,15 @@ export class KubeletApi implements StandIn {
     this.#network = network;
   }
 
+  reset(): void {
+    this.config = {};
+  }
+
   async start(): Promise<void> {
     const certificate = await issueCertificate({ commonName: "kubelet", lifetimeMs: CREDENTIAL_LIFETIME_MS });
     const server = createServer(certificate, (request, response) => {
       const [, call, namespace, name] = (request.url ?? "").split("/");
+      if (call === "configz") return void response.end(JSON.stringify({ kubeletconfig: this.config }));
       const logs = call === "containerLogs" ? this.#kubelets.runtimes : [];
       const [log] = logs.flatMap((runtime) => runtime.logOf?.(`${namespace}/${name}`) ?? []);
       response.writeHead(log === undefined ? 501 : 200).end(log);

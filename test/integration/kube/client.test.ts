@@ -1,12 +1,15 @@
+import { readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import fc from "fast-check";
-import { expect, it } from "vitest";
+import { describe, expect, it } from "vitest";
 import { ConfigMaps } from "../../../src/api/core.js";
 import { firstServed, resolveKind } from "../../../src/kube/discovery.js";
 import { defineKind } from "../../../src/kube/kind.js";
 import { formatQuantity, parseMilli } from "../../../src/kube/quantity.js";
 import { formatSelector, matchesSelector } from "../../../src/kube/selector.js";
 import { waitForObject } from "../../../src/kube/wait.js";
-import { useControlPlane } from "../../support/index.js";
+import { readDocument } from "../../../src/support/documents.js";
+import { runCli, runKubectl, scratchDirectory, useControlPlane } from "../../support/index.js";
 
 const plane = useControlPlane();
 const Absent = defineKind("absent.slipway.test/v1", "Thing", "things");
@@ -104,4 +107,72 @@ it("reads quantities as the server does", async () => {
     }),
     { seed: 1, numRuns: 60 },
   );
+});
+
+describe("beside kubectl, on the same kubeconfig and variables", () => {
+  const plugin = (script) => ({
+    exec: {
+      apiVersion: "client.authentication.k8s.io/v1",
+      interactiveMode: "Never",
+      command: "sh",
+      args: ["-c", script],
+    },
+  });
+  const REPLY = 'printf %s "$REPLY"';
+  const asPlugin = (script) => (config) => void (config.users[0].user = plugin(script));
+  const withoutCa = ({ clusters: [{ cluster }] }) => {
+    delete cluster["certificate-authority"];
+    delete cluster["certificate-authority-data"];
+  };
+  const impersonating = (fields) => (config) => Object.assign(config.users[0].user, fields);
+
+  it.each([
+    ["a plugin that talks", asPlugin(`echo code ABCD >&2; ${REPLY}`), false, true, "code ABCD"],
+    [
+      "a plugin that needs its info",
+      asPlugin(`case $KUBERNETES_EXEC_INFO in *ExecCredential*) ${REPLY};; esac`),
+      false,
+      true,
+      "",
+    ],
+    ["a plugin that fails", asPlugin("echo log in first >&2; exit 3"), false, false, "log in first"],
+    [
+      "a right that comes from as-groups",
+      impersonating({ as: "visitor", "as-groups": ["auditors", "system:masters"] }),
+      false,
+      true,
+      "",
+    ],
+    ["the same user without it", impersonating({ as: "visitor" }), false, false, "visitor"],
+    ["no CA, with SSL_CERT_FILE", withoutCa, true, true, ""],
+    ["no CA at all", withoutCa, false, false, "certificate"],
+  ])("%s", async (_what, edit, namesBundle, succeeds, said) => {
+    const config = await readDocument(plane.adminKubeconfig);
+    const [{ cluster }, { user }] = [config.clusters[0], config.users[0]];
+    const pem = (holder, field) =>
+      holder[field] ? readFile(holder[field], "utf8") : holder[`${field}-data`] && atob(holder[`${field}-data`]);
+    const status = {
+      token: user.token,
+      clientCertificateData: await pem(user, "client-certificate"),
+      clientKeyData: await pem(user, "client-key"),
+    };
+    const directory = scratchDirectory();
+    const [kubeconfig, bundle] = [join(directory, "config"), join(directory, "ca.crt")];
+    await writeFile(bundle, await pem(cluster, "certificate-authority"));
+    edit(config);
+    await writeFile(kubeconfig, JSON.stringify(config), { mode: 0o600 });
+    const env = {
+      REPLY: JSON.stringify({ apiVersion: "client.authentication.k8s.io/v1", kind: "ExecCredential", status }),
+      ...(namesBundle && { SSL_CERT_FILE: bundle }),
+    };
+    // Both read one Secret that does not exist, which only a caller who got in is told.
+    const results = await Promise.all([
+      runKubectl(["get", "secret", "absent"], { kubeconfig, env }),
+      runCli(["nim", "check", "--secret", "absent"], { kubeconfig, env }),
+    ]);
+    for (const { stderr } of results) {
+      expect(stderr).toContain(said);
+      expect(stderr.includes('"absent" not found'), stderr).toBe(succeeds);
+    }
+  });
 });

@@ -2,6 +2,7 @@ import { describe, expect, it } from "vitest";
 import { ConfigMaps, Namespaces, PersistentVolumeClaims, Secrets, secretValue } from "../../../src/api/core.js";
 import { CustomResourceDefinitions } from "../../../src/api/crd.js";
 import { INSTANCE_ANNOTATION, KfDefs } from "../../../src/api/kfdef.js";
+import { ClusterServiceVersions, Subscriptions } from "../../../src/api/olm.js";
 import { OAuthClients } from "../../../src/api/openshift-login.js";
 import { allow, ClusterRoles, RoleBindings, Roles } from "../../../src/api/rbac.js";
 import { Routes } from "../../../src/api/route.js";
@@ -35,6 +36,24 @@ const secretRequest = (name, type, more = {}) =>
   });
 
 describe.concurrent("a KfDef", () => {
+  it("removes the operator that its Subscription installed, and no other", async (context) => {
+    const t = await kfDefTenant(box, context);
+    await box.installCrds([Subscriptions, ClusterServiceVersions].map((kind) => looseCrd(kind)));
+    const subscription = manifest(Subscriptions, { metadata: { name: "ours" } });
+    await t.install(specOf(serve(tarballOf(application("app", [subscription]))).uri, ["app"]));
+    for (const name of ["ours.v1", "theirs.v1"])
+      await box.admin.create(ClusterServiceVersions, { metadata: t.ref(name) });
+    await box.admin.patch(
+      Subscriptions,
+      t.ref("ours"),
+      { status: { installedCSV: "ours.v1" } },
+      { subresource: "status" },
+    );
+    await t.remove();
+    const left = await box.admin.list(ClusterServiceVersions, { namespace: t.namespace });
+    context.expect(left.map(({ metadata }) => metadata.name)).toEqual(["theirs.v1"]);
+  });
+
   it("applies its applications, follows its spec, and fetches only when asked", async (context) => {
     const { expect } = context;
     const t = await kfDefTenant(box, context);

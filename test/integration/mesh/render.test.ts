@@ -34,6 +34,19 @@ const renderFiles = (files, applications: Array<string | object> = ["app"], plug
   render(specOf("file:.", applications, plugin), { localRoot: directoryOf(files) });
 const failure = (reason, message) => ({ reason, message: expect.stringMatching(message) });
 
+it("fills in the variables that the admin has set, and no others", async () => {
+  const files = {
+    ...application("app", [], { configMapGenerator: [{ name: "params", envs: ["params.env"] }] }),
+    "app/base/params.env": "image=none\n",
+  };
+  const variable = (name) => `\${${name}}`;
+  const parameters = [{ name: "image", value: ["REGISTRY", "HOME", "constructor"].map(variable).join("/") }];
+  const spec = specOf("file:.", ["app"]);
+  Object.assign(spec.applications[0].kustomizeConfig, { parameters });
+  const [{ data }] = await render(spec, { localRoot: directoryOf(files), variables: { REGISTRY: "mirror.test" } });
+  expect(data).toEqual({ image: `mirror.test/${variable("HOME")}/${variable("constructor")}` });
+});
+
 describe("overlays and parameters", () => {
   const patch = (key) => configMap("one", { [key]: "yes" });
   const files = {
@@ -217,7 +230,12 @@ describe("a repository", () => {
     ["too much content", tarOf([file("a", "x".repeat(2 << 20))]), { unpackedMiB: 1 }, /unpacks to more .* 1 MiB/],
     ["endless padding", gzipSync(Buffer.alloc(2 << 20)), { unpackedMiB: 1 }, /unpacks to more .* 1 MiB/],
     ["too large a download", Buffer.alloc(2 << 20), { downloadMiB: 1 }, /larger than the limit of 1 MiB/],
-    ["a web page", Buffer.from("<html>"), {}, /not a gzipped tarball/],
+    [
+      "a sign-in page",
+      Buffer.from("<html><title>Sign in\n · GitLab</title>"),
+      {},
+      /tarball: 127.0.0.1:\d+ answered with a web page titled "Sign in · GitLab"/,
+    ],
     ["half a tarball", tarballOf(SIMPLE).subarray(0, 60), {}, /not a gzipped tarball/],
     ["gzipped text", gzipSync("text ".repeat(300)), {}, /not a sound tarball/],
     ["an error", 503, {}, /^repo manifests: 127.0.0.1:\d+ answered 503$/],

@@ -1,7 +1,7 @@
 import { createServer } from "node:http";
 import { it } from "vitest";
 import { AuthConfigs, AuthConfigVersions, Authorinos } from "../../../src/api/authorino.js";
-import { Namespaces, Secrets } from "../../../src/api/core.js";
+import { Namespaces, Secrets, secretData, secretValue } from "../../../src/api/core.js";
 import { CustomResourceDefinitions } from "../../../src/api/crd.js";
 import { OAuthClients } from "../../../src/api/openshift-login.js";
 import { Routes } from "../../../src/api/route.js";
@@ -40,7 +40,10 @@ it("installs Istio and a gateway without OpenShift, and writes the AuthConfig th
 
   expect((await box.admin.get(Istios, t.mesh)).spec).toMatchObject({
     namespace: t.mesh.namespace,
-    values: { meshConfig: { extensionProviders: [{ name: `${t.namespace}-odh-auth-provider` }] } },
+    values: {
+      global: { proxy: { autoInject: "disabled" } },
+      meshConfig: { extensionProviders: [{ name: `${t.namespace}-odh-auth-provider` }] },
+    },
   });
   const { labels } = (await box.admin.get(Deployments, t.inMesh("istio-ingressgateway"))).spec.template.metadata;
   const [policy] = await box.admin.list(AuthorizationPolicies, t.mesh);
@@ -49,13 +52,50 @@ it("installs Istio and a gateway without OpenShift, and writes the AuthConfig th
   expect(await box.admin.list(EnvoyFilters, t.mesh)).toEqual([]);
   expect(await box.admin.list(Secrets, t.mesh)).toMatchObject([{ type: "kubernetes.io/tls" }]);
 
+  const authentication = async () =>
+    (await box.admin.get(AuthConfigs, t.ref("odh-dashboard-protection"))).spec.authentication;
+  // This API server's issuer, and so its audience, is its own address.
+  const review = {
+    kubernetesTokenReview: { audiences: ["https://kubernetes.default.svc", box.admin.connection.server] },
+  };
+  expect(await authentication()).toEqual({ "kubernetes-users": review });
+
+  const endpoints = {
+    authorization_endpoint: "https://login.example.test/a",
+    token_endpoint: "https://tokens.example.test/t",
+  };
+  const provider = createServer((request, response) =>
+    response
+      .writeHead(request.url === "/.well-known/openid-configuration" ? 200 : 404)
+      .end(JSON.stringify({ issuer, ...endpoints })),
+  );
+  const issuer = `http://127.0.0.1:${await listen(provider, { host: "127.0.0.1", port: 0 }, "OIDC discovery")}`;
+  context.onTestFinished(() => shutDown(provider));
+  const oidc = { issuer, clientId: "portal", clientSecretName: "oidc" };
+  await t.submit(dashboard({ ...t.plugin(MINIMAL), auth: { ...t.auth, oidc } }));
+  await t.reaches("Pending", "WaitingForObject", /the Secret .*oidc to hold clientSecret/);
+  await box.admin.create(Secrets, { metadata: t.ref("oidc"), data: secretData({ clientSecret: "from-the-provider" }) });
+  await t.available();
+  const filter = JSON.stringify(await box.admin.get(EnvoyFilters, t.inMesh("oauth2-ingress")));
+  for (const part of ['"client_id":"portal"', '["openid","email","profile"]', '"sni":"tokens.example.test"'])
+    expect(filter).toContain(part);
+  expect(filter).not.toContain("from-the-provider");
+  const tokens = await box.admin.get(Secrets, t.inMesh(`${t.namespace}-oauth2-tokens`));
+  expect(secretValue(tokens, "token-secret.yaml")).toContain("from-the-provider");
+  expect(await authentication()).toMatchObject({
+    "oidc-users": { ...review, credentials: { cookie: { name: "IdToken" } } },
+  });
+
   await uninstall(context, AuthConfigs);
   await t.reaches("Degraded", "MissingOperator", /Authorino operator is not installed/);
   const oldest = AuthConfigVersions.at(-1);
   await box.installCrds([looseCrd(oldest)]);
   await t.available();
   const { spec } = await box.admin.get(oldest, t.ref("odh-dashboard-protection"));
-  expect(spec).toMatchObject({ identity: [{ kubernetes: {} }], denyWith: { unauthorized: { code: 403 } } });
+  expect(spec).toMatchObject({
+    identity: [{ kubernetes: {} }, { credentials: { in: "cookie" } }],
+    denyWith: { unauthorized: { code: 403 } },
+  });
   expect((await box.admin.list(Authorinos, t.auth))[0].spec.image).toMatch(/v0.13.0$/);
 
   await t.remove();

@@ -101,6 +101,22 @@ describe.concurrent("an Account", () => {
     expect(times[1] - times[0]).toBeGreaterThanOrEqual(2000);
   });
 
+  it("finishes a catalog that is larger than the rate limit, and asks about no model twice", async (context) => {
+    const { expect } = context;
+    const t = await nimTenant(sandbox, context);
+    const answered = [];
+    let opensAt = 0;
+    t.override(({ name, model }) => {
+      if (name !== "model info") return undefined;
+      if (Date.now() < opensAt) return { status: 429, headers: { "retry-after": "1" } };
+      opensAt = Date.now() + 900;
+      return void answered.push(model);
+    });
+    await t.setUp();
+    await expect.poll(t.models).toEqual(MODELS);
+    expect(answered.toSorted()).toEqual(MODELS);
+  });
+
   it("waits for its Secret, and withdraws when that goes", async (context) => {
     const { expect } = context;
     const t = await nimTenant(sandbox, context);

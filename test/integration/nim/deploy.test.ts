@@ -1,13 +1,17 @@
 import { describe, it } from "vitest";
 import { ConfigMaps, PersistentVolumeClaims, Secrets, secretData, secretValue } from "../../../src/api/core.js";
 import { InferenceServices, ServingRuntimes } from "../../../src/api/kserve.js";
+import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
 import { Accounts } from "../../../src/api/nim.js";
+import { Pods } from "../../../src/api/pod.js";
 import { allow, RoleBindings, Roles } from "../../../src/api/rbac.js";
 import { Templates } from "../../../src/api/template.js";
+import { Jobs } from "../../../src/api/workloads.js";
 import { connect } from "../../../src/index.js";
 import { keyInPullSecret } from "../../../src/nim/pull-secret.js";
 import { parseDocuments } from "../../../src/support/documents.js";
 import { useSandbox } from "../../support/sandbox.js";
+import { machineSetStock } from "../capacity/backends.js";
 import { MODELS, NIM, nimTenant } from "./fixtures.js";
 
 const sandbox = useSandbox(NIM);
@@ -46,6 +50,14 @@ describe.concurrent("a user with one namespace", () => {
     ]);
     const name = "llama-3-1-8b-instruct";
     expect(deployed).toMatchObject({ code: 0, stdout: `http://${name}-predictor.${t.namespace}.svc.cluster.local\n` });
+    expect(deployed.stderr).toMatch(
+      /kubectl port-forward .*\ncurl .*chat\/completions.*"model":"meta\/llama-3.1-8b-instruct"/,
+    );
+    expect((await t.cli(["nim", "list"])).stdout).toMatch(`${name}  `);
+    expect(await t.nim.list()).toMatchObject([{ name, state: "Ready", gpus: 2, access: "cluster" }]);
+    expect(JSON.parse((await t.cli(["explain", `model/${name}`, "-o", "json"])).stdout)).toMatchObject({
+      state: "Ready",
+    });
     const { spec } = await sandbox.admin.get(ServingRuntimes, t.ref(name));
     const [container] = spec.containers;
     expect(container).toMatchObject({
@@ -71,6 +83,52 @@ describe.concurrent("a user with one namespace", () => {
       `PersistentVolumeClaim/nim-pvc-${name} deleted\n`,
     );
     expect([await t.nim.undeploy(name), await names(Secrets, t)]).toEqual([[], ["key", "nim-pull"]]);
+  });
+
+  it("caches a profile without a GPU, and a deploy then takes its GPU count from it", async (context) => {
+    const { expect } = context;
+    const t = await withAccount(context);
+    expect((await t.cli(["nim", "profiles", LLAMA])).stdout).toMatch(/\nb2b2b2b2b2b2 +2 +H100 +tensorrt_llm +fp8/);
+    expect(await t.cli(["nim", "cache", LLAMA, "--name", "chat", "--profile", "b2"])).toMatchObject({ code: 0 });
+    expect([await names(Jobs, t), await names(PersistentVolumeClaims, t)]).toEqual([[], ["nim-pvc-chat"]]);
+    await expect(t.nim.deploy({ model: LLAMA, name: "chat", profile: "b2", gpus: 1 })).rejects.toThrow(
+      "runs on 2, not 1",
+    );
+    await t.nim.deploy({ model: LLAMA, name: "chat" });
+    expect((await sandbox.admin.get(InferenceServices, t.ref("chat"))).spec.predictor.model).toMatchObject({
+      env: [{ name: "NIM_MODEL_PROFILE", value: "b2".repeat(32) }],
+      resources: { limits: { "nvidia.com/gpu": "2" } },
+    });
+  });
+
+  it("learns why a Job does not start, and finds it again after giving up", async (context) => {
+    const { expect } = context;
+    const t = await withAccount(context);
+    sandbox.kubelets.setPods({ namespace: t.namespace }, "image-pull-error");
+    const stop = new AbortController();
+    const onProgress = (reason) => /ImagePull/.test(reason) && stop.abort(new Error("seen"));
+    await expect(t.nim.profiles({ model: LLAMA, onProgress, signal: stop.signal })).rejects.toThrow("seen");
+    await expect(t.nim.profiles({ model: LLAMA, timeoutMs: 1500 })).rejects.toThrow(/gave up waiting .*ImagePull/);
+    expect(await names(Jobs, t)).toHaveLength(1);
+  });
+
+  it("is warned of a ReadWriteOnce claim that another pod holds", async (context) => {
+    const t = await withAccount(context);
+    const spec = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } };
+    await t.client.create(PersistentVolumeClaims, { metadata: t.ref("weights"), spec });
+    const volumes = [{ name: "w", persistentVolumeClaim: { claimName: "weights" } }];
+    await sandbox.admin.create(Pods, {
+      metadata: t.ref("filler"),
+      spec: { nodeName: "worker-0", volumes, containers: [{ name: "c", image: "none" }] },
+    });
+    const { warnings } = await t.nim.deploy({ model: LLAMA, claim: "weights" });
+    context.expect(warnings.join()).toContain("ReadWriteOnce and in use by the pod filler on worker-0");
+  });
+
+  it("has the key checked again", async (context) => {
+    const t = await withAccount(context);
+    context.expect(await t.nim.recheck()).toBe(`${t.namespace}/nim`);
+    await context.expect.poll(() => t.calls("key check")).toHaveLength(2);
   });
 
   it("is told the nearest real model or tag, and nothing is made", async (context) => {
@@ -209,4 +267,25 @@ it("never trusts an old Secret, and sends a new key only to the namespaces that 
       reader.client.patch(Accounts, t.ref("nim"), { metadata: { annotations } }, { dryRun: true }).catch(String),
     )
     .toContain("may not read the Secret");
+});
+
+it("gets a machine once the cache is full, and returns it on undeploy", async (context) => {
+  const { expect } = context;
+  await sandbox.deploy({ ...NIM, parts: ["nim", "queue", "capacity"] });
+  const [t, stock] = await Promise.all([withAccount(context), machineSetStock(sandbox)]);
+  context.onTestFinished(async () => void (await stock.remove()));
+  const before = (await stock.machines()).length;
+  const { objects } = await t.nim.deploy({ model: LLAMA, name: "chat", profile: "a1", machineTypes: [stock.type] });
+  // The claim is not among them, because the download came first.
+  expect(objects.map(({ kind }) => kind)).toEqual(["ServingRuntime", "AppWrapper"]);
+  await t.nim.waitUntilReady("chat", { timeoutMs: 40_000 });
+  expect(await stock.machines()).toHaveLength(before + 1);
+  const { predictor } = (await sandbox.admin.get(InferenceServices, t.ref("chat"))).spec;
+  expect(predictor).toMatchObject({
+    nodeSelector: { [OWNER_LABEL]: expect.any(String) },
+    labels: { "appwrapper.mcad.ibm.com": "chat" },
+  });
+  expect(predictor).not.toHaveProperty("containers");
+  expect(await t.nim.undeploy("chat")).toContain("AppWrapper/chat");
+  await expect.poll(stock.machines).toHaveLength(before);
 });

@@ -8,7 +8,8 @@ import { NodeResourceTopologies } from "../../../src/api/topology.js";
 import { Deployments } from "../../../src/api/workloads.js";
 import { serves } from "../../../src/kube/discovery.js";
 import { parseDocuments, toYaml } from "../../../src/support/documents.js";
-import { useSandbox } from "../../support/index.js";
+import { fakeNode } from "../../support/fake-node.js";
+import { runCli, scratchDirectory, useSandbox } from "../../support/index.js";
 import { namespace, numaAdmin } from "./fixtures.js";
 
 describe("on HyperShift", () => {
@@ -47,16 +48,44 @@ describe("on plain Kubernetes", () => {
   const box = useSandbox({ parts: ["numa"], platform: "kubernetes" });
   const numa = numaAdmin(box);
 
-  it("selects by role, reads the kubelet's own file, and installs the topology API if it is missing", async () => {
+  it("selects by role, asks the kubelet, and installs the topology API if it is missing", async () => {
     await box.admin.delete(CustomResourceDefinitions, { name: "noderesourcetopologies.topology.node.k8s.io" });
     await expect.poll(() => serves(box.admin, NodeResourceTopologies)).toBe(false);
     await numa.set({ nodeGroups: [{ poolName: "worker" }] });
     await numa.available();
     const { spec, status } = await numa.daemonSet("worker");
     expect(status.numberReady).toBeGreaterThan(0);
-    expect(spec.template.spec.containers[0].args).toContain("--kubelet-config-file=/host-kubelet/config.yaml");
+    expect(spec.template.spec.containers[0].args).toContain("--ask-kubelet");
     expect((await numa.status()).machineconfigpools).toBeUndefined();
     await expect.poll(() => serves(box.admin, NodeResourceTopologies)).toBe(true);
+  });
+
+  it("publishes what the kubelet says of its policy, under the exporter's own rights", async (context) => {
+    box.kubeletApi.config = {
+      topologyManagerPolicy: "restricted",
+      cpuManagerPolicyOptions: { "full-pcpus-only": "true" },
+    };
+    const node = await fakeNode(scratchDirectory(), [0]);
+    node.write(0, "../../cpu/cpu0/topology/thread_siblings_list", "0,4");
+    const kubeconfig = await box.writeKubeconfig("rte", { serviceAccount: { name: "rte", namespace } });
+    const running = runCli(["numa", "export", "--node=worker-0", "--ask-kubelet", ...node.flags], { kubeconfig });
+    context.onTestFinished(async () => {
+      running.child.kill();
+      await running;
+      node.stop();
+      await box.admin.delete(NodeResourceTopologies, { name: "worker-0" });
+    });
+    await expect
+      .poll(
+        async () =>
+          (await box.admin.find(NodeResourceTopologies, { name: "worker-0" }))?.attributes ?? running.output.stderr,
+      )
+      .toEqual(
+        expect.arrayContaining([
+          { name: "topologyManagerPolicy", value: "restricted" },
+          { name: "slipway.dev/exclusiveCpuMultiple", value: "2" },
+        ]),
+      );
   });
 
   it("deploys the scheduler, and follows its Deployment", async () => {
@@ -68,9 +97,9 @@ describe("on plain Kubernetes", () => {
       metadata,
       spec: { imageSpec: "scheduler:1", logLevel: "Trace", cacheResyncPeriod: "0" },
     });
-    await expect.poll(trueOnes).toEqual(["Progressing", "DedicatedInformerActive"]);
+    await expect.poll(trueOnes).toEqual(["Progressing"]);
     box.kubelets.reset();
-    await expect.poll(trueOnes).toEqual(["Available", "Upgradeable", "DedicatedInformerActive"]);
+    await expect.poll(trueOnes).toEqual(["Available", "Upgradeable"]);
     expect(await status()).toMatchObject({
       schedulerName: "topo-aware-scheduler",
       cacheResyncPeriod: "0s",

@@ -15,7 +15,8 @@ import { readDocuments } from "../../../src/support/documents.js";
 export interface Peer {
   /** The variable that holds its program's path. The directory `PATH-crds` holds its CRDs and webhook configurations. */
   readonly variable: string;
-  readonly replaces: Replaceable;
+  /** Undefined if nothing stands in for it. */
+  readonly replaces?: Replaceable;
   /** Laid over the spec of each of its CRDs. */
   readonly crdSpec?: object;
   /** Creates what it needs in order to start, and says how to run it. `KUBECONFIG` is set already. */
@@ -34,6 +35,8 @@ export interface PeerCommand {
   readonly env?: NodeJS.ProcessEnv;
   /** Where it serves admission webhooks, and which of them to register. Default: all. */
   readonly webhooks?: { readonly port: number; readonly ca: string; readonly only?: RegExp };
+  /** False for a program with no plain `/readyz`, which is then not awaited. */
+  readonly probed?: boolean;
   /** Runs once it is ready. */
   started?(): Promise<unknown>;
   /** Runs once it has ended. */
@@ -67,7 +70,7 @@ export async function startPeer(peer: Peer, sandbox: Sandbox, { admission = true
   const name = peer.variable;
   const place = { directory: join(plane.directory, name), probeAddress: `${LOOPBACK}:${await freePort()}` };
   await mkdir(place.directory, { recursive: true });
-  const { args, env, webhooks, started, stopped } = await peer.prepare(sandbox, place);
+  const { args, env, webhooks, probed = true, started, stopped } = await peer.prepare(sandbox, place);
   const child = new Child({
     name,
     args,
@@ -76,7 +79,7 @@ export async function startPeer(peer: Peer, sandbox: Sandbox, { admission = true
     logFile: logFileOf(plane.directory, name),
   });
   void child.exited.then(stopped);
-  await child.until(() => answersOk(`http://${place.probeAddress}/readyz`));
+  if (probed) await child.until(() => answersOk(`http://${place.probeAddress}/readyz`));
   if (webhooks && admission) await registerWebhooks(peer, sandbox, webhooks);
   await started?.();
   return child;
