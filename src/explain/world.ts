@@ -1,6 +1,7 @@
 // The objects that explanations are made from, and what of them the caller could not have.
 import type { Lease } from "../api/coordination.js";
 import type { KfDef } from "../api/kfdef.js";
+import type { InferenceService } from "../api/kserve.js";
 import type { MachineCatalog, MachineReport } from "../api/machine-catalog.js";
 import type { MachineClaim } from "../api/machine-claim.js";
 import type { MachineUsage } from "../api/machine-usage.js";
@@ -18,6 +19,7 @@ import type { Observed } from "../ray/client.js";
 
 interface Collections extends Observed {
   readonly accounts?: readonly Account[];
+  readonly models?: readonly InferenceService[];
   readonly kfDefs?: readonly KfDef[];
   readonly trackers?: readonly KubeObject[];
   readonly numaOperators?: readonly NumaResourcesOperator[];
@@ -77,6 +79,7 @@ const TITLES: Readonly<Record<CollectionName, string>> = {
   httpRoutes: "HTTPRoutes",
   events: "Events",
   accounts: "NIM Accounts",
+  models: "InferenceServices",
   kfDefs: "KfDefs",
   trackers: "OssmResourceTrackers",
   numaOperators: "NUMAResourcesOperators",

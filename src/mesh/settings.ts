@@ -1,6 +1,6 @@
 import { tmpdir } from "node:os";
 import * as z from "zod";
-import { looseNumber, positiveDuration, privateUrl, section } from "../support/schema.js";
+import { looseNumber, looseString, positiveDuration, privateUrl, section } from "../support/schema.js";
 
 const time = (fallback: string): z.ZodType<number> => positiveDuration().prefault(fallback);
 const amount = (fallback: number): z.ZodType<number> => looseNumber(z.number().int().min(1)).default(fallback);
@@ -14,6 +14,13 @@ export const meshSettings = section({
   localRoot: z.string().min(1).optional(),
   caFile: z.string().optional(),
   oauthDiscoveryUrl: privateUrl().optional(),
+  /** What `${NAME}` stands for in a parameter. Nothing else is filled in, least of all the operator's environment. */
+  variables: z
+    .record(
+      z.string().regex(/^[A-Za-z_]\w*$/, "is not the name of a variable"),
+      looseString(z.string().regex(/^[^\r\n]*$/, "must be one line")),
+    )
+    .default({}),
   /** How long a wait for the mesh is `Pending`, before it is `Degraded`. */
   readyTimeout: time("5m"),
   /** The first wait after a failed fetch or render. It doubles, up to 10 minutes. */
