@@ -22,6 +22,8 @@ it.each([
   ["UTF-16", Buffer.from(`\uFEFF${text}`, "utf16le")],
   ["Windows-1252", Buffer.from(text, "latin1")],
   ["empty documents around it", `---\n# nothing\n---\n${text}---\n`],
+  ["a Markdown fence", `\`\`\`yaml\n${text}\`\`\`\n`],
+  ["non-breaking spaces", text.replaceAll(" ", "\u00A0")],
   ["JSON", JSON.stringify({ name: "café", script: "a\nb\n" })],
 ])("reads a file with %s like a clean one", async (_name, content) => {
   expect(await readDocument(await saved(content))).toEqual({ name: "café", script: "a\nb\n" });
@@ -49,4 +51,29 @@ it("refuses an alias bomb", () => {
 
 it("quotes what kubectl would read as a boolean", () => {
   expect(toYaml({ a: "on" }, { b: "no" })).toBe('a: "on"\n---\nb: "no"\n');
+});
+
+it.each(["3.10", "007", "0x1F", "1e3", "+1", ".inf", "12345678901234567890"])("keeps %s as typed", async (typed) => {
+  const path = await saved(`tag: ${typed}\nlist: [${typed}, 2, 0.5]\n${typed}: key`);
+  expect(await readDocument(path)).toEqual({ tag: typed, list: [typed, 2, 0.5], [typed]: "key" });
+});
+
+it("keeps a variable's words as typed, and reads a switch as a switch", async () => {
+  const path = await saved('envs: {A: True, B: ~, C: "x\u00A0y"}\nverify: False');
+  expect(await readDocument(path)).toEqual({ envs: { A: "True", B: "~", C: "x\u00A0y" }, verify: false });
+});
+
+it.each([
+  ["a: 1\nb: {c: 1, c: 2}\n", "line 2, column 11: Map keys must be unique"],
+  ["Try this\n```yaml\na: 1\n```\n", "line 2, column 1: this is a Markdown code fence"],
+  ["- 1\n".repeat(300_000), "too many values"],
+  [`- &a 1\n${"- *a\n".repeat(5001)}`, "more than 5000 aliases"],
+])("names what is wrong with file %#", async (content, cause) => {
+  await expect(readDocument(await saved(content))).rejects.toThrow(cause);
+});
+
+it("reads a map of 100,000 variables", async () => {
+  const lines = Array.from({ length: 100_000 }, (_, index) => `  V${index}: x\n`);
+  const { envs } = (await readDocument(await saved(`envs:\n${lines.join("")}`))) as { envs: object };
+  expect(Object.keys(envs)).toHaveLength(100_000);
 });
