@@ -1,9 +1,11 @@
 import { type Command, Option } from "commander";
 import type { Explanation, Stage, StageState } from "../explain/types.js";
+import { describeEstimate } from "../placement/estimate.js";
 import { formatDuration } from "../support/duration.js";
 import { messageOf, SlipwayError } from "../support/errors.js";
 import { withCluster } from "./connection.js";
 import { UsageError } from "./failure.js";
+import { explainNode } from "./machines.js";
 import { type OutputFormat, outputOption, printData } from "./output.js";
 import { note, paint, print, printable } from "./terminal.js";
 
@@ -26,11 +28,13 @@ export function addExplainCommand(program: Command): void {
     .option("--no-dashboard-check", "do not call a Ray cluster's dashboard")
     .addOption(operatorNamespaceOption())
     .addOption(outputOption())
-    .addHelpText("after", "\nKinds: ray, rayjob, appwrapper, workload, account, kfdef, numaresourcesoperator")
+    .addHelpText("after", "\nKinds: ray, rayjob, appwrapper, workload, account, kfdef, numaresourcesoperator, node")
     .action(run);
 }
 
 async function run(text: string, flags: Flags, command: Command): Promise<void> {
+  const [, node] = /^(?:nodes?|no)\/([^/]+)$/i.exec(text) ?? [];
+  if (node !== undefined) return explainNode(node, flags, command);
   const { parseTarget } = await import("../explain/target.js");
   const target = asUsage(() => parseTarget(text));
   const { explain, followExplanation } = await import("../explain/explain.js");
@@ -66,7 +70,7 @@ const MARKS = {
 } as const satisfies Record<StageState, unknown>;
 
 function formatExplanation(explanation: Explanation, now: number): string {
-  const { kind, name, namespace, state, createdAt, stages, blocker, machines, unseen } = explanation;
+  const { kind, name, namespace, state, createdAt, stages, blocker, queue, machines, unseen } = explanation;
   const since = (start: string, end?: string): string =>
     formatDuration((end ? Date.parse(end) : now) - Date.parse(start));
   const clean = (text: string): string => printable(text).replace(/\s+/g, " ");
@@ -84,6 +88,10 @@ function formatExplanation(explanation: Explanation, now: number): string {
   const notes = {
     Cause: blocker && `${blocker.reason} (${blocker.stage}): ${blocker.message}`,
     "To do": blocker?.remedy,
+    Queue:
+      queue?.position &&
+      `position ${queue.position}${queue.reservation ? `, with room reserved on ${queue.reservation.nodes} of the nodes` : ""}`,
+    Starts: queue?.estimatedStart && describeEstimate(queue.estimatedStart, now),
     Holds: machines && `${pools}, for ${since(machines.heldSince)}`,
     Hidden: unseen.length > 0 && `you may not read ${unseen.join(", ")}`,
   };

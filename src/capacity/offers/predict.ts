@@ -8,7 +8,7 @@ import { MiB } from "../../support/streams.js";
 import type { Source } from "../backends/backend.js";
 import type { NodeShape, Offer } from "../plan/snapshot.js";
 import type { CapacitySettings } from "../settings.js";
-import { gpuResourceOf, KNOWN_TYPES } from "./known-types.js";
+import { gpuModelOf, gpuResourceOf, KNOWN_TYPES } from "./known-types.js";
 
 const GiB = 1024 * MiB;
 /** The kernel and the firmware keep a share of the nominal memory, and the file system a share of the disk. */
@@ -63,6 +63,7 @@ export function offerFrom(source: Source, settings: Settings, sample?: NodeShape
     market,
     price: priceOf(source, settings),
     gpus,
+    gpuModel: stated?.gpuModel ?? labels["nvidia.com/gpu.product"] ?? gpuModelOf(type),
     node: { labels, taints: source.taints, allocatable },
     removable,
     strategy,
@@ -79,14 +80,14 @@ function hasDevices(amounts: Amounts): boolean {
 function allocatableOf(
   cpu: number,
   memory: number,
-  { disk = SMALLEST_DISK, pods = DEFAULT_MAX_PODS }: Source["size"],
+  { disk = SMALLEST_DISK, pods = DEFAULT_MAX_PODS, visibleMemory = VISIBLE_SHARE }: Source["size"],
 ): Amounts {
   const gib = memory / GiB;
   const reservedGiB = Math.round(gib > 128 ? 7.72 + 0.02 * (gib - 120) : 1 + 0.06 * Math.max(0, gib - 8));
   // The kubelet's eviction margins are 100Mi of memory and a tenth of the disk.
   return {
     cpu: Math.floor((cpu - Math.max(0.5, 0.06 + 0.012 * (cpu - 1))) * UNIT),
-    memory: Math.floor(memory * VISIBLE_SHARE - reservedGiB * GiB - 100 * MiB) * UNIT,
+    memory: Math.floor(memory * visibleMemory - reservedGiB * GiB - 100 * MiB) * UNIT,
     "ephemeral-storage": Math.floor(disk * VISIBLE_SHARE * 0.9 - GiB) * UNIT,
     pods: pods * UNIT,
   };
