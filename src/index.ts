@@ -20,6 +20,7 @@ export {
 } from "./nim/client.js";
 export type { StartEstimate } from "./placement/estimate.js";
 export type { QueueClient, QueueEntry } from "./queue/client.js";
+export type { RayExecOptions, RayScope } from "./ray/client/call-types.js";
 export { RayClusterError } from "./ray/client/errors.js";
 export type { RayJobs } from "./ray/client/ray-jobs.js";
 export type {
@@ -41,5 +42,6 @@ export type { Ray } from "./ray/client.js";
 export { connectJobs } from "./ray/jobs/client.js";
 export { DashboardError } from "./ray/jobs/errors.js";
 export type { Job, JobStatus, JobSubmission, Jobs } from "./ray/jobs/types.js";
+export type { RunLaunch, RunOptions, RunStatus, Runs } from "./run/types.js";
 export { connect, type Slipway } from "./sdk.js";
 export { InvalidInputError, SlipwayError, TimeoutError } from "./support/errors.js";

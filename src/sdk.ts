@@ -4,11 +4,14 @@ import type { ConnectionOptions } from "./kube/kubeconfig.js";
 import { createNim, type Nim } from "./nim/client.js";
 import { type QueueClient, queueClient } from "./queue/client.js";
 import { createRay, type Ray } from "./ray/client.js";
+import { createRuns } from "./run/client.js";
+import type { Runs } from "./run/types.js";
 
 /** A connection to one cluster, in one namespace. */
 export interface Slipway {
   readonly namespace: string;
   readonly ray: Ray;
+  readonly runs: Runs;
   readonly nim: Nim;
   readonly queue: QueueClient;
   readonly machines: MachinesClient;
@@ -28,6 +31,7 @@ export async function connect(options: ConnectionOptions = {}): Promise<Slipway>
   return {
     namespace: client.namespace,
     ray: createRay(client, machines.quote),
+    runs: createRuns(client, machines.quote),
     nim: createNim(client),
     queue: queueClient(client),
     machines,

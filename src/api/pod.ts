@@ -47,6 +47,7 @@ export interface Container {
   imagePullPolicy?: string;
   command?: string[];
   args?: string[];
+  workingDir?: string;
   env?: EnvVar[];
   envFrom?: Array<{ secretRef?: { name: string; optional?: boolean } }>;
   ports?: Array<{ name?: string; containerPort: number; protocol?: string }>;
@@ -94,6 +95,7 @@ export interface PodSpec {
   overhead?: ResourceList;
   resources?: ResourceRequirements;
   restartPolicy?: string;
+  subdomain?: string;
   serviceAccountName?: string;
   priorityClassName?: string;
   priority?: number;

@@ -21,7 +21,15 @@ export interface DaemonSet extends KubeObject {
 }
 
 export interface Job extends KubeObject {
-  spec: { parallelism?: number; completions?: number; suspend?: boolean; backoffLimit?: number; template: PodTemplate };
+  spec: {
+    parallelism?: number;
+    completions?: number;
+    completionMode?: string;
+    suspend?: boolean;
+    backoffLimit?: number;
+    podFailurePolicy?: JsonObject;
+    template: PodTemplate;
+  };
   status?: { conditions?: Condition[] };
 }
 

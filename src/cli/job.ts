@@ -1,4 +1,3 @@
-import { once } from "node:events";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { RayAccessOptions } from "../ray/client/types.js";
 import { DashboardError, isOutage } from "../ray/jobs/errors.js";
@@ -6,8 +5,8 @@ import type { Job, Jobs } from "../ray/jobs/types.js";
 import { asPairs } from "./arguments.js";
 import { interrupted } from "./connection.js";
 import { InterruptedError, UsageError } from "./failure.js";
+import { writeLog } from "./logs.js";
 import { ageOf, type Columns, type OutputFormat, outputOption, printData, printFields, printList } from "./output.js";
-import { withRay } from "./ray.js";
 import {
   accessOptions,
   addAccessFlags,
@@ -16,6 +15,7 @@ import {
   type EnvironmentFlags,
   submissionOf,
   suggestion,
+  withRay,
 } from "./ray-flags.js";
 import { note, print, printable } from "./terminal.js";
 
@@ -168,9 +168,4 @@ async function printLog(jobs: Jobs, id: string): Promise<void> {
     if (!(error instanceof DashboardError) || isOutage(error)) throw error;
     note(`warning: the rest of the log cannot be read: ${printable(error.message)}`);
   }
-}
-
-/** As the job wrote it, colours and all, like `kubectl logs`. */
-async function writeLog(text: string): Promise<void> {
-  if (!process.stdout.write(text)) await once(process.stdout, "drain");
 }

@@ -15,6 +15,7 @@ import { addOperatorCommands } from "./operator.js";
 import { addQueueCommands } from "./queue.js";
 import { addRayCommands } from "./ray.js";
 import { addRayJobCommands } from "./rayjob.js";
+import { addRunCommands } from "./run.js";
 import { addSandboxCommands } from "./sandbox.js";
 
 /** Command files declare arguments and print. They load the code that does the work with `import()`, when it runs. */
@@ -31,6 +32,7 @@ export function createProgram(): Command {
   addRayCommands(program);
   addJobCommands(program);
   addRayJobCommands(program);
+  addRunCommands(program);
   addNimCommands(program);
   addQueueCommands(program);
   addMachinesCommands(program);

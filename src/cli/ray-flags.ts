@@ -1,14 +1,17 @@
-// Flags that the ray, job and rayjob commands share.
+// What the ray, job, rayjob and run commands share.
 
 import { type Command, Option } from "commander";
 import type { Volume, VolumeMount } from "../api/pod.js";
 import { fitName } from "../kube/names.js";
 import type { RayAccessOptions, RayClusterOptions } from "../ray/client/types.js";
+import type { Ray } from "../ray/client.js";
 import type { JobSubmission } from "../ray/jobs/types.js";
 import { shellQuote } from "../support/shell.js";
 import { asCount, asList, asPairs } from "./arguments.js";
+import { withCluster } from "./connection.js";
 import { UsageError } from "./failure.js";
 import { marketOption } from "./quote.js";
+import { labelOption } from "./targets.js";
 import { note, printable } from "./terminal.js";
 
 export interface ClusterFlags
@@ -25,9 +28,11 @@ export interface ClusterFlags
   queue?: string;
   secret?: string[];
   volume?: string[];
+  pullSecret?: string[];
+  label?: Record<string, string>;
 }
 
-const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 export function addClusterFlags(command: Command): Command {
   return command
@@ -41,6 +46,8 @@ export function addClusterFlags(command: Command): Command {
     .option("--image <image>", "image that holds Ray")
     .option("--secret <name>", "Secret whose keys become environment variables; may be repeated", repeated)
     .option("--volume <claim:path>", "mount a PersistentVolumeClaim in every pod; may be repeated", repeated)
+    .option("--pull-secret <name>", "Secret for the image's registry; may be repeated", repeated)
+    .addOption(labelOption())
     .option("--run-as-root", "for an image that needs root or sudo")
     .option("--machine-types <types>", "machines to get: one type, the head's and the workers', or auto", asList)
     .addOption(marketOption())
@@ -74,6 +81,8 @@ export async function clusterOptions(flags: ClusterFlags): Promise<Partial<RayCl
     machineTypes,
     market: flags.market,
     secrets: flags.secret,
+    imagePullSecrets: flags.pullSecret,
+    labels: flags.label,
     runAsRoot: flags.runAsRoot,
     minWorkers: flags.minWorkers,
     maxWorkers: flags.maxWorkers,
@@ -84,14 +93,17 @@ export async function clusterOptions(flags: ClusterFlags): Promise<Partial<RayCl
   return overlay(filed, readOptions({ ...sizes, ...named }, "flags"));
 }
 
+export function claimOf(word: string): { claimName: string; mountPath: string } {
+  const [, claimName, mountPath] = /^([^:]+):(\/.*)$/.exec(word) ?? [];
+  if (claimName && mountPath) return { claimName, mountPath };
+  throw new UsageError(`--volume: give a claim and a path, such as results:/results, not "${word}"`);
+}
+
 /** The volumes and mounts for each `CLAIM:PATH`. */
 export function volumesOf(words: readonly string[]): { volumes: Volume[]; volumeMounts: VolumeMount[] } {
-  const mounts = words.map((word) => {
-    const [, claimName, mountPath] = /^([^:]+):(\/.*)$/.exec(word) ?? [];
-    if (!claimName || !mountPath)
-      throw new UsageError(`--volume: give a claim and a path, such as results:/results, not "${word}"`);
-    return { claimName, mountPath, name: fitName(`claim-${claimName.replaceAll(".", "-")}`) };
-  });
+  const mounts = words
+    .map(claimOf)
+    .map((mount) => ({ ...mount, name: fitName(`claim-${mount.claimName.replaceAll(".", "-")}`) }));
   const volumes = new Map(mounts.map(({ name, claimName }) => [name, { name, persistentVolumeClaim: { claimName } }]));
   return { volumes: [...volumes.values()], volumeMounts: mounts.map(({ name, mountPath }) => ({ name, mountPath })) };
 }
@@ -156,4 +168,14 @@ export function wordsFor(command: Command, namespace: string | undefined): strin
 
 export function suggestion(...words: readonly string[]): string {
   return ["slipway", ...words].map(shellQuote).join(" ");
+}
+
+export function withRay<T>(command: Command, work: (ray: Ray) => Promise<T>): Promise<T> {
+  return withCluster(command, async (client) => {
+    const [{ createRay }, { machinesClient }] = await Promise.all([
+      import("../ray/client.js"),
+      import("../capacity/client.js"),
+    ]);
+    return work(createRay(client, machinesClient(client).quote));
+  });
 }

@@ -1,31 +1,26 @@
 import { type Command, Option } from "commander";
 import type { RayAccessOptions, RayClusterOptions, RayClusterStatus, RayLaunch, RaySize } from "../ray/client/types.js";
-import type { Ray } from "../ray/client.js";
 import { whenAborted } from "../support/async.js";
 import { formatDuration } from "../support/duration.js";
 import { shellQuote } from "../support/shell.js";
-import { asCount, asDuration } from "./arguments.js";
-import { connectionOptions, interrupted, withCluster } from "./connection.js";
-import { InterruptedError, UsageError } from "./failure.js";
+import { asCount } from "./arguments.js";
+import { connectionOptions, interrupted } from "./connection.js";
+import { UsageError } from "./failure.js";
 import { ageOf, type Columns, type OutputFormat, outputOption, printData, printFields, printList } from "./output.js";
 import { noteQuote, quoteIfReachable } from "./quote.js";
 import {
-  accessOptions,
-  addAccessFlags,
   addClusterFlags,
   type ClusterFlags,
   clusterOptions,
   connectionWords,
   suggestion,
+  withRay,
   wordsFor,
 } from "./ray-flags.js";
-import { note, paint, print, printable } from "./terminal.js";
-
-interface WaitFlags extends RayAccessOptions {
-  timeout?: number;
-  dashboardCheck: boolean;
-  output?: OutputFormat;
-}
+import { addPodCommands } from "./ray-pods.js";
+import { addWaitFlags, printStatus, type WaitFlags, waitForAll } from "./ray-status.js";
+import { forEachTarget, type SelectorFlags, selectorOption, targetsOf } from "./targets.js";
+import { note, print, printable } from "./terminal.js";
 
 interface UpFlags extends ClusterFlags, WaitFlags {
   wait?: boolean;
@@ -45,9 +40,11 @@ export function addRayCommands(program: Command): void {
     .option("--force", "take over fields that someone else has set")
     .action(launch);
 
-  addWaitFlags(ray.command("wait <name>").description("follow a cluster until it is ready")).action(
-    (name: string, flags: WaitFlags, command: Command) => withRay(command, (sdk) => wait(sdk, name, flags, command)),
-  );
+  addWaitFlags(ray.command("wait [names...]").description("follow clusters until they are ready"))
+    .addOption(selectorOption())
+    .action((_: unknown, flags: WaitFlags, command: Command) =>
+      withRay(command, async (sdk) => waitForAll(sdk, await targetsOf(command, sdk.list), flags, command)),
+    );
 
   ray
     .command("status <name>")
@@ -67,20 +64,26 @@ export function addRayCommands(program: Command): void {
     .description("list clusters")
     .option("-A, --all-namespaces", "in every namespace")
     .option("--queued", "only those that wait in a queue")
+    .addOption(selectorOption())
     .addOption(outputOption())
-    .action(async (flags: { allNamespaces?: boolean; queued?: boolean; output?: OutputFormat }, command: Command) => {
-      const clusters = await withRay(command, (sdk) => sdk.list(flags));
-      const columns: Columns<RayClusterStatus> = {
-        ...(flags.allNamespaces && { NAMESPACE: ({ namespace }) => namespace }),
-        NAME: ({ name }) => name,
-        STATE: ({ state }) => state,
-        WORKERS: ({ workers }) => `${workers.ready}/${workers.desired}`,
-        VIA: ({ via }) => via,
-        AGE: ({ createdAt }) => ageOf(createdAt),
-        DETAIL: ({ reason, message, dashboardUrl }) => (reason === "Ready" ? dashboardUrl : message),
-      };
-      await printList(clusters, { columns, empty: "No Ray clusters.", format: flags.output });
-    });
+    .action(
+      async (
+        flags: SelectorFlags & { allNamespaces?: boolean; queued?: boolean; output?: OutputFormat },
+        command: Command,
+      ) => {
+        const clusters = await withRay(command, (sdk) => sdk.list(flags));
+        const columns: Columns<RayClusterStatus> = {
+          ...(flags.allNamespaces && { NAMESPACE: ({ namespace }) => namespace }),
+          NAME: ({ name }) => name,
+          STATE: ({ state }) => state,
+          WORKERS: ({ workers }) => `${workers.ready}/${workers.desired}`,
+          VIA: ({ via }) => via,
+          AGE: ({ createdAt }) => ageOf(createdAt),
+          DETAIL: ({ reason, message, dashboardUrl }) => (reason === "Ready" ? dashboardUrl : message),
+        };
+        await printList(clusters, { columns, empty: "No Ray clusters.", format: flags.output });
+      },
+    );
 
   addWaitFlags(ray.command("scale <name>").description("change a cluster's number of workers"))
     .option("--workers <count>", "number of workers", asCount)
@@ -92,37 +95,55 @@ export function addRayCommands(program: Command): void {
       withRay(command, async (sdk) => {
         await sdk.scale(name, flags);
         note(`Ray cluster ${name} is scaled.`);
-        if (flags.wait) await wait(sdk, name, flags, command);
+        if (flags.wait) await waitForAll(sdk, [name], flags, command);
       }),
     );
 
   ray
-    .command("pause <name>")
-    .description("end a cluster's pods and return its machines, but keep the cluster")
-    .option("--wait", "return once its pods are gone")
-    .action(async (name: string, flags: { wait?: boolean }, command: Command) => {
-      const changed = await withRay(command, (sdk) => sdk.pause(name, flags));
-      note(`Ray cluster ${name} is paused${changed ? "" : " already"}.`);
-      note(`Bring it back with: ${suggestion("ray", "resume", name, ...connectionWords(command))}`);
-    });
+    .command("pause [names...]")
+    .description("end clusters' pods and return their machines, but keep the clusters")
+    .addOption(selectorOption())
+    .option("--wait", "return once the pods are gone")
+    .action((_: unknown, flags: { wait?: boolean }, command: Command) =>
+      withRay(command, async (sdk) =>
+        forEachTarget(await targetsOf(command, sdk.list), async (name) => {
+          note(`Ray cluster ${name} is paused${(await sdk.pause(name, flags)) ? "" : " already"}.`);
+          note(`Bring it back with: ${suggestion("ray", "resume", name, ...connectionWords(command))}`);
+        }),
+      ),
+    );
 
-  addWaitFlags(ray.command("resume <name>").description("start a paused cluster again"))
-    .option("--wait", "follow it until it is ready")
-    .action((name: string, flags: WaitFlags & { wait?: boolean }, command: Command) =>
+  addWaitFlags(ray.command("resume [names...]").description("start paused clusters again"))
+    .addOption(selectorOption())
+    .option("--wait", "follow them until they are ready")
+    .action((_: unknown, flags: WaitFlags & { wait?: boolean }, command: Command) =>
       withRay(command, async (sdk) => {
-        note(`Ray cluster ${name} ${(await sdk.resume(name)) ? "is starting again" : "is not paused"}.`);
-        if (flags.wait) await wait(sdk, name, flags, command);
+        const resumed: string[] = [];
+        await forEachTarget(await targetsOf(command, sdk.list), async (name) => {
+          note(`Ray cluster ${name} ${(await sdk.resume(name)) ? "is starting again" : "is not paused"}.`);
+          resumed.push(name);
+        });
+        if (flags.wait) await waitForAll(sdk, resumed, flags, command);
       }),
     );
 
   ray
-    .command("down <name>")
-    .description("take a cluster down, and return its machines")
-    .option("--wait", "return once it is gone")
-    .action(async (name: string, flags: { wait?: boolean }, command: Command) => {
-      const existed = await withRay(command, (sdk) => sdk.down(name, flags));
-      note(existed ? `Ray cluster ${name} is ${flags.wait ? "" : "going "}down.` : `There is no Ray cluster ${name}.`);
-    });
+    .command("down [names...]")
+    .description("take clusters down, and return their machines")
+    .addOption(selectorOption())
+    .option("--wait", "return once they are gone")
+    .action((_: unknown, flags: { wait?: boolean }, command: Command) =>
+      withRay(command, async (sdk) =>
+        forEachTarget(await targetsOf(command, sdk.list), async (name) => {
+          const existed = await sdk.down(name, flags);
+          note(
+            existed ? `Ray cluster ${name} is ${flags.wait ? "" : "going "}down.` : `There is no Ray cluster ${name}.`,
+          );
+        }),
+      ),
+    );
+
+  addPodCommands(ray);
 
   ray
     .command("dashboard <name>")
@@ -163,23 +184,6 @@ export function addRayCommands(program: Command): void {
     );
 }
 
-export function withRay<T>(command: Command, work: (ray: Ray) => Promise<T>): Promise<T> {
-  return withCluster(command, async (client) => {
-    const [{ createRay }, { machinesClient }] = await Promise.all([
-      import("../ray/client.js"),
-      import("../capacity/client.js"),
-    ]);
-    return work(createRay(client, machinesClient(client).quote));
-  });
-}
-
-function addWaitFlags(command: Command): Command {
-  return addAccessFlags(command)
-    .option("--timeout <duration>", "give up waiting after this long", asDuration)
-    .option("--no-dashboard-check", "do not wait for the dashboard to answer")
-    .addOption(outputOption());
-}
-
 function addUpFlags(command: Command): Command {
   addClusterFlags(command)
     .option("--idle-timeout <duration>", "pause it when idle this long; 0 for never (default: 1h with machine types)")
@@ -214,7 +218,7 @@ async function launch(name: string | undefined, flags: UpFlags, command: Command
       note(`It is paused after ${formatDuration(launched.idleTimeoutMs)} with no work (--idle-timeout).`);
     }
     if (options.auth === "none") note("warning: anyone who can reach its dashboard can run code on it.");
-    if (flags.wait) return wait(sdk, launched.name, { ...flags, namespace }, command);
+    if (flags.wait) return waitForAll(sdk, [launched.name], { ...flags, namespace }, command);
     if (flags.output) return printData(launched, flags.output);
     note(`Follow it with: ${suggestion("ray", "wait", launched.name, ...wordsFor(command, namespace))}`);
   });
@@ -232,44 +236,4 @@ export function wayOf({ via, queue, manifest }: RayLaunch): string {
   const inQueue = queue ? `through Kueue queue ${queue}` : "";
   if (via !== "appwrapper") return inQueue || `as a plain ${manifest.kind}`;
   return `in a ${manifest.apiVersion.split("/")[1]} AppWrapper ${inQueue}`.trim();
-}
-
-async function wait(sdk: Ray, name: string, flags: WaitFlags, command: Command): Promise<void> {
-  const { timeout: timeoutMs, dashboardCheck, namespace } = flags;
-  const startedAt = Date.now();
-  try {
-    for await (const status of sdk.progress(name, { ...accessOptions(flags), timeoutMs, dashboardCheck, namespace })) {
-      const elapsed = paint("dim", formatDuration(Date.now() - startedAt).padStart(6));
-      note(`${elapsed}  ${paint("bold", status.stage.padEnd(9))}  ${printable(status.message)}`);
-      if (status.stage === "ready") await printStatus(status, flags.output);
-    }
-  } catch (error) {
-    if (!interrupted().aborted) throw error;
-    const next = (verb: string): string => suggestion("ray", verb, name, ...wordsFor(command, namespace));
-    const hint = `The cluster goes on starting.\n  Follow it:    ${next("wait")}\n  Take it down: ${next("down")}`;
-    throw new InterruptedError("interrupted", { hint });
-  }
-}
-
-async function printStatus(status: RayClusterStatus, format: OutputFormat | undefined): Promise<void> {
-  if (format) return printData(status, format);
-  const { workers, idleTimeoutMs, idleSince } = status;
-  const sizes = status.groups.map(({ name, replicas, limits }) => {
-    const amounts = Object.entries(limits).map(([resource, amount]) => `${resource} ${amount}`);
-    return `${name}: ${replicas} x ${amounts.join(", ") || "no limits"}`;
-  });
-  printFields({
-    Name: status.name,
-    Namespace: status.namespace,
-    State: status.reason === "Ready" ? status.state : `${status.state} (${status.reason}): ${status.message}`,
-    Via: [status.via, status.queue].filter(Boolean).join(", queue "),
-    Workers: `${workers.ready} of ${workers.desired} ready`,
-    Pods: sizes.join("; "),
-    Dashboard: status.dashboardUrl && `${status.dashboardUrl} (auth: ${status.auth})`,
-    Client: status.clientUrl ?? status.clusterUrl,
-    Idle: idleTimeoutMs
-      ? `paused after ${formatDuration(idleTimeoutMs)}${idleSince ? `; idle for ${ageOf(idleSince)}` : ""}`
-      : "",
-    Age: ageOf(status.createdAt),
-  });
 }

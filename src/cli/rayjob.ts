@@ -4,9 +4,10 @@ import type { Ray } from "../ray/client.js";
 import { asDuration } from "./arguments.js";
 import { connectionOptions, interrupted } from "./connection.js";
 import { InterruptedError, UsageError } from "./failure.js";
+import { despiteLog, writeLog } from "./logs.js";
 import { ageOf, type Columns, type OutputFormat, outputOption, printData, printFields, printList } from "./output.js";
 import { noteQuote } from "./quote.js";
-import { wayOf, withRay } from "./ray.js";
+import { wayOf } from "./ray.js";
 import {
   addClusterFlags,
   addEnvironmentFlags,
@@ -15,8 +16,10 @@ import {
   type EnvironmentFlags,
   submissionOf,
   suggestion,
+  withRay,
   wordsFor,
 } from "./ray-flags.js";
+import { forEachTarget, prefixOf, type SelectorFlags, selectorOption, targetsOf } from "./targets.js";
 import { note, printable } from "./terminal.js";
 
 interface SubmitFlags extends ClusterFlags, EnvironmentFlags {
@@ -50,9 +53,29 @@ export function addRayJobCommands(program: Command): void {
     .action(submit);
 
   group
-    .command("wait <name>")
-    .description("follow a RayJob, and exit with its result")
-    .action((name: string, _: unknown, command: Command) => withRay(command, (ray) => wait(ray, name, command)));
+    .command("wait [names...]")
+    .description("follow RayJobs to their end, and fail if one of them does")
+    .addOption(selectorOption())
+    .action((_names: unknown, _flags: unknown, command: Command) =>
+      withRay(command, async (ray) => wait(ray, await targetsOf(command, ray.rayJobs.list), command)),
+    );
+
+  group
+    .command("logs <name>")
+    .description("print a RayJob's log, also after its cluster has gone")
+    .option("-f, --follow", "go on until the job ends, and exit with its result")
+    .action((name: string, { follow }: { follow?: boolean }, command: Command) =>
+      withRay(command, async (ray) => {
+        const printLog = async (): Promise<void> => {
+          for await (const text of ray.rayJobs.logs(name, { follow })) await writeLog(text);
+        };
+        if (!follow) return printLog();
+        const { ended, state } = await ray.rayJobs.status(name);
+        if (!ended && state !== "Running") note(`RayJob ${name} is ${printable(state)}. Its log follows once it runs.`);
+        await despiteLog(printLog);
+        await wait(ray, [name], command);
+      }),
+    );
 
   group
     .command("status <name>")
@@ -75,30 +98,36 @@ export function addRayJobCommands(program: Command): void {
   group
     .command("list")
     .description("list RayJobs")
+    .addOption(selectorOption())
     .addOption(outputOption())
-    .action(async ({ output }: { output?: OutputFormat }, command: Command) => {
-      const jobs = await withRay(command, (ray) => ray.rayJobs.list());
+    .action(async ({ output, selector }: SelectorFlags & { output?: OutputFormat }, command: Command) => {
+      const jobs = await withRay(command, (ray) => ray.rayJobs.list({ selector }));
       await printList(jobs, { columns: COLUMNS, empty: "No RayJobs.", format: output });
     });
 
   const changes = [
-    ["stop", "suspend a RayJob, and take its cluster down", "is stopping"],
-    ["resubmit", "run a stopped RayJob again", "is starting again"],
-    ["delete", "delete a RayJob, with its files and its cluster", "is deleted"],
+    ["stop", "suspend RayJobs, take their clusters down and return their machines", "is stopping"],
+    ["resubmit", "run stopped RayJobs again", "is starting again"],
+    ["delete", "delete RayJobs, with their files, logs and clusters", "is deleted"],
   ] as const;
   for (const [verb, description, outcome] of changes) {
     group
-      .command(`${verb} <name>`)
+      .command(`${verb} [names...]`)
       .description(description)
-      .action(async (name: string, _: unknown, command: Command) => {
-        const existed = await withRay<unknown>(command, (ray) => ray.rayJobs[verb](name));
-        note(existed === false ? `There is no RayJob ${name}.` : `RayJob ${name} ${outcome}.`);
-      });
+      .addOption(selectorOption())
+      .action((_names: unknown, _flags: unknown, command: Command) =>
+        withRay(command, async ({ rayJobs }) =>
+          forEachTarget(await targetsOf(command, rayJobs.list), async (name) => {
+            const existed = await rayJobs[verb](name);
+            note(existed === false ? `There is no RayJob ${name}.` : `RayJob ${name} ${outcome}.`);
+          }),
+        ),
+      );
   }
 }
 
 async function submit(name: string, words: string[], flags: SubmitFlags, command: Command): Promise<void> {
-  const cluster = await clusterOptions(flags);
+  const cluster = await clusterOptions({ ...flags, label: undefined });
   if (flags.cluster && Object.keys(cluster).length > 0) {
     throw new UsageError("--cluster names a cluster that exists, so it goes with no size, image or queue");
   }
@@ -107,6 +136,7 @@ async function submit(name: string, words: string[], flags: SubmitFlags, command
     ...(await submissionOf(words, flags)),
     ...(flags.cluster ? { clusterName: flags.cluster } : { cluster }),
     name,
+    labels: flags.label,
     namespace: connectionOptions(command).namespace ?? cluster.namespace,
     activeDeadlineSeconds: seconds(flags.deadline),
     ttlSecondsAfterFinished: seconds(flags.ttl),
@@ -117,27 +147,29 @@ async function submit(name: string, words: string[], flags: SubmitFlags, command
     if (flags.dryRun) return printData(launched.manifest, flags.output ?? "yaml");
     note(`RayJob ${name} is submitted in namespace ${launched.namespace}, ${wayOf(launched)}.`);
     if (flags.output) await printData(launched, flags.output);
-    if (flags.wait) await wait(ray, name, command, job.namespace);
+    if (flags.wait) await wait(ray, [name], command, job.namespace);
   });
 }
 
-async function wait(ray: Ray, name: string, command: Command, namespace?: string): Promise<void> {
+async function wait(ray: Ray, names: readonly string[], command: Command, namespace?: string): Promise<void> {
   const target = wordsFor(command, namespace);
+  const offersLog = names.length === 1 && command.name() !== "logs";
   try {
-    for await (const { state, message, ended, jobStatus, clusterName, jobId } of ray.rayJobs.progress(name, {
-      namespace,
-    })) {
-      note(printable([state, message].filter(Boolean).join(": ")));
-      if (state === "Running" && clusterName && jobId) {
-        note(
-          printable(`  Its log: ${suggestion("job", "logs", "--follow", jobId, "--cluster", clusterName, ...target)}`),
-        );
+    await forEachTarget(names, async (name) => {
+      let last: RayJobStatus | undefined;
+      for await (const status of ray.rayJobs.progress(name, { namespace })) {
+        const { state, message, ended, jobStatus } = status;
+        note(printable(prefixOf(name, names) + [state, message].filter(Boolean).join(": ")));
+        if (offersLog && state === "Running" && last?.state !== state) {
+          note(`  Its log: ${suggestion("rayjob", "logs", "--follow", name, ...target)}`);
+        }
+        if (ended && jobStatus !== "SUCCEEDED") process.exitCode = 1;
+        last = status;
       }
-      if (ended && jobStatus !== "SUCCEEDED") process.exitCode = 1;
-    }
+    });
   } catch (error) {
     if (!interrupted().aborted) throw error;
-    const next = (verb: string): string => suggestion("rayjob", verb, name, ...target);
+    const next = (verb: string): string => suggestion("rayjob", verb, ...names, ...target);
     const hint = `The job goes on.\n  Reattach:  ${next("wait")}\n  Delete it: ${next("delete")}`;
     throw new InterruptedError("interrupted", { hint });
   }

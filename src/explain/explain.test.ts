@@ -101,11 +101,21 @@ it("an unknown reason still gets a next step", () => {
   expect(remedyFor("constructor", "queue", subject)).toContain("kubectl describe appwrapper a -n n");
 });
 
+it.each([
+  ["CrashLoopBackOff", "RayCluster", "pod a-head-x7: back-off", "`kubectl logs --previous a-head-x7 -n n`"],
+  ["InsufficientResources", "AppWrapper", "", "`kubectl label appwrapper a orderedinstance=auto -n n`"],
+  ["InsufficientResources", "RayCluster", "", "`--machine-types auto`"],
+  ["Unschedulable", "Workload", "", "a queue that buys machines"],
+  ["JobFailed", "RayJob", "", "`slipway rayjob logs a -n n`"],
+])("the remedy for %s of a %s can be run as it is printed", (reason, kind, message, expected) => {
+  expect(remedyFor(reason, "", { ...subject, kind }, message)).toContain(expected);
+});
+
 it("the manual lists every reason with its remedy", () => {
   const lines = readFileSync(packagePath("docs", "troubleshooting.md"), "utf8").split("\n");
-  for (const [reason, remedy] of Object.entries(REMEDIES)) {
+  for (const reason of Object.keys(REMEDIES)) {
     expect(lines.find((line) => line.includes(`\`${reason}\``))).toContain(
-      remedy.replaceAll("{name}", "NAME").replaceAll("{namespace}", "NS"),
+      remedyFor(reason, "", { kind: "RayJob", name: "NAME", namespace: "NS" }),
     );
   }
 });

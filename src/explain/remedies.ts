@@ -3,7 +3,7 @@ import { shellQuote } from "../support/shell.js";
 import type { Subject } from "./types.js";
 
 const WAIT = "Nothing to do: this passes by itself.";
-const ASK_FOR_MACHINES = "or name machine types (`--machine-types`) so that nodes are bought for it";
+const ASK_FOR_MACHINES = "or {askForMachines}";
 const RESUBMIT = "then delete the workload and submit it again";
 const IMAGE = "Check the image's name and tag, and that the namespace has a pull secret for its registry.";
 const RESUME = "Start it again with `slipway ray resume {name} -n {namespace}`.";
@@ -38,25 +38,25 @@ const OF_QUEUE: Record<Exclude<QueueReason, "Completed" | "ItemsCreated">, strin
 const OF_GRANTS: Record<GrantReason, string> = {
   NoBackend: `${DOCTOR}: this cluster has no way to buy machines.`,
   BackendError: "Ask an admin to check the machine backend and its credentials. It is tried again.",
-  MachineLimit: "Wait for machines to go back (`slipway machines list`), or ask an admin to raise maxMachines.",
-  GpuLimit: "Wait for GPUs to go back (`slipway machines list`), or ask an admin to raise maxGpus.",
-  BehindOthers: "Wait for the workloads ahead of it (`slipway queue list`), or raise its priority.",
+  MachineLimit: "Wait for machines to go back (`slipway machines list -n {namespace}`), or ask an admin to raise maxMachines.",
+  GpuLimit: "Wait for GPUs to go back (`slipway machines list -n {namespace}`), or ask an admin to raise maxGpus.",
+  BehindOthers: "Wait for the workloads ahead of it (`slipway queue list -n {namespace}`), or raise its priority.",
   PurchasesPaused: "It goes on by itself once an admin runs `slipway machines resume`.",
   BudgetSpent: "See the budget with `slipway limits -n {namespace}`. Wait for next month, or ask an admin to raise it.",
   BudgetNearlySpent: "See what it went on with `slipway cost --by workload -n {namespace}`.",
-  PriceUnknown: `Ask an admin for the price, or name a type that has one (\`slipway machines types\`), ${RESUBMIT}.`,
+  PriceUnknown: `Ask an admin for the price, or name a type that has one (\`slipway machines types -n {namespace}\`), ${RESUBMIT}.`,
   GpusIdle: "Pause the workload or take it down while it has nothing to compute.",
   TakenBack: `Ask an admin why the machines were taken back, ${RESUBMIT}.`,
   ReleasingAll: "Ask an admin when capacity.releaseAll will be turned off.",
   InvalidRequest: "Give one machine type for each pod group, or `auto`.",
-  UnknownMachineType: `Name a type from \`slipway machines types\`, or ask an admin to add this one, ${RESUBMIT}.`,
-  MachineTooSmall: "Name a larger type from `slipway machines types`, or ask for less in each pod.",
+  UnknownMachineType: `Name a type from \`slipway machines types -n {namespace}\`, or ask an admin to add this one, ${RESUBMIT}.`,
+  MachineTooSmall: "Name a type that fits, from the message or `slipway machines types -n {namespace}`, or ask for less in each pod.",
   MachineTainted: "Add a toleration for the machine type's taint to the pods.",
   NoMatchingMachine:
     "Change the selector, affinity or market that the message names, or ask an admin for such machines.",
   MachineTypeNotAllowed: "Name one of the types in the message, or ask an admin to add yours to allowedTypes.",
   VolumeMissing: "Create the PersistentVolumeClaim that the message names. It then goes on by itself.",
-  AboveLimit: `Ask for less than the limit (\`slipway limits\`), or ask an admin to raise it, ${RESUBMIT}.`,
+  AboveLimit: `Ask for less than the limit (\`slipway limits -n {namespace}\`), or ask an admin to raise it, ${RESUBMIT}.`,
   Booting: "Machines take minutes to join. If the message quotes an error of the cloud, try another machine type.",
   MachinesReady: WAIT,
   SetBusy: "Another change to the machine set must end first. If this lasts, ask an admin.",
@@ -91,17 +91,17 @@ export const REMEDIES: Readonly<Record<string, string>> = {
   ErrImagePull: IMAGE,
   ImagePullBackOff: IMAGE,
   InvalidImageName: IMAGE,
-  CrashLoopBackOff: "Read why it ends with `kubectl logs --previous -n {namespace} POD`.",
+  CrashLoopBackOff: "Read why it ends with `kubectl logs --previous {pod} -n {namespace}`.",
   CreateContainerConfigError: "Create the Secret or ConfigMap that the message names.",
   PodsStarting: "Large images take minutes to pull. If this lasts, see `kubectl get events -n {namespace}`.",
   NoPods: "If this lasts, something refuses its pods: see `kubectl get events -n {namespace}`.",
-  AwaitingCluster: "Ask `slipway explain ray/NAME` about the cluster that the message names.",
+  AwaitingCluster: "Ask about its cluster with `slipway explain ray/{cluster} -n {namespace}`.",
   Dispatched: WAIT,
   JobStarting: WAIT,
-  JobFailed: `Read the job's log and mend the cause, ${RESUBMIT}.`,
+  JobFailed: `Read the log with \`{logs}\` and mend the cause, ${RESUBMIT}.`,
   Deleting: "It is being deleted. If this lasts, see which finalizers it still has.",
-  RoutePending: "If this lasts, ask an admin to check the router. `slipway ray dashboard` can use a port-forward.",
-  RouteRefused: "Use another cluster name, or have the host freed. `slipway ray dashboard` can use a port-forward.",
+  RoutePending: "If this lasts, ask an admin to check the router. `slipway ray dashboard {cluster} --port-forward -n {namespace}` needs no Route.",
+  RouteRefused: "Use another cluster name, or have the host freed. `slipway ray dashboard {cluster} --port-forward -n {namespace}` needs no Route.",
   DashboardStarting: "Ray takes a while to start. If this lasts, read the head pod's log.",
   DashboardOpen: "Anyone who reaches it can run code. Take it down, and use an image with Ray 2.52 or later.",
   KubeRayMissing: "Ask an admin to install the KubeRay operator.",
@@ -126,14 +126,30 @@ export const REMEDIES: Readonly<Record<string, string>> = {
   DaemonSetIsUpdating: "If this lasts, look at the exporter's pods in the operator's namespace.",
 };
 
-/** Other projects' reasons are open-ended, so an unknown one still gets a next step. */
-export function remedyFor(reason: string, stage: string, { kind, name, namespace }: Subject): string {
+const BY_FLAG = "submit it again with `--machine-types auto`, so that nodes are bought for it";
+/** How each kind asks for machines. A Workload cannot: its queue decides. */
+const WAYS_TO_MACHINES: Readonly<Record<string, string>> = {
+  RayCluster: BY_FLAG,
+  RayJob: BY_FLAG,
+  AppWrapper: "have nodes bought for it with `kubectl label appwrapper {name} orderedinstance=auto -n {namespace}`",
+};
+
+/** Other projects' reasons are open-ended, so an unknown one still gets a next step. `message` names the pod or cluster. */
+export function remedyFor(reason: string, stage: string, { kind, name, namespace }: Subject, message = ""): string {
   const where = namespace ? " -n {namespace}" : "";
   const fallback =
     stage === "pods"
       ? `See more with \`kubectl get events${where}\`.`
-      : `Act on the message. See more with \`kubectl describe ${kind.toLowerCase()} ${shellQuote(name)}${where}\`.`;
+      : `Act on the message. See more with \`kubectl describe ${kind.toLowerCase()} {name}${where}\`.`;
+  const named = (word: string): string | undefined => new RegExp(`\\b${word} "?([a-z0-9][-a-z0-9.]*[a-z0-9]|[a-z0-9])`, "i").exec(message)?.[1];
+  const values: Readonly<Record<string, string>> = {
+    namespace: namespace ?? "",
+    name: shellQuote(name),
+    pod: named("pod") ?? "POD",
+    cluster: shellQuote((reason === "AwaitingCluster" && named("(?:Ray)?cluster")) || name),
+  };
   return ((Object.hasOwn(REMEDIES, reason) && REMEDIES[reason]) || fallback)
-    .replaceAll("{namespace}", namespace ?? "")
-    .replaceAll("{name}", shellQuote(name));
+    .replace("{askForMachines}", WAYS_TO_MACHINES[kind] ?? "ask an admin for a queue that buys machines")
+    .replace("{logs}", kind === "RayJob" ? "slipway rayjob logs {name} -n {namespace}" : "kubectl logs -l job-name --prefix -n {namespace}")
+    .replace(/\{(\w+)\}/g, (whole, key: string) => values[key] ?? whole);
 }

@@ -48,7 +48,7 @@ export function withPrecondition(explanation: Explanation, obstacle: Obstacle): 
 }
 
 function blockerOf({ stage, reason, message }: Obstacle, subject: Subject): Blocker {
-  return { stage, reason, message, remedy: remedyFor(reason, stage, subject) };
+  return { stage, reason, message, remedy: remedyFor(reason, stage, subject, message) };
 }
 
 export function latest(times: ReadonlyArray<string | undefined>): string | undefined {

@@ -5,6 +5,7 @@ import { tryParseJson } from "../support/json.js";
 import { listen } from "../support/server.js";
 import { MiB, readAtMost } from "../support/streams.js";
 import type { KubeClient } from "./client.js";
+import type { Access } from "./credentials.js";
 import { apiErrorFrom, connectionErrorFrom } from "./errors.js";
 import { defineKind, objectPath } from "./kind.js";
 import type { ObjectRef } from "./objects.js";
@@ -51,10 +52,13 @@ export async function forwardPort(
   };
 }
 
-/** The tunnel comes paused, so that nothing arrives before its reader is in place. */
 async function openTunnel(client: KubeClient, pod: ObjectRef, port: number): Promise<WebSocket> {
   const path = objectPath(POD, pod, "portforward");
-  const { url, agent, headers } = await client.transport.locate({ path, query: { ports: port } });
+  return openChannels(client, await client.transport.locate({ path, query: { ports: port } }));
+}
+
+/** A WebSocket to a kubelet. It comes paused, so that nothing arrives before its reader is in place. */
+export function openChannels(client: KubeClient, { url, agent, headers }: Access & { url: URL }): Promise<WebSocket> {
   const tunnel = new WebSocket(url, "v4.channel.k8s.io", { agent, headers, handshakeTimeout: 30_000 });
   const opened = new Promise<WebSocket>((resolve, reject) => {
     tunnel.on("error", (cause) => reject(connectionErrorFrom(client.connection.server, cause)));

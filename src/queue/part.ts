@@ -5,6 +5,7 @@ import { PriorityClasses } from "../api/priority-class.js";
 import { QueueReports } from "../api/queue-report.js";
 import { LimitRanges, ResourceQuotas } from "../api/quota.js";
 import { allow, MANAGE, READ, SubjectAccessReviews } from "../api/rbac.js";
+import { RUN_RULES } from "../api/run.js";
 import { NodeResourceTopologies } from "../api/topology.js";
 import { WATCHED_KINDS } from "../placement/item-state.js";
 import {
@@ -51,7 +52,7 @@ export const part: Part<QueueSettings> = {
         ...routes.map((kind) => allow(["create"], kind, { subresource: "custom-host" })),
       ],
       ownNamespaceRules: new ReviewMarks(AppWrappers, namespace).rules,
-      userRules: [allow([...MANAGE, "update"], AppWrappers), allow(READ, QueueReports)],
+      userRules: [allow([...MANAGE, "update"], AppWrappers), allow(READ, QueueReports), ...RUN_RULES],
       viewerRules: [allow(READ, AppWrappers), allow(READ, QueueReports)],
     };
   },

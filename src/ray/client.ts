@@ -2,6 +2,7 @@
 import type { Quote } from "../api/machine-catalog.js";
 import { RayClusters } from "../api/ray.js";
 import type { KubeClient } from "../kube/client.js";
+import { keyOf } from "../kube/objects.js";
 import {
   type Access,
   ingressOf,
@@ -10,8 +11,10 @@ import {
   requireHead,
   withPlatformRoutes,
 } from "./client/access.js";
+import type { RayExecOptions, RayPodOptions, RayScope, RayScopeOptions } from "./client/call-types.js";
 import type { CertificateOptions } from "./client/certificates.js";
-import { clusterSources, follow, observe, type Ref } from "./client/observe.js";
+import type { Exec } from "./client/copy.js";
+import { clusterSources, follow, observe, type Ref, selectedKeys } from "./client/observe.js";
 import { pauseOrResume } from "./client/pausing.js";
 import { clusterProgress } from "./client/progress.js";
 import { createRayJobs, type RayJobs } from "./client/ray-jobs.js";
@@ -58,6 +61,20 @@ export interface Ray {
     options?: RayWriteOptions & { readonly force?: boolean; readonly keep?: boolean },
   ): Promise<RayLaunch>;
   /**
+   * Asks for a cluster, runs `work`, and takes the cluster down: also if `work` throws, on Ctrl-C or SIGTERM, and, through
+   * the operator, if this process dies. Like `up`, it fails if there is a cluster of this name.
+   *
+   * @example
+   * await slipway.ray.withCluster({ name: "trial-1" }, async ({ name, signal }) => {
+   *   await slipway.ray.waitReady(name, { signal });
+   * });
+   */
+  withCluster<T>(
+    cluster: RayClusterOptions,
+    work: (scope: RayScope) => Promise<T>,
+    options?: RayScopeOptions,
+  ): Promise<T>;
+  /**
    * Changes the number of workers, and leaves the other pods running.
    *
    * @example
@@ -66,8 +83,13 @@ export interface Ray {
   scale(name: string, size: RaySize, options?: RayCallOptions): Promise<void>;
   /** The state is `Unknown` if there is no such cluster. */
   status(name: string, options?: RayCallOptions): Promise<RayClusterStatus>;
+  /** `selector` is a label selector, such as `sweep=lr`. */
   list(
-    options?: RayCallOptions & { readonly queued?: boolean; readonly allNamespaces?: boolean },
+    options?: RayCallOptions & {
+      readonly queued?: boolean;
+      readonly allNamespaces?: boolean;
+      readonly selector?: string | undefined;
+    },
   ): Promise<RayClusterStatus[]>;
   /**
    * Yields the status at each new stage or reason, and ends after the stage `ready`.
@@ -93,6 +115,12 @@ export interface Ray {
   jobs(name: string, options?: RayAccessOptions): Promise<Jobs>;
   /** Writes a client certificate if one is needed, and returns the variables for Python's `ray.init()`. */
   env(name: string, options?: RayCallOptions & CertificateOptions): Promise<Record<string, string>>;
+  /** Runs a program in the cluster's head, and returns its exit code. */
+  exec(name: string, command: readonly string[], options?: RayExecOptions): Promise<number>;
+  /** Copies a file or directory to the cluster's head, as `cp -r` would. The image needs `tar`. */
+  upload(name: string, localPath: string, podPath: string, options?: RayPodOptions): Promise<void>;
+  /** Copies a file or directory from the cluster's head. Links arrive as the files that they lead to. */
+  download(name: string, podPath: string, localPath: string, options?: RayPodOptions): Promise<void>;
   /** The namespace's Kueue queues; none if there is no Kueue or the caller may not list them. */
   localQueues(options?: RayCallOptions): Promise<RayLocalQueue[]>;
   readonly rayJobs: RayJobs;
@@ -121,6 +149,8 @@ export function createRay(connection: KubeClient, quoter?: Quoter): Ray {
     const { cluster, observed } = await requireHead(clientFor(options), refOf(name, options));
     return openDashboard(clientFor(options), cluster, observed, options);
   };
+  const execFor = async (name: string, options?: RayPodOptions): Promise<Exec> =>
+    (await import("./client/pods.js")).execIn(clientFor(options), refOf(name, options), options?.pod);
 
   const ray: Ray = {
     rayJobs: {
@@ -135,6 +165,29 @@ export function createRay(connection: KubeClient, quoter?: Quoter): Ray {
       const { launchCluster } = await import("./client/launch.js");
       return quoted(await launchCluster(clientFor(options), cluster, { ...options, update: true }), cluster, options);
     },
+    async withCluster<T>(
+      cluster: RayClusterOptions,
+      work: (scope: RayScope) => Promise<T>,
+      options: RayScopeOptions = {},
+    ): Promise<T> {
+      const [{ launchCluster }, { runInScope }] = await Promise.all([
+        import("./client/launch.js"),
+        import("./client/scope.js"),
+      ]);
+      const up = async (leaseMs: number): Promise<RayLaunch> =>
+        quoted(await launchCluster(connection, cluster, { leaseMs }), cluster);
+      return runInScope(
+        connection,
+        { up, down: ({ name, namespace }) => ray.down(name, { namespace }) },
+        work,
+        options,
+      );
+    },
+    exec: async (name, command, options = {}) => (await execFor(name, options))(command, options),
+    upload: async (name, localPath, podPath, options) =>
+      (await import("./client/copy.js")).copyToPod(await execFor(name, options), localPath, podPath),
+    download: async (name, podPath, localPath, options) =>
+      (await import("./client/copy.js")).copyFromPod(await execFor(name, options), podPath, localPath),
     async scale(name, size, options): Promise<void> {
       const { scaleCluster } = await import("./client/launch.js");
       return scaleCluster(clientFor(options), refOf(name, options), size);
@@ -148,8 +201,14 @@ export function createRay(connection: KubeClient, quoter?: Quoter): Ray {
     },
     async list(options = {}): Promise<RayClusterStatus[]> {
       const namespace = options.allNamespaces ? undefined : (options.namespace ?? connection.namespace);
-      const observed = await observe(clientFor(options), clusterSources({ namespace }));
-      const all = clusterRefs(observed).map((ref) => describeCluster(observed, ref, ingressOf(connection)));
+      const { selector: labelSelector } = options;
+      const [observed, selected] = await Promise.all([
+        observe(clientFor(options), clusterSources({ namespace })),
+        labelSelector ? selectedKeys(clientFor(options), RayClusters, { namespace, labelSelector }) : undefined,
+      ]);
+      const all = clusterRefs(observed)
+        .filter((ref) => selected?.has(keyOf(ref)) ?? true)
+        .map((ref) => describeCluster(observed, ref, ingressOf(connection)));
       return options.queued ? all.filter(({ state }) => state === "Queued" || state === "Queueing") : all;
     },
     progress: (name, options = {}) => clusterProgress(clientFor(options), refOf(name, options), options),

@@ -10,6 +10,8 @@ import { valueAt } from "../support/json.js";
 export const MANAGED_LABEL = "slipway.dev/managed";
 /** Label on what the operator makes for a cluster: the cluster's name. */
 export const CHILD_LABEL = "ray.openshift.ai/cluster-name";
+/** Label, `"true"` on a RayCluster or wrapper that is deleted when its lease lapses. */
+export const SCOPED_LABEL = "slipway.dev/scoped";
 /** Labels on a dashboard's HTTPRoute. */
 export const HTTP_ROUTE_LABELS = { name: "ray.io/cluster-name", namespace: "ray.io/cluster-namespace" } as const;
 
@@ -27,6 +29,8 @@ export const ANNOTATIONS = {
   idleTimeout: "slipway.dev/idle-timeout",
   /** Written by the operator: when it first found the cluster idle. */
   idleSince: "slipway.dev/idle-since",
+  /** Written by the operator, while it cannot tell whether the cluster is idle: since when. */
+  idleUnknownSince: "slipway.dev/idle-unknown-since",
   /** Written by the operator: an `ExposureKind`, or `None: ` and the reason. */
   exposure: "slipway.dev/exposure",
   /** Written by the operator, where the image may ignore a token: `Pending`, or `Passed` or `Failed` and for which head. */
@@ -35,6 +39,10 @@ export const ANNOTATIONS = {
   hostSuffix: "slipway.dev/host-suffix",
   /** A `PauseReason` and a time. On a Kueue Workload, `true` if the operator deactivated it for that pause. */
   paused: "slipway.dev/paused",
+  /** When it was last resumed. Only a change of this wakes a cluster that was paused for being idle. */
+  resumed: "slipway.dev/resumed",
+  /** Beside `SCOPED_LABEL`: a duration, and then text that changes with each renewal. */
+  lease: "slipway.dev/lease",
   /** In the webhook's answer to a dry run: the value of the head's PriorityClass, which users may not read. */
   priority: "slipway.dev/priority",
 } as const;
@@ -68,6 +76,10 @@ export const RESTRICTED = {
 };
 
 export const DEFAULT_IDLE_TIMEOUT_MS = 60 * 60_000;
+
+export function leaseValue(leaseMs: number): string {
+  return `${Math.ceil(leaseMs / 1000)}s ${new Date().toISOString()}`;
+}
 
 export function annotationOf({ metadata }: RayCluster, key: keyof typeof ANNOTATIONS): string | undefined {
   return metadata.annotations?.[ANNOTATIONS[key]];

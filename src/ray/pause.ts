@@ -1,6 +1,6 @@
 // A paused cluster has no pods, and so no machines, but keeps its spec, its URL and its token.
 import { QUEUE_NAME_LABEL } from "../api/kueue.js";
-import { RayClusters } from "../api/ray.js";
+import { type RayCluster, RayClusters } from "../api/ray.js";
 import type { KubeClient } from "../kube/client.js";
 import type { Kind } from "../kube/kind.js";
 import type { KubeObject } from "../kube/objects.js";
@@ -42,7 +42,27 @@ export async function setPaused(
   { kind, object, byKueue }: Pausable,
   reason: PauseReason | undefined,
 ): Promise<void> {
-  const annotations = { [ANNOTATIONS.paused]: reason ? `${reason} ${new Date().toISOString()}` : null };
+  const now = new Date().toISOString();
+  const annotations = reason
+    ? { [ANNOTATIONS.paused]: `${reason} ${now}` }
+    : { [ANNOTATIONS.paused]: null, [ANNOTATIONS.resumed]: now };
   const spec = byKueue ? undefined : { suspend: reason !== undefined };
   await client.patch(kind, object, { metadata: { uid: object.metadata.uid, annotations }, spec });
+}
+
+/**
+ * Pure: the update with the idle pause that it would have undone, or undefined if it undoes none. A sync or a
+ * `kubectl replace` writes the cluster as it was first asked for, and must not buy its machines again.
+ */
+export function withIdlePause(update: RayCluster, before: RayCluster): RayCluster | undefined {
+  const was = pausableOf(before, undefined);
+  if (pauseOf(was)?.reason !== "IdleTimeout" || pauseOf(pausableOf(update, undefined))) return undefined;
+  const { [ANNOTATIONS.paused]: paused = "", [ANNOTATIONS.resumed]: resumedBefore } = before.metadata.annotations ?? {};
+  const resumed = update.metadata.annotations?.[ANNOTATIONS.resumed];
+  if (resumed !== undefined && resumed !== resumedBefore) return undefined;
+  return {
+    ...update,
+    metadata: { ...update.metadata, annotations: { ...update.metadata.annotations, [ANNOTATIONS.paused]: paused } },
+    spec: { ...update.spec, suspend: was?.byKueue ? before.spec.suspend : true },
+  };
 }

@@ -24,7 +24,8 @@ function describeIssue(issue: z.core.$ZodRawIssue): string | undefined {
 // The builders below accept values as people type them: "3" for 3, "yes" for true, 2.7 for "2.7".
 
 export function looseNumber(schema: z.ZodNumber = z.number()): z.ZodType<number> {
-  const isNumeric = (value: unknown): boolean => typeof value === "string" && /\d/.test(value) && Number.isFinite(Number(value));
+  const isNumeric = (value: unknown): boolean =>
+    typeof value === "string" && /\d/.test(value) && Number.isFinite(Number(value));
   return z.preprocess((value) => (isNumeric(value) ? Number(value) : value), schema);
 }
 

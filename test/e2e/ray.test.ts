@@ -1,9 +1,13 @@
-// Real Ray, behind the router stand-in, with the certificates and the token that Slipway arranged. One cluster serves all.
+// Real Ray, behind the router stand-in, with the certificates and the token that Slipway arranged. One cluster serves most.
 import { readFile, realpath, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { connect as connectTls } from "node:tls";
 import { beforeAll, expect, it } from "vitest";
-import { Nodes } from "../../src/api/core.js";
+import { Pods } from "../../src/api/pod.js";
+import { RayClusters } from "../../src/api/ray.js";
+import { activityIn } from "../../src/ray/controllers/activity.js";
+import { withHead } from "../../src/ray/controllers/head.js";
+import { ConfigMaps, Nodes } from "../../src/api/core.js";
 import { createRay } from "../../src/ray/client.js";
 import { connectJobs } from "../../src/ray/jobs/client.js";
 import { DashboardHttp } from "../../src/ray/jobs/http.js";
@@ -14,19 +18,17 @@ import { describeWithPeers, KUBERAY, run, scratchDirectory, type Tenant, useSand
 
 const NAME = "real";
 describeWithPeers("a real Ray cluster", [KUBERAY], (peers) => {
-  const sandbox = useSandbox({ peers, parts: ["ray"], ray: true });
+  const sandbox = useSandbox({ peers, parts: ["ray", "queue", "capacity"], ray: true });
   let user: Tenant;
   let env: NodeJS.ProcessEnv;
 
   const job = (verb: string, ...args: string[]) => user.cli(["job", verb, "--cluster", NAME, ...args]);
 
   beforeAll(async () => {
-    const node = await sandbox.kubelets.addNode({ name: "ray-gpus", cpu: 16, memoryMb: 65_536, gpus: 2 });
     user = await sandbox.tenant();
     env = { CODEFLARE_TLS_DIR: scratchDirectory() };
-    const up = await user.cli(["ray", "up", NAME, "--workers=2", "--gpus=1", "--via=plain", "--wait", "--timeout=4m"]);
+    const up = await user.cli(["ray", "up", NAME, "--workers=0", "--via=plain", "--wait", "--timeout=4m"]);
     expect(up, up.stderr).toMatchObject({ code: 0 });
-    return () => sandbox.admin.delete(Nodes, node);
   }, 300_000);
 
   it("serves the whole Jobs API, and reports a failure by its exit code", async () => {
@@ -97,11 +99,18 @@ describeWithPeers("a real Ray cluster", [KUBERAY], (peers) => {
     await writeFile(join(directory, "show.sh"), `printf '[%s]' "$WORD" "$@"\n`);
     const word = '$(id) `id` $$ "it\'s" \\ && x';
     const flags = ["--cluster", NAME, "--working-dir", directory, `--env=WORD=${word}`, "--wait"];
-    const command = `sh show.sh 'a  b' '$HOME' "c'd" && echo "[$((1 + 1))]" # end`;
+    const command = `sh show.sh 'a  b' '$HOME' "c'd" && printf '[%s]\\377\\n' $((1 + 1)) # end`;
     const result = await user.cli(["rayjob", "submit", "files", ...flags, "--", command]);
     expect(result, result.stderr).toMatchObject({ code: 0, stderr: expect.stringContaining("Complete") });
-    const { jobId = "" } = await createRay(user.client).rayJobs.status("files");
-    expect((await job("logs", jobId)).stdout).toContain(`[${word}][a  b][$HOME][c'd][2]`);
+    const logs = await user.cli(["rayjob", "logs", "files"]);
+    expect(logs.stdout, logs.stderr).toContain(`[${word}][a  b][$HOME][c'd][2]\uFFFD\n`);
+    // The submitter's pod would go with a bought machine.
+    const { namespace } = user;
+    await expect.poll(() => user.client.find(ConfigMaps, { name: "files-log-0", namespace })).toBeDefined();
+    for (const pod of await user.client.list(Pods, { namespace, labelSelector: "job-name=files" })) {
+      await sandbox.admin.delete(Pods, pod, { gracePeriodSeconds: 0 });
+    }
+    expect(await user.cli(["rayjob", "logs", "files", "-f"])).toMatchObject({ code: 0, stdout: logs.stdout });
   });
 
   it("gives the log and the result of a job that prints a byte that is not UTF-8", async () => {
@@ -109,25 +118,46 @@ describeWithPeers("a real Ray cluster", [KUBERAY], (peers) => {
     expect(result, result.stderr).toMatchObject({ code: 0, stdout: expect.stringContaining("before \uFFFD after") });
   });
 
-  it("counts a detached actor as work", async () => {
+  it("counts a detached actor as work, by its dashboard and by its metrics", async () => {
     const { url, token, close } = await createRay(user.client).dashboard(NAME, { portForward: true });
     const http = await DashboardHttp.open({ url, token: async () => token, onClose: close });
+    const cluster = await user.client.get(RayClusters, { name: NAME, namespace: user.namespace });
+    const byMetrics = async () =>
+      activityIn(await withHead(user.client, cluster, undefined, (head) => head.text({ method: "GET", path: "/metrics" }), 8080))?.state;
+    const SLOWLY = { timeout: 60_000, interval: 500 };
     expect(await hasResidents(http, {})).toBe(false);
+    await expect.poll(byMetrics, SLOWLY).toBe("Idle");
     const code =
       "import ray; ray.get(ray.remote(type('A', (), {})).options(name='a', lifetime='detached').remote().__ray_ready__.remote())";
     expect(await job("submit", "--", "python", "-c", code)).toMatchObject({ code: 0 });
     expect(await hasResidents(http, {})).toBe(true);
+    await expect.poll(byMetrics, SLOWLY).toBe("Busy");
     http.close();
   });
 
-  // The example applies the cluster that is up already, and ends by taking it down.
-  it("runs the SDK example, whose tasks land on both workers", async () => {
-    const options = { kubeconfig: user.kubeconfig, env };
-    const result = await run(process.execPath, [packagePath("examples/ray/run-job.mjs"), NAME], options);
-    expect(result, result.stderr).toMatchObject({
+  it("runs the tutorial's commands", async () => {
+    await user.cli(["ray", "down", NAME, "--wait"]);
+    const page = await readFile(packagePath("docs", "tutorial.md"), "utf8");
+    const blocks = [...page.matchAll(/```sh\n(.*?)```/gs)].map(([, block]) => block);
+    // This suite's sandbox and its user stand for the first block.
+    expect(blocks.shift()).toContain("slipway sandbox up");
+    const script = ['slipway() { "$NODE" dist/slipway.js "$@"; }', ...blocks].join("\n");
+    const options = { kubeconfig: user.kubeconfig, cwd: packagePath(), env: { ...env, NODE: process.execPath } };
+    const { code, stdout, stderr } = await run("sh", ["-ec", script], options);
+    expect({ code, stdout }, stdout + stderr).toMatchObject({
       code: 0,
-      stdout: expect.stringContaining("tasks ran on 2 GPU workers"),
+      stdout: expect.stringMatching(/tasks ran on 1 GPU.*2 of 2 ready.*2 ranks agree on 499500.*Succeeded.*rank 1 of 2/s),
     });
-    expect((await createRay(user.client).status(NAME)).state).toBe("Unknown");
+    const cost = stdout.slice(stdout.lastIndexOf("rank 1 of 2"));
+    for (const workload of ["demo", "train"]) expect(cost).toMatch(new RegExp(`${workload}.*\\$`));
+  }, 600_000);
+
+  it("runs the SDK example, which takes its cluster down again", async (context) => {
+    const node = await sandbox.kubelets.addNode({ name: "ray-gpus", cpu: 16, memoryMb: 65_536, gpus: 1 });
+    context.onTestFinished(async () => void (await sandbox.admin.delete(Nodes, node)));
+    const options = { kubeconfig: user.kubeconfig, env };
+    const result = await run(process.execPath, [packagePath("examples/ray/run-job.mjs")], options);
+    expect(result, result.stderr).toMatchObject({ code: 0, stdout: expect.stringContaining("tasks ran on 1 GPU") });
+    await expect.poll(async () => (await createRay(user.client).status("example")).state).toBe("Unknown");
   });
 });

@@ -17,6 +17,7 @@ const CASES = {
     1,
     { namespace: "ns", account: "a" },
   ],
+  SlipwayRayIdleUnknown: ['slipway_ray_idle_unknown{namespace="ns"}', 0, 1, { namespace: "ns" }],
   SlipwayWatchDead: ['slipway_watch_up{resource="pods"}', 1, 0, { resource: "pods" }],
   SlipwayNoLeader: ['leader_election_master_status{name="slipway"}', 1, 0],
   SlipwaySettingsInvalid: ["slipway_settings_valid", 1, 0],

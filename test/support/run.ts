@@ -9,6 +9,8 @@ import { packagePath } from "../../src/support/package.js";
 export interface RunOptions {
   kubeconfig?: string;
   input?: string | Buffer;
+  /** The test writes to `child.stdin` itself. */
+  keepInputOpen?: boolean;
   env?: NodeJS.ProcessEnv;
   cwd?: string;
 }
@@ -34,7 +36,8 @@ export function scratchDirectory(): string {
 }
 
 /** Runs a program. It never sees the developer's own kubeconfig, and a failing exit does not reject. */
-export function run(command: string, args: readonly string[], { kubeconfig, input, env, cwd }: RunOptions = {}): Run {
+export function run(command: string, args: readonly string[], options: RunOptions = {}): Run {
+  const { kubeconfig, input, keepInputOpen, env, cwd } = options;
   const KUBECONFIG = kubeconfig ?? join(tmpdir(), "slipway-no-such-kubeconfig");
   const child = spawn(command, args, { cwd, env: { ...process.env, KUBERNETES_SERVICE_HOST: "", KUBECONFIG, ...env } });
   const output = { stdout: "", stderr: "" };
@@ -43,7 +46,8 @@ export function run(command: string, args: readonly string[], { kubeconfig, inpu
       output[name] += text;
     });
   }
-  child.stdin.on("error", () => undefined).end(input);
+  child.stdin.on("error", () => undefined);
+  if (!keepInputOpen) child.stdin.end(input);
   const result = new Promise<RunResult>((resolve, reject) => {
     child.once("error", reject).once("close", (code) => resolve({ code, ...output }));
   });

@@ -29,6 +29,13 @@ groups:
         annotations:
           summary: NVIDIA rejects the key of Account {{ $labels.namespace }}/{{ $labels.account }}.
           description: Its catalog and pull Secret are gone until the key is replaced.
+      - alert: SlipwayRayIdleUnknown
+        expr: max by (namespace) (slipway_ray_idle_unknown) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: A Ray cluster in {{ $labels.namespace }} cannot be asked whether it is idle.
+          description: It keeps its machines past its idle timeout. `slipway ray status` shows which one it is.
       - alert: SlipwayWatchDead
         expr: min by (resource) (slipway_watch_up) == 0
         for: 5m

@@ -17,6 +17,7 @@
 {{- $variant := "" }}
 {{- range $key, $default := $generated.switches }}
 {{- $default = ternary ($.Capabilities.APIVersions.Has "security.openshift.io/v1") $default (eq $key "installScc") }}
+{{- $default = ternary (get $settings "manageAll") $default (eq $key "rayDashboardOAuthEnabled") }}
 {{- $value := ternary (get $settings $key) $default (hasKey $settings $key) }}
 {{- if and $value (not (has (toString $value | lower) (list "false" "no" "off" "0"))) }}
 {{- $variant = printf "%s+%s" $variant $key }}

@@ -5,7 +5,7 @@ import { requireKind } from "../../kube/discovery.js";
 import { ApiError, ifVisible, isConflict } from "../../kube/errors.js";
 import { isDeleting, type KubeObject, type Stored } from "../../kube/objects.js";
 import { InvalidInputError } from "../../support/errors.js";
-import { hasOwnToken } from "../conventions.js";
+import { ANNOTATIONS, hasOwnToken, leaseValue, SCOPED_LABEL } from "../conventions.js";
 import { isV1beta2 } from "../wrapped.js";
 import { commandFor, RayClusterError } from "./errors.js";
 import { MAX_CLUSTER_NAME, type Plan, planCluster, type Way } from "./manifests.js";
@@ -37,6 +37,8 @@ export interface WriteMode {
   readonly keep?: boolean | undefined;
   readonly force?: boolean | undefined;
   readonly dryRun?: boolean | undefined;
+  /** Have the operator delete it unless its lease is renewed within this time. */
+  readonly leaseMs?: number | undefined;
 }
 
 /** What would be written, going by the options alone. Without a namespace among them, it names none. */
@@ -127,8 +129,9 @@ async function checkFree(client: KubeClient, held: Held, ref: Ref, { update }: W
 /** Applied even when new: fields that were set by a create would conflict with the next apply. */
 async function write(client: KubeClient, plan: Plan, mode: WriteMode): Promise<Stored<KubeObject>> {
   const { force = false, dryRun } = mode;
+  const object = mode.leaseMs === undefined ? plan.object : withLease(plan.object, mode.leaseMs);
   try {
-    return await client.apply(plan.kind, plan.object, { fieldManager: FIELD_MANAGER, force, dryRun });
+    return await client.apply(plan.kind, object, { fieldManager: FIELD_MANAGER, force, dryRun });
   } catch (error) {
     if (!isConflict(error) || !(error instanceof ApiError)) throw error;
     const rivals = [...error.message.matchAll(/conflicts? with "([^"]*)"/g)].map(([, manager]) => manager);
@@ -136,6 +139,12 @@ async function write(client: KubeClient, plan: Plan, mode: WriteMode): Promise<S
     if (onlyScaled) return write(client, plan, { ...mode, force: true });
     throw new ApiError(409, error.reason, error.message, "Someone else set those fields. Take them over with --force.");
   }
+}
+
+function withLease(object: KubeObject, leaseMs: number): KubeObject {
+  const labels = { ...object.metadata.labels, [SCOPED_LABEL]: "true" };
+  const annotations = { ...object.metadata.annotations, [ANNOTATIONS.lease]: leaseValue(leaseMs) };
+  return { ...object, metadata: { ...object.metadata, labels, annotations } };
 }
 
 function clusterIn(plan: Plan): RayCluster {

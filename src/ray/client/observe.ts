@@ -2,6 +2,7 @@
 import { AppWrappers, AppWrappersV1beta2 } from "../../api/appwrapper.js";
 import { type CoreEvent, CoreEvents } from "../../api/core.js";
 import { type HttpRoute, HttpRoutes } from "../../api/gateway.js";
+import { JOB_LABEL } from "../../api/job-log.js";
 import { KUEUE_VERSIONS, type Workload } from "../../api/kueue.js";
 import { type Ingress, Ingresses } from "../../api/networking.js";
 import { type Pod, Pods } from "../../api/pod.js";
@@ -10,7 +11,7 @@ import { type Route, Routes } from "../../api/route.js";
 import type { KubeClient } from "../../kube/client.js";
 import { ApiError, ifVisible, isForbidden, isTransient } from "../../kube/errors.js";
 import { type Kind, resourceName } from "../../kube/kind.js";
-import type { KubeObject, Stored } from "../../kube/objects.js";
+import { type KubeObject, keyOf, type Stored } from "../../kube/objects.js";
 import type { ListOptions } from "../../kube/options.js";
 import { byName, withLabels } from "../../kube/selector.js";
 import { snapshots } from "../../kube/wait.js";
@@ -50,9 +51,8 @@ interface Source {
   readonly dispensable?: boolean;
 }
 
-export type Sources = Partial<Record<keyof Observed, Source>>;
+export type Sources<Collections = Observed> = Partial<Record<keyof Collections, Source>>;
 
-export const JOB_LABEL = "job-name";
 const POLL_MS = 2000;
 
 function queueSources(namespace: string | undefined): Sources {
@@ -95,6 +95,19 @@ export function rayJobSources({ name, namespace }: Partial<Ref>): Sources {
     },
     rayJobs: { kinds: [RayJobs], options: { namespace, fieldSelector: name && byName(name) }, required: true },
   };
+}
+
+/** The keys of the objects of this kind that a label selector matches, by their own labels or by their wrapper's. */
+export async function selectedKeys(
+  client: KubeClient,
+  kind: Kind,
+  options: { readonly namespace: string | undefined; readonly labelSelector: string },
+): Promise<Set<string>> {
+  const [own, { wrappers = [] }] = await Promise.all([
+    client.list(kind, { ...options, metadataOnly: true }),
+    observe(client, { wrappers: { kinds: [AppWrappers, AppWrappersV1beta2], options } }),
+  ]);
+  return new Set([...own, ...wrappers.flatMap((wrapper) => wrappedObjects(wrapper, kind))].map(keyOf));
 }
 
 export async function observe(client: KubeClient, sources: Sources): Promise<Observed> {

@@ -166,7 +166,8 @@ export function overlay(
     const items: unknown[] = [...(base[name] ?? []), ...(changes[name] ?? [])];
     return items.length > 0 ? [[name, [...new Map(items.map((item) => [JSON.stringify(item), item])).values()]]] : [];
   });
-  return { ...base, ...changes, ...(workerGroups && { workerGroups }), ...Object.fromEntries(added) };
+  const labels = base.labels && changes.labels && { labels: { ...base.labels, ...changes.labels } };
+  return { ...base, ...changes, ...labels, ...(workerGroups && { workerGroups }), ...Object.fromEntries(added) };
 }
 
 function readFields(input: unknown, known: Fields, source: string): JsonObject {

@@ -121,13 +121,14 @@ async function onExistingCluster(client: KubeClient, options: Placed, specFor: S
   const cluster = await client.get(RayClusters, { name: clusterName, namespace });
   if (hasOwnToken(cluster.spec) && !cluster.spec.authOptions) throw tooOldForTokens();
   const spec = { ...specFor(cluster.spec), clusterSelector: { [RAY_CLUSTER_LABEL]: clusterName } };
-  const object = manifest(RayJobs, { metadata: { name, namespace }, spec });
+  const object = manifest(RayJobs, { metadata: { name, namespace, labels: options.labels }, spec });
   return { kind: RayJobs, object, launch: { name, namespace, via: "plain", manifest: object } };
 }
 
 async function onOwnCluster(client: KubeClient, options: Placed, specFor: SpecFor): Promise<Plan> {
   const { name, namespace, ttlSecondsAfterFinished = 0 } = options;
-  const cluster = { ...readOptions(options.cluster, "cluster options"), name, idleTimeout: undefined };
+  const asked = readOptions(options.cluster, "cluster options");
+  const cluster = { ...asked, name, labels: { ...asked.labels, ...options.labels }, idleTimeout: undefined };
   const namesake = await findHeld(client, RayClusters, { name, namespace });
   if (namesake.live ?? namesake.wrapper) {
     const message = `Ray cluster "${name}" exists, and a RayJob of the same name would take its Service`;

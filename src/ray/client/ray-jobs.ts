@@ -1,14 +1,17 @@
+import { hasStarted, JOB_LABEL, jobLog } from "../../api/job-log.js";
 import { QUEUE_NAME_LABEL } from "../../api/kueue.js";
 import type { Pod } from "../../api/pod.js";
-import { RayJobs as RayJobKind } from "../../api/ray.js";
+import { type RayJob, RayJobs as RayJobKind } from "../../api/ray.js";
 import type { KubeClient } from "../../kube/client.js";
 import { ApiError } from "../../kube/errors.js";
-import { InvalidInputError } from "../../support/errors.js";
+import { keyOf } from "../../kube/objects.js";
+import { InvalidInputError, SlipwayError } from "../../support/errors.js";
 import type { CallOptions, JobStatus } from "../jobs/types.js";
+import { type Pausable, pauseOf, setPaused } from "../pause.js";
 import { wrappedObjects } from "../wrapped.js";
 import { admissionVerdict } from "./admission.js";
 import { commandFor } from "./errors.js";
-import { follow, JOB_LABEL, type Observed, observe, type Ref, rayJobSources, wrapperOf } from "./observe.js";
+import { follow, type Observed, observe, type Ref, rayJobSources, selectedKeys, wrapperOf } from "./observe.js";
 import { troubleOf } from "./status.js";
 import { takeDown } from "./teardown.js";
 import type { RayCallOptions, RayJobOptions, RayJobStatus, RayLaunch } from "./types.js";
@@ -18,10 +21,13 @@ export interface RayJobs {
   submit(job: RayJobOptions, options?: CallOptions & { readonly dryRun?: boolean | undefined }): Promise<RayLaunch>;
   /** It fails with `ApiError` 404 if there is no such job. */
   status(name: string, options?: RayCallOptions): Promise<RayJobStatus>;
-  list(options?: RayCallOptions): Promise<RayJobStatus[]>;
+  /** `selector` is a label selector, such as `sweep=lr`. */
+  list(options?: RayCallOptions & { readonly selector?: string | undefined }): Promise<RayJobStatus[]>;
+  /** The job's log, also after its cluster has gone. With `follow` it waits for the job to start, and then to end. */
+  logs(name: string, options?: RayCallOptions & { readonly follow?: boolean | undefined }): AsyncIterable<string>;
   /** Yields the status at each change, and ends after the job has, however it ended. */
   progress(name: string, options?: RayCallOptions): AsyncIterable<RayJobStatus>;
-  /** Suspends a job that has a cluster of its own, which takes that cluster down. */
+  /** Suspends a job that has a cluster of its own, which takes that cluster down and returns its machines. */
   stop(name: string, options?: RayCallOptions): Promise<void>;
   /** Runs a stopped job again from its start. */
   resubmit(name: string, options?: RayCallOptions): Promise<void>;
@@ -40,7 +46,8 @@ export function describeRayJob(observed: Observed, ref: Ref): RayJobStatus | und
   const holder = wrapper ?? live;
   if (!holder) return undefined;
   const { jobDeploymentStatus = "", jobStatus, jobId, rayClusterName, message, reason } = live?.status ?? {};
-  const held = ENDINGS.includes(jobDeploymentStatus) ? undefined : admissionVerdict(live, wrapper, observed.workloads);
+  const isSettled = ENDINGS.includes(jobDeploymentStatus) || isStopped(live);
+  const held = isSettled ? undefined : admissionVerdict(live, wrapper, observed.workloads);
   // KubeRay says Running as soon as it has asked for the submitter's pod.
   const stuck =
     jobDeploymentStatus === "Running" && !jobStatus
@@ -58,6 +65,16 @@ export function describeRayJob(observed: Observed, ref: Ref): RayJobStatus | und
     jobId,
     createdAt: holder.metadata.creationTimestamp,
   };
+}
+
+/** Under Kueue a job that waits is suspended too, so there only our own mark counts. */
+function isStopped(job: RayJob | undefined): boolean {
+  const pausable = job && pausableJob(job);
+  return pausable?.byKueue ? pauseOf(pausable) !== undefined : job?.spec.suspend === true;
+}
+
+function pausableJob(object: RayJob): Pausable {
+  return { kind: RayJobKind, object, byKueue: object.metadata.labels?.[QUEUE_NAME_LABEL] !== undefined };
 }
 
 /** Newest first. */
@@ -80,10 +97,33 @@ export function createRayJobs(connection: KubeClient): RayJobs {
     status: (name, options) => readStatus(...scoped(name, options)),
     async list(options): Promise<RayJobStatus[]> {
       const [client, { namespace }] = scoped("", options);
-      const observed = await observe(client, rayJobSources({ namespace }));
+      const labelSelector = options?.selector;
+      const [observed, selected] = await Promise.all([
+        observe(client, rayJobSources({ namespace })),
+        labelSelector ? selectedKeys(client, RayJobKind, { namespace, labelSelector }) : undefined,
+      ]);
       const waiting = observed.wrappers?.flatMap((wrapper) => wrappedObjects(wrapper, RayJobKind)) ?? [];
       const names = new Set([...(observed.rayJobs ?? []), ...waiting].map(({ metadata }) => metadata.name));
-      return [...names].sort().flatMap((name) => describeRayJob(observed, { name, namespace }) ?? []);
+      return [...names]
+        .filter((name) => selected?.has(keyOf({ name, namespace })) ?? true)
+        .sort()
+        .flatMap((name) => describeRayJob(observed, { name, namespace }) ?? []);
+    },
+    // KubeRay's submitter prints the job's log as its own.
+    async *logs(name, options): AsyncGenerator<string> {
+      const [client, ref] = scoped(name, options);
+      for await (const observed of options?.follow ? follow(client, rayJobSources(ref)) : []) {
+        const status = describeRayJob(observed, ref) ?? (await readStatus(client, ref));
+        if (status.ended || submitterPods(observed, ref).some(hasStarted)) break;
+      }
+      const { state, message, ended } = await readStatus(client, ref);
+      if (yield* jobLog(client, ref, { follow: options?.follow })) return;
+      throw new SlipwayError(
+        `RayJob "${name}" has no log${ended ? "" : " yet"}: it is ${state}${message && `: ${message}`}`,
+        {
+          hint: ended ? undefined : `Wait for it with: ${commandFor("rayjob logs --follow", ref)}`,
+        },
+      );
     },
     async *progress(name, options): AsyncGenerator<RayJobStatus> {
       const [client, ref] = scoped(name, options);
@@ -124,8 +164,8 @@ async function setSuspended(client: KubeClient, ref: Ref, suspend: boolean): Pro
     const stopIt = `Stop it with: slipway job stop ${jobId} --cluster ${clusterName} -n ${ref.namespace}`;
     refuse("runs on a shared cluster, and cannot be suspended", jobId && clusterName ? stopIt : deleteIt);
   }
-  // A wrapper would keep its machines, and Kueue would undo the change.
-  const isWrapped = !job || job.metadata.ownerReferences?.some(({ kind }) => kind === "AppWrapper");
-  if (isWrapped || job.metadata.labels?.[QUEUE_NAME_LABEL]) refuse("is started and stopped by its queue", deleteIt);
-  await client.patch(RayJobKind, ref, { spec: { suspend } });
+  if (job) return setPaused(client, pausableJob(job), suspend ? "Requested" : undefined);
+  // A wrapper has no way to wait in the queue without starting.
+  if (suspend)
+    refuse("has not started, so it cannot be stopped", `To withdraw it: ${commandFor("rayjob delete", ref)}`);
 }

@@ -61,6 +61,7 @@ export function describeCluster(observed: Observed, ref: Ref, ingress?: IngressE
     ...(live && urlsOf(live, observed, ingress)),
     idleTimeoutMs: cluster && idleTimeoutOf(cluster),
     idleSince: live && annotationOf(live, "idleSince"),
+    idleUnknownSince: live && annotationOf(live, "idleUnknownSince"),
     pausedSince: pause?.since,
     createdAt: holder.metadata.creationTimestamp,
   };

@@ -1,5 +1,6 @@
 // The pod that hands a RayJob to Ray. KubeRay's own pastes the entrypoint and the environment into a shell command,
 // where quotes, `&&` and `$` change or run. Ours reads them as data.
+import { KEEP_LOG_LABEL } from "../../api/job-log.js";
 import { OWNER_LABEL } from "../../api/machine-grant.js";
 import type { Container, PodTemplate } from "../../api/pod.js";
 import type { RayClusterSpec } from "../../api/ray.js";
@@ -15,7 +16,7 @@ for entry in archive.infolist():
 `;
 
 // KubeRay sets the two RAY_ variables, runs this again if it fails, and asks Ray itself how the job ended.
-const SUBMIT = `import asyncio, json, logging, os, sys, time
+const SUBMIT = `import asyncio, contextlib, io, json, logging, os, sys, time, requests
 from ray.job_submission import JobSubmissionClient
 
 def patiently(call):
@@ -26,21 +27,37 @@ def patiently(call):
             time.sleep(2)
     return call()
 
-async def print_log():
+printed = 0
+
+async def follow_log():
+    global printed
     async for text in client.tail_job_logs(job_id):
         print(text, end="")
+        printed += len(text)
+
+def print_rest_of_log():
+    # The Jobs API stops at a byte that is not UTF-8. The state API gives the same file as bytes.
+    query = {"submission_id": job_id, "node_id": client.get_job_info(job_id).driver_node_id, "lines": -1}
+    token = os.environ.get("RAY_AUTH_TOKEN", "").strip()
+    headers = {"Authorization": "Bearer " + token} if token else {}
+    reply = requests.get(address + "/api/v0/logs/file", params=query, headers=headers, timeout=60)
+    reply.raise_for_status()
+    print(io.TextIOWrapper(io.BytesIO(reply.content), encoding="utf-8", errors="replace").read()[printed:], end="")
 
 logging.disable(logging.INFO)
 job_id = os.environ["RAY_JOB_SUBMISSION_ID"]
-client = patiently(lambda: JobSubmissionClient("http://" + os.environ["RAY_DASHBOARD_ADDRESS"]))
+address = "http://" + os.environ["RAY_DASHBOARD_ADDRESS"]
+client = patiently(lambda: JobSubmissionClient(address))
 if job_id not in [job.submission_id for job in client.list_jobs()]:
     client.submit_job(submission_id=job_id, **json.loads(os.environ["SLIPWAY_JOB"]))
-try:
-    asyncio.run(print_log())
-except Exception as error:
-    print("The rest of the log cannot be read:", error, file=sys.stderr)
+with contextlib.suppress(Exception):
+    asyncio.run(follow_log())
 while not patiently(lambda: client.get_job_status(job_id)).is_terminal():
     time.sleep(1)
+try:
+    print_rest_of_log()
+except Exception as error:
+    print("The rest of the log cannot be read:", error, file=sys.stderr)
 `;
 
 export interface Submission {
@@ -81,9 +98,11 @@ export function submitterTemplate({ headGroupSpec }: RayClusterSpec, submission:
     securityContext,
     nodeSelector: owner ? { [OWNER_LABEL]: owner } : undefined,
   };
-  if (!filesSecret) return { spec: { ...pod, containers: [submit] } };
+  const metadata = { labels: { [KEEP_LOG_LABEL]: "true" } };
+  if (!filesSecret) return { metadata, spec: { ...pod, containers: [submit] } };
   const command = ["python", "-c", UNZIP, `${archive.mountPath}/${ARCHIVE_KEY}`, files.mountPath];
   return {
+    metadata,
     spec: {
       ...pod,
       initContainers: [{ name: "unpack-files", ...common, command, volumeMounts: [archive, files] }],

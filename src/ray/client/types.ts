@@ -179,6 +179,8 @@ export interface RayClusterStatus {
   readonly idleTimeoutMs?: number | undefined;
   /** ISO 8601. */
   readonly idleSince?: string | undefined;
+  /** ISO 8601. Set while the operator cannot tell whether it has work, and so will not pause it. */
+  readonly idleUnknownSince?: string | undefined;
   /** ISO 8601. Set while it is paused: `reason` is then `Paused` or `IdleTimeout`. */
   readonly pausedSince?: string | undefined;
   readonly createdAt?: string | undefined;
@@ -228,6 +230,8 @@ export interface RayJobOptions
   readonly clusterName?: string | undefined;
   /** Run on a cluster that lives as long as the job. */
   readonly cluster?: Omit<RayClusterOptions, "name" | "namespace" | "idleTimeout"> | undefined;
+  /** On the job. A cluster of its own gets them too. */
+  readonly labels?: Strings | undefined;
   /** Default, or 0: no deadline. */
   readonly activeDeadlineSeconds?: number | undefined;
   /** How long the job's own cluster outlives it. Default 0. */

@@ -66,7 +66,7 @@ const TOKEN_RECHECK_MS = 2000;
 /** Gives each managed cluster its ways in from outside, and what protects them. */
 export function accessController({ settings, namespace: operatorNamespace }: PartEnvironment<RaySettings>): Controller {
   // The rights for it come with the installation, so it is decided once.
-  const oauthIsOn = settings().rayDashboardOAuthEnabled;
+  const oauthIsOn = settings().rayDashboardOAuthEnabled === true;
   const isOurs = (cluster: Cluster): boolean => isManaged(cluster, settings()) && hasTemplates(cluster);
   const needsOAuth = (cluster: Cluster): boolean => oauthIsOn && isOurs(cluster) && hasOAuthProxy(cluster);
   const byBinding = watch(ChildBindings, ({ metadata, subjects }) => [

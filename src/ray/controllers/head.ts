@@ -4,30 +4,31 @@ import { SlipwayError } from "../../support/errors.js";
 import { type DashboardAddress, DashboardHttp } from "../jobs/http.js";
 
 /**
- * The operator's own way to a dashboard, exposed or not. From a pod it is the head's address, which no tenant can point
+ * The operator's own way to a head's port, exposed or not. From a pod it is the head's address, which no tenant can point
  * elsewhere. From outside the cluster it is a port-forward to that pod.
  */
-export async function withDashboard<T>(
+export async function withHead<T>(
   client: KubeClient,
   cluster: RayCluster,
   token: string | undefined,
   work: (http: DashboardHttp) => Promise<T>,
+  port: number = RAY_PORTS.dashboard,
 ): Promise<T> {
-  const http = await DashboardHttp.open({ ...(await addressOf(client, cluster)), token: async () => token });
+  const http = await DashboardHttp.open({ ...(await addressOf(client, cluster, port)), token: async () => token });
   return work(http).finally(() => http.close());
 }
 
-async function addressOf(client: KubeClient, { metadata, status }: RayCluster): Promise<DashboardAddress> {
+async function addressOf(
+  client: KubeClient,
+  { metadata, status }: RayCluster,
+  port: number,
+): Promise<DashboardAddress> {
   const { podIP: ip, podName: name } = status?.head ?? {};
   if (ip && new URL(client.connection.server).hostname.replace(/[[\]]/g, "") === process.env.KUBERNETES_SERVICE_HOST) {
-    return { url: `http://${ip.includes(":") ? `[${ip}]` : ip}:${RAY_PORTS.dashboard}`, onPodNetwork: true };
+    return { url: `http://${ip.includes(":") ? `[${ip}]` : ip}:${port}`, onPodNetwork: true };
   }
   if (!name) throw new SlipwayError("KubeRay has not named the head's pod");
   const { forwardPort } = await import("../../kube/port-forward.js");
-  const forward = await forwardPort(
-    client,
-    { name, namespace: metadata.namespace ?? "" },
-    { port: RAY_PORTS.dashboard },
-  );
+  const forward = await forwardPort(client, { name, namespace: metadata.namespace ?? "" }, { port });
   return { url: `http://127.0.0.1:${forward.port}`, onClose: forward.close };
 }

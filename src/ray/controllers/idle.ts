@@ -3,6 +3,7 @@ import { type RayCluster, RayClusters } from "../../api/ray.js";
 import type { KubeClient } from "../../kube/client.js";
 import { controllerOf, type Stored } from "../../kube/objects.js";
 import {
+  type Context as BaseContext,
   type Controller,
   defineController,
   type ObjectContext,
@@ -10,41 +11,34 @@ import {
   type Result,
   requeueAfter,
 } from "../../runtime/index.js";
+import { whenAborted } from "../../support/async.js";
 import { formatDuration } from "../../support/duration.js";
-import { MiB } from "../../support/streams.js";
-import { readRayToken } from "../client/access.js";
 import { wrapperOf } from "../client/observe.js";
-import { isHeadReady } from "../client/status.js";
-import { annotationOf, dashboardAuthOf, hasTemplates, idleTimeoutOf } from "../conventions.js";
-import { listJobs } from "../jobs/client.js";
-import { hasResidents } from "../jobs/residents.js";
-import { hasJobEnded, type Job } from "../jobs/types.js";
+import { annotationOf, hasTemplates, idleTimeoutOf } from "../conventions.js";
 import { pausableOf, pauseOf, setPaused } from "../pause.js";
 import { companionsOf, type Wrapper } from "../wrapped.js";
+import { type Activity, activityOf, hasBeenUp } from "./activity.js";
 import { annotate } from "./annotate.js";
-import { withDashboard } from "./head.js";
 import type { RaySettings } from "./settings.js";
 import { isManaged } from "./views.js";
 
 type Cluster = Stored<RayCluster>;
 type Context = ObjectContext<RayCluster>;
 
-const PROBE_DEADLINE_MS = 15_000;
-
-/**
- * Pure: since when the cluster has been idle, or undefined if it is not. `jobs` is undefined if it could not be asked,
- * which never counts as idle. A job that came and went between two looks restarts the clock.
- */
+/** Pure: since when the cluster has had no work, or undefined. A job that came and went between two looks restarts the clock. */
 export function idleSince(
-  jobs: readonly Job[] | undefined,
+  activity: Activity | undefined,
   recorded: string | undefined,
   now: number,
 ): number | undefined {
-  if (!jobs?.every(hasJobEnded)) return undefined;
+  if (activity?.state !== "Idle" && activity?.state !== "Dead") return undefined;
   const since = Date.parse(recorded ?? "");
   if (Number.isNaN(since)) return now;
-  const latest = jobs.reduce((time, { endedAt }) => Math.max(time, endedAt ? Date.parse(endedAt) : 0), since);
-  return Math.min(latest, now);
+  const ends = activity.endedJobs.map(({ endedAt }) => (endedAt ? Date.parse(endedAt) : 0));
+  return Math.min(
+    ends.reduce((latest, end) => Math.max(latest, end), since),
+    now,
+  );
 }
 
 /** Pauses clusters that have had no work for their idle timeout. Ray has no watch, so it polls. */
@@ -53,43 +47,51 @@ export function idleController({ settings }: PartEnvironment<RaySettings>): Cont
     name: "ray-idle",
     concurrency: 16,
     backoff: { firstMs: 100, maxMs: 60_000 },
+    background: exportUnknown,
     async reconcile(cluster, context): Promise<Result> {
       if (!isManaged(cluster, settings()) || !hasTemplates(cluster)) return;
       // A RayJob or RayService decides for itself how long its cluster lives.
       const timeoutMs = controllerOf(cluster)?.apiVersion.startsWith("ray.io/") ? undefined : idleTimeoutOf(cluster);
       const isUp =
         timeoutMs !== undefined &&
-        isHeadReady(cluster) &&
+        hasBeenUp(cluster) &&
         !cluster.spec.suspend &&
         !pauseOf(pausableOf(cluster, undefined));
-      const recorded = annotationOf(cluster, "idleSince");
-      const since = idleSince(isUp ? await askJobs(cluster, context) : undefined, recorded, Date.now());
+      const activity = isUp ? await activityOf(cluster, context) : undefined;
+      const since = idleSince(activity, annotationOf(cluster, "idleSince"), Date.now());
 
       const remainingMs = since === undefined || !isUp ? Number.POSITIVE_INFINITY : since + timeoutMs - Date.now();
       if (remainingMs <= 0) return pauseIdle(cluster, timeoutMs ?? 0, context);
       const record = since === undefined ? undefined : new Date(since).toISOString();
       await annotate(context.client, cluster, "idleSince", record);
+      await reportUnknown(cluster, activity?.state === "Unknown", context);
       return isUp ? requeueAfter(Math.min(Math.max(timeoutMs / 4, 250), 60_000, remainingMs)) : undefined;
     },
   });
 }
 
-/** Ray lists connected clients among its jobs, as drivers. Undefined if it cannot be asked, or has work beside its jobs. */
-async function askJobs(cluster: Cluster, { client, log, metrics }: Context): Promise<Job[] | undefined> {
-  try {
-    // Only the cluster's own token is sent, never the operator's.
-    const token = dashboardAuthOf(cluster) === "token" ? await readRayToken(client, cluster) : undefined;
-    return await withDashboard(client, cluster, token, async (http) => {
-      const limits = { signal: AbortSignal.timeout(PROBE_DEADLINE_MS), maxReplyBytes: 32 * MiB };
-      const jobs = await listJobs(http, limits);
-      return jobs.every(hasJobEnded) && (await hasResidents(http, limits)) ? undefined : jobs;
-    });
-  } catch (error) {
-    log.debug({ error }, "cannot tell whether the cluster is idle");
-    const help = "Times that a Ray cluster with an idle timeout could not be asked for its jobs.";
-    metrics.counter({ name: "slipway_ray_idle_probe_failures_total", help }).inc();
-    return undefined;
-  }
+async function reportUnknown(cluster: Cluster, isUnknown: boolean, { client, events }: Context): Promise<void> {
+  const since = isUnknown ? (annotationOf(cluster, "idleUnknownSince") ?? new Date().toISOString()) : undefined;
+  if (!(await annotate(client, cluster, "idleUnknownSince", since)) || !isUnknown) return;
+  events.warning(
+    cluster,
+    "IdleUnknown",
+    "Neither its dashboard nor its metrics answer, so it is not paused for being idle.",
+  );
+}
+
+async function exportUnknown({ cache, metrics, signal }: BaseContext): Promise<void> {
+  const help = "Ray clusters with an idle timeout of which the operator cannot tell whether they are idle.";
+  const gauge = metrics.gauge({ name: "slipway_ray_idle_unknown", help, labelNames: ["namespace"] });
+  const stop = metrics.onScrape(() => {
+    gauge.reset();
+    for (const cluster of cache.list(RayClusters)) {
+      if (annotationOf(cluster, "idleUnknownSince")) gauge.inc({ namespace: cluster.metadata.namespace });
+    }
+  });
+  await whenAborted(signal);
+  stop();
+  gauge.reset();
 }
 
 async function pauseIdle(cluster: Cluster, timeoutMs: number, { client, events, metrics }: Context): Promise<Result> {

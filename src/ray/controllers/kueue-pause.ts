@@ -1,7 +1,7 @@
-// Kueue stops a job only when its Workload is deactivated, which users may not do. So we do it for a paused cluster.
+// Kueue stops a job only when its Workload is deactivated, which users may not do. So we do it for a paused cluster or RayJob.
 import { AppWrappersV1beta2 } from "../../api/appwrapper.js";
 import { KueueV1beta1, KueueV1beta2, type Workload } from "../../api/kueue.js";
-import { RayClusters } from "../../api/ray.js";
+import { RayClusters, RayJobs } from "../../api/ray.js";
 import type { Kind } from "../../kube/kind.js";
 import { controllerOf, type KubeObject } from "../../kube/objects.js";
 import { type Controller, defineController, type Trigger, type View, view, watch } from "../../runtime/index.js";
@@ -13,6 +13,7 @@ const onlyPaused = (kind: Kind): View => view(kind, { keep: (object) => pausedMa
 
 const PAUSED: Readonly<Record<string, View>> = {
   [RayClusters.kind]: onlyPaused(RayClusters),
+  [RayJobs.kind]: onlyPaused(RayJobs),
   [AppWrappersV1beta2.kind]: onlyPaused(AppWrappersV1beta2),
 };
 
@@ -34,7 +35,7 @@ function controllerFor(kind: Kind<Workload>, unless: readonly Kind[]): Controlle
   return defineController(Workloads, {
     name: `ray-pause-${kind.version}`,
     watches: Object.values(PAUSED).map(ofOwner),
-    optional: [AppWrappersV1beta2],
+    optional: [AppWrappersV1beta2, RayJobs],
     unless,
     async reconcile(workload, { cache, client }): Promise<undefined> {
       const { uid, namespace } = workload.metadata;

@@ -30,6 +30,8 @@ export function networkPolicies(
   const toHead = [
     allowing([dashboard, client], [{ podSelector: {} }, kuberay, { namespaceSelector: namespaces(operatorNamespace) }]),
     scraping,
+    // The idle timeout reads the head's metrics when the dashboard does not answer.
+    allowing([metrics], [{ namespaceSelector: namespaces(operatorNamespace) }]),
     ...(auth === "oauth" ? [allowing([OAUTH_PORT])] : []),
     ...(usesTls(cluster) ? [allowing([client])] : []),
     // Only OpenShift has a label for its router. Elsewhere we cannot tell the ingress controller from any other pod.

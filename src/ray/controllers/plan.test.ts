@@ -1,10 +1,14 @@
 import fc from "fast-check";
+import { Readable } from "node:stream";
 import { describe, expect, it } from "vitest";
 import { podTemplatesOf, type RayCluster } from "../../api/ray.js";
 import { isDnsLabel } from "../../kube/names.js";
 import { renderCluster } from "../client/launch.js";
 import { childNames, dashboardAuthOf, idleTimeoutOf, usesTls } from "../conventions.js";
-import type { Job } from "../jobs/types.js";
+import { withIdlePause } from "../pause.js";
+import { activityIn } from "./activity.js";
+import { endOf } from "./kept-logs.js";
+import { hasJobEnded, type Job } from "../jobs/types.js";
 import { planExposure } from "./exposure.js";
 import { takenAddress } from "./hosts.js";
 import { idleSince } from "./idle.js";
@@ -137,7 +141,29 @@ describe("idleness", () => {
     ["a job between two looks restarts it", [job("SUCCEEDED", 50)], at(10), 50],
     ["a head's fast clock does not stop it", [job("SUCCEEDED", 500)], at(10), 100],
   ])("%s", (_, jobs, recorded, expected) => {
-    expect(idleSince(jobs, recorded, 100)).toBe(expected);
+    const state = !jobs ? "Unknown" : jobs.every(hasJobEnded) ? "Idle" : "Busy";
+    expect(idleSince({ state, endedJobs: jobs ?? [] }, recorded, 100)).toBe(expected);
+  });
+
+  it.each([
+    ["no figures of the control store", "ray_node_cpu_count{} 2", undefined],
+    ["no actor", "ray_gcs_x{} 1", "Idle"],
+    ["a job's actor", 'ray_gcs_x{} 1\nray_actors{Name="JobSupervisor",State="ALIVE"} 1.0', "Busy"],
+    ["a dead actor", 'ray_gcs_x{} 1\nray_actors{Name="A",State="DEAD"} 1.0', "Idle"],
+    ["a library's helper", 'ray_gcs_x{} 1\nray_actors{Name="_StatsActor",State="ALIVE"} 1.0', "Idle"],
+    ["a client's task", 'ray_gcs_x{} 1\nray_tasks{Name="f",State="SUBMITTED_TO_WORKER"} 2.0', "Busy"],
+  ])("goes by the head's metrics: %s", (_, metrics, state) => expect(activityIn(metrics)?.state).toBe(state));
+
+  it.each([
+    ["a sync that says suspend: false", "IdleTimeout", { "slipway.dev/paused": "IdleTimeout t" }, true],
+    ["a replace that drops every annotation", "IdleTimeout", {}, true],
+    ["an earlier resume", "IdleTimeout", { "slipway.dev/resumed": "before" }, true],
+    ["a resume", "IdleTimeout", { "slipway.dev/resumed": "now" }, undefined],
+    ["a change by hand to a pause that was asked for", "Requested", {}, undefined],
+  ])("keeps its pause against %s, or not", (_, reason, annotations, suspend) => {
+    const cluster = (annotations: object, suspend: boolean) => ({ metadata: { name: "a", annotations }, spec: { suspend } });
+    const before = cluster({ "slipway.dev/paused": `${reason} t`, "slipway.dev/resumed": "before" }, true);
+    expect(withIdlePause(cluster(annotations, false), before)?.spec.suspend).toBe(suspend);
   });
 
   it("times out by default only on bought machines", () => {
@@ -152,4 +178,9 @@ describe("idleness", () => {
       undefined,
     ]);
   });
+});
+
+it("keeps the end of a long log, and says that it is cut", async () => {
+  expect(await endOf(Readable.from(["a\n", "b\n"]), 4)).toBe("a\nb\n");
+  expect(await endOf(Readable.from([...Array(9).fill("a\n"), "b\n"]), 4)).toMatch(/^\[Only the end.*\]\na\nb\n$/);
 });

@@ -8,6 +8,7 @@ import { PriorityClasses } from "../../api/priority-class.js";
 import { RayClusters, RayJobs } from "../../api/ray.js";
 import { allow, ClusterRoleBindings, ClusterRoles, MANAGE, type PolicyRule, READ } from "../../api/rbac.js";
 import { Routes } from "../../api/route.js";
+import { Jobs } from "../../api/workloads.js";
 import { AUTH_DELEGATOR } from "./oauth.js";
 import type { RaySettings } from "./settings.js";
 
@@ -19,9 +20,20 @@ export const USER_RULES: readonly PolicyRule[] = [
   ...[Routes, Ingresses].map((kind) => allow([...READ, "create"], kind)),
   ...[HttpRoutes, ...QUEUES, Pods, Services, CoreEvents].map((kind) => allow(READ, kind)),
   allow(["get"], Pods, { subresource: "log" }),
-  allow(["get", "create"], Pods, { subresource: "portforward" }),
+  ...["portforward", "exec"].map((subresource) => allow(["get", "create"], Pods, { subresource })),
   allow(["get", "create"], Secrets),
+  // To find a RayJob's log, and what was kept of it.
+  allow(READ, Jobs),
+  allow(["get"], ConfigMaps),
+  // The Python SDK reads a RayJob's status there, and makes the job the blocking owner of its files.
+  allow(["get"], RayJobs, { subresource: "status" }),
+  allow(["update"], RayJobs, { subresource: "finalizers" }),
 ];
+
+/** The Python SDK finds a cluster's CA in a list of Secrets, and waits five minutes if it may not. Ours needs no list. */
+export function userRules({ manageAll }: RaySettings): PolicyRule[] {
+  return [...USER_RULES, ...(manageAll ? [allow(["list"], Secrets)] : [])];
+}
 
 export const VIEWER_RULES: readonly PolicyRule[] = [...WORKLOADS, ...QUEUES].map((kind) => allow(READ, kind));
 
@@ -32,9 +44,15 @@ export function operatorRules({ rayDashboardOAuthEnabled }: RaySettings): Policy
   ];
   return [
     allow([...READ, "patch"], RayClusters),
+    // To take down a cluster whose lease has lapsed.
+    ...[RayClusters, AppWrappers].map((kind) => allow(["delete"], kind)),
+    // To keep the log of a pod whose machine goes back.
+    allow(["list", "watch"], Pods),
+    allow(["get"], Pods, { subresource: "log" }),
     allow(["update"], RayClusters, { subresource: "finalizers" }),
     // To pause a cluster that Kueue or a v1beta2 wrapper runs.
     ...[AppWrappers, KueueV1beta2.Workloads].map((kind) => allow([...READ, "patch"], kind)),
+    allow(["list", "watch"], RayJobs),
     // To reach a head from outside the cluster.
     allow(["get", "create"], Pods, { subresource: "portforward" }),
     allow(["get"], PriorityClasses),

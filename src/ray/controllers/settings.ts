@@ -21,7 +21,8 @@ export const raySettings = section({
     ingressAnnotations: z.array(z.string()).default([]),
   }),
   mTLSEnabled: looseBoolean().default(true),
-  rayDashboardOAuthEnabled: looseBoolean().default(false),
+  /** By default it follows `manageAll`, since the Python SDK can show a dashboard nothing but its Kubernetes token. */
+  rayDashboardOAuthEnabled: looseBoolean().optional(),
   oauthProxyImage: z
     .string()
     .min(1)
@@ -34,9 +35,14 @@ export const raySettings = section({
     .array(z.string().refine(isDnsLabel, "is not a namespace name"))
     .min(1)
     .default(["ray-system", "kuberay-system", "opendatahub", "redhat-ods-applications"]),
-}).refine(
-  ({ gateway, ingressDomain }) => !gateway || gateway.hostname || ingressDomain,
-  "gateway needs ingressDomain, or a hostname of its own",
-);
+})
+  .overwrite((settings) => ({
+    ...settings,
+    rayDashboardOAuthEnabled: settings.rayDashboardOAuthEnabled ?? settings.manageAll,
+  }))
+  .refine(
+    ({ gateway, ingressDomain }) => !gateway || gateway.hostname || ingressDomain,
+    "gateway needs ingressDomain, or a hostname of its own",
+  );
 
 export type RaySettings = z.output<typeof raySettings>;

@@ -8,7 +8,7 @@ import { isHeadReady } from "../client/status.js";
 import { annotationOf, dashboardAuthOf, isExposureKind } from "../conventions.js";
 import { checksTokens, rayVersionOf } from "../images.js";
 import { annotate } from "./annotate.js";
-import { withDashboard } from "./head.js";
+import { withHead } from "./head.js";
 
 /** `Awaited`: KubeRay has yet to make the token. `Pending`: the dashboard has yet to answer. */
 export type TokenCheck = "Passed" | "Awaited" | "Pending" | "Failed";
@@ -38,7 +38,7 @@ export async function checkToken(cluster: Stored<RayCluster>, context: Context):
 
 async function askWithoutToken(cluster: RayCluster, { client, log }: Context): Promise<TokenCheck> {
   try {
-    const { status } = await withDashboard(client, cluster, undefined, (http) => {
+    const { status } = await withHead(client, cluster, undefined, (http) => {
       const signal = AbortSignal.timeout(PROBE_DEADLINE_MS);
       return http.exchange({ method: "GET", path: "/api/version", signal, maxReplyBytes: 65_536 });
     });

@@ -7,6 +7,7 @@ import { isDnsSubdomain } from "../../kube/names.js";
 import { admit, admitAs, defineWebhook, type PartEnvironment, type Webhook } from "../../runtime/index.js";
 import { parseDuration } from "../../support/duration.js";
 import { InvalidInputError } from "../../support/errors.js";
+import { commandFor } from "../client/errors.js";
 import {
   ANNOTATIONS,
   annotationOf,
@@ -18,6 +19,7 @@ import {
   PREPARED_BY_SLIPWAY,
   usesTls,
 } from "../conventions.js";
+import { withIdlePause } from "../pause.js";
 import { tenantIngresses } from "./exposure.js";
 import { addOAuthProxy, removeOAuthProxy } from "./oauth.js";
 import type { RaySettings } from "./settings.js";
@@ -36,17 +38,19 @@ export function clusterWebhook({ settings }: PartEnvironment<RaySettings>): Webh
     coversOwnNamespace: true,
     objectSelector: { matchExpressions: [{ key: MANAGED_LABEL, ...selection }] },
     // Scaling, suspending and removing finalizers go on while the operator is down.
-    matchConditions: [{ name: "pods-change", expression: PODS_CHANGE }],
+    matchConditions: [{ name: "pods-change", expression: `${PODS_CHANGE} || (${ENDS_IDLE_PAUSE})` }],
     // OpenShift AI's webhook may mark the cluster after we have seen it.
     reinvocationPolicy: "IfNeeded",
     async review({ object, oldObject, namespace, dryRun }, { client }) {
       if (!isManaged(object, settings()) || !hasTemplates(object)) return admit();
-      const mayUseOAuth = settings().rayDashboardOAuthEnabled && (await serves(client, Routes));
+      const mayUseOAuth = settings().rayDashboardOAuthEnabled === true && (await serves(client, Routes));
       const cluster = { ...object, metadata: { ...object.metadata, namespace } };
       if (dryRun && annotationOf(cluster, "priority") === "") return admitAs(await withPriority(client, cluster));
-      return admitAs(
-        oldObject ? keepPrepared(cluster, oldObject, settings()) : prepare(cluster, settings(), mayUseOAuth),
-      );
+      if (!oldObject) return admitAs(prepare(cluster, settings(), mayUseOAuth));
+      const paused = withIdlePause(cluster, oldObject);
+      const resume = commandFor("ray resume", { name: cluster.metadata.name, namespace });
+      const warnings = paused && [`it was paused for being idle, and stays so until: ${resume}`];
+      return admitAs(keepPrepared(paused ?? cluster, oldObject, settings()), warnings);
     },
   });
 }
@@ -54,7 +58,9 @@ export function clusterWebhook({ settings }: PartEnvironment<RaySettings>): Webh
 const workerTemplates = (root: string): string =>
   `(has(${root}.spec.workerGroupSpecs) ? ${root}.spec.workerGroupSpecs.map(g, g.template) : [])`;
 const autoscaler = (root: string): string => `${root}.spec.?enableInTreeAutoscaling.orValue(false)`;
-const platformMark = (root: string): string => `${root}.metadata.?annotations[?'${PLATFORM_ANNOTATION}'].orValue('')`;
+const annotation = (root: string, key: string): string => `${root}.metadata.?annotations[?'${key}'].orValue('')`;
+const platformMark = (root: string): string => annotation(root, PLATFORM_ANNOTATION);
+const suspended = (root: string): string => `${root}.spec.?suspend.orValue(false)`;
 
 const PODS_CHANGE = [
   "request.operation == 'CREATE'",
@@ -63,6 +69,13 @@ const PODS_CHANGE = [
   `${autoscaler("object")} != ${autoscaler("oldObject")}`,
   `${platformMark("object")} != ${platformMark("oldObject")}`,
 ].join(" || ");
+
+/** An update that is no resume, and yet would undo a pause for idleness. */
+const ENDS_IDLE_PAUSE = [
+  `${annotation("oldObject", ANNOTATIONS.paused)}.startsWith('IdleTimeout')`,
+  `(${annotation("object", ANNOTATIONS.paused)} == '' || ${suspended("oldObject")} && !${suspended("object")})`,
+  `${annotation("object", ANNOTATIONS.resumed)} in ['', ${annotation("oldObject", ANNOTATIONS.resumed)}]`,
+].join(" && ");
 
 /** Tells a user the value of the head's PriorityClass, as any pod of that class would. */
 async function withPriority(client: KubeClient, cluster: RayCluster): Promise<RayCluster> {

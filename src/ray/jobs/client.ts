@@ -15,6 +15,7 @@ interface WireJob {
   message?: string | null;
   error_type?: string | null;
   driver_exit_code?: number | null;
+  driver_node_id?: string | null;
   start_time?: number | null;
   end_time?: number | null;
   metadata?: Record<string, string> | null;
@@ -53,10 +54,12 @@ export function createJobs(http: DashboardHttp, lifetime?: AbortSignal): Jobs {
       } catch (error) {
         if (!(error instanceof DashboardError) || error.status !== 500) throw error;
         // Ray fails so on a byte that is not UTF-8. Its state API gives the same file as bytes.
-        const path = `/api/v0/logs/file?submission_id=${encodeURIComponent(id)}&lines=-1`;
-        return http
-          .text({ method: "GET", path, signal: options?.signal ?? lifetime })
-          .catch(() => Promise.reject(error));
+        const asBytes = async (): Promise<string> => {
+          const { driver_node_id: node } = await call<WireJob>("GET", jobPath(id), options);
+          const query = new URLSearchParams({ submission_id: id, node_id: node ?? "", lines: "-1" });
+          return http.text({ method: "GET", path: `/api/v0/logs/file?${query}`, signal: options?.signal ?? lifetime });
+        };
+        return asBytes().catch(() => Promise.reject(error));
       }
     },
 

@@ -18,6 +18,8 @@ export function apiServerFlags(port: number, pki: Pki, etcd: Etcd): Flags {
     "tls-cert-file": pki.files.cert,
     "tls-private-key-file": pki.files.key,
     "client-ca-file": pki.files.ca,
+    "kubelet-client-certificate": pki.files.cert,
+    "kubelet-client-key": pki.files.key,
     "service-account-issuer": `https://${LOOPBACK}:${port}`,
     "service-account-key-file": pki.files.cert,
     "service-account-signing-key-file": pki.files.key,

@@ -1,6 +1,7 @@
 import { Autoscaler } from "./autoscaler.js";
 import { ClusterApi } from "./cluster-api.js";
 import { ClusterConfig } from "./cluster-config.js";
+import { JobRuntime } from "./job-runtime.js";
 import { Karpenter } from "./karpenter.js";
 import { KubeletApi } from "./kubelet-api.js";
 import { Kubelets } from "./kubelets.js";
@@ -40,6 +41,7 @@ export function createStandIns(environment: StandInEnvironment): StandIns {
   const config = new ClusterConfig(environment);
   const kubelets = new Kubelets(environment);
   const network = new PodNetwork(environment.plane.admin);
+  kubelets.runtimes.push(new JobRuntime(environment, network));
   const cloud = new MachineCloud(environment, kubelets);
   return {
     config,

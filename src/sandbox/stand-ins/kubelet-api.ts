@@ -1,17 +1,28 @@
+import type { IncomingMessage } from "node:http";
 import { createServer } from "node:https";
 import { connect } from "node:net";
+import type { TLSSocket } from "node:tls";
 import { type WebSocket, WebSocketServer } from "ws";
+import { type Pod, Pods } from "../../api/pod.js";
+import { keyOf, type Stored } from "../../kube/objects.js";
 import { issueCertificate } from "../../support/certificates.js";
 import { listen } from "../../support/server.js";
 import { CREDENTIAL_LIFETIME_MS } from "../control-plane/pki.js";
 import { LOOPBACK } from "../ports.js";
+import { serveExec, serveLog } from "./kubelet-streams.js";
 import type { Kubelets } from "./kubelets.js";
 import type { PodNetwork } from "./pod-network.js";
 import type { StandIn, StandInEnvironment } from "./stand-in.js";
 
 const [DATA, ERROR] = [0, 1];
 
-/** Stands in for the one call that the API server makes to a kubelet here: a port-forward over a WebSocket. */
+interface Call {
+  readonly verb: string | undefined;
+  readonly pod: Stored<Pod>;
+  readonly query: URLSearchParams;
+}
+
+/** Stands in for what the API server asks of a kubelet: a log, and a port-forward or a command over a WebSocket. */
 export class KubeletApi implements StandIn {
   readonly crds = [];
   readonly #environment: StandInEnvironment;
@@ -26,21 +37,45 @@ export class KubeletApi implements StandIn {
 
   async start(): Promise<void> {
     const certificate = await issueCertificate({ commonName: "kubelet", lifetimeMs: CREDENTIAL_LIFETIME_MS });
-    const server = createServer(certificate, (_request, response) => response.writeHead(501).end());
+    const { plane } = this.#environment;
+    // A command runs as the sandbox's owner, so nobody but the API server may ask for one.
+    const options = { ...certificate, ca: plane.ca, requestCert: true, rejectUnauthorized: true };
+    const callOf = async ({ url = "", socket }: IncomingMessage): Promise<Call | undefined> => {
+      if ((socket as TLSSocket).getPeerCertificate().subject.CN !== "kube-apiserver") return undefined;
+      const { pathname, searchParams: query } = new URL(url, "https://kubelet");
+      const [, verb, namespace, name = ""] = pathname.split("/");
+      const pod = await plane.admin.find(Pods, { name, namespace });
+      return pod && { verb, pod, query };
+    };
+    const server = createServer(options, (request, response) => {
+      const answer = async (): Promise<unknown> => {
+        const call = await callOf(request);
+        if (call?.verb === "containerLogs") return serveLog(plane, call.pod, call.query, response);
+        return response.writeHead(call ? 501 : 404).end();
+      };
+      answer().catch(() => response.destroy());
+    });
     const handleProtocols = (offered: Set<string>): string | false =>
       offered.has("v4.channel.k8s.io") && "v4.channel.k8s.io";
     const tunnels = new WebSocketServer({ server, handleProtocols });
     tunnels.on("connection", (tunnel, request) => {
-      const url = new URL(request.url ?? "", "https://kubelet");
-      const [, call, namespace, name] = url.pathname.split("/");
-      const port = Number(url.searchParams.get("port"));
-      if (call !== "portForward" || !tunnel.protocol || !(port > 0 && port < 65_536)) tunnel.terminate();
-      else forward(tunnel, port, this.#network.portOf(`${namespace}/${name}`, port));
+      const answer = async (): Promise<void> => {
+        const call = tunnel.protocol ? await callOf(request) : undefined;
+        const port = Number(call?.query.get("port"));
+        if (call?.verb === "exec") await serveExec(plane, call.pod, call.query, tunnel);
+        else if (call?.verb !== "portForward" || !(port > 0 && port < 65_536)) tunnel.terminate();
+        else forward(tunnel, port, this.#network.portOf(keyOf(call.pod), port));
+        tunnel.resume();
+      };
+      // Nothing may arrive before its reader is in place.
+      tunnel.on("error", () => tunnel.terminate()).pause();
+      answer().catch(() => tunnel.terminate());
     });
     this.#kubelets.apiPort = await listen(server, { host: LOOPBACK, port: 0 }, "the kubelet stand-in");
     this.#environment.teardown.add(() => {
       for (const tunnel of tunnels.clients) tunnel.terminate();
       server.close();
+      server.closeAllConnections();
     });
   }
 }
@@ -51,7 +86,6 @@ function forward(tunnel: WebSocket, port: number, target: number | undefined): v
     send(ERROR, Buffer.from(`error forwarding port ${port}: connection refused`));
     tunnel.close();
   };
-  tunnel.on("error", () => tunnel.terminate());
   for (const channel of [DATA, ERROR]) send(channel, Buffer.of(port & 0xff, port >> 8));
   if (!target) {
     refuse();

@@ -37,6 +37,8 @@ export interface PodMatch {
 export interface PodRuntime {
   /** Starts the pod's program if need be, and says how it is. Undefined if the pod is not one of its own. */
   sync(pod: Stored<Pod>, context: Context): Promise<PodState | undefined>;
+  /** For a pod that it has reported as failed. Default 1. */
+  exitCodeOf?(podKey: string): number | undefined;
   stop(podKey: string): Promise<void>;
 }
 
@@ -193,7 +195,8 @@ export class Kubelets implements StandIn {
       POD_STATES.find((known) => known === pod.metadata.annotations?.[POD_STATE_ANNOTATION]);
     if (state === "running") state = undefined;
     for (const runtime of this.runtimes) state ??= await runtime.sync(pod, context);
-    await writeStatus(context.client, Pods, pod, podStatus(pod, state ?? "running"));
+    const exitCode = this.runtimes.map((runtime) => runtime.exitCodeOf?.(keyOf(pod))).find(Boolean);
+    await writeStatus(context.client, Pods, pod, podStatus(pod, state ?? "running", exitCode));
   }
 
   async #stopProgram(podKey: string): Promise<void> {

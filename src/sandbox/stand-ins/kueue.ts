@@ -7,6 +7,7 @@ import { timestamp } from "../../kube/time.js";
 import { type Controller, defineController, type ObjectContext, type Result, requeueAt } from "../../runtime/index.js";
 import { looseCrd } from "../crds.js";
 import { kueueJobController } from "./kueue-jobs.js";
+import { kueueRayController } from "./kueue-ray.js";
 import type { StandIn, StandInEnvironment } from "./stand-in.js";
 
 const { Workloads, AdmissionChecks, ResourceFlavors } = KueueV1beta2;
@@ -18,7 +19,7 @@ export interface StandInQueue {
   readonly quota?: boolean;
 }
 
-/** Stands in for Kueue's handling of admission checks, for Jobs. It keeps no real quota, and has no queue until given one. */
+/** Stands in for Kueue's handling of admission checks, for Jobs and RayClusters. It keeps no real quota, and has no queue until given one. */
 export class Kueue implements StandIn {
   readonly replaceable = "kueue";
   readonly crds = [looseCrd(Workloads), looseCrd(AdmissionChecks), looseCrd(ResourceFlavors, { status: false })];
@@ -41,6 +42,7 @@ export class Kueue implements StandIn {
   controllers(): Controller[] {
     return [
       kueueJobController((name) => this.#queues.has(name)),
+      kueueRayController((name) => this.#queues.has(name)),
       defineController(Workloads, {
         name: "kueue-workloads",
         watches: [

@@ -1,5 +1,5 @@
 import { Services } from "../../api/core.js";
-import { Pods } from "../../api/pod.js";
+import { type Pod, Pods } from "../../api/pod.js";
 import type { KubeClient } from "../../kube/client.js";
 import { isConditionTrue } from "../../kube/conditions.js";
 import { isDeleting, type KubeObject, keyOf } from "../../kube/objects.js";
@@ -36,7 +36,13 @@ export class PodNetwork implements StandIn {
   }
 
   /** The loopback port of a ready pod behind the Service, if there is one. */
-  async resolve({ namespace, service, port, targetPort }: Backend): Promise<number | undefined> {
+  async resolve(backend: Backend): Promise<number | undefined> {
+    const endpoint = await this.endpointOf(backend);
+    return endpoint && this.portOf(keyOf(endpoint.pod), endpoint.port);
+  }
+
+  /** A ready pod behind the Service, and its own port. */
+  async endpointOf({ namespace, service, port, targetPort }: Backend): Promise<{ pod: Pod; port: number } | undefined> {
     const spec = (await this.#client.find(Services, { namespace, name: service }))?.spec;
     const wanted = port ?? targetPort;
     const entry = spec?.ports?.find(
@@ -48,6 +54,6 @@ export class PodNetwork implements StandIn {
     const named = pod?.spec.containers
       .flatMap(({ ports }) => ports ?? [])
       .find(({ name }) => name === entry.targetPort);
-    return pod && this.#ports.get(keyOf(pod))?.[named?.containerPort ?? Number(entry.targetPort)];
+    return pod && { pod, port: named?.containerPort ?? Number(entry.targetPort) };
   }
 }

@@ -8,7 +8,7 @@ export const POD_STATES = ["running", "unready", "creating", "image-pull-error",
 export type PodState = (typeof POD_STATES)[number];
 
 /** The status that a kubelet reports for a pod in this state. */
-export function podStatus(pod: Pod, state: PodState): NonNullable<Pod["status"]> {
+export function podStatus(pod: Pod, state: PodState, failureCode = 1): NonNullable<Pod["status"]> {
   const startTime = pod.status?.startTime ?? timestamp();
   const started = state !== "creating" && state !== "image-pull-error";
   const ended = state === "succeeded" || state === "failed";
@@ -21,7 +21,7 @@ export function podStatus(pod: Pod, state: PodState): NonNullable<Pod["status"]>
     if (state === "creating") return { waiting: { reason: "ContainerCreating" } };
     if (!started) return { waiting: { reason: "ImagePullBackOff", message: `Back-off pulling image "${image}"` } };
     if (loops) return { waiting: { reason: "CrashLoopBackOff", message: "back-off restarting failed container" } };
-    return ended ? exit(state === "failed" ? 1 : 0) : { running: { startedAt: startTime } };
+    return ended ? exit(state === "failed" ? failureCode : 0) : { running: { startedAt: startTime } };
   };
   const statusOf = (container: Container): ContainerStatus => ({
     name: container.name,

@@ -9,7 +9,7 @@ import { Routes } from "../../../src/api/route.js";
 import { NodeResourceTopologies } from "../../../src/api/topology.js";
 import { Jobs } from "../../../src/api/workloads.js";
 import { explain } from "../../../src/explain/explain.js";
-import { REMEDIES } from "../../../src/explain/remedies.js";
+import { REMEDIES, remedyFor } from "../../../src/explain/remedies.js";
 import { parseTarget } from "../../../src/explain/target.js";
 import { KubeClient } from "../../../src/kube/client.js";
 import { uniqueName, useSandbox } from "../../support/index.js";
@@ -29,7 +29,7 @@ const explained = ({ client }, target) => explain(client, parseTarget(target), O
 
 function blocks({ expect }, user, target, stage, reason, message = /./) {
   expect(REMEDIES).toHaveProperty(reason);
-  const remedy = REMEDIES[reason].replaceAll("{namespace}", user.namespace);
+  const remedy = remedyFor(reason, stage, { ...parseTarget(target), namespace: user.namespace });
   return expect
     .poll(async () => (await explained(user, target)).blocker, SLOWLY)
     .toEqual({ stage, reason, remedy, message: expect.stringMatching(message) });

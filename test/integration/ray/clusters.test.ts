@@ -197,6 +197,8 @@ describeWithPeers("on OpenShift", [KUBERAY], (peers) => {
       api.controls.down = true;
       api.end("client", "SUCCEEDED");
       await outlastTimeout();
+      expect((await user.cli(["ray", "status", "a"])).stdout).toMatch(/Idle: +unknown .* will not be paused/);
+      expect(await sandbox.operator.metrics()).toContain(`slipway_ray_idle_unknown{namespace="${user.namespace}"} 1`);
       Object.assign(api.residents, { actors: ["_dataset_stats_actor", "mine"] });
       api.controls.down = false;
       await outlastTimeout();
@@ -329,7 +331,6 @@ describeWithPeers("on OpenShift", [KUBERAY], (peers) => {
       const launch = await ray.rayJobs.submit({ name: "j", entrypoint: "x", cluster: { ...TINY, via: undefined } });
       context.expect(launch.via).toBe("appwrapper");
       await context.expect.poll(() => ray.rayJobs.status("j")).toMatchObject({ state: "Running" });
-      await context.expect(ray.rayJobs.stop("j")).rejects.toThrow("by its queue");
     });
   });
 });

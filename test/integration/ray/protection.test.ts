@@ -152,7 +152,7 @@ describe("the operator", () => {
 
   it("with manageAll, protects another SDK's cluster but adds no second copy of what a 2023 cluster brings", async (context) => {
     const { expect } = context;
-    await sandbox.deploy({ parts: ["ray"], settings: { ray: { manageAll: true } } });
+    await sandbox.deploy({ parts: ["ray"], settings: { ray: { manageAll: true, rayDashboardOAuthEnabled: false } } });
     const { client, ref, names, namespace } = await rayUser(sandbox, context);
     const exposureOf = async (name: string) =>
       (await client.get(RayClusters, ref(name))).metadata.annotations?.["slipway.dev/exposure"];

@@ -15,6 +15,7 @@ export interface HostedPod {
   readonly client: KubeClient;
   readonly namespace: string | undefined;
   readonly spec: PodSpec;
+  readonly annotations?: StringMap | undefined;
   readonly directory: string;
   readonly logFile: string;
   /** The loopback address to use for each of these addresses in the cluster. */
@@ -48,11 +49,16 @@ export async function prepareContainer(pod: HostedPod, container: Container | un
   const relocate = (text: string): string => moves.reduce((moved, [from, to]) => moved.replaceAll(from, to), text);
 
   const env: StringMap = {};
+  for (const { secretRef } of container?.envFrom ?? []) {
+    const secret = secretRef && (await client.get(Secrets, { name: secretRef.name, namespace }));
+    for (const key of Object.keys(secret?.data ?? {})) env[key] = secretValue(secret, key) ?? "";
+  }
   for (const { name, value, valueFrom } of container?.env ?? []) {
     const reference = valueFrom?.secretKeyRef ?? valueFrom?.configMapKeyRef;
     const source = { name: reference?.name ?? "", namespace };
-    const literal =
-      valueFrom?.fieldRef?.fieldPath === "status.podIP" ? LOOPBACK : value && relocate(expand(value, env));
+    const literal = valueFrom?.fieldRef
+      ? fieldOf(pod, valueFrom.fieldRef.fieldPath)
+      : value && relocate(expand(value, env));
     const found = !reference
       ? literal
       : valueFrom?.secretKeyRef
@@ -64,17 +70,37 @@ export async function prepareContainer(pod: HostedPod, container: Container | un
   return { env, relocate };
 }
 
+function fieldOf({ annotations }: HostedPod, path: string): string | undefined {
+  return path === "status.podIP" ? LOOPBACK : annotations?.[/^metadata\.annotations\['(.*)'\]$/.exec(path)?.[1] ?? ""];
+}
+
+export class ContainerExit extends SlipwayError {
+  readonly exitCode: number;
+
+  constructor({ message, hint }: SlipwayError, exitCode: number) {
+    super(message, { hint });
+    this.exitCode = exitCode;
+  }
+}
+
 /** Runs a container's command to its end, with the programs beside `ray` standing in for the image's. */
-export async function runContainer(ray: string, pod: HostedPod, container: Container): Promise<void> {
+export async function runContainer(ray: string | undefined, pod: HostedPod, container: Container): Promise<void> {
   const { env, relocate } = await prepareContainer(pod, container);
   const words = [...(container.command ?? []), ...(container.args ?? [])];
   const [command = "", ...args] = words.map((word) => relocate(expand(word, env)));
   const { directory, logFile, client } = pod;
-  const PATH = [dirname(await realpath(ray)), process.env.PATH].join(delimiter);
+  const PATH = [...(ray ? [dirname(await realpath(ray))] : []), process.env.PATH].join(delimiter);
   const whole = { ...env, PATH, HOME: directory, RAY_USAGE_STATS_ENABLED: "0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER: "0" };
-  const child = new Child({ name: container.name, command, args, cwd: directory, logFile, env: whole });
+  const child = new Child({
+    name: container.name,
+    command,
+    args,
+    cwd: container.workingDir ? relocate(container.workingDir) : directory,
+    logFile,
+    env: whole,
+  });
   const { code } = await unlessAborted(child.exited, client.signal).finally(() => child.kill());
-  if (code !== 0) throw child.failure();
+  if (code !== 0) throw new ContainerExit(child.failure(), code ?? 128);
 }
 
 /** A kubelet turns `$(NAME)` into that variable's value, and `$$` into `$`. */

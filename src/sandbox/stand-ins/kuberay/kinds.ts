@@ -67,4 +67,5 @@ export const NODE_TYPE_LABEL = "ray.io/node-type";
 export const GROUP_LABEL = "ray.io/group";
 export const ORIGIN_LABELS = { name: "ray.io/originated-from-cr-name", kind: "ray.io/originated-from-crd" };
 export const HEAD_GROUP = "headgroup";
+export const METRICS_PORT = 8080;
 export const RAY_PORTS = { gcs: 6379, dashboard: 8265, client: 10001 };

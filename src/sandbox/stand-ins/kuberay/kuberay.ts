@@ -22,7 +22,6 @@ import { type Group, groupsOf, headService, podFor, statusFor, tokenSecretName }
 import { rayJobController } from "./ray-jobs.js";
 import { RayRuntime } from "./ray-runtime.js";
 import { crdsWithoutTokenAuth, RELEASES, type Release } from "./releases.js";
-import { SubmitterRuntime } from "./submitter-runtime.js";
 
 const ofRay = { labels: { matchExpressions: [{ key: CLUSTER_LABEL, operator: "Exists" }] } };
 const RayPods = view(Pods, ofRay);
@@ -40,8 +39,7 @@ export class KubeRay implements StandIn {
     this.#environment = environment;
     this.#network = network;
     const { ray } = environment;
-    if (!ray) return;
-    kubelets.runtimes.push(new RayRuntime(environment, network, ray), new SubmitterRuntime(environment, network, ray));
+    if (ray) kubelets.runtimes.push(new RayRuntime(environment, network, ray));
   }
 
   /** Acts as an earlier release, with its CRDs, until the returned function is called. */

@@ -11,6 +11,7 @@ import {
   type GroupSpec,
   HEAD_GROUP,
   NODE_TYPE_LABEL,
+  METRICS_PORT,
   RAY_PORTS,
   type RayCluster,
 } from "./kinds.js";
@@ -63,7 +64,7 @@ export function headService(
   const usual = release.wholeServiceName ? `${name}-head-svc` : shortened(`${name}-head-svc`);
   const declared = headGroupSpec.template.spec.containers[0]?.ports ?? [];
   const named = declared.map(({ name, containerPort }) => [name ?? `${containerPort}-port`, containerPort] as const);
-  const ports = { metrics: 8080, ...(named.length > 0 ? Object.fromEntries(named) : RAY_PORTS) };
+  const ports = { metrics: METRICS_PORT, ...(named.length > 0 ? Object.fromEntries(named) : RAY_PORTS) };
   const selector = { [CLUSTER_LABEL]: name, [NODE_TYPE_LABEL]: "head" };
   return {
     metadata: { name: headGroupSpec.headService?.metadata?.name ?? usual, namespace, labels: selector },

@@ -21,7 +21,12 @@ export interface RayNodeSpec {
 
 export interface RayNode {
   readonly child: Child;
-  readonly ports: { readonly gcs: number; readonly dashboard: number; readonly client: number };
+  readonly ports: {
+    readonly gcs: number;
+    readonly dashboard: number;
+    readonly client: number;
+    readonly metrics: number;
+  };
   isReady(): Promise<boolean>;
 }
 
@@ -49,7 +54,12 @@ export async function startRayNode({
   await mkdir(directory, { recursive: true });
   // Without this file the dashboard probes cloud metadata addresses, even with usage stats off.
   await writeFile(join(directory, "ray_bootstrap_config.yaml"), "provider: {type: local}\n");
-  const ports = { gcs: await freePort(), dashboard: await freePort(), client: await freePort() };
+  const ports = {
+    gcs: await freePort(),
+    dashboard: await freePort(),
+    client: await freePort(),
+    metrics: await freePort(),
+  };
   const agent = await freePort();
   const ofHead = {
     port: ports.gcs,
@@ -63,6 +73,7 @@ export async function startRayNode({
     ...(joins ? { address: `${LOOPBACK}:${joins}` } : ofHead),
     "node-ip-address": LOOPBACK,
     "dashboard-agent-listen-port": agent,
+    "metrics-export-port": ports.metrics,
     "object-store-memory": 80 * 1024 * 1024,
     // Any free port, where the default range would clash between nodes.
     "min-worker-port": 0,

@@ -11,7 +11,7 @@ import type { PodNetwork } from "../pod-network.js";
 import type { PodState } from "../pod-status.js";
 import type { StandInEnvironment } from "../stand-in.js";
 import { podLogFile, prepareContainer, runContainer } from "./container.js";
-import { GROUP_LABEL, NODE_TYPE_LABEL, RAY_PORTS, RayClusters } from "./kinds.js";
+import { GROUP_LABEL, METRICS_PORT, NODE_TYPE_LABEL, RAY_PORTS, RayClusters } from "./kinds.js";
 import { groupsOf } from "./objects.js";
 import { type RayNode, startRayNode } from "./ray-node.js";
 
@@ -101,8 +101,13 @@ export class RayRuntime implements PodRuntime {
     const resources = resourcesOf(container, params);
     const node = await startRayNode({ program: this.#program, directory, logFile, env, resources, joins });
     entry.node = node;
-    const { dashboard, client: clientPort, gcs } = node.ports;
-    const ports = { [RAY_PORTS.gcs]: gcs, [RAY_PORTS.dashboard]: dashboard, [RAY_PORTS.client]: clientPort };
+    const { dashboard, client: clientPort, gcs, metrics } = node.ports;
+    const ports = {
+      [RAY_PORTS.gcs]: gcs,
+      [RAY_PORTS.dashboard]: dashboard,
+      [RAY_PORTS.client]: clientPort,
+      [METRICS_PORT]: metrics,
+    };
     const withdraw = this.#network.publish(pod, joins ? {} : ports);
     try {
       report("unready");

@@ -1,20 +1,29 @@
 // The router's data path.
-import { createServer as createHttpServer, type IncomingMessage, request, type ServerResponse } from "node:http";
+import {
+  createServer as createHttpServer,
+  type IncomingMessage,
+  request,
+  type ServerResponse,
+  STATUS_CODES,
+} from "node:http";
 import { createServer as createHttpsServer } from "node:https";
 import { connect, createServer, type Socket } from "node:net";
 import { type Duplex, pipeline } from "node:stream";
+import type { KubeClient } from "../../../kube/client.js";
+import { keyOf } from "../../../kube/objects.js";
 import type { KeyPair } from "../../../support/certificates.js";
 import { listen } from "../../../support/server.js";
 import { LOOPBACK } from "../../ports.js";
 import type { Teardown } from "../../teardown.js";
 import type { Backend, PodNetwork } from "../pod-network.js";
+import { askOAuthProxy } from "./oauth-proxy.js";
 import { recordSize, serverName } from "./server-name.js";
 
 export interface Rule {
   readonly host: string;
   readonly path: string;
   readonly backend: Backend;
-  readonly https: "edge" | "passthrough" | "refuse";
+  readonly https: "edge" | "reencrypt" | "passthrough" | "refuse";
   readonly http: "allow" | "redirect" | "refuse";
   /** The longest silence of a backend: in a request, and in a WebSocket or a connection that is passed through. */
   readonly timeoutMs: { readonly request: number; readonly tunnel: number };
@@ -22,15 +31,22 @@ export interface Rule {
 
 export interface ProxyOptions {
   readonly certificate: KeyPair;
+  readonly admin: KubeClient;
   readonly network: PodNetwork;
   readonly teardown: Teardown;
   rulesFor(host: string): Rule[];
 }
 
+/** The loopback port for a request, or else the status of a refusal on the way. */
+interface Target {
+  readonly port?: number | undefined;
+  readonly status?: number;
+}
+
 const ignore = (): void => undefined;
 
 export async function startProxy(options: ProxyOptions): Promise<{ port: number; httpPort: number }> {
-  const { certificate, network, teardown, rulesFor } = options;
+  const { certificate, admin, network, teardown, rulesFor } = options;
   const portOf = async (rule: Rule | undefined): Promise<number | undefined> =>
     rule && network.resolve(rule.backend).catch(() => undefined);
   const ruleOf = ({ headers, url = "/" }: IncomingMessage): Rule | undefined =>
@@ -38,9 +54,19 @@ export async function startProxy(options: ProxyOptions): Promise<{ port: number;
       .filter(({ path }) => url.startsWith(path))
       .sort((a, b) => b.path.length - a.path.length)[0];
   const isSecure = ({ socket }: IncomingMessage): boolean => "encrypted" in socket;
-  const targetOf = (incoming: IncomingMessage): Promise<number | undefined> => {
+  const targetOf = async (incoming: IncomingMessage): Promise<Target> => {
     const rule = ruleOf(incoming);
-    return portOf((isSecure(incoming) ? rule?.https === "edge" : rule?.http === "allow") ? rule : undefined);
+    if (isSecure(incoming) && rule?.https === "reencrypt") return behindOAuthProxy(rule, incoming).catch(() => ({}));
+    return {
+      port: await portOf((isSecure(incoming) ? rule?.https === "edge" : rule?.http === "allow") ? rule : undefined),
+    };
+  };
+  // No other server here has the serving certificate that `reencrypt` needs.
+  const behindOAuthProxy = async (rule: Rule, { headers }: IncomingMessage): Promise<Target> => {
+    const endpoint = await network.endpointOf(rule.backend);
+    if (!endpoint) return {};
+    const answer = await askOAuthProxy(admin, endpoint.pod, endpoint.port, headers.authorization);
+    return "status" in answer ? answer : { port: network.portOf(keyOf(endpoint.pod), answer.upstream) };
   };
 
   const onRequest = async (incoming: IncomingMessage, response: ServerResponse): Promise<void> => {
@@ -54,7 +80,8 @@ export async function startProxy(options: ProxyOptions): Promise<{ port: number;
       else if (!response.writableEnded) response.destroy();
     };
     const unavailable = (): void => fail(503, "Application is not available");
-    const target = await targetOf(incoming);
+    const { port: target, status } = await targetOf(incoming);
+    if (status === 403) return fail(status, "Log in with OpenShift");
     if (!rule || !target) return unavailable();
     const headers = { ...incoming.headers, "x-forwarded-proto": isSecure(incoming) ? "https" : "http" };
     const outgoing = request({ host: LOOPBACK, port: target, method, path, headers, agent: false }, (reply) => {
@@ -66,8 +93,9 @@ export async function startProxy(options: ProxyOptions): Promise<{ port: number;
   };
   const onUpgrade = async (incoming: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> => {
     socket.on("error", ignore);
-    const [rule, target] = [ruleOf(incoming), await targetOf(incoming)];
-    if (!rule || !target) return void socket.end("HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\n\r\n");
+    const [rule, { port: target, status = 503 }] = [ruleOf(incoming), await targetOf(incoming)];
+    if (!rule || !target)
+      return void socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nconnection: close\r\n\r\n`);
     const headers = incoming.rawHeaders.map((text, index) => (index % 2 ? `${text}\r\n` : `${text}: `)).join("");
     const opening = Buffer.from(`${incoming.method} ${incoming.url} HTTP/1.1\r\n${headers}\r\n`, "latin1");
     splice(socket, target, Buffer.concat([opening, head]), rule);

@@ -55,7 +55,7 @@ export class Router implements StandIn {
     const hosts = [`*.${INGRESS_DOMAIN}`];
     const certificate = await issueCertificate({ commonName: "router", hosts, lifetimeMs }, authority);
     const rulesFor = (host: string): Rule[] => this.#rules.filter((rule) => rule.host === host);
-    const ports = await startProxy({ certificate, network: this.#network, teardown, rulesFor });
+    const ports = await startProxy({ certificate, admin: plane.admin, network: this.#network, teardown, rulesFor });
     this.address = { ...ports, ca: authority.cert };
     const trust = { "certificate-authority-data": btoa(authority.cert) };
     await plane.addExtension(INGRESS_EXTENSION, { address: LOOPBACK, ...ports, ...trust } satisfies IngressExtension);

@@ -49,8 +49,8 @@ export function routeRule({ route: { spec, metadata }, host }: Admission<Route>)
     },
     path: spec.path ?? "/",
     backend: { namespace: metadata.namespace ?? "", service: spec.to.name, targetPort: spec.port?.targetPort },
-    // Nothing here issues the serving certificate that `reencrypt` needs.
-    https: termination === "edge" || termination === "passthrough" ? termination : "refuse",
+    https:
+      termination === "edge" || termination === "passthrough" || termination === "reencrypt" ? termination : "refuse",
     http: !termination || insecure === "Allow" ? "allow" : insecure === "Redirect" ? "redirect" : "refuse",
   };
 }
