@@ -38,7 +38,8 @@ const OF_QUEUE: Record<Exclude<QueueReason, "Completed" | "ItemsCreated">, strin
 const OF_GRANTS: Record<GrantReason, string> = {
   NoBackend: `${DOCTOR}: this cluster has no way to buy machines.`,
   BackendError: "Ask an admin to check the machine backend and its credentials. It is tried again.",
-  MachineLimit: "Wait for machines to go back (`slipway machines list -n {namespace}`), or ask an admin to raise maxMachines.",
+  MachineLimit:
+    "Wait for machines to go back (`slipway machines list -n {namespace}`), or ask an admin to raise maxMachines.",
   GpuLimit: "Wait for GPUs to go back (`slipway machines list -n {namespace}`), or ask an admin to raise maxGpus.",
   BehindOthers: "Wait for the workloads ahead of it (`slipway queue list -n {namespace}`), or raise its priority.",
   PurchasesPaused: "It goes on by itself once an admin runs `slipway machines resume`.",
@@ -50,7 +51,8 @@ const OF_GRANTS: Record<GrantReason, string> = {
   ReleasingAll: "Ask an admin when capacity.releaseAll will be turned off.",
   InvalidRequest: "Give one machine type for each pod group, or `auto`.",
   UnknownMachineType: `Name a type from \`slipway machines types -n {namespace}\`, or ask an admin to add this one, ${RESUBMIT}.`,
-  MachineTooSmall: "Name a type that fits, from the message or `slipway machines types -n {namespace}`, or ask for less in each pod.",
+  MachineTooSmall:
+    "Name a type that fits, from the message or `slipway machines types -n {namespace}`, or ask for less in each pod.",
   MachineTainted: "Add a toleration for the machine type's taint to the pods.",
   NoMatchingMachine:
     "Change the selector, affinity or market that the message names, or ask an admin for such machines.",
@@ -100,8 +102,10 @@ export const REMEDIES: Readonly<Record<string, string>> = {
   JobStarting: WAIT,
   JobFailed: `Read the log with \`{logs}\` and mend the cause, ${RESUBMIT}.`,
   Deleting: "It is being deleted. If this lasts, see which finalizers it still has.",
-  RoutePending: "If this lasts, ask an admin to check the router. `slipway ray dashboard {cluster} --port-forward -n {namespace}` needs no Route.",
-  RouteRefused: "Use another cluster name, or have the host freed. `slipway ray dashboard {cluster} --port-forward -n {namespace}` needs no Route.",
+  RoutePending:
+    "If this lasts, ask an admin to check the router. `slipway ray dashboard {cluster} --port-forward -n {namespace}` needs no Route.",
+  RouteRefused:
+    "Use another cluster name, or have the host freed. `slipway ray dashboard {cluster} --port-forward -n {namespace}` needs no Route.",
   DashboardStarting: "Ray takes a while to start. If this lasts, read the head pod's log.",
   DashboardOpen: "Anyone who reaches it can run code. Take it down, and use an image with Ray 2.52 or later.",
   KubeRayMissing: "Ask an admin to install the KubeRay operator.",
@@ -141,7 +145,8 @@ export function remedyFor(reason: string, stage: string, { kind, name, namespace
     stage === "pods"
       ? `See more with \`kubectl get events${where}\`.`
       : `Act on the message. See more with \`kubectl describe ${kind.toLowerCase()} {name}${where}\`.`;
-  const named = (word: string): string | undefined => new RegExp(`\\b${word} "?([a-z0-9][-a-z0-9.]*[a-z0-9]|[a-z0-9])`, "i").exec(message)?.[1];
+  const named = (word: string): string | undefined =>
+    new RegExp(`\\b${word} "?([a-z0-9][-a-z0-9.]*[a-z0-9]|[a-z0-9])`, "i").exec(message)?.[1];
   const values: Readonly<Record<string, string>> = {
     namespace: namespace ?? "",
     name: shellQuote(name),
@@ -150,6 +155,11 @@ export function remedyFor(reason: string, stage: string, { kind, name, namespace
   };
   return ((Object.hasOwn(REMEDIES, reason) && REMEDIES[reason]) || fallback)
     .replace("{askForMachines}", WAYS_TO_MACHINES[kind] ?? "ask an admin for a queue that buys machines")
-    .replace("{logs}", kind === "RayJob" ? "slipway rayjob logs {name} -n {namespace}" : "kubectl logs -l job-name --prefix -n {namespace}")
+    .replace(
+      "{logs}",
+      kind === "RayJob"
+        ? "slipway rayjob logs {name} -n {namespace}"
+        : "kubectl logs -l job-name --prefix -n {namespace}",
+    )
     .replace(/\{(\w+)\}/g, (whole, key: string) => values[key] ?? whole);
 }

@@ -4,7 +4,8 @@ import { readRun } from "./options.js";
 import { describeRun } from "./status.js";
 
 const BASE = { name: "a", image: "i", command: "true" };
-const wrapped = (options = {}, assignsUids = false) => wrapperFor(readRun({ ...BASE, ...options }), "ns", { assignsUids });
+const wrapped = (options = {}, assignsUids = false) =>
+  wrapperFor(readRun({ ...BASE, ...options }), "ns", { assignsUids });
 const podOf = (wrapper) => wrapper.spec.resources.GenericItems[0].generictemplate.spec.template.spec;
 
 it.each([
@@ -45,7 +46,12 @@ describe("a run's pod", () => {
 });
 
 it.each([
-  ["PodFailurePolicy", "Container main for pod ns/a-2-1-x7k2p failed with exit code 3 matching FailJob rule at index 0", 3, 1],
+  [
+    "PodFailurePolicy",
+    "Container main for pod ns/a-2-1-x7k2p failed with exit code 3 matching FailJob rule at index 0",
+    3,
+    1,
+  ],
   ["BackoffLimitExceeded", "Job has reached the specified backoff limit", undefined, undefined],
 ])("reads the result of a Job that failed for %s, once its pods have gone", (reason, message, exitCode, failedRank) => {
   const wrapper = { ...wrapped(), metadata: { name: "a-2", uid: "w" }, status: { state: "Failed" } };

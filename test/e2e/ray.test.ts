@@ -3,12 +3,12 @@ import { readFile, realpath, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { connect as connectTls } from "node:tls";
 import { beforeAll, expect, it } from "vitest";
+import { ConfigMaps, Nodes } from "../../src/api/core.js";
 import { Pods } from "../../src/api/pod.js";
 import { RayClusters } from "../../src/api/ray.js";
+import { createRay } from "../../src/ray/client.js";
 import { activityIn } from "../../src/ray/controllers/activity.js";
 import { withHead } from "../../src/ray/controllers/head.js";
-import { ConfigMaps, Nodes } from "../../src/api/core.js";
-import { createRay } from "../../src/ray/client.js";
 import { connectJobs } from "../../src/ray/jobs/client.js";
 import { DashboardHttp } from "../../src/ray/jobs/http.js";
 import { hasResidents } from "../../src/ray/jobs/residents.js";
@@ -123,7 +123,9 @@ describeWithPeers("a real Ray cluster", [KUBERAY], (peers) => {
     const http = await DashboardHttp.open({ url, token: async () => token, onClose: close });
     const cluster = await user.client.get(RayClusters, { name: NAME, namespace: user.namespace });
     const byMetrics = async () =>
-      activityIn(await withHead(user.client, cluster, undefined, (head) => head.text({ method: "GET", path: "/metrics" }), 8080))?.state;
+      activityIn(
+        await withHead(user.client, cluster, undefined, (head) => head.text({ method: "GET", path: "/metrics" }), 8080),
+      )?.state;
     const SLOWLY = { timeout: 60_000, interval: 500 };
     expect(await hasResidents(http, {})).toBe(false);
     await expect.poll(byMetrics, SLOWLY).toBe("Idle");
@@ -146,7 +148,9 @@ describeWithPeers("a real Ray cluster", [KUBERAY], (peers) => {
     const { code, stdout, stderr } = await run("sh", ["-ec", script], options);
     expect({ code, stdout }, stdout + stderr).toMatchObject({
       code: 0,
-      stdout: expect.stringMatching(/tasks ran on 1 GPU.*2 of 2 ready.*2 ranks agree on 499500.*Succeeded.*rank 1 of 2/s),
+      stdout: expect.stringMatching(
+        /tasks ran on 1 GPU.*2 of 2 ready.*2 ranks agree on 499500.*Succeeded.*rank 1 of 2/s,
+      ),
     });
     const cost = stdout.slice(stdout.lastIndexOf("rank 1 of 2"));
     for (const workload of ["demo", "train"]) expect(cost).toMatch(new RegExp(`${workload}.*\\$`));

@@ -14,7 +14,12 @@ import { packagePath } from "../../src/support/package.js";
 import { run, scratchDirectory, useSandbox } from "../support/index.js";
 import { proxyTo, pythonWithSdk } from "./support.js";
 
-const box = useSandbox({ parts: ["ray", "capacity"], settings: { ray: { manageAll: true } }, ray: true, dedicated: true });
+const box = useSandbox({
+  parts: ["ray", "capacity"],
+  settings: { ray: { manageAll: true } },
+  ray: true,
+  dedicated: true,
+});
 
 /** The SDK shows the dashboard its Kubernetes token, so its user must log in with one, as a workbench does. */
 async function workbench() {
@@ -28,7 +33,11 @@ async function workbench() {
   });
   const kubeconfig = await box.writeKubeconfig(`${namespace}-workbench`, { serviceAccount: account }, { namespace });
   const { headers } = await (await KubeClient.connect({ kubeconfig })).transport.locate({ path: "" });
-  return { namespace, kubeconfig, token: String(headers.Authorization ?? headers.authorization).replace("Bearer ", "") };
+  return {
+    namespace,
+    kubeconfig,
+    token: String(headers.Authorization ?? headers.authorization).replace("Bearer ", ""),
+  };
 }
 
 /** What an admin does so that a namespace's clusters get machines. */
@@ -66,7 +75,10 @@ it("runs an unchanged notebook on bought machines, behind a dashboard that is cl
   onTestFinished(() => void notebook.child.kill());
   const isWaiting = () => notebook.output.stdout.includes("Press Enter") || notebook.child.exitCode !== null;
   const everything = () => notebook.output.stdout + notebook.output.stderr;
-  await expect.poll(isWaiting, { timeout: 480_000, interval: 250 }).toBe(true).catch(() => expect.fail(everything()));
+  await expect
+    .poll(isWaiting, { timeout: 480_000, interval: 250 })
+    .toBe(true)
+    .catch(() => expect.fail(everything()));
   expect(notebook.output.stdout, everything()).toMatch(
     /Client TLS configuration ready.*status: READY.*job: SUCCEEDED hello from Ray.*rayjob: COMPLETE/s,
   );
@@ -75,7 +87,12 @@ it("runs an unchanged notebook on bought machines, behind a dashboard that is cl
 
   const url = `${/dashboard: (\S+)/.exec(notebook.output.stdout)?.[1]}:${box.router.address.port}`;
   const statusFor = async (token?: string) => {
-    const http = await DashboardHttp.open({ url, connectTo: "127.0.0.1", ca: box.router.address.ca, token: async () => token });
+    const http = await DashboardHttp.open({
+      url,
+      connectTo: "127.0.0.1",
+      ca: box.router.address.ca,
+      token: async () => token,
+    });
     return (await http.exchange({ method: "GET", path: "/api/jobs/" }).finally(() => http.close())).status;
   };
   expect([await statusFor(user.token), await statusFor(stranger.token), await statusFor()]).toEqual([200, 403, 403]);

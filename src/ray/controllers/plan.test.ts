@@ -1,17 +1,17 @@
-import fc from "fast-check";
 import { Readable } from "node:stream";
+import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { podTemplatesOf, type RayCluster } from "../../api/ray.js";
 import { isDnsLabel } from "../../kube/names.js";
 import { renderCluster } from "../client/launch.js";
 import { childNames, dashboardAuthOf, idleTimeoutOf, usesTls } from "../conventions.js";
+import { hasJobEnded, type Job } from "../jobs/types.js";
 import { withIdlePause } from "../pause.js";
 import { activityIn } from "./activity.js";
-import { endOf } from "./kept-logs.js";
-import { hasJobEnded, type Job } from "../jobs/types.js";
 import { planExposure } from "./exposure.js";
 import { takenAddress } from "./hosts.js";
 import { idleSince } from "./idle.js";
+import { endOf } from "./kept-logs.js";
 import { networkPolicies } from "./network-policies.js";
 import { raySettings } from "./settings.js";
 import { keepPrepared, prepare } from "./webhook.js";
@@ -161,7 +161,10 @@ describe("idleness", () => {
     ["a resume", "IdleTimeout", { "slipway.dev/resumed": "now" }, undefined],
     ["a change by hand to a pause that was asked for", "Requested", {}, undefined],
   ])("keeps its pause against %s, or not", (_, reason, annotations, suspend) => {
-    const cluster = (annotations: object, suspend: boolean) => ({ metadata: { name: "a", annotations }, spec: { suspend } });
+    const cluster = (annotations: object, suspend: boolean) => ({
+      metadata: { name: "a", annotations },
+      spec: { suspend },
+    });
     const before = cluster({ "slipway.dev/paused": `${reason} t`, "slipway.dev/resumed": "before" }, true);
     expect(withIdlePause(cluster(annotations, false), before)?.spec.suspend).toBe(suspend);
   });

@@ -27,7 +27,7 @@ export function findProgram(name: ProgramName, options: FindOptions = {}): Promi
   return locate(name, PROGRAMS[name], options);
 }
 
-function cacheDirectory(env: NodeJS.ProcessEnv = process.env): string {
+export function cacheDirectory(env: NodeJS.ProcessEnv = process.env): string {
   return resolve(env.SLIPWAY_CACHE_DIR || join(env.XDG_CACHE_HOME || join(homedir(), ".cache"), "slipway"));
 }
 

@@ -3,15 +3,15 @@ import { randomBytes } from "node:crypto";
 import { mkdir, readdir, readFile, writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { join } from "node:path";
-import { Nodes } from "../../../src/api/core.js";
-import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
-import { packagePath } from "../../../src/support/package.js";
-import { listen } from "../../../src/support/server.js";
 import { describe, it } from "vitest";
 import { AppWrappers } from "../../../src/api/appwrapper.js";
+import { Nodes } from "../../../src/api/core.js";
 import { QUEUE_NAME_LABEL } from "../../../src/api/kueue.js";
+import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
 import { Pods } from "../../../src/api/pod.js";
 import { RayClusters } from "../../../src/api/ray.js";
+import { packagePath } from "../../../src/support/package.js";
+import { listen } from "../../../src/support/server.js";
 import { describeWithPeers, KUBERAY, run, scratchDirectory, useSandbox } from "../../support/index.js";
 import { PODS_ONLY, rayUser, TINY } from "./fixtures.js";
 
@@ -99,7 +99,10 @@ describeWithPeers("changing a cluster", [KUBERAY], (peers) => {
 
       const synced = { ...manifest, spec: { ...manifest.spec, suspend: false } };
       await client.apply(RayClusters, synced, { fieldManager: "argocd-controller" });
-      await client.patch(RayClusters, ref("a"), { metadata: { annotations: { "slipway.dev/paused": null } }, spec: { suspend: null } });
+      await client.patch(RayClusters, ref("a"), {
+        metadata: { annotations: { "slipway.dev/paused": null } },
+        spec: { suspend: null },
+      });
       expect(await ray.status("a")).toMatchObject({ state: "Suspended", reason: "IdleTimeout" });
       await ray.resume("a");
       expect(await ray.waitReady("a", PODS_ONLY)).toMatchObject({ state: "Ready" });
@@ -125,7 +128,9 @@ describeWithPeers("changing a cluster", [KUBERAY], (peers) => {
       script.child.kill("SIGINT");
       await script;
       expect(script.child.signalCode, script.output.stderr).toBe("SIGINT");
-      await expect.poll(async () => [await names(AppWrappers), await names(RayClusters)], SLOWLY).toEqual([[], ["other"]]);
+      await expect
+        .poll(async () => [await names(AppWrappers), await names(RayClusters)], SLOWLY)
+        .toEqual([[], ["other"]]);
     });
 
     it.for(["plain", "appwrapper"])("loses its cluster only once its script has died: %s", async (via, context) => {
@@ -154,9 +159,15 @@ describeWithPeers("changing a cluster", [KUBERAY], (peers) => {
       await ray.rayJobs.submit({ name: "a", entrypoint: "x", labels: { sweep: "lr" }, cluster });
       await ray.rayJobs.submit({ name: "b", entrypoint: "x", cluster: TINY });
       const labelSelector = `${OWNER_LABEL}=${(await client.get(AppWrappers, ref("a"))).metadata.uid}`;
-      const seen = async () => [(await ray.rayJobs.status("a")).state, (await sandbox.admin.list(Nodes, { labelSelector })).length > 0];
+      const seen = async () => [
+        (await ray.rayJobs.status("a")).state,
+        (await sandbox.admin.list(Nodes, { labelSelector })).length > 0,
+      ];
       await expect.poll(seen, SLOWLY).toEqual(["Running", true]);
-      expect(await cli(["rayjob", "stop", "-l", "sweep=lr"])).toMatchObject({ code: 0, stderr: "RayJob a is stopping.\n" });
+      expect(await cli(["rayjob", "stop", "-l", "sweep=lr"])).toMatchObject({
+        code: 0,
+        stderr: "RayJob a is stopping.\n",
+      });
       await expect.poll(seen, SLOWLY).toEqual(["Suspended", false]);
       const resubmitted = await cli(["rayjob", "resubmit", "missing", "a"]);
       expect(resubmitted).toMatchObject({ code: 1, stderr: expect.stringContaining('no RayJob "missing"') });
@@ -177,7 +188,11 @@ describeWithPeers("changing a cluster", [KUBERAY], (peers) => {
       cli(["ray", "shell", "a", "--", "sh", "-c", 'echo "$0"; exit 3', "a b"]),
       cli(["ray", "shell", "a"], { input: "echo $HOSTNAME" }),
     ]);
-    expect([sent, ran, piped]).toMatchObject([{ code: 0, stderr: "" }, { code: 3, stdout: "a b\n" }, { code: 0, stdout: expect.stringMatching(/^a-head/) }]);
+    expect([sent, ran, piped]).toMatchObject([
+      { code: 0, stderr: "" },
+      { code: 3, stdout: "a b\n" },
+      { code: 0, stdout: expect.stringMatching(/^a-head/) },
+    ]);
     await ray.download("a", "it's", here);
     await ray.download("a", "it's/-a $b", join(here, "one"));
     expect(await readdir(join(here, "it's"))).toEqual(["-a $b", "empty"]);

@@ -30,7 +30,18 @@ describe.concurrent("a run", { timeout: 180_000 }, () => {
 
     const machines = ["--nodes=2", "--gpus=1", "--machine-types=g4dn.xlarge"];
     const given = ["--secret=hub", "--env=WORD=$(RANK) $$", "--working-dir", directory];
-    const result = await cli(["run", "train", ...SMALL, ...machines, ...given, "--", "sh", "@lib/show.sh", "$(RANK)", "--gpus"]);
+    const result = await cli([
+      "run",
+      "train",
+      ...SMALL,
+      ...machines,
+      ...given,
+      "--",
+      "sh",
+      "@lib/show.sh",
+      "$(RANK)",
+      "--gpus",
+    ]);
     const line = (rank: number) => `[${rank}/2][from a Secret][$(RANK) $$][$(RANK)][--gpus][.gitignore][@lib]\n`;
     expect(result, result.stderr).toMatchObject({ code: 0, stdout: line(0) });
     expect(result.stderr).toMatch(/Machines: 2 g4dn\.xlarge \(\$/);
@@ -38,7 +49,8 @@ describe.concurrent("a run", { timeout: 180_000 }, () => {
     const { uid } = (await client.get(AppWrappers, { name: "train", namespace })).metadata;
     await expect.poll(() => box.admin.list(Nodes, { labelSelector: `${OWNER_LABEL}=${uid}` }), SLOWLY).toEqual([]);
     // Kubernetes would do this a minute after their Nodes had gone.
-    for (const pod of await client.list(Pods, { namespace })) await box.admin.delete(Pods, pod, { gracePeriodSeconds: 0 });
+    for (const pod of await client.list(Pods, { namespace }))
+      await box.admin.delete(Pods, pod, { gracePeriodSeconds: 0 });
     expect(await cli(["run", "logs", "train", "--rank=1", "-f"])).toMatchObject({ code: 0, stdout: line(1) });
   });
 
@@ -65,7 +77,9 @@ describe.concurrent("a run", { timeout: 180_000 }, () => {
     expect(JSON.parse(listed.stdout)).toMatchObject([{ name: "a", state: "Queued" }]);
     expect(await cli(["run", "stop", "-l", ""])).toMatchObject({ code: 2 });
     expect(await cli(["run", "stop", "-l", "sweep=lr"])).toMatchObject({ code: 0, stderr: "Run a is deleted.\n" });
-    await expect.poll(() => client.list(AppWrappers, { namespace }), SLOWLY).toMatchObject([{ metadata: { name: "b" } }]);
+    await expect
+      .poll(() => client.list(AppWrappers, { namespace }), SLOWLY)
+      .toMatchObject([{ metadata: { name: "b" } }]);
   });
 
   it("needs the same rights as the queue's examples, which the role therefore runs", async (context) => {
@@ -75,6 +89,8 @@ describe.concurrent("a run", { timeout: 180_000 }, () => {
     context.expect(ofKueue, ofKueue.stderr).toMatchObject({ code: 0 });
     const applied = await kubectl(["apply", ...example("appwrapper.yaml")]);
     context.expect(applied, applied.stderr).toMatchObject({ code: 0 });
-    await context.expect.poll(() => client.get(AppWrappers, { name: "train", namespace }), SLOWLY).toMatchObject({ status: { running: 2 } });
+    await context.expect
+      .poll(() => client.get(AppWrappers, { name: "train", namespace }), SLOWLY)
+      .toMatchObject({ status: { running: 2 } });
   });
 });

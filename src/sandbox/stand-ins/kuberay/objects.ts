@@ -10,8 +10,8 @@ import {
   GROUP_LABEL,
   type GroupSpec,
   HEAD_GROUP,
-  NODE_TYPE_LABEL,
   METRICS_PORT,
+  NODE_TYPE_LABEL,
   RAY_PORTS,
   type RayCluster,
 } from "./kinds.js";
