@@ -57,7 +57,8 @@ export function candidatesFor(demand: PoolDemand, count: number, choice: Choice)
     const passing = offers.filter(passes);
     if (passing.length === 0) {
       const [reason, why] = refusal(offers as [Offer, ...Offer[]]);
-      throw new Refusal(reason, `A pod of ${demand.groups[0].name} could never run: ${why}.`);
+      const instead = reason === "MachineTooSmall" ? typesThatFit(demand, choice) : "";
+      throw new Refusal(reason, `A pod of ${demand.groups[0].name} could never run: ${why}.${instead}`);
     }
     offers = passing;
   }
@@ -71,6 +72,18 @@ export function candidatesFor(demand: PoolDemand, count: number, choice: Choice)
   )[0]?.[0] as Order;
   const similar = orders.filter((order) => isNoSurprise(order, cheapest)).map((order) => [order]);
   return cheapestFirst(similar, choice).flat();
+}
+
+/** A sentence that names a few of the allowed types that would pass every test, or nothing. */
+function typesThatFit(demand: PoolDemand, choice: Choice): string {
+  const tests = testsFor(demand, choice);
+  const types = choice.offers
+    .filter(
+      (offer) => (choice.allowedTypes?.includes(offer.type) ?? true) && tests.every(({ passes }) => passes(offer)),
+    )
+    .sort((a, b) => (a.gpus ?? 0) - (b.gpus ?? 0) || (a.node.allocatable.cpu ?? 0) - (b.node.allocatable.cpu ?? 0))
+    .map(({ type }) => type);
+  return types.length > 0 ? ` These would fit: ${[...new Set(types)].slice(0, 3).join(", ")}.` : "";
 }
 
 /** When the best offer is sold out, another may stand in only if it is about as large and as dear. */

@@ -72,7 +72,10 @@ describe.concurrent("a run", { timeout: 180_000 }, () => {
       cli(["run", "b", ...SMALL, "--gpus=64", "--no-wait", "--", "true"]),
       cli(["run", "c", ...SMALL, "--gpus=4", "--machine-types=g4dn.xlarge", "--", "true"]),
     ]);
-    expect(refused).toMatchObject({ code: 1, stderr: expect.stringMatching(/Failed: .*g4dn\.xlarge/) });
+    expect(refused).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/Failed: .*g4dn\.xlarge.*would fit: p4d\.24xlarge/),
+    });
     const listed = await cli(["run", "list", "-l", "sweep=lr", "-o", "json"]);
     expect(JSON.parse(listed.stdout)).toMatchObject([{ name: "a", state: "Queued" }]);
     expect(await cli(["run", "stop", "-l", ""])).toMatchObject({ code: 2 });
