@@ -28,6 +28,8 @@ export interface Job extends KubeObject {
     backoffLimit?: number;
     activeDeadlineSeconds?: number;
     ttlSecondsAfterFinished?: number;
+    completionMode?: string;
+    podFailurePolicy?: JsonObject;
     template: PodTemplate;
   };
   status?: { conditions?: Condition[] };

@@ -30,7 +30,8 @@ const BOOLEAN_WORDS = { yes: ["true", "yes", "on", "1"], no: ["false", "no", "of
 const DURATION = "((\\d+(\\.\\d*)?|\\.\\d+)(ns|us|µs|μs|ms|s|m|h|d|w))+";
 
 export function looseNumber(schema: z.ZodNumber = z.number()): z.ZodType<number> {
-  const isNumeric = (value: unknown): boolean => typeof value === "string" && /^\s*[+-]?\d+(\.\d+)?\s*$/.test(value);
+  const isNumeric = (value: unknown): boolean =>
+    typeof value === "string" && /\d/.test(value) && Number.isFinite(Number(value));
   const sign = schema.safeParse(-1).success ? "-?" : "";
   const whole = schema.safeParse(0).success ? "\\d+" : "0*[1-9]\\d*";
   const pattern = `^${sign}${whole}${schema.isInt ? "" : "(\\.\\d+)?"}$`;

@@ -21,7 +21,8 @@ export const raySettings = section({
     ingressAnnotations: z.array(z.string()).default([]),
   }),
   mTLSEnabled: looseBoolean().default(true),
-  rayDashboardOAuthEnabled: looseBoolean().default(false),
+  /** By default it follows `manageAll`, since the Python SDK can show a dashboard nothing but its Kubernetes token. */
+  rayDashboardOAuthEnabled: looseBoolean().optional(),
   oauthProxyImage: z
     .string()
     .min(1)
@@ -35,6 +36,10 @@ export const raySettings = section({
     .min(1)
     .default(["ray-system", "kuberay-system", "opendatahub", "redhat-ods-applications"]),
 })
+  .overwrite((settings) => ({
+    ...settings,
+    rayDashboardOAuthEnabled: settings.rayDashboardOAuthEnabled ?? settings.manageAll,
+  }))
   .refine(
     ({ gateway, ingressDomain }) => !gateway || gateway.hostname || ingressDomain,
     "gateway needs ingressDomain, or a hostname of its own",

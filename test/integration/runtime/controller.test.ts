@@ -189,7 +189,9 @@ it("sets aside, logs and counts an object that a view cannot read", async () => 
   await create("good", { size: "xl" });
   await expect.poll(() => seen).toEqual(["good"]);
   expect(await metric("slipway_watch_handler_errors_total{")).toBe(1);
-  expect(logs).toContainEqual(expect.objectContaining({ level: "warn", msg: "an object cannot be read, and is set aside" }));
+  expect(logs).toContainEqual(
+    expect.objectContaining({ level: "warn", msg: "an object cannot be read, and is set aside" }),
+  );
 });
 
 it("wakes when its CRD comes, sleeps when it goes, and wakes again", async () => {

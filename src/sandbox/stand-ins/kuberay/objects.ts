@@ -10,6 +10,7 @@ import {
   GROUP_LABEL,
   type GroupSpec,
   HEAD_GROUP,
+  METRICS_PORT,
   NODE_TYPE_LABEL,
   RAY_PORTS,
   type RayCluster,
@@ -63,7 +64,7 @@ export function headService(
   const usual = release.wholeServiceName ? `${name}-head-svc` : shortened(`${name}-head-svc`);
   const declared = headGroupSpec.template.spec.containers[0]?.ports ?? [];
   const named = declared.map(({ name, containerPort }) => [name ?? `${containerPort}-port`, containerPort] as const);
-  const ports = { metrics: 8080, ...(named.length > 0 ? Object.fromEntries(named) : RAY_PORTS) };
+  const ports = { metrics: METRICS_PORT, ...(named.length > 0 ? Object.fromEntries(named) : RAY_PORTS) };
   const selector = { [CLUSTER_LABEL]: name, [NODE_TYPE_LABEL]: "head" };
   return {
     metadata: { name: headGroupSpec.headService?.metadata?.name ?? usual, namespace, labels: selector },
