@@ -31,6 +31,13 @@ const SMALL_RAY = {
   workerMemoryRequests: "10Mi",
 };
 
+/** With InstaScale's affinity for the wrapper's name, its pods cannot run on a machine that is there already. */
+function onOwnMachines(name, items) {
+  const nodeSelectorTerms = [{ matchExpressions: [{ key: name, operator: "In", values: [name] }] }];
+  const affinity = { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } };
+  return JSON.parse(JSON.stringify(items), (_, value) => (value?.containers ? { ...value, affinity } : value));
+}
+
 export function submitWrapper(
   { client, namespace }: Tenant,
   name,
@@ -38,7 +45,7 @@ export function submitWrapper(
 ) {
   const requests = types ? { [GPU]: 1 } : { cpu: "10m" };
   items ??= [{ generictemplate: job(name, { pods, requests }), completionstatus: "Complete" }];
-  const { metadata, spec } = wrapper(name, items, { types });
+  const { metadata, spec } = wrapper(name, types ? onOwnMachines(name, items) : items, { types });
   return client.create(AppWrappers, { metadata: { ...metadata, namespace }, spec });
 }
 

@@ -19,7 +19,9 @@ function newDirectory() {
 describe("slipway sandbox", () => {
   it("comes up, refuses a second start, and goes down without a trace", async () => {
     const directory = newDirectory();
-    expect(await sandbox("up", directory, "--no-ray", "--platform", "kubernetes")).toMatchObject({ code: 0 });
+    expect(await sandbox("up", directory, "--no-ray", "--platform", "karpenter")).toMatchObject({ code: 0 });
+    const types = () => runCli(["machines", "types"], { kubeconfig: join(directory, "user.kubeconfig") });
+    await expect.poll(async () => (await types()).stdout, { interval: 1000 }).toMatch(/g4dn.xlarge .*spot/);
     expect(statSync(directory).mode & 0o777).toBe(0o700);
     expect(JSON.parse((await sandbox("status", directory, "-o", "json")).stdout)).toMatchObject({ state: "running" });
     expect(await sandbox("up", directory, "--no-ray")).toMatchObject({
