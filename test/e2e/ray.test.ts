@@ -153,7 +153,7 @@ describeWithPeers("a real Ray cluster", [KUBERAY], (peers) => {
       ),
     });
     const cost = stdout.slice(stdout.lastIndexOf("rank 1 of 2"));
-    for (const workload of ["demo", "train"]) expect(cost).toMatch(new RegExp(`${workload}.*\\$`));
+    for (const workload of ["demo", "train"]) expect(cost).toMatch(new RegExp(`${workload}.* \\d+\\.\\d\\d`));
   }, 600_000);
 
   it("runs the SDK example, which takes its cluster down again", async (context) => {

@@ -44,7 +44,7 @@ describe.concurrent("a run", { timeout: 180_000 }, () => {
     ]);
     const line = (rank: number) => `[${rank}/2][from a Secret][$(RANK) $$][$(RANK)][--gpus][.gitignore][@lib]\n`;
     expect(result, result.stderr).toMatchObject({ code: 0, stdout: line(0) });
-    expect(result.stderr).toMatch(/Machines: 2 g4dn\.xlarge \(\$/);
+    expect(result.stderr).toMatch(/Machines: 2 g4dn\.xlarge \(0\.\d+ each/);
 
     const { uid } = (await client.get(AppWrappers, { name: "train", namespace })).metadata;
     await expect.poll(() => box.admin.list(Nodes, { labelSelector: `${OWNER_LABEL}=${uid}` }), SLOWLY).toEqual([]);
