@@ -97,6 +97,7 @@ export interface PodSpec {
   restartPolicy?: string;
   subdomain?: string;
   serviceAccountName?: string;
+  automountServiceAccountToken?: boolean;
   priorityClassName?: string;
   priority?: number;
   schedulerName?: string;

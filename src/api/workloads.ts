@@ -24,9 +24,11 @@ export interface Job extends KubeObject {
   spec: {
     parallelism?: number;
     completions?: number;
-    completionMode?: string;
     suspend?: boolean;
     backoffLimit?: number;
+    activeDeadlineSeconds?: number;
+    ttlSecondsAfterFinished?: number;
+    completionMode?: string;
     podFailurePolicy?: JsonObject;
     template: PodTemplate;
   };

@@ -1,7 +1,10 @@
 // The objects that explanations are made from, and what of them the caller could not have.
 import type { Lease } from "../api/coordination.js";
 import type { KfDef } from "../api/kfdef.js";
-import type { MachineGrant } from "../api/machine-grant.js";
+import type { InferenceService } from "../api/kserve.js";
+import type { MachineCatalog, MachineReport } from "../api/machine-catalog.js";
+import type { MachineClaim } from "../api/machine-claim.js";
+import type { MachineUsage } from "../api/machine-usage.js";
 import type { Account } from "../api/nim.js";
 import type { NumaResourcesOperator } from "../api/numa.js";
 import type { QueueReport } from "../api/queue-report.js";
@@ -16,11 +19,15 @@ import type { Observed } from "../ray/client.js";
 
 interface Collections extends Observed {
   readonly accounts?: readonly Account[];
+  readonly models?: readonly InferenceService[];
   readonly kfDefs?: readonly KfDef[];
   readonly trackers?: readonly KubeObject[];
   readonly numaOperators?: readonly NumaResourcesOperator[];
   readonly topologies?: readonly NodeResourceTopology[];
-  readonly grants?: readonly MachineGrant[];
+  readonly claims?: readonly MachineClaim[];
+  readonly usagePages?: readonly MachineUsage[];
+  readonly machineCatalogs?: readonly MachineCatalog[];
+  readonly machineReports?: readonly MachineReport[];
   readonly queueReports?: readonly QueueReport[];
   readonly leases?: readonly Lease[];
 }
@@ -72,11 +79,15 @@ const TITLES: Readonly<Record<CollectionName, string>> = {
   httpRoutes: "HTTPRoutes",
   events: "Events",
   accounts: "NIM Accounts",
+  models: "InferenceServices",
   kfDefs: "KfDefs",
   trackers: "OssmResourceTrackers",
   numaOperators: "NUMAResourcesOperators",
   topologies: "NodeResourceTopologies",
-  grants: "MachineGrants",
+  claims: "MachineClaims",
+  usagePages: "MachineUsages",
+  machineCatalogs: "the MachineCatalog",
+  machineReports: "MachineReports",
   queueReports: "QueueReports",
   leases: "the operator's Lease",
 };

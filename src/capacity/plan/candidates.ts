@@ -8,6 +8,7 @@ import { valueAt } from "../../support/json.js";
 import { didYouMean } from "../../support/nearest.js";
 import { asHeld, nodeFor, type PoolDemand, podsPerMachine, roomOn, type Tenancy } from "./fit.js";
 import { type NeedGroup, type Offer, offerKey } from "./snapshot.js";
+import { exceeds, type LimitRoom } from "./source-limits.js";
 
 /** The request cannot be met as things are. Nothing is bought. */
 export class Refusal extends SlipwayError {
@@ -27,10 +28,12 @@ export interface Choice extends Tenancy {
   readonly avoid: readonly string[];
   /** The types that its namespace may have. Undefined allows all. */
   readonly allowedTypes: readonly string[] | undefined;
+  /** A plan that needs more than this is taken only if no other will do. */
+  readonly limitRoom?: LimitRoom;
   /** Its namespace has a budget in money, against which a machine with no price could not be counted. */
   readonly needsPrice?: boolean;
-  /** How many machines of an offer stand ready for it. */
-  readonly spares?: (offer: Offer) => number;
+  /** How many machines of each offer stand ready for it, by `offerKey`. */
+  readonly spares?: ReadonlyMap<string, number>;
 }
 
 /** Some machines of one offer, for one pool. */
@@ -101,13 +104,14 @@ function isNoSurprise(order: Order, best: Order): boolean {
 /** Sorts whole plans: by price if all prices are known, else the fewest GPUs, CPUs, bytes and boots first. */
 export function cheapestFirst<Plan extends readonly Order[]>(
   plans: readonly Plan[],
-  { avoid, spares }: Pick<Choice, "avoid" | "spares">,
+  { avoid, spares, limitRoom }: Pick<Choice, "avoid" | "spares" | "limitRoom">,
 ): Plan[] {
   const priced = plans.every((plan) => plan.every(({ offer }) => offer.price));
   const score = (plan: Plan): number[] => {
     const total = (of: (offer: Offer) => number | undefined): number =>
       plan.reduce((all, { offer, count }) => all + count * (of(offer) ?? 0), 0);
     return [
+      Number(exceeds(plan, limitRoom)),
       Math.max(-1, ...plan.map(({ offer }) => avoid.indexOf(offerKey(offer)))),
       plan.filter(({ offer, demand }) => demand.groups[0].market === "spot-first" && offer.market !== "spot").length,
       plan.filter(({ offer }) => offer.gpus === undefined).length,
@@ -115,7 +119,7 @@ export function cheapestFirst<Plan extends readonly Order[]>(
       total(({ gpus }) => gpus),
       total(({ node }) => node.allocatable.cpu),
       total(({ node }) => node.allocatable.memory),
-      plan.reduce((boots, { offer, count }) => boots + Math.max(0, count - (spares?.(offer) ?? 0)), 0),
+      plan.reduce((boots, { offer, count }) => boots + Math.max(0, count - (spares?.get(offerKey(offer)) ?? 0)), 0),
     ];
   };
   const scored = plans.map((plan) => ({ plan, score: score(plan) }));

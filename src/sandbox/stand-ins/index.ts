@@ -10,6 +10,7 @@ import { Kueue } from "./kueue.js";
 import { MachineCloud } from "./machine-cloud.js";
 import { MeshOperators } from "./mesh/mesh-operators.js";
 import { ModelServing } from "./model-serving.js";
+import { ModelVolumes } from "./model-volumes.js";
 import { Ngc } from "./ngc.js";
 import { Ocm } from "./ocm/ocm.js";
 import { PodNetwork } from "./pod-network.js";
@@ -34,6 +35,7 @@ export type StandIns = {
   readonly topologies: Topologies;
   readonly ngc: Ngc;
   readonly serving: ModelServing;
+  readonly modelVolumes: ModelVolumes;
   readonly mesh: MeshOperators;
 };
 
@@ -58,7 +60,8 @@ export function createStandIns(environment: StandInEnvironment): StandIns {
     kuberay: new KubeRay(environment, kubelets, network),
     topologies: new Topologies(environment),
     ngc: new Ngc(environment),
-    serving: new ModelServing(environment),
+    serving: new ModelServing(environment, kubelets),
+    modelVolumes: new ModelVolumes(),
     mesh: new MeshOperators(environment),
   };
 }

@@ -6,6 +6,7 @@ import { type WebSocket, WebSocketServer } from "ws";
 import { type Pod, Pods } from "../../api/pod.js";
 import { keyOf, type Stored } from "../../kube/objects.js";
 import { issueCertificate } from "../../support/certificates.js";
+import type { JsonObject } from "../../support/json.js";
 import { listen } from "../../support/server.js";
 import { CREDENTIAL_LIFETIME_MS } from "../control-plane/pki.js";
 import { LOOPBACK } from "../ports.js";
@@ -22,9 +23,11 @@ interface Call {
   readonly query: URLSearchParams;
 }
 
-/** Stands in for what the API server asks of a kubelet: a log, and a port-forward or a command over a WebSocket. */
+/** Stands in for what the API server asks of a kubelet: its settings, a log, and a port-forward or a command over a WebSocket. */
 export class KubeletApi implements StandIn {
   readonly crds = [];
+  /** What every kubelet says of its configuration. */
+  config: JsonObject = {};
   readonly #environment: StandInEnvironment;
   readonly #kubelets: Kubelets;
   readonly #network: PodNetwork;
@@ -33,6 +36,10 @@ export class KubeletApi implements StandIn {
     this.#environment = environment;
     this.#kubelets = kubelets;
     this.#network = network;
+  }
+
+  reset(): void {
+    this.config = {};
   }
 
   async start(): Promise<void> {
@@ -49,6 +56,7 @@ export class KubeletApi implements StandIn {
     };
     const server = createServer(options, (request, response) => {
       const answer = async (): Promise<unknown> => {
+        if (request.url === "/configz") return response.end(JSON.stringify({ kubeletconfig: this.config }));
         const call = await callOf(request);
         if (call?.verb === "containerLogs") return serveLog(plane, call.pod, call.query, response);
         return response.writeHead(call ? 501 : 404).end();

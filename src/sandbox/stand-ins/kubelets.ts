@@ -40,6 +40,8 @@ export interface PodRuntime {
   /** For a pod that it has reported as failed. Default 1. */
   exitCodeOf?(podKey: string): number | undefined;
   stop(podKey: string): Promise<void>;
+  /** What the pod has printed. Undefined if the pod is not one of its own. */
+  logOf?(podKey: string): string | undefined;
 }
 
 const BoundPods = view(Pods, { fields: [{ path: "spec.nodeName", not: "" }] });

@@ -1,4 +1,4 @@
-import { beforeAll, it } from "vitest";
+import { beforeAll, describe, it } from "vitest";
 import { Nodes } from "../../../src/api/core.js";
 import { grantSummary } from "../../../src/api/grant-summary.js";
 import { KueueV1beta1, KueueV1beta2, QUEUE_NAME_LABEL } from "../../../src/api/kueue.js";
@@ -15,6 +15,7 @@ import { describeWithPeers, KUEUE, uniqueName, useControlPlane, useSandbox } fro
 import { GPU, job, wrapperUser } from "../../support/wrappers.js";
 import { machineSetStock } from "./backends.js";
 import { startEngine } from "./engine.js";
+import { requestSuite } from "./kueue-requests.js";
 
 const { Workloads, AdmissionChecks, ResourceFlavors, LocalQueues } = KueueV1beta2;
 const ClusterQueues = defineKind(Workloads.apiVersion, "ClusterQueue", "clusterqueues", "Cluster");
@@ -128,10 +129,10 @@ describeWithPeers("the admission check", [KUEUE], (peers) => {
   });
 
   it.concurrent("has Kueue retry after a stock-out, and succeeds on the next attempt", async (context) => {
-    const { expect, submit, workload, stock, phases } = await setUp(context);
+    const { expect, submit, workload, stock, phases, entry } = await setUp(context);
     stock.setSoldOut(true);
     await submit(1);
-    await expect.poll(async () => isConditionTrue((await workload())?.status?.conditions, "Evicted")).toBe(true);
+    await expect.poll(entry).toMatchObject({ state: "Retry" });
     stock.setSoldOut(false);
     await expect.poll(phases).toEqual(["Running"]);
     expect(grantSummary(await workload())).toMatchObject({ phase: "Ready", attempt: 2 });
@@ -148,6 +149,8 @@ describeWithPeers("the admission check", [KUEUE], (peers) => {
     await expect.poll(async () => grantSummary(await workload())).toMatchObject({ phase: "Failed", reason });
     await expect.poll(stock.ordered).toBe(0);
   });
+
+  describe("a ProvisioningRequest of Slipway's class", () => requestSuite(box));
 });
 
 describeWithPeers("with a Kueue that serves only v1beta1", [], () => {
@@ -184,6 +187,6 @@ describeWithPeers("with a Kueue that serves only v1beta1", [], () => {
       .toBe(true);
     await expect
       .poll(async () => (await admin.get(Workloads, workload)).status.admissionChecks)
-      .toMatchObject([{ state: "Pending", message: expect.stringContaining("no Machine API") }]);
+      .toMatchObject([{ state: "Pending", message: expect.stringContaining("nothing to get machines from") }]);
   });
 });
