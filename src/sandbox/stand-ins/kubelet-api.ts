@@ -58,7 +58,8 @@ export class KubeletApi implements StandIn {
       const answer = async (): Promise<unknown> => {
         if (request.url === "/configz") return response.end(JSON.stringify({ kubeletconfig: this.config }));
         const call = await callOf(request);
-        if (call?.verb === "containerLogs") return serveLog(plane, call.pod, call.query, response);
+        if (call?.verb === "containerLogs")
+          return serveLog(plane, call.pod, call.query, response, this.#kubelets.runtimes);
         return response.writeHead(call ? 501 : 404).end();
       };
       answer().catch(() => response.destroy());

@@ -1,15 +1,14 @@
 // A kubelet's two ways into a container: its log, and a command. Here both are the host's.
 import { spawn } from "node:child_process";
-import { createReadStream } from "node:fs";
-import { mkdir } from "node:fs/promises";
+import { mkdir, readFile } from "node:fs/promises";
 import type { ServerResponse } from "node:http";
 import { join } from "node:path";
-import { text as readAll } from "node:stream/consumers";
 import type { WebSocket } from "ws";
 import { hasEnded, type Pod, Pods } from "../../api/pod.js";
-import type { Stored } from "../../kube/objects.js";
+import { keyOf, type Stored } from "../../kube/objects.js";
 import { pause } from "../../support/async.js";
 import type { ControlPlane } from "../control-plane/control-plane.js";
+import type { PodRuntime } from "./kubelets.js";
 import { podLogFile } from "./kuberay/container.js";
 
 const [STDIN, STDOUT, STDERR, STATUS] = [0, 1, 2, 3];
@@ -21,6 +20,7 @@ export async function serveLog(
   pod: Stored<Pod>,
   query: URLSearchParams,
   response: ServerResponse,
+  runtimes: readonly PodRuntime[],
 ): Promise<void> {
   if (pod.status?.phase === "Pending") return void response.writeHead(400).end("the container is waiting to start");
   const start = Date.parse(pod.metadata.creationTimestamp);
@@ -33,7 +33,8 @@ export async function serveLog(
   for (let sent: number | undefined, isLast = false; !isLast && !response.destroyed; ) {
     const current = await plane.admin.find(Pods, pod);
     isLast = query.get("follow") !== "true" || !current || hasEnded(current);
-    const content = await readAll(createReadStream(podLogFile(plane.directory, pod.metadata))).catch(() => "");
+    const [played] = runtimes.flatMap((runtime) => runtime.logOf?.(keyOf(pod)) ?? []);
+    const content = played ?? (await readFile(podLogFile(plane.directory, pod.metadata), "utf8").catch(() => ""));
     const lines = content.split(/(?<=\n)/).filter((line) => line.endsWith("\n") || (isLast && line));
     sent ??= Math.max(0, since - start, lines.length - Number(query.get("tailLines") ?? lines.length));
     response.write(lines.map(stamp).slice(sent).join(""));
