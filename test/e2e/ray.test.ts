@@ -1,5 +1,6 @@
 // Real Ray, behind the router stand-in, with the certificates and the token that Slipway arranged. One cluster serves most.
-import { readFile, realpath, writeFile } from "node:fs/promises";
+
+import { mkdir, readFile, realpath, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { connect as connectTls } from "node:tls";
 import { beforeAll, expect, it } from "vitest";
@@ -11,6 +12,7 @@ import { activityIn } from "../../src/ray/controllers/activity.js";
 import { withHead } from "../../src/ray/controllers/head.js";
 import { connectJobs } from "../../src/ray/jobs/client.js";
 import { DashboardHttp } from "../../src/ray/jobs/http.js";
+import { readDirectory } from "../../src/ray/jobs/local-files.js";
 import { hasResidents } from "../../src/ray/jobs/residents.js";
 import { findProgram } from "../../src/sandbox/programs/find.js";
 import { packagePath } from "../../src/support/package.js";
@@ -164,4 +166,32 @@ describeWithPeers("a real Ray cluster", [KUBERAY], (peers) => {
     expect(result, result.stderr).toMatchObject({ code: 0, stdout: expect.stringContaining("tasks ran on 1 GPU") });
     await expect.poll(async () => (await createRay(user.client).status("example")).state).toBe("Unknown");
   });
+});
+
+it("uploads the same files as Ray's own client", async () => {
+  const directory = scratchDirectory();
+  const files = {
+    ".gitignore": "*.env\nbuild/\n/top.txt\n",
+    ".rayignore": "*.bin\n!keep.bin\n",
+    "sub/.gitignore": "!a.env\n*.log\n",
+    ...Object.fromEntries(
+      "main.py top.txt a.env a.bin keep.bin x.log build/o venv/v sub/a.env sub/top.txt sub/x.log sub/__pycache__/c"
+        .split(" ")
+        .map((path) => [path, ""]),
+    ),
+  };
+  await mkdir(join(directory, "empty"));
+  for (const [path, text] of Object.entries(files)) {
+    await mkdir(dirname(join(directory, path)), { recursive: true });
+    await writeFile(join(directory, path), text);
+  }
+  const code = `import pathlib, sys, zipfile
+from ray._private import ray_constants
+from ray._private.runtime_env.packaging import create_package
+create_package(sys.argv[1], pathlib.Path("ray.zip"), True, excludes=ray_constants.get_runtime_env_default_excludes())
+print("\\n".join(zipfile.ZipFile("ray.zip").namelist()))`;
+  const python = join(dirname(await realpath(await findProgram("ray"))), "python3");
+  const theirs = await run(python, ["-c", code, directory], { cwd: scratchDirectory() });
+  const ours = (await readDirectory(directory, { maxBytes: 1000 })).map(({ path }) => path);
+  expect(ours.sort(), theirs.stderr).toEqual(theirs.stdout.trim().split("\n").sort());
 });

@@ -1,4 +1,6 @@
 import { describe, expect, it } from "vitest";
+import { ApiError } from "../../kube/errors.js";
+import { clusterSources, observe } from "./observe.js";
 import { describeCluster } from "./status.js";
 
 const ref = { name: "a", namespace: "ns" };
@@ -123,4 +125,13 @@ describe("a cluster's status", () => {
     expect(urlWith(ours)).toBe("https://gw.example/ray/ns/a");
     expect(urlWith(ours, { backendRefs: [{ name: "other" }] })).toContain(".svc:");
   });
+});
+
+it("reads clusters while the Route API is down, and names an API that it cannot do without", async () => {
+  const without = (plural) => ({
+    list: async (kind) => (kind.plural === plural ? Promise.reject(new ApiError(503, "", "service unavailable")) : []),
+  });
+  const sources = clusterSources({ namespace: "ns" });
+  expect(await observe(without("routes"), sources)).toMatchObject({ clusters: [], routes: undefined });
+  await expect(observe(without("rayclusters"), sources)).rejects.toThrow("cannot list rayclusters.ray.io");
 });

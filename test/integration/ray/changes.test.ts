@@ -221,6 +221,36 @@ describeWithPeers("changing a cluster", [KUBERAY], (peers) => {
       );
     });
 
+    it("buys and returns a machine as the autoscaler asks for a worker and names it again", {
+      timeout: 180_000,
+    }, async (context) => {
+      const { expect } = context;
+      const { ray, client, ref, namespace } = await rayUser(sandbox, context);
+      // The head does not fit on the sandbox's own node.
+      const sizes = { ...TINY, headGpus: 1, workerGpus: 1, machineTypes: ["g4dn.xlarge"] };
+      await ray.up({ ...sizes, name: "a", via: "appwrapper", enableAutoscaling: true, maxWorkers: 1 });
+      await ray.waitReady("a", PODS_ONLY);
+      const labelSelector = `${OWNER_LABEL}=${(await client.get(AppWrappers, ref("a"))).metadata.uid}`;
+      const machines = async () =>
+        (await sandbox.admin.list(Nodes, { labelSelector })).map(({ metadata }) => metadata.name);
+      const before = await machines();
+      // These are the patches that Ray's autoscaler sends.
+      const askFor = (replicas: number, workersToDelete: string[]) =>
+        client.patch(RayClusters, ref("a"), [
+          { op: "replace", path: "/spec/workerGroupSpecs/0/replicas", value: replicas },
+          { op: "add", path: "/spec/workerGroupSpecs/0/scaleStrategy", value: { workersToDelete } },
+        ]);
+      await askFor(1, []);
+      expect((await ray.waitReady("a", PODS_ONLY)).workers).toEqual({ ready: 1, desired: 1 });
+      expect([before.length, (await machines()).length]).toEqual([1, 2]);
+      const workers = await client.list(Pods, { namespace, labelSelector: "ray.io/node-type=worker" });
+      await askFor(
+        0,
+        workers.map(({ metadata }) => metadata.name),
+      );
+      await expect.poll(machines, SLOWLY).toEqual(before);
+    });
+
     it("moves the bounds of an autoscaler", async (context) => {
       const { expect } = context;
       const { ray, cli, client, ref } = await rayUser(sandbox, context);

@@ -6,7 +6,7 @@ import { describe, it } from "vitest";
 import { ConfigMaps, Secrets, ServiceAccounts, Services, secretData } from "../../../src/api/core.js";
 import { KueueV1beta2, QUEUE_NAME_LABEL } from "../../../src/api/kueue.js";
 import { Pods } from "../../../src/api/pod.js";
-import { type RayCluster, RayClusters } from "../../../src/api/ray.js";
+import { type RayCluster, RayClusters, RayJobs } from "../../../src/api/ray.js";
 import { ClusterRoleBindings } from "../../../src/api/rbac.js";
 import { Routes } from "../../../src/api/route.js";
 import { KubeClient } from "../../../src/kube/client.js";
@@ -148,6 +148,21 @@ describe("the operator", () => {
     expect(await ray.status("a")).toMatchObject({ state: "Suspended", reason: "Paused" });
     await ray.resume("a");
     await expect.poll(active).toEqual([false, true]);
+  });
+
+  it("stops a RayJob in a Kueue queue through its Workload", async (context) => {
+    const { expect } = context;
+    const { ray, client, ref } = await rayUser(sandbox, context);
+    await ray.rayJobs.submit({ name: "j", entrypoint: "x", cluster: TINY });
+    const job = await client.patch(RayJobs, ref("j"), { metadata: { labels: { [QUEUE_NAME_LABEL]: "q" } } });
+    const podSets = [{ name: "head", count: 1, template: job.spec.rayClusterSpec.headGroupSpec.template }];
+    const metadata = { ...ref("work"), ownerReferences: [controllerReference(job)] };
+    await sandbox.admin.create(Workloads, { metadata, spec: { podSets, active: true } });
+    const active = async () => (await client.get(Workloads, ref("work"))).spec.active;
+    await ray.rayJobs.stop("j");
+    await expect.poll(active).toBe(false);
+    await ray.rayJobs.resubmit("j");
+    await expect.poll(active).toBe(true);
   });
 
   it("with manageAll, protects another SDK's cluster but adds no second copy of what a 2023 cluster brings", async (context) => {
