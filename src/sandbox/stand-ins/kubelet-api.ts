@@ -58,9 +58,9 @@ export class KubeletApi implements StandIn {
       const answer = async (): Promise<unknown> => {
         if (request.url === "/configz") return response.end(JSON.stringify({ kubeletconfig: this.config }));
         const call = await callOf(request);
-        if (call?.verb !== "containerLogs") return response.writeHead(call ? 501 : 404).end();
-        const [log] = this.#kubelets.runtimes.flatMap((runtime) => runtime.logOf?.(keyOf(call.pod)) ?? []);
-        return log === undefined ? serveLog(plane, call.pod, call.query, response) : response.end(log);
+        if (call?.verb === "containerLogs")
+          return serveLog(plane, call.pod, call.query, response, this.#kubelets.runtimes);
+        return response.writeHead(call ? 501 : 404).end();
       };
       answer().catch(() => response.destroy());
     });
