@@ -8,15 +8,14 @@ const onControlPlane = {
   expect: { poll: { timeout: 30_000, interval: 50 } },
 };
 
-// These check no write to another project's CRD, so a conformance run would only repeat `npm test`.
-const WITHOUT_REAL_CRDS = [
-  "{kube,runtime,sandbox}/*",
-  "{install,mesh}/render.test.ts",
-  "capacity/ocm-client.test.ts",
-  "explain/bare-cluster.test.ts",
-  "nim/check.test.ts",
-  "operator/bad-input.test.ts",
-].map((pattern) => `test/integration/${pattern}`);
+// Between them these write each kind of another project, so a conformance run repeats them on its real CRDs.
+const ALSO_ON_REAL_CRDS = [
+  "capacity/{backends,main-job}",
+  "mesh/{features,sail}",
+  "nim/deploy",
+  "numa/platforms",
+  "ray/{kubernetes,kueue}",
+].map((name) => `test/integration/${name}.test.ts`);
 
 // Integration suites that call `describeWithPeers`.
 const ALSO_ON_PEERS = [
@@ -35,7 +34,6 @@ export default defineConfig({
         test: {
           name: "integration",
           include: ["test/integration/**/*.test.ts", "test/contracts/*.test.ts"],
-          exclude: process.env.SLIPWAY_CONFORMANCE_DIR ? WITHOUT_REAL_CRDS : [],
           ...onControlPlane,
         },
       },
@@ -74,7 +72,7 @@ export default defineConfig({
       { test: { name: "upgrade", include: ["test/upgrade/*.test.ts"], ...onControlPlane, testTimeout: 300_000 } },
       { test: { name: "python", include: ["test/python/*.test.ts"], ...onControlPlane, testTimeout: 1_200_000 } },
       { test: { name: "soak", include: ["test/soak/*.test.ts"], ...onControlPlane } },
-      { test: { name: "conformance", include: ["test/conformance/**/*.test.ts"], ...onControlPlane } },
+      { test: { name: "conformance", include: ["test/conformance/**/*.test.ts", ...ALSO_ON_REAL_CRDS], ...onControlPlane } },
     ],
   },
 });

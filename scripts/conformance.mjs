@@ -1,4 +1,4 @@
-// Runs the integration and conformance tests on the real CRDs in DIR/crds, with strict field validation.
+// Runs the conformance tests on the real CRDs in DIR/crds, with strict field validation.
 import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
@@ -14,7 +14,7 @@ if (!given || missing) {
 
 const { status } = spawnSync(
   process.execPath,
-  ["node_modules/vitest/vitest.mjs", "run", "--project=integration", "--project=conformance", ...vitestArguments],
+  ["node_modules/vitest/vitest.mjs", "run", "--project=conformance", ...vitestArguments],
   { stdio: "inherit", env: { ...process.env, SLIPWAY_CONFORMANCE_DIR: directory, SLIPWAY_FIELD_VALIDATION: "Strict" } },
 );
 process.exit(status ?? 1);

@@ -1,6 +1,5 @@
 // The released version, built from its commit in this repository.
 import { execFile } from "node:child_process";
-import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { packagePath } from "../../src/support/package.js";
@@ -15,7 +14,7 @@ export async function buildReleased(): Promise<string> {
   const cwd = scratchDirectory();
   await run("git", ["archive", "--output", join(cwd, "source.tar"), COMMIT], { cwd: packagePath() });
   await run("tar", ["-xf", "source.tar"], { cwd });
-  symlinkSync(packagePath("node_modules"), join(cwd, "node_modules"));
+  await run("npm", ["ci", "--ignore-scripts", "--prefer-offline", "--no-audit"], { cwd });
   await run(process.execPath, ["scripts/build.mjs"], { cwd });
   return join(cwd, "dist", "slipway.js");
 }
