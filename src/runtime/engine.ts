@@ -1,5 +1,9 @@
 import { setMaxListeners } from "node:events";
+import { Nodes } from "../api/core.js";
+import { Pods } from "../api/pod.js";
 import type { KubeClient } from "../kube/client.js";
+import { sameKind } from "../kube/kind.js";
+import { onAbort } from "../support/async.js";
 import type { ReflectorTiming } from "../kube/reflector.js";
 import { ApiMonitor } from "./api-monitor.js";
 import { Caches } from "./cache/caches.js";
@@ -46,6 +50,18 @@ export class Engine {
     });
     void health.supervise("discovery", this.#apis.run(this.#client, timing), signal);
     this.#launch(controllers.filter(({ everyReplica }) => everyReplica));
+  }
+
+  /**
+   * Keeps the caches of pods and Nodes current while another replica leads, since listing those is most of a start. Our own
+   * records are left out: they are listed on taking the lead, so that nothing is decided on what the last leader has changed.
+   */
+  standBy(): void {
+    const large = this.#options.controllers.flatMap(viewsOf).filter((one) => sameKind(one, Pods) || sameKind(one, Nodes));
+    for (const feed of new Set(large.map((one) => this.#caches.feedOf(one)))) {
+      feed.hold();
+      onAbort(this.#halted.signal, () => feed.release());
+    }
   }
 
   /** Starts the other controllers. `beforeWrite` runs before each of their writes, and throws to stop it. */

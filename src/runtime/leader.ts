@@ -40,10 +40,11 @@ export class LeaderElector {
     this.#log = log;
   }
 
-  /** Resolves true once this process leads; false if `signal` aborts first. */
-  async acquire(signal: AbortSignal): Promise<boolean> {
-    while (!signal.aborted) {
+  /** Resolves true once this process leads; false if `signal` aborts first. `onWait` is called once if it must wait. */
+  async acquire(signal: AbortSignal, onWait?: () => void): Promise<boolean> {
+    for (let first = true; !signal.aborted; first = false) {
       if (await this.#attempt(signal)) return true;
+      if (first) onWait?.();
       await pause(this.#timing.retryPeriod * (1 + Math.random() * 0.2), signal);
     }
     return false;

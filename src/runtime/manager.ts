@@ -87,7 +87,7 @@ async function work(
   const { election, shutdownMs, log, metrics, health } = options;
   const leader = metrics.gauge(standard.leader).labels({ name: election?.lease.name ?? "" });
   leader.set(0);
-  const leading = (await elector?.acquire(stop)) ?? true;
+  const leading = (await elector?.acquire(stop, () => engine.standBy())) ?? true;
   const drained = new AbortController();
   const drain = async (): Promise<void> => {
     await whenAborted(stop);

@@ -20,13 +20,19 @@ it.each([
   ["a BOM", `\uFEFF${text}`],
   ["CRLF", text.replaceAll("\n", "\r\n")],
   ["UTF-16", Buffer.from(`\uFEFF${text}`, "utf16le")],
-  ["Windows-1252", Buffer.from(text, "latin1")],
   ["empty documents around it", `---\n# nothing\n---\n${text}---\n`],
   ["a Markdown fence", `\`\`\`yaml\n${text}\`\`\`\n`],
   ["non-breaking spaces", text.replaceAll(" ", "\u00A0")],
   ["JSON", JSON.stringify({ name: "café", script: "a\nb\n" })],
 ])("reads a file with %s like a clean one", async (_name, content) => {
   expect(await readDocument(await saved(content))).toEqual({ name: "café", script: "a\nb\n" });
+});
+
+it.each([
+  ["Windows-1252", Buffer.from(text, "latin1")],
+  ["UTF-16 with no byte order mark", Buffer.from("name: a\n", "utf16le")],
+])("refuses a file in %s, and does not misread it", async (_name, content) => {
+  await expect(readDocument(await saved(content))).rejects.toThrow("file.yaml is not UTF-8 text");
 });
 
 it("refuses several documents where one is expected", async () => {

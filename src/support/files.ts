@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { rename, rm, writeFile } from "node:fs/promises";
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { codeOf, InvalidInputError, messageOf } from "./errors.js";
 import { formatBytes, MiB, readAtMost } from "./streams.js";
 
@@ -23,31 +24,22 @@ export async function readText(path: string, maxBytes: number = MAX_INPUT_BYTES)
     },
   );
   if (!bytes) throw new InvalidInputError(`${name} is larger than the limit of ${formatBytes(maxBytes)}`);
-  return decodeText(bytes);
+  // It reads UTF-8, and UTF-16 with a byte order mark as PowerShell saves it. Any other bytes leave these marks.
+  const text = legacyHookDecode(bytes);
+  if (text.includes("\uFFFD") || text.includes("\0"))
+    throw new InvalidInputError(`${name} is not UTF-8 text`, { hint: "Save it as UTF-8, and try again." });
+  return text.replace(/\r\n?/g, "\n");
 }
 
 export function inputName(path: string): string {
   return path === "-" ? "standard input" : path;
 }
 
-/** Decodes UTF-8, UTF-16 with a byte order mark (PowerShell's default) or Windows-1252, with LF line ends. */
-function decodeText(bytes: Buffer): string {
-  const mark = bytes.toString("hex", 0, 2);
-  const encoding = mark === "fffe" ? "utf-16le" : mark === "feff" ? "utf-16be" : "utf-8";
-  let text: string;
-  try {
-    text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
-  } catch {
-    text = new TextDecoder("windows-1252").decode(bytes);
-  }
-  return text.replace(/\r\n?/g, "\n");
-}
-
 /** Replaces a file in one step, so that no reader and no crash sees half of it. Private unless `mode` says otherwise. */
 export async function writeAtomically(path: string, content: string | Uint8Array, mode = 0o600): Promise<void> {
   const draft = `${path}.${randomBytes(4).toString("hex")}.tmp`;
   try {
-    await writeFile(draft, content, { mode });
+    await writeFile(draft, content, { mode, flush: true });
     await rename(draft, path);
   } finally {
     await rm(draft, { force: true });

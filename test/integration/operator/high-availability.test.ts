@@ -18,6 +18,8 @@ async function twoReplicas() {
   await box.operator.stop();
   await expect.poll(() => leads(leader)).toBe(true);
   await box.operator.start();
+  await expect.poll(() => box.operator.metrics()).toMatch(/^slipway_watch_up\{resource="pods".* 1$/m);
+  expect(await box.operator.metrics()).not.toContain('resource="machineclaims');
   return { leader, standby: box.operator };
 }
 
