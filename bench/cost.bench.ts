@@ -22,6 +22,7 @@ function compare(all: readonly Job[], policies: Record<string, object>): void {
   show("lower bound", lowerBound(jobs));
   show("InstaScale model", instaScale(jobs));
   show("autoscaler model", autoscaler(jobs));
+  show("autoscaler model, nodes shared", autoscaler(jobs, { shared: true }));
   for (const [name, settings] of Object.entries(policies)) {
     const began = performance.now();
     const tally = replay(jobs, settings);

@@ -30,10 +30,10 @@ export function instaScale(jobs: readonly Job[]): Tally {
 }
 
 /**
- * A pod goes on the cheapest node that has room for it, whoever else runs there, and else on one that is booting. If
- * there is none, the cheapest type that holds it is bought. A node goes after ten minutes with no pod.
+ * A pod goes on an empty node of the cheapest type that holds it, and else such a node is bought. A node goes after ten
+ * minutes with no pod. With `shared`, a pod takes any node that has room, whoever else runs there.
  */
-export function autoscaler(jobs: readonly Job[]): Tally {
+export function autoscaler(jobs: readonly Job[], { shared = false } = {}): Tally {
   const tally = { money: 0, paidMs: 0, usedMs: 0, waits: [] };
   let nodes = [];
   const retire = (now) => {
@@ -46,9 +46,11 @@ export function autoscaler(jobs: readonly Job[]): Tally {
   };
   for (const job of jobs) {
     const { submitAt: now, group, runMs } = job;
+    const [cheapest] = fitting(job);
     retire(now);
     const hasRoom = (node) => {
       node.pods = node.pods.filter(({ endsAt }) => endsAt > now);
+      if (!shared) return node.pods.length === 0 && node.offer === cheapest;
       const free = { ...node.offer.node.allocatable };
       for (const { requests } of node.pods) addTo(free, requests, -1);
       return timesWithin(group.requests, free) > 0;
@@ -59,7 +61,7 @@ export function autoscaler(jobs: readonly Job[]): Tally {
       const open = nodes
         .filter(hasRoom)
         .sort((a, b) => readyAt(a) - readyAt(b) || a.offer.price.perHour - b.offer.price.perHour);
-      if (open.length === 0) nodes.push({ offer: fitting(job)[0], orderedAt: now, busyUntil: now, pods: [] });
+      if (open.length === 0) nodes.push({ offer: cheapest, orderedAt: now, busyUntil: now, pods: [] });
       const node = open[0] ?? nodes.at(-1);
       node.pods.push(pod);
       return node;

@@ -3,8 +3,8 @@ import { Nodes } from "../api/core.js";
 import { Pods } from "../api/pod.js";
 import type { KubeClient } from "../kube/client.js";
 import { sameKind } from "../kube/kind.js";
-import { onAbort } from "../support/async.js";
 import type { ReflectorTiming } from "../kube/reflector.js";
+import { onAbort } from "../support/async.js";
 import { ApiMonitor } from "./api-monitor.js";
 import { Caches } from "./cache/caches.js";
 import { Supervisor } from "./controller/supervisor.js";
@@ -57,7 +57,9 @@ export class Engine {
    * records are left out: they are listed on taking the lead, so that nothing is decided on what the last leader has changed.
    */
   standBy(): void {
-    const large = this.#options.controllers.flatMap(viewsOf).filter((one) => sameKind(one, Pods) || sameKind(one, Nodes));
+    const large = this.#options.controllers
+      .flatMap(viewsOf)
+      .filter((one) => sameKind(one, Pods) || sameKind(one, Nodes));
     for (const feed of new Set(large.map((one) => this.#caches.feedOf(one)))) {
       feed.hold();
       onAbort(this.#halted.signal, () => feed.release());

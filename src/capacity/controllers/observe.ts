@@ -69,7 +69,16 @@ export class Observer {
     this.#passiveFor = predecessor;
     const types = new Set(offers.map(({ type }) => type));
     const listOwners = (): Owner[] => {
-      const sight = { cache, settings, kueue, instaScale, types, predecessor, holders: holdersIn(cache) };
+      const sight = {
+        cache,
+        events: context.events,
+        settings,
+        kueue,
+        instaScale,
+        types,
+        predecessor,
+        holders: holdersIn(cache),
+      };
       return OWNER_KINDS.flatMap((kind) => kind.list(sight)).map((owner) => endedWithNamespace(owner, cache));
     };
     let owners = listOwners();

@@ -7,12 +7,20 @@ import {
   type MachineReport,
   MachineReports,
 } from "../../api/machine-catalog.js";
-import { MachineClaims } from "../../api/machine-claim.js";
+import { type MachineClaim, MachineClaims } from "../../api/machine-claim.js";
 import { MachineUsages } from "../../api/machine-usage.js";
 import { RuntimeClasses } from "../../api/scheduling.js";
 import { isNamespaceTerminating, isNotFound } from "../../kube/errors.js";
 import { isDeleting } from "../../kube/objects.js";
-import { type Context, type Controller, defineLoop, type Result, requeueAfter, view } from "../../runtime/index.js";
+import {
+  type Context,
+  type Controller,
+  defineLoop,
+  type Result,
+  requeueAfter,
+  view,
+  watch,
+} from "../../runtime/index.js";
 import { whenAborted } from "../../support/async.js";
 import { digest, sameJson } from "../../support/json.js";
 import { catalogOffers } from "../offers/catalog.js";
@@ -37,6 +45,8 @@ export class Reports {
   #snapshot: Snapshot | undefined;
   #wake: (() => void) | undefined;
   #restUntil = 0;
+  /** Claims that have changed since the catalog was written. One that failed may have come and gone meanwhile. */
+  readonly #recent = new Map<string, MachineClaim>();
   /** For each namespace, a digest of what its report was made from and of the version that was written. */
   readonly #written = new Map<string, string>();
 
@@ -53,10 +63,10 @@ export class Reports {
 
   controller(): Controller {
     const name = "machine-reports";
-    return defineLoop({
+    const loop = defineLoop({
       name,
       watches: [PageView, ReportView],
-      reads: [MachineCatalogs, MachineClaims, NamespaceView, RuntimeClasses],
+      reads: [MachineCatalogs, NamespaceView, RuntimeClasses],
       background: async ({ enqueue, signal }) => {
         this.#wake = () => enqueue(name);
         this.#wake();
@@ -73,6 +83,11 @@ export class Reports {
         return requeueAfter(Math.min(HOUR_MS, dueAt - this.#clock()));
       },
     });
+    const remember = watch(MachineClaims, (claim) => {
+      this.#recent.set(claim.metadata.uid, claim);
+      return [];
+    });
+    return { ...loop, triggers: [...loop.triggers, remember] };
   }
 
   /** Returns when the next page of usage expires. */
@@ -110,8 +125,16 @@ export class Reports {
   async #writeCatalog(snapshot: Snapshot, limits: Limits, { cache, client, events }: Context): Promise<void> {
     const stored = cache.get(MachineCatalogs, CATALOG_NAME);
     const { perNamespace, idleTimeout, replaceAfter, keepWarm, maxHoldTime } = snapshot.settings;
+    const recent = new Map(this.#recent);
+    const forget = (): void => {
+      for (const [uid, claim] of recent) if (this.#recent.get(uid) === claim) this.#recent.delete(uid);
+    };
     const catalog: Catalog = {
-      offers: catalogOffers(snapshot, stored?.catalog?.offers ?? [], this.#clock()),
+      offers: catalogOffers(
+        { ...snapshot, claims: [...snapshot.claims, ...recent.values()] },
+        stored?.catalog?.offers ?? [],
+        this.#clock(),
+      ),
       outage: snapshot.outage?.message,
       runtimeClasses: cache
         .list(RuntimeClasses)
@@ -123,10 +146,11 @@ export class Reports {
       timeouts: { idleTimeout, replaceAfter, keepWarm, maxHoldTime },
       limits: limits.use(),
     };
-    if (sameJson(stored?.catalog, catalog)) return;
+    if (sameJson(stored?.catalog, catalog)) return forget();
     const written = stored
       ? await client.replace(MachineCatalogs, { ...stored, catalog })
       : await client.create(MachineCatalogs, { metadata: { name: CATALOG_NAME }, catalog });
+    forget();
     for (const name of catalog.unknownNamespaces.filter((one) => !stored?.catalog?.unknownNamespaces.includes(one)))
       events.warning(written, "UnknownNamespace", `capacity.namespaces has rules for ${name}, which does not exist.`);
   }

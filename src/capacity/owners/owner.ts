@@ -27,6 +27,7 @@ export interface OwnerKind {
 /** What one pass has to read owners with. */
 export interface Sight {
   readonly cache: CacheReader;
+  readonly events: Context["events"];
   readonly settings: CapacitySettings;
   readonly kueue: KueueKinds;
   readonly instaScale: InstaScaleConfig | undefined;

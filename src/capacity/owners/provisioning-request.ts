@@ -22,6 +22,7 @@ import { marketOf } from "../plan/admitted.js";
 import { rulesFor } from "../plan/limits.js";
 import type { Outcome } from "../plan/outcome.js";
 import type { Denial, Need, NeedGroup, Stage } from "../plan/snapshot.js";
+import { ifReadable } from "../readable.js";
 import { defaultsIn, readGroups } from "./groups.js";
 import { type Owner, type OwnerKind, ownerRef, type Sight } from "./owner.js";
 
@@ -45,7 +46,10 @@ export const requestOwners: OwnerKind = {
     allow(["list", "watch"], PodTemplates),
   ],
   views: () => [Requests, PodTemplates],
-  list: (sight) => (sight.cache.has(Requests) ? sight.cache.list(Requests).map((one) => requestOwner(one, sight)) : []),
+  list: (sight) =>
+    sight.cache.has(Requests)
+      ? sight.cache.list(Requests).flatMap((one) => ifReadable(one, sight, () => [requestOwner(one, sight)]))
+      : [],
 };
 
 function requestOwner(request: Request, sight: Sight): Owner {

@@ -13,6 +13,7 @@ import { digest } from "../../support/json.js";
 import { marketOf } from "../plan/admitted.js";
 import { rulesFor } from "../plan/limits.js";
 import type { Need, NeedGroup, Stage } from "../plan/snapshot.js";
+import { ifReadable } from "../readable.js";
 import { answerCheck, holdsQuota, owesRetry } from "./admission-check.js";
 import { defaultsIn, readGroups } from "./groups.js";
 import { type Owner, type OwnerKind, ownerRef, type Sight } from "./owner.js";
@@ -31,17 +32,24 @@ export const workloadOwners: OwnerKind = {
       [...holders.values()].filter(({ kind }) => kind === "Workload"),
       keyOf,
     );
-    const workloads = cache.list(kueue.Workloads).flatMap((workload) => {
-      const asks = workload.status?.admissionChecks?.some(({ name }) => checks.has(name));
-      const holder = holderOf(workload, holders, byName);
-      return asks || holder || hasFinalizer(workload, MACHINES_FINALIZER)
-        ? { workload, holder: holder ?? ownerRef(workload) }
-        : [];
-    });
+    const workloads = cache.list(kueue.Workloads).flatMap((workload) =>
+      ifReadable(workload, sight, () => {
+        const asks = workload.status?.admissionChecks?.some(({ name }) => checks.has(name));
+        const holder = holderOf(workload, holders, byName);
+        return asks || holder || hasFinalizer(workload, MACHINES_FINALIZER)
+          ? [{ workload, holder: holder ?? ownerRef(workload), weight: weight(workload) }]
+          : [];
+      }),
+    );
     return [...groupBy(workloads, ({ holder }) => holder.uid).values()].flatMap((slices) => {
-      const [current, ...others] = slices.sort((a, b) => weight(b.workload) - weight(a.workload));
-      const owner = current ? [workloadOwner(current.workload, current.holder, checks, sight)] : [];
-      return [...owner, ...others.map(({ workload }) => withoutMachines(workload, sight))];
+      const [current, ...others] = slices.sort((a, b) => b.weight - a.weight);
+      const owner = current
+        ? ifReadable(current.workload, sight, () => [workloadOwner(current.workload, current.holder, checks, sight)])
+        : [];
+      return [
+        ...owner,
+        ...others.flatMap(({ workload }) => ifReadable(workload, sight, () => [withoutMachines(workload, sight)])),
+      ];
     });
   },
 };

@@ -22,6 +22,7 @@ import { marketOf } from "../plan/admitted.js";
 import { rulesFor } from "../plan/limits.js";
 import type { Need, Stage } from "../plan/snapshot.js";
 import { servedGroups } from "../plan/wrapper-groups.js";
+import { ifReadable } from "../readable.js";
 import { defaultsIn, readGroups } from "./groups.js";
 import { type Owner, type OwnerKind, ownerRef, type Sight } from "./owner.js";
 
@@ -44,7 +45,7 @@ export const wrapperOwners: OwnerKind = {
       .list(Wrappers)
       // Beside a predecessor nothing is bought for a wrapper, but what was bought still goes back.
       .filter((wrapper) => !sight.predecessor || hasFinalizer(wrapper, MACHINES_FINALIZER))
-      .map((wrapper) => wrapperOwner(wrapper, sight)),
+      .flatMap((wrapper) => ifReadable(wrapper, sight, () => [wrapperOwner(wrapper, sight)])),
 };
 
 const demands = new WeakMap<AppWrapper, string>();

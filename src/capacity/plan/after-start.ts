@@ -1,6 +1,5 @@
 // Once a gang has run, its machines follow its pods: more for those that find no room, and none for those that have gone.
 import type { GrantSpec } from "../../api/machine-grant.js";
-import { timestamp } from "../../kube/time.js";
 import { addTo, plus } from "../../placement/amounts.js";
 import { bothOf, bySize } from "../../placement/demand.js";
 import { groupBy, sum } from "../../support/collections.js";
@@ -83,6 +82,7 @@ function displacedPods(going: readonly Machine[], allocation: Allocation, grant:
   const own = going
     .flatMap(({ work, busy }) => (busy ? work : []))
     .filter(({ pin, terminating }) => pin && !terminating);
+  if (own.length === 0) return [];
   return gangDemands(onePodEach(allocation.need.groups), grant).flatMap((demand) => {
     const pods = own.filter(({ pin }) => pin?.pool === demand.pool && pin.owner === grant.owner.uid);
     return pods.length > 0 ? { demand: { ...demand, count: pods.length }, pods } : [];
@@ -100,7 +100,7 @@ function setBack(allocation: Allocation, machines: readonly Machine[], why: Reas
   if (before && machines.every(({ record }) => (record.holder?.since ?? "") < before.at)) return;
   const { retryAt } = allocation.spendRetry(pods.length > 0 ? [] : machines);
   const templates = [...new Set(pods.flatMap(({ pin }) => pin?.template ?? []))];
-  const at = timestamp(allocation.clock.now);
+  const at = allocation.clock.timestamp;
   allocation.update({ setback: { ...why, at, retryAt, templates: templates.length > 0 ? templates : undefined } });
   allocation.notices.push({ type: "warning", ...why });
 }

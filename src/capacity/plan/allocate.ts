@@ -1,7 +1,6 @@
 // Every decision about money. It is pure: the same snapshot at the same time gives the same plan.
 import type { MachineClaim } from "../../api/machine-claim.js";
 import { GRANT_FORMAT, type GrantPool, type GrantSpec, type OwnerRef } from "../../api/machine-grant.js";
-import { timestamp } from "../../kube/time.js";
 import { plus } from "../../placement/amounts.js";
 import { type Standing, takeTurns, weightOf } from "../../placement/order.js";
 import { getOrCreate, groupBy } from "../../support/collections.js";
@@ -224,7 +223,7 @@ function rebuiltGrant({ need, machines, clock }: Allocation): GrantSpec {
   }
   const covered = [...pools.values()].flatMap(({ podGroups }) => podGroups);
   const rest = need.groups.filter(({ index }) => !covered.includes(index)).map(ownPool);
-  const now = timestamp(clock.now);
+  const now = clock.timestamp;
   const using = need.stage === "using";
   const ran = machines.length === 0 || machines.some(({ record, claim }) => record.usedAt || claim.spec.adopted);
   return {

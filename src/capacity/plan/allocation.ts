@@ -101,7 +101,7 @@ export class Allocation {
 
   /** Lets machines go. Those that are merely not needed may stay for another workload. */
   release(machines: readonly Machine[], why: Reason): void {
-    const now = timestamp(this.clock.now);
+    const now = this.clock.timestamp;
     const { owner } = this.need;
     const going = machines.filter((machine) => machine.record.holder && isLive(machine));
     const sound = why.reason === "NotNeeded" || why.reason === "WorkEnded";
@@ -127,7 +127,7 @@ export class Allocation {
   end(why: Reason, more?: Partial<GrantRelease>): void {
     this.release(this.live, why);
     if (this.grant?.release) return;
-    this.update({ release: { reason: why.reason, message: why.message, at: timestamp(this.clock.now), ...more } });
+    this.update({ release: { reason: why.reason, message: why.message, at: this.clock.timestamp, ...more } });
     if (more) this.notices.push({ type: "warning", ...why });
   }
 
@@ -222,7 +222,7 @@ export class Allocation {
   #acquire(order: Order, spares: readonly Machine[], pools: readonly GrantPool[]): void {
     const { owner, nodeLabels } = this.need;
     const { podGroups = [], extras } = pools.find(({ id }) => id === order.demand.pool) ?? {};
-    const since = timestamp(this.clock.now);
+    const since = this.clock.timestamp;
     const holder: Holder = { owner, pool: order.demand.pool, podGroups, extras, since };
     const sequence = Math.max(this.sequence, (this.purchases.at(-1)?.spec.sequence ?? -1) + 1);
     const { provisioningTimeout: timeout } = this.settings;

@@ -1,6 +1,5 @@
 // Until its gang has run, a holder needs all of its machines or none.
 import { GRANT_FORMAT, type GrantSpec } from "../../api/machine-grant.js";
-import { timestamp } from "../../kube/time.js";
 import { addTo } from "../../placement/amounts.js";
 import { sum } from "../../support/collections.js";
 import { formatDuration } from "../../support/duration.js";
@@ -36,7 +35,7 @@ export function openAttempt(allocation: Allocation): void {
     avoid,
     sequence: grant?.sequence,
     pools: plan.pools,
-    grantedAt: timestamp(clock.now),
+    grantedAt: clock.timestamp,
   };
 }
 
@@ -50,7 +49,7 @@ function recordRefusal(allocation: Allocation): void {
     return;
   }
   const { reason, message } = denial;
-  const at = timestamp(clock.now);
+  const at = clock.timestamp;
   allocation.grant = {
     format: GRANT_FORMAT,
     owner: need.owner,
@@ -126,7 +125,7 @@ export function followGang(allocation: Allocation, grant: GrantSpec): void {
   const joined = machines.every(({ state }) => state === "ready");
   allocation.awaitingMachines = !whole || !joined;
   if (whole && joined) {
-    allocation.update({ readyAt: grant.readyAt ?? timestamp(clock.now) });
+    allocation.update({ readyAt: grant.readyAt ?? clock.timestamp });
     const surplus = machines.filter(({ work }, at) => work.length === 0 && rooms[at]?.placed === 0);
     allocation.release(allocation.removable(surplus), { reason: "NotNeeded", message: "The gang fits without them." });
   }

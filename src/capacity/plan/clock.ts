@@ -1,10 +1,15 @@
+import { timestamp } from "../../kube/time.js";
+
 /** The time of one pass. It remembers the earliest moment at which one of its answers would change. */
 export class Clock {
   readonly now: number;
+  /** `now` as it is stored. */
+  readonly timestamp: string;
   dueAt: number = Number.POSITIVE_INFINITY;
 
   constructor(now: number) {
     this.now = now;
+    this.timestamp = timestamp(now);
   }
 
   /** Whether a time, in epoch milliseconds, has come. */

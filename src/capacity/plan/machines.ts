@@ -3,7 +3,6 @@ import { type ClaimedMachine, isGone, isReleased, type MachineClaim, payerOf } f
 import type { UsageState } from "../../api/machine-usage.js";
 import type { GrantReason } from "../../api/reasons.js";
 import { DEVICE_CLASS_PREFIX } from "../../api/scheduling.js";
-import { timestamp } from "../../kube/time.js";
 import { gpusIn } from "../../placement/amounts.js";
 import { formatDuration } from "../../support/duration.js";
 import { startMeter, switchMeter } from "../usage/meter.js";
@@ -57,7 +56,7 @@ export function giveBack(machine: Machine, { reason, message }: Reason, at: stri
 export function judge(claim: MachineClaim, index: number, around: Surroundings): Machine {
   const machine = stateOf(claim, index, around);
   const { record } = machine;
-  const [payer, now] = [payerOf(record), timestamp(around.clock.now)];
+  const [payer, now] = [payerOf(record), around.clock.timestamp];
   // Machines that an earlier release or InstaScale bought are metered from the moment that they are taken over.
   if (payer && isLive(machine)) {
     const state = usageStateOf(machine);
@@ -90,7 +89,7 @@ function stateOf(claim: MachineClaim, index: number, around: Surroundings): Mach
   if (isReleased(claim, index)) return { ...facts, state: isGone(claim, index) ? "gone" : "releasing" };
 
   const trouble = troubleWith(real, claim, nodeName);
-  const now = timestamp(clock.now);
+  const now = clock.timestamp;
   if (!trouble && record.node !== nodeName) {
     Object.assign(record, { node: nodeName, readyAt: now, idleSince: undefined, usedAt: undefined });
   }

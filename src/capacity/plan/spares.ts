@@ -1,7 +1,6 @@
 // Machines whose holder has left. They pass to the next workload that fits them, stay warm for a while, or go back.
 import type { MachineClaim } from "../../api/machine-claim.js";
 import { OWNER_LABEL, type OwnerRef } from "../../api/machine-grant.js";
-import { timestamp } from "../../kube/time.js";
 import { groupBy } from "../../support/collections.js";
 import { formatDuration } from "../../support/duration.js";
 import type { Choice, Order } from "./candidates.js";
@@ -67,7 +66,7 @@ export class Spares {
           !this.#clock.elapsed(leftAt(machine), keepWarm);
         if (this.#isFit(machine) && (expected || warm)) continue;
         const message = `No workload took it over${keepWarm > 0 ? ` within ${formatDuration(keepWarm)}` : ""}.`;
-        giveBack(machine, { reason: "NotNeeded", message }, timestamp(this.#clock.now));
+        giveBack(machine, { reason: "NotNeeded", message }, this.#clock.timestamp);
       }
     }
   }

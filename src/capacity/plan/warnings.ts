@@ -1,5 +1,3 @@
-// Running work that costs more than it should: its namespace's budget is going, or its GPUs do nothing.
-import { timestamp } from "../../kube/time.js";
 import { formatDuration } from "../../support/duration.js";
 import type { Allocation } from "./allocation.js";
 import { budgetReached, WARNING_SHARE } from "./budget.js";
@@ -35,7 +33,7 @@ export function watchSpending(allocation: Allocation): void {
   allocation.warning = warnings[0];
   allocation.update({
     warnings: warnings.length > 0 ? warnings.map(({ reason }) => reason) : undefined,
-    suspendAt: idle && suspends ? (grant?.suspendAt ?? timestamp(clock.now)) : undefined,
+    suspendAt: idle && suspends ? (grant?.suspendAt ?? clock.timestamp) : undefined,
   });
 }
 

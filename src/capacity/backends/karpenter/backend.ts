@@ -6,6 +6,7 @@ import { OFFER_LABEL } from "../../../api/offers.js";
 import { allow, MANAGE, READ } from "../../../api/rbac.js";
 import { isDeleting } from "../../../kube/objects.js";
 import { view, watch } from "../../../runtime/index.js";
+import { ifReadable } from "../../readable.js";
 import { NodeView } from "../../views.js";
 import type { Backend, BackendDefinition, Source } from "../backend.js";
 import { resizeNodeClaims } from "./node-claims.js";
@@ -22,11 +23,11 @@ export const karpenter: BackendDefinition = {
   sourceViews: [OfferedPools],
   claimTriggers: [watch(OwnNodeClaims, ({ metadata }) => [metadata.labels?.[CLAIM_LABEL]])],
   create: (): Backend => ({
-    async sources({ cache }, { required }): Promise<Source[] | undefined> {
+    async sources({ cache, events }, { required }): Promise<Source[] | undefined> {
       const pools = cache.list(OfferedPools).filter((pool) => !isDeleting(pool));
       if (!cache.serves(OfferedPools) || (pools.length === 0 && !required)) return undefined;
       const nodes = cache.list(NodeView);
-      return pools.flatMap((pool) => sourcesOf(pool, nodes));
+      return pools.flatMap((pool) => ifReadable(pool, { events }, () => sourcesOf(pool, nodes)));
     },
     resize: resizeNodeClaims,
   }),

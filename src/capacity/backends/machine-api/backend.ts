@@ -3,6 +3,7 @@ import { OS_LABEL, REGION_LABEL } from "../../../api/core.js";
 import { MACHINE_API_NAMESPACE, type MachineSet, MachineSets, Machines } from "../../../api/machine-api.js";
 import { allow, MANAGE, READ } from "../../../api/rbac.js";
 import { type CacheReader, index, view, watch } from "../../../runtime/index.js";
+import { ifReadable } from "../../readable.js";
 import { claimsBySet } from "../../views.js";
 import type { Backend, BackendDefinition, Source } from "../backend.js";
 import { setResizer } from "../sets/resizer.js";
@@ -34,8 +35,10 @@ export const machineApi: BackendDefinition = {
     watch(MachineView, ({ set = "" }, cache) => cache.lookup(claimsBySet, set)),
   ],
   create: (): Backend => ({
-    sources: async ({ cache }) =>
-      cache.serves(SetView) ? cache.list(SetView).flatMap((set) => sourceOf(set, cache) ?? []) : undefined,
+    sources: async ({ cache, events }) =>
+      cache.serves(SetView)
+        ? cache.list(SetView).flatMap((set) => ifReadable(set, { events }, () => [sourceOf(set, cache) ?? []].flat()))
+        : undefined,
     resize: setResizer(dialect),
     leftovers: async (owner, _labels, { cache }) =>
       cache.list(SetView).flatMap((set) => {
