@@ -33,7 +33,7 @@ async function installReleased(program: string) {
     metricsAddress: `127.0.0.1:${ports.metrics}`,
     webhook,
   };
-  writeFileSync(config, JSON.stringify(common));
+  writeFileSync(config, JSON.stringify({ parts: common.parts, webhook: { url: webhook.url } }));
   const text = execFileSync(process.execPath, [program, "manifests", "--config", config, "--image", "slipway"], {
     encoding: "utf8",
   });
