@@ -10,6 +10,7 @@ import { CustomResourceDefinitions } from "../../src/api/crd.js";
 import { KueueV1beta2, QUEUE_NAME_LABEL } from "../../src/api/kueue.js";
 import { MachineClaims } from "../../src/api/machine-claim.js";
 import { MachineGrants, OWNER_LABEL } from "../../src/api/machine-grant.js";
+import { ClusterRoles } from "../../src/api/rbac.js";
 import { Jobs } from "../../src/api/workloads.js";
 import { installCrds } from "../../src/sandbox/crds.js";
 import { operatorPorts } from "../../src/sandbox/operator-process.js";
@@ -22,7 +23,7 @@ import { buildReleased } from "./released.js";
 
 const box = useSandbox({ parts: [], dedicated: true });
 
-/** Installs the released CRD and webhook, and returns a function that runs the released operator with some settings. */
+/** Installs the released CRD, roles and webhook, and returns a function that runs the released operator with some settings. */
 async function installReleased(program: string) {
   const ports = await operatorPorts();
   const config = join(box.directory, "released.json");
@@ -33,16 +34,17 @@ async function installReleased(program: string) {
     metricsAddress: `127.0.0.1:${ports.metrics}`,
     webhook,
   };
-  writeFileSync(config, JSON.stringify({ parts: common.parts, webhook: { url: webhook.url } }));
-  const text = execFileSync(process.execPath, [program, "manifests", "--config", config, "--image", "slipway"], {
-    encoding: "utf8",
+  writeFileSync(config, JSON.stringify({ parts: common.parts }));
+  const manifests = [["--crds"], ["--image", "slipway"]].flatMap((flags) => {
+    const args = [program, "manifests", "--config", config, ...flags];
+    return parseAllDocuments(execFileSync(process.execPath, args, { encoding: "utf8" })).map((one) => one.toJS());
   });
-  const manifests = parseAllDocuments(text).map((document) => document.toJS());
   await box.admin.apply(Namespaces, { metadata: { name: "slipway-system" } });
-  await box.admin.apply(
-    ValidatingWebhookConfigurations,
-    manifests.find(({ kind }) => kind === "ValidatingWebhookConfiguration"),
-  );
+  for (const role of manifests.filter(({ kind }) => kind === ClusterRoles.kind)) await box.admin.apply(ClusterRoles, role);
+  const configuration = manifests.find(({ kind }) => kind === ValidatingWebhookConfigurations.kind);
+  // The sandbox has no Services, so the API server calls the process directly.
+  for (const one of configuration.webhooks) one.clientConfig = { url: webhook.url + one.clientConfig.service.path };
+  await box.admin.apply(ValidatingWebhookConfigurations, configuration);
   const crd = manifests.find(({ metadata }) => metadata.name === "machinegrants.slipway.dev");
   await box.admin.patch(CustomResourceDefinitions, crd, { spec: { versions: crd.spec.versions } });
   const kubeconfig = await box.writeKubeconfig(
