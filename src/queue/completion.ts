@@ -27,6 +27,8 @@ export interface Work {
   readonly exhausted: boolean;
   /** Some item has ended well. */
   readonly succeeded: boolean;
+  /** Some item still wants pods, whether or not it has made them yet. */
+  readonly wantsPods?: boolean;
   /** Names the first item that has failed, and its cause. */
   readonly failure?: string | undefined;
   /** How many pods the items want now. Set only if that is fewer than the wrapper's templates say. */
@@ -87,6 +89,7 @@ export function workOf(seen: readonly SeenItem[]): Work {
     finished: allEnded(seen.filter(({ item }) => isDecisive(item))),
     exhausted: allEnded(makers),
     succeeded: seen.some((one) => !hasFailed(one) && (one.state?.ending === "Succeeded" || reached(one))),
+    wantsPods: makers.some(({ state }) => sum(state?.sizes ?? []) > 0),
     failure: failed && `${title} has failed${failed.state?.failure ? `: ${failed.state.failure}` : "."}`,
     scaledTo: now !== undefined && now < sum(makers.map(({ item }) => podsIn(item) ?? 0)) ? now : undefined,
   };

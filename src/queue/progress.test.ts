@@ -179,6 +179,12 @@ it.each([
     "Running",
     "ItemsCreated",
   ],
+  [
+    "a finished Job with a completionstatus beside a server",
+    [seen("Job", "Complete", is("Complete")), seen("Deployment", undefined, {})],
+    "RunningHoldCompletion",
+    "ItemsCreated",
+  ],
 ])("with %s and no pod, the state tells the truth", (_, items, state, reason) => {
   const { status, removeItems = false } = plan({
     work: workOf(items),

@@ -83,7 +83,8 @@ export function planProgress(observed: Observed): Progress {
   const stranded = isStranded(wrapper, grant);
   // Pods that a finished RayJob keeps making have nowhere to run once its machines are back.
   const machinesBack = stranded || (placement === "Machines" && grant?.status?.phase === "Released");
-  if ((finished || work.exhausted) && running === 0 && (pending === 0 || machinesBack)) {
+  const podsToCome = pending > 0 || (finished && work.wantsPods);
+  if ((finished || work.exhausted) && running === 0 && (!podsToCome || machinesBack)) {
     return { status: ended(status, now), stopItems: pending > 0 };
   }
   if (finished) status = { ...withStep(status, STEPS.holding, now), state: "RunningHoldCompletion" };
