@@ -149,19 +149,20 @@ function start(name: string, words: string[], flags: StartFlags, command: Comman
     if (output) await printData(launched, output);
     if (!wait)
       return note(`Follow it with: ${suggestion("run", "logs", name, "--follow", ...connectionWords(command))}`);
-    const { started } = await attach(runs, name, command);
+    const { wasRefused } = await attach(runs, name, command);
     // A request that was refused machines stays in the queue, and would start unwatched once a limit was raised.
-    if (!started) await runs.stop(name);
+    if (wasRefused && (await runs.stop(name))) note(`Run ${name} is withdrawn.`);
   });
 }
 
 /** Prints the progress and the log to their end, and takes the run's result as the process's own. */
-async function attach(runs: Runs, name: string, command: Command, rank = 0): Promise<{ started: boolean }> {
+async function attach(runs: Runs, name: string, command: Command, rank = 0): Promise<{ wasRefused: boolean }> {
   const next = (...words: string[]): string => suggestion("run", ...words, ...connectionWords(command));
-  let started = false;
+  let [started, wasRefused] = [false, true];
   try {
     for await (const status of runs.progress(name)) {
       const { state, ended, exitCode, failedRank = rank } = status;
+      if (state === "Starting" || state === "Running" || exitCode !== undefined) wasRefused = false;
       if (!ended) report(status);
       if (!started && (state === "Running" || exitCode !== undefined)) {
         started = true;
@@ -172,7 +173,7 @@ async function attach(runs: Runs, name: string, command: Command, rank = 0): Pro
       if (failedRank !== rank) await despiteLog(() => noteEndOfLog(runs, name, failedRank));
       if (ended) report(status);
     }
-    return { started };
+    return { wasRefused };
   } catch (error) {
     if (!interrupted().aborted) throw error;
     const hint = `The run goes on.\n  Reattach: ${next("logs", name, "--follow")}\n  Stop it:  ${next("stop", name)}`;

@@ -1,11 +1,18 @@
 import { ConfigMaps } from "../../api/core.js";
-import { jobIndexOf, KEEP_LOG_LABEL, KEPT_LOG_KEY, keptLogName, mainContainerOf } from "../../api/job-log.js";
+import {
+  hasStarted,
+  jobIndexOf,
+  KEEP_LOG_LABEL,
+  KEPT_LOG_KEY,
+  keptLogName,
+  mainContainerOf,
+} from "../../api/job-log.js";
 import { hasEnded, Pods } from "../../api/pod.js";
 import { Jobs } from "../../api/workloads.js";
-import { isNamespaceTerminating, isNotFound } from "../../kube/errors.js";
-import { controllerOf } from "../../kube/objects.js";
+import { ApiError, isNamespaceTerminating, isNotFound } from "../../kube/errors.js";
+import { controllerOf, isDeleting, keyOf } from "../../kube/objects.js";
 import { podLog } from "../../kube/pod-log.js";
-import { type Controller, defineController, view } from "../../runtime/index.js";
+import { bySameName, type Controller, view } from "../../runtime/index.js";
 
 /** Annotation on a kept log: when its pod was made. A Job's later attempt replaces the log of an earlier one. */
 const POD_CREATED_ANNOTATION = "slipway.dev/pod-created";
@@ -14,21 +21,28 @@ const [FIRST_POD_LIMIT, OTHER_POD_LIMIT] = [300_000, 30_000];
 const MAX_LINES = 20_000;
 const CUT_NOTICE = "[Only the end of this log was kept.]\n";
 
-const EndedPods = view(Pods, {
+/** A Job deletes the pods that still run when one of them fails, and their logs are wanted most of all. */
+const EndingPods = view(Pods, {
   labels: { matchLabels: { [KEEP_LOG_LABEL]: "true" } },
   keep(pod) {
     const owner = controllerOf(pod);
-    if (!hasEnded(pod) || owner?.kind !== Jobs.kind) return undefined;
+    const isEnding = hasEnded(pod) || (isDeleting(pod) && hasStarted(pod));
+    if (!isEnding || owner?.kind !== Jobs.kind) return undefined;
     return { owner, index: jobIndexOf(pod), container: mainContainerOf(pod) };
   },
 });
 
 /** Copies the end of a pod's log when the pod ends, which is a moment before its machine goes back. */
 export function keptLogController(): Controller {
-  return defineController(EndedPods, {
+  // Not `defineController`, which passes over an object that is being deleted.
+  return {
     name: "kept-logs",
-    concurrency: 8,
-    async reconcile({ metadata: pod, owner, index, container }, { client }): Promise<undefined> {
+    triggers: [bySameName(EndingPods)],
+    allKeys: (cache) => cache.list(EndingPods).map(keyOf),
+    async reconcile(key, { cache, client }): Promise<undefined> {
+      const ending = cache.get(EndingPods, key);
+      if (!ending) return;
+      const { metadata: pod, owner, index, container } = ending;
       const ref = { name: keptLogName(owner.name, index), namespace: pod.namespace };
       const existing = await client.find(ConfigMaps, ref);
       const keptFor = existing?.metadata.annotations?.[POD_CREATED_ANNOTATION];
@@ -37,18 +51,17 @@ export function keptLogController(): Controller {
       if (existing && keptFor === pod.creationTimestamp && controllerOf(existing)?.uid === owner.uid) return;
       try {
         const lines = podLog(client, pod, { container, tailLines: MAX_LINES });
-        const text = await endOf(lines, index === 0 ? FIRST_POD_LIMIT : OTHER_POD_LIMIT);
+        const data = { [KEPT_LOG_KEY]: await endOf(lines, index === 0 ? FIRST_POD_LIMIT : OTHER_POD_LIMIT) };
         const ownerReferences = [{ ...owner, blockOwnerDeletion: false }];
         const annotations = { [POD_CREATED_ANNOTATION]: pod.creationTimestamp };
-        await client.apply(ConfigMaps, {
-          metadata: { ...ref, annotations, ownerReferences },
-          data: { [KEPT_LOG_KEY]: text },
-        });
+        await client.apply(ConfigMaps, { metadata: { ...ref, annotations, ownerReferences }, data });
       } catch (error) {
-        if (!isNotFound(error) && !isNamespaceTerminating(error)) throw error;
+        // A kubelet answers 400 for a container that never started.
+        const hasNoLog = isNotFound(error) || (error instanceof ApiError && error.status === 400);
+        if (!hasNoLog && !isNamespaceTerminating(error)) throw error;
       }
     },
-  });
+  };
 }
 
 export async function endOf(lines: AsyncIterable<string>, limit: number): Promise<string> {

@@ -3,7 +3,7 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, it } from "vitest";
 import { AppWrappers } from "../../../src/api/appwrapper.js";
-import { Namespaces, Nodes, Secrets, secretData } from "../../../src/api/core.js";
+import { ConfigMaps, Namespaces, Nodes, Secrets, secretData } from "../../../src/api/core.js";
 import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
 import { Pods } from "../../../src/api/pod.js";
 import { packagePath } from "../../../src/support/package.js";
@@ -56,9 +56,24 @@ describe.concurrent("a run", { timeout: 180_000 }, () => {
 
   it("exits with the code of the rank that failed, and shows that rank's last words", async (context) => {
     const { expect } = context;
-    const { cli } = await box.tenant(context);
-    const command = `if [ "$RANK" = 1 ]; then printf 'bad \\377\\n'; exit 7; fi; sleep 600`;
-    const result = await cli(["run", "a", ...SMALL, "--nodes=2", "--", command]);
+    const { cli, client, namespace } = await box.tenant(context);
+    const cue = join(scratchDirectory(), "cue");
+    const first = `echo first; touch ${cue}; sleep 600`;
+    const second = `until [ -e ${cue} ]; do sleep 0.1; done; printf 'bad \\377\\n'; exit 7`;
+    // A real pod takes a while to end, and the stand-in's next to none.
+    const release = box.kubelets.holdTermination({ namespace });
+    const running = cli([
+      "run",
+      "a",
+      ...SMALL,
+      "--nodes=2",
+      "--",
+      `if [ $RANK = 0 ]; then ${first}; else ${second}; fi`,
+    ]);
+    const kept = () => client.get(ConfigMaps, { name: "a-log-0", namespace });
+    await expect.poll(kept, SLOWLY).toMatchObject({ data: { log: "first\n" } });
+    release();
+    const result = await running;
     expect(result, result.stderr).toMatchObject({ code: 7 });
     expect(result.stderr).toContain("The log of rank 1 ends:\n  bad \uFFFD\nFailed: rank 1 exited with code 7");
     expect((await cli(["run", "a", ...SMALL, "--", "true"])).stderr).toContain("slipway run stop a -n");
