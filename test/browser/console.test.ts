@@ -48,6 +48,7 @@ it("fills every view live, keeps the cost of ended work, and is sent no secret",
   await go("Ray clusters");
   const dashboard = page.getByRole("link", { name: "Open dashboard" });
   expect(await dashboard.getAttribute("href")).toMatch(/^https:\/\/ray-dashboard-notebook-demo\./);
+  await page.getByRole("button", { name: "notebook", exact: true }).click();
   await shows("slipway ray down notebook -n demo");
   await go("NUMA zones");
   await shows(/node-0[\s\S]*0 of 4 free[\s\S]*node-1[\s\S]*3 of 4 free/);
