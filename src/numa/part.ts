@@ -41,7 +41,7 @@ export const part: Part<NumaSettings> = {
     ],
     objects: [
       // That right is a wide one, and on OpenShift the policy comes from KubeletConfigs.
-      ...exporterAccount(namespace, { asksKubelet: !settings().installScc && !settings().kubeletConfigFile }),
+      ...exporterAccount(namespace, { asksKubelet: settings().askKubelet && !settings().installScc }),
       exporterQuota(namespace),
       ...schedulerAccount(namespace),
       ...(settings().installScc ? [exporterScc(namespace)] : []),

@@ -6,8 +6,10 @@ export const numaSettings = section({
   platform: z.enum(["auto", "openshift", "hypershift", "kubernetes"]).default("auto"),
   /** On plain Kubernetes: the node label whose value is the pool's name. */
   poolLabel: z.string().refine(isLabelKey, "is not a label key").optional(),
-  /** On plain Kubernetes: the path of the kubelet's file on each node, to read that instead of asking the kubelet. */
-  kubeletConfigFile: z.string().startsWith("/", "is not an absolute path").optional(),
+  /** On plain Kubernetes: ask the kubelet for its policy, which takes the right to `get` nodes/proxy. */
+  askKubelet: looseBoolean().default(true),
+  /** Otherwise this file is read on each node. */
+  kubeletConfigFile: z.string().startsWith("/", "is not an absolute path").default("/var/lib/kubelet/config.yaml"),
   /** The manifests pass the operator's own image. */
   exporterImage: z.string().prefault(() => process.env.SLIPWAY_IMAGE ?? ""),
   /** For the exporter's and the scheduler's pods. The manifests pass the operator's own. */

@@ -126,7 +126,7 @@ export function poolsController(
       namespace,
       platform,
       image,
-      kubeletConfigFile: settings().kubeletConfigFile,
+      kubeletConfigFile: settings().askKubelet ? undefined : settings().kubeletConfigFile,
       imagePullSecrets: pullSecretsOf(settings()),
     };
     await mapConcurrently(settled, POOLS_AT_ONCE, (pool) => {

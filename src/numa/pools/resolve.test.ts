@@ -69,12 +69,12 @@ const nodes = (masters, workers) => [
 
 it.each([
   [
-    { platform: "openshift", version: "4.20.1", nodes: nodes(3, 0) },
+    { platform: "openshift", nodes: nodes(3, 0) },
     { replicas: 3, schedulerInformer: "Shared" },
   ],
   [
-    { platform: "openshift", version: "4.9.0", nodes: nodes(1, 5) },
-    { replicas: 1, schedulerInformer: "Dedicated" },
+    { platform: "openshift", nodes: nodes(1, 5) },
+    { replicas: 1, schedulerInformer: "Shared" },
   ],
   [{ platform: "hypershift", nodes: nodes(3, 2) }, { replicas: 1 }],
   [

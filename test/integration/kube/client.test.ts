@@ -119,7 +119,7 @@ describe("beside kubectl, on the same kubeconfig and variables", () => {
     },
   });
   const REPLY = 'printf %s "$REPLY"';
-  const asPlugin = (script) => (config) => void (config.users[0].user = plugin(script));
+  const asPlugin = (script) => (config) => Object.assign(config.users[0], { user: plugin(script) });
   const withoutCa = ({ clusters: [{ cluster }] }) => {
     delete cluster["certificate-authority"];
     delete cluster["certificate-authority-data"];
