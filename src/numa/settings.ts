@@ -1,11 +1,11 @@
 import * as z from "zod";
-import { isLabelKey } from "../kube/names.js";
+import { LABEL_KEY } from "../kube/names.js";
 import { looseBoolean, section } from "../support/schema.js";
 
 export const numaSettings = section({
   platform: z.enum(["auto", "openshift", "hypershift", "kubernetes"]).default("auto"),
   /** On plain Kubernetes: the node label whose value is the pool's name. */
-  poolLabel: z.string().refine(isLabelKey, "is not a label key").optional(),
+  poolLabel: z.string().regex(LABEL_KEY, "is not a label key").optional(),
   /** On plain Kubernetes: ask the kubelet for its policy, which takes the right to `get` nodes/proxy. */
   askKubelet: looseBoolean().default(true),
   /** Otherwise this file is read on each node. */

@@ -3,14 +3,14 @@ import { MachineGrants } from "../api/machine-grant.js";
 import { PriorityClasses } from "../api/priority-class.js";
 import { QueueReports } from "../api/queue-report.js";
 import { LimitRanges, ResourceQuotas } from "../api/quota.js";
-import { causeOf } from "../api/reasons.js";
+import { causeOf, lacksRoom } from "../api/reasons.js";
 import { isDeleting, keyOf } from "../kube/objects.js";
 import { type CacheReader, type Context, type Controller, type Result, watch } from "../runtime/index.js";
 import { whenAborted } from "../support/async.js";
 import { groupBy } from "../support/collections.js";
 import { Dispatcher, type Shared } from "./dispatcher.js";
 import type { QueueSettings } from "./settings.js";
-import { AccessChecks, NodeView, PodView, Topologies, Wrappers } from "./views.js";
+import { AccessChecks, NodeView, PodView, PURCHASE_WAIT, Topologies, type Wrapper, Wrappers } from "./views.js";
 
 const PASS = "queue";
 
@@ -82,7 +82,7 @@ function sample({ cache, metrics }: Context): void {
     labelNames: ["reason"],
   });
   count.reset();
-  for (const [reason, wrappers] of groupBy(waiting, (wrapper) => causeOf(wrapper)?.reason ?? "New")) {
+  for (const [reason, wrappers] of groupBy(waiting, reasonOf)) {
     count.set({ reason }, wrappers.length);
   }
   const now = Date.now();
@@ -90,4 +90,10 @@ function sample({ cache, metrics }: Context): void {
   metrics
     .gauge({ name: "slipway_queue_oldest_wait_seconds", help: "Age of the oldest AppWrapper that waits." })
     .set((now - oldest) / 1000);
+}
+
+/** A wrapper that lacks room because it may not buy machines is counted under that cause. */
+function reasonOf(wrapper: Wrapper): string {
+  const { reason = "New" } = causeOf(wrapper) ?? {};
+  return (lacksRoom(reason) && wrapper.metadata.annotations?.[PURCHASE_WAIT]) || reason;
 }

@@ -17,6 +17,7 @@
 {{- $variant := "" }}
 {{- range $key, $default := $generated.switches }}
 {{- $default = ternary ($.Capabilities.APIVersions.Has "security.openshift.io/v1") $default (eq $key "installScc") }}
+{{- $default = ternary (get $settings "manageAll") $default (eq $key "rayDashboardOAuthEnabled") }}
 {{- $value := ternary (get $settings $key) $default (hasKey $settings $key) }}
 {{- if and $value (not (has (toString $value | lower) (list "false" "no" "off" "0"))) }}
 {{- $variant = printf "%s+%s" $variant $key }}
@@ -28,11 +29,8 @@
 {{- $rules := .rules }}
 {{- range ternary $settings.allowedKinds $generated.wrappedKinds (hasKey $settings "allowedKinds") }}
 {{- $name := splitn "." 2 . }}
-{{- $groups := list ($name._1 | default "") }}
-{{- $rules = append $rules (dict "apiGroups" $groups "resources" (list $name._0) "verbs" $generated.wrappedVerbs) }}
-{{- if has "route.openshift.io" $groups }}
-{{- $rules = append $rules (dict "apiGroups" $groups "resources" (list (printf "%s/custom-host" $name._0)) "verbs" (list "create")) }}
-{{- end }}
+{{- $plain := dict "apiGroups" (list ($name._1 | default "")) "resources" (list $name._0) "verbs" $generated.wrappedVerbs }}
+{{- $rules = concat $rules (get $generated.wrappedRules . | default (list $plain)) }}
 {{- end }}
 {{- $_ := set . "rules" $rules }}
 {{- end }}

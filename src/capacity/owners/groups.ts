@@ -7,7 +7,7 @@ import { containerDefaults, type PodResources } from "../../placement/pod-reques
 import type { CacheReader, View } from "../../runtime/index.js";
 import { type Admission, admittedGroups } from "../plan/admitted.js";
 import type { NeedGroup } from "../plan/snapshot.js";
-import { NamespaceView, VolumeClaimView, VolumeView, volumesByClaim } from "../views.js";
+import { EmptyZonesView, NamespaceView, VolumeClaimView, VolumeView, volumesByClaim } from "../views.js";
 
 export const GROUP_VIEWS: readonly View[] = [
   LimitRanges,
@@ -15,6 +15,7 @@ export const GROUP_VIEWS: readonly View[] = [
   VolumeClaimView,
   VolumeView,
   ResourceClaimTemplates,
+  EmptyZonesView,
 ];
 
 export function defaultsIn(cache: CacheReader, namespace: string): PodResources {

@@ -3,11 +3,13 @@ import { ARCH_LABEL, OS_LABEL } from "../../api/core.js";
 import type { GrantReason } from "../../api/reasons.js";
 import { extendedResources, formatAmount, gpusIn, plus } from "../../placement/amounts.js";
 import { formatTaint, obstacleTo, untolerated } from "../../placement/node-fit.js";
+import { podsInZones } from "../../placement/zone-room.js";
 import { SlipwayError } from "../../support/errors.js";
 import { valueAt } from "../../support/json.js";
 import { didYouMean } from "../../support/nearest.js";
 import { asHeld, nodeFor, type PoolDemand, podsPerMachine, roomOn, type Tenancy } from "./fit.js";
 import { type NeedGroup, type Offer, offerKey } from "./snapshot.js";
+import { exceeds, type LimitRoom } from "./source-limits.js";
 
 /** The request cannot be met as things are. Nothing is bought. */
 export class Refusal extends SlipwayError {
@@ -27,10 +29,12 @@ export interface Choice extends Tenancy {
   readonly avoid: readonly string[];
   /** The types that its namespace may have. Undefined allows all. */
   readonly allowedTypes: readonly string[] | undefined;
+  /** A plan that needs more than this is taken only if no other will do. */
+  readonly limitRoom?: LimitRoom;
   /** Its namespace has a budget in money, against which a machine with no price could not be counted. */
   readonly needsPrice?: boolean;
-  /** How many machines of an offer stand ready for it. */
-  readonly spares?: (offer: Offer) => number;
+  /** How many machines of each offer stand ready for it, by `offerKey`. */
+  readonly spares?: ReadonlyMap<string, number>;
 }
 
 /** Some machines of one offer, for one pool. */
@@ -57,7 +61,8 @@ export function candidatesFor(demand: PoolDemand, count: number, choice: Choice)
     const passing = offers.filter(passes);
     if (passing.length === 0) {
       const [reason, why] = refusal(offers as [Offer, ...Offer[]]);
-      throw new Refusal(reason, `A pod of ${demand.groups[0].name} could never run: ${why}.`);
+      const instead = reason === "MachineTooSmall" ? typesThatFit(demand, choice) : "";
+      throw new Refusal(reason, `A pod of ${demand.groups[0].name} could never run: ${why}.${instead}`);
     }
     offers = passing;
   }
@@ -71,6 +76,18 @@ export function candidatesFor(demand: PoolDemand, count: number, choice: Choice)
   )[0]?.[0] as Order;
   const similar = orders.filter((order) => isNoSurprise(order, cheapest)).map((order) => [order]);
   return cheapestFirst(similar, choice).flat();
+}
+
+/** A sentence that names a few of the allowed types that would pass every test, or nothing. */
+function typesThatFit(demand: PoolDemand, choice: Choice): string {
+  const tests = testsFor(demand, choice);
+  const types = choice.offers
+    .filter(
+      (offer) => (choice.allowedTypes?.includes(offer.type) ?? true) && tests.every(({ passes }) => passes(offer)),
+    )
+    .sort((a, b) => (a.gpus ?? 0) - (b.gpus ?? 0) || (a.node.allocatable.cpu ?? 0) - (b.node.allocatable.cpu ?? 0))
+    .map(({ type }) => type);
+  return types.length > 0 ? ` These would fit: ${[...new Set(types)].slice(0, 3).join(", ")}.` : "";
 }
 
 /** When the best offer is sold out, another may stand in only if it is about as large and as dear. */
@@ -88,13 +105,14 @@ function isNoSurprise(order: Order, best: Order): boolean {
 /** Sorts whole plans: by price if all prices are known, else the fewest GPUs, CPUs, bytes and boots first. */
 export function cheapestFirst<Plan extends readonly Order[]>(
   plans: readonly Plan[],
-  { avoid, spares }: Pick<Choice, "avoid" | "spares">,
+  { avoid, spares, limitRoom }: Pick<Choice, "avoid" | "spares" | "limitRoom">,
 ): Plan[] {
   const priced = plans.every((plan) => plan.every(({ offer }) => offer.price));
   const score = (plan: Plan): number[] => {
     const total = (of: (offer: Offer) => number | undefined): number =>
       plan.reduce((all, { offer, count }) => all + count * (of(offer) ?? 0), 0);
     return [
+      Number(exceeds(plan, limitRoom)),
       Math.max(-1, ...plan.map(({ offer }) => avoid.indexOf(offerKey(offer)))),
       plan.filter(({ offer, demand }) => demand.groups[0].market === "spot-first" && offer.market !== "spot").length,
       plan.filter(({ offer }) => offer.gpus === undefined).length,
@@ -102,7 +120,7 @@ export function cheapestFirst<Plan extends readonly Order[]>(
       total(({ gpus }) => gpus),
       total(({ node }) => node.allocatable.cpu),
       total(({ node }) => node.allocatable.memory),
-      plan.reduce((boots, { offer, count }) => boots + Math.max(0, count - (spares?.(offer) ?? 0)), 0),
+      plan.reduce((boots, { offer, count }) => boots + Math.max(0, count - (spares?.get(offerKey(offer)) ?? 0)), 0),
     ];
   };
   const scored = plans.map((plan) => ({ plan, score: score(plan) }));
@@ -201,6 +219,10 @@ function testsFor(demand: PoolDemand, choice: Choice): Test[] {
           `machines of type ${name} have the taint ${taint && formatTaint(taint)}, which it does not tolerate`,
         ];
       },
+    },
+    {
+      passes: ({ node: { topology } }) => !topology || groups.every((group) => podsInZones(group, topology, 1) > 0),
+      refusal: ([offer]) => ["MachineTooSmall", `the kubelet on ${offer.type} could not align it with the machine's NUMA zones`],
     },
     {
       passes: (offer) => podsPerMachine(demand, offer, choice) > 0,

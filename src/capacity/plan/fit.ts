@@ -7,6 +7,7 @@ import type { DaemonSetFacts } from "../../placement/daemonsets.js";
 import { podCount, totalOf } from "../../placement/demand.js";
 import { type NodeFacts, obstacleTo, selects, untolerated } from "../../placement/node-fit.js";
 import { type Spread, spreadOf } from "../../placement/spread.js";
+import { podsInZones } from "../../placement/zone-room.js";
 import type { NeedGroup, NodeShape, Offer } from "./snapshot.js";
 
 export const NVIDIA_GPU = "nvidia.com/gpu";
@@ -91,7 +92,9 @@ export function podsPerNode(demand: PoolDemand, node: NodeShape, free: Amounts, 
   if (timesWithin(spare, free) === 0) return 0;
   const left = { ...free };
   addTo(left, spare, -1);
-  const count = Math.max(0, Math.min(timesWithin(requests, left), spread.perNode - peers));
+  const most = Math.max(0, Math.min(timesWithin(requests, left), spread.perNode - peers));
+  const { topology } = node;
+  const count = topology ? Math.min(...groups.map((group) => podsInZones(group, topology, most))) : most;
   return spread.oneNode && count < demand.count ? 0 : count;
 }
 

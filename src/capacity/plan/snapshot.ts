@@ -7,6 +7,7 @@ import type { GrantReason } from "../../api/reasons.js";
 import type { StringMap } from "../../kube/objects.js";
 import type { Amounts } from "../../placement/amounts.js";
 import type { DaemonSetFacts } from "../../placement/daemonsets.js";
+import type { Topology } from "../../placement/topology.js";
 import type { PodGroup } from "../../placement/demand.js";
 import type { Rank, Standing } from "../../placement/order.js";
 import type { CapacitySettings } from "../settings.js";
@@ -50,6 +51,8 @@ export interface NodeShape {
   readonly labels: StringMap;
   readonly taints: readonly Taint[];
   readonly allocatable: Amounts;
+  /** Its NUMA zones when empty, if a Node like it has shown that they decide admission. */
+  readonly topology?: Topology | undefined;
 }
 
 /** One way to get one kind of machine. */
@@ -72,6 +75,17 @@ export interface Offer {
   readonly strategy?: ClaimSpec["strategy"];
   /** What the name of a claim's set starts with; with `reuse`, all of it. */
   readonly setName: string;
+  /** Shared by all offers with the same `backend`. `each` is what one machine counts against it. */
+  readonly limit?: (SourceLimit & { readonly each: Amounts }) | undefined;
+}
+
+/** A limit that the backend's own objects state, and that nobody but Slipway applies to Slipway's machines. */
+export interface SourceLimit {
+  /** How a sentence names it. */
+  readonly name: string;
+  readonly max: Amounts;
+  /** By machines that are not Slipway's. */
+  readonly used: Amounts;
 }
 
 export function offerKey({ type, source }: Pick<Offer, "type" | "source">): string {

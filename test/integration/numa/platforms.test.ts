@@ -7,9 +7,10 @@ import { userMay } from "../../../src/api/rbac.js";
 import { NodeResourceTopologies } from "../../../src/api/topology.js";
 import { Deployments } from "../../../src/api/workloads.js";
 import { serves } from "../../../src/kube/discovery.js";
+import { scan } from "../../../src/numa/exporter/scan.js";
 import { parseDocuments, toYaml } from "../../../src/support/documents.js";
 import { fakeNode } from "../../support/fake-node.js";
-import { runCli, scratchDirectory, useSandbox } from "../../support/index.js";
+import { scratchDirectory, useSandbox } from "../../support/index.js";
 import { namespace, numaAdmin } from "./fixtures.js";
 
 describe("on HyperShift", () => {
@@ -60,32 +61,27 @@ describe("on plain Kubernetes", () => {
     await expect.poll(() => serves(box.admin, NodeResourceTopologies)).toBe(true);
   });
 
-  it("publishes what the kubelet says of its policy, under the exporter's own rights", async (context) => {
-    box.kubeletApi.config = {
-      topologyManagerPolicy: "restricted",
-      cpuManagerPolicyOptions: { "full-pcpus-only": "true" },
-    };
+  // The API server does not proxy to a node on loopback, so the reply is scripted and the right is checked apart.
+  it("publishes what the kubelet says of its policy, and may ask it", async (context) => {
     const node = await fakeNode(scratchDirectory(), [0]);
+    context.onTestFinished(node.stop);
     node.write(0, "../../cpu/cpu0/topology/thread_siblings_list", "0,4");
-    const kubeconfig = await box.writeKubeconfig("rte", { serviceAccount: { name: "rte", namespace } });
-    const running = runCli(["numa", "export", "--node=worker-0", "--ask-kubelet", ...node.flags], { kubeconfig });
-    context.onTestFinished(async () => {
-      running.child.kill();
-      await running;
-      node.stop();
-      await box.admin.delete(NodeResourceTopologies, { name: "worker-0" });
+    node.pods = [{ namespace: "default", name: "test-pod-0", containers: [{ name: "c" }] }];
+    const kubeletconfig = { topologyManagerPolicy: "restricted", cpuManagerPolicyOptions: { "full-pcpus-only": "true" } };
+    const client = { request: async ({ path }) => path === "/api/v1/nodes/n/proxy/configz" && { kubeletconfig } };
+    const [sysfs, podresourcesSocket] = node.flags.map((flag) => flag.split("=")[1]);
+    const { attributes } = await scan(
+      { node: "n", sysfs, podresourcesSocket, config: "", askKubelet: true, podsFingerprint: true, podsFingerprintMethod: "with-exclusive-resources" },
+      { client, ended: () => false, guaranteed: () => true, warn: () => {}, signal: context.signal },
+    );
+    expect(Object.fromEntries(attributes.map(({ name, value }) => [name, value]))).toMatchObject({
+      topologyManagerPolicy: "restricted",
+      "slipway.dev/exclusiveCpuMultiple": "2",
+      // That of the one pod, which holds nothing but is Guaranteed.
+      nodeTopologyPodsFingerprint: "pfp0v001fe53c4dbd2c5f4a0",
     });
-    await expect
-      .poll(
-        async () =>
-          (await box.admin.find(NodeResourceTopologies, { name: "worker-0" }))?.attributes ?? running.output.stderr,
-      )
-      .toEqual(
-        expect.arrayContaining([
-          { name: "topologyManagerPolicy", value: "restricted" },
-          { name: "slipway.dev/exclusiveCpuMultiple", value: "2" },
-        ]),
-      );
+    const account = { username: `system:serviceaccount:${namespace}:rte` };
+    expect(await userMay(box.admin, account, { verb: "get", group: "", resource: "nodes", subresource: "proxy" })).toBe(true);
   });
 
   it("deploys the scheduler, and follows its Deployment", async () => {
