@@ -28,7 +28,10 @@ export function addExplainCommand(program: Command): void {
     .option("--no-dashboard-check", "do not call a Ray cluster's dashboard")
     .addOption(operatorNamespaceOption())
     .addOption(outputOption())
-    .addHelpText("after", "\nKinds: ray, rayjob, appwrapper, workload, account, model, kfdef, numaresourcesoperator, node")
+    .addHelpText(
+      "after",
+      "\nKinds: ray, rayjob, appwrapper, workload, account, model, kfdef, numaresourcesoperator, node",
+    )
     .action(run);
 }
 

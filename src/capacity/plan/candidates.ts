@@ -222,7 +222,10 @@ function testsFor(demand: PoolDemand, choice: Choice): Test[] {
     },
     {
       passes: ({ node: { topology } }) => !topology || groups.every((group) => podsInZones(group, topology, 1) > 0),
-      refusal: ([offer]) => ["MachineTooSmall", `the kubelet on ${offer.type} could not align it with the machine's NUMA zones`],
+      refusal: ([offer]) => [
+        "MachineTooSmall",
+        `the kubelet on ${offer.type} could not align it with the machine's NUMA zones`,
+      ],
     },
     {
       passes: (offer) => podsPerMachine(demand, offer, choice) > 0,

@@ -7,9 +7,9 @@ import type { GrantReason } from "../../api/reasons.js";
 import type { StringMap } from "../../kube/objects.js";
 import type { Amounts } from "../../placement/amounts.js";
 import type { DaemonSetFacts } from "../../placement/daemonsets.js";
-import type { Topology } from "../../placement/topology.js";
 import type { PodGroup } from "../../placement/demand.js";
 import type { Rank, Standing } from "../../placement/order.js";
+import type { Topology } from "../../placement/topology.js";
 import type { CapacitySettings } from "../settings.js";
 import type { Spending } from "../usage/cost.js";
 

@@ -22,7 +22,7 @@ interface Call {
   readonly query: URLSearchParams;
 }
 
-/** Stands in for what the API server asks of a kubelet: its settings, a log, and a port-forward or a command over a WebSocket. */
+/** Stands in for what the API server asks of a kubelet: a log, and a port-forward or a command over a WebSocket. */
 export class KubeletApi implements StandIn {
   readonly crds = [];
   readonly #environment: StandInEnvironment;
@@ -49,7 +49,6 @@ export class KubeletApi implements StandIn {
     };
     const server = createServer(options, (request, response) => {
       const answer = async (): Promise<unknown> => {
-        if (request.url === "/configz") return response.end(JSON.stringify({ kubeletconfig: this.config }));
         const call = await callOf(request);
         if (call?.verb !== "containerLogs") return response.writeHead(call ? 501 : 404).end();
         const [log] = this.#kubelets.runtimes.flatMap((runtime) => runtime.logOf?.(keyOf(call.pod)) ?? []);

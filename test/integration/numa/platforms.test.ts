@@ -67,11 +67,22 @@ describe("on plain Kubernetes", () => {
     context.onTestFinished(node.stop);
     node.write(0, "../../cpu/cpu0/topology/thread_siblings_list", "0,4");
     node.pods = [{ namespace: "default", name: "test-pod-0", containers: [{ name: "c" }] }];
-    const kubeletconfig = { topologyManagerPolicy: "restricted", cpuManagerPolicyOptions: { "full-pcpus-only": "true" } };
+    const kubeletconfig = {
+      topologyManagerPolicy: "restricted",
+      cpuManagerPolicyOptions: { "full-pcpus-only": "true" },
+    };
     const client = { request: async ({ path }) => path === "/api/v1/nodes/n/proxy/configz" && { kubeletconfig } };
     const [sysfs, podresourcesSocket] = node.flags.map((flag) => flag.split("=")[1]);
     const { attributes } = await scan(
-      { node: "n", sysfs, podresourcesSocket, config: "", askKubelet: true, podsFingerprint: true, podsFingerprintMethod: "with-exclusive-resources" },
+      {
+        node: "n",
+        sysfs,
+        podresourcesSocket,
+        config: "",
+        askKubelet: true,
+        podsFingerprint: true,
+        podsFingerprintMethod: "with-exclusive-resources",
+      },
       { client, ended: () => false, guaranteed: () => true, warn: () => {}, signal: context.signal },
     );
     expect(Object.fromEntries(attributes.map(({ name, value }) => [name, value]))).toMatchObject({
@@ -81,7 +92,9 @@ describe("on plain Kubernetes", () => {
       nodeTopologyPodsFingerprint: "pfp0v001fe53c4dbd2c5f4a0",
     });
     const account = { username: `system:serviceaccount:${namespace}:rte` };
-    expect(await userMay(box.admin, account, { verb: "get", group: "", resource: "nodes", subresource: "proxy" })).toBe(true);
+    expect(await userMay(box.admin, account, { verb: "get", group: "", resource: "nodes", subresource: "proxy" })).toBe(
+      true,
+    );
   });
 
   it("deploys the scheduler, and follows its Deployment", async () => {
