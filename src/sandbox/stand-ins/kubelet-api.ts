@@ -50,9 +50,9 @@ export class KubeletApi implements StandIn {
     const server = createServer(options, (request, response) => {
       const answer = async (): Promise<unknown> => {
         const call = await callOf(request);
-        if (call?.verb !== "containerLogs") return response.writeHead(call ? 501 : 404).end();
-        const [log] = this.#kubelets.runtimes.flatMap((runtime) => runtime.logOf?.(keyOf(call.pod)) ?? []);
-        return log === undefined ? serveLog(plane, call.pod, call.query, response) : response.end(log);
+        if (call?.verb === "containerLogs")
+          return serveLog(plane, call.pod, call.query, response, this.#kubelets.runtimes);
+        return response.writeHead(call ? 501 : 404).end();
       };
       answer().catch(() => response.destroy());
     });
