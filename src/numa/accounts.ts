@@ -3,12 +3,11 @@ import { Leases } from "../api/coordination.js";
 import { Nodes, ServiceAccounts } from "../api/core.js";
 import { SecurityContextConstraints } from "../api/openshift.js";
 import { Pods } from "../api/pod.js";
-import { ResourceQuotas } from "../api/quota.js";
 import { allow, ClusterRoleBindings, ClusterRoles, READ, RoleBindings, Roles } from "../api/rbac.js";
 import { NodeResourceTopologies } from "../api/topology.js";
 import { manifest } from "../kube/kind.js";
 import type { Manifest, ObjectRef } from "../kube/objects.js";
-import { BUILT_IN_POLICY, EXPORTER_ACCOUNT, EXPORTER_PRIORITY } from "./pools/objects.js";
+import { BUILT_IN_POLICY, EXPORTER_ACCOUNT } from "./pools/objects.js";
 import { SCHEDULER, SCHEDULER_LEASE } from "./scheduler/objects.js";
 
 export function exporterAccount(namespace: string, { asksKubelet }: { asksKubelet: boolean }): Manifest[] {
@@ -28,15 +27,6 @@ export function exporterAccount(namespace: string, { asksKubelet }: { asksKubele
     manifest(Roles, { metadata: account, rules: [allow(["update"], Pods, { subresource: "status" })] }),
     binding(account, EXPORTER_ACCOUNT, account),
   ];
-}
-
-/** GKE admits a pod of this priority outside kube-system only if a quota covers it. It is not meant as a limit. */
-export function exporterQuota(namespace: string): Manifest {
-  const matchExpressions = [{ scopeName: "PriorityClass", operator: "In", values: [EXPORTER_PRIORITY] }];
-  return manifest(ResourceQuotas, {
-    metadata: { name: "resource-topology-exporter", namespace },
-    spec: { hard: { pods: "100k" }, scopeSelector: { matchExpressions } },
-  });
 }
 
 export function schedulerAccount(namespace: string): Manifest[] {

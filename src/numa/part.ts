@@ -9,7 +9,7 @@ import { NodeResourceTopologies } from "../api/topology.js";
 import { DaemonSets, Deployments } from "../api/workloads.js";
 import { resourceName } from "../kube/kind.js";
 import { type Controller, type Part, view } from "../runtime/index.js";
-import { exporterAccount, exporterQuota, exporterScc, schedulerAccount } from "./accounts.js";
+import { exporterAccount, exporterScc, schedulerAccount } from "./accounts.js";
 import { numaCrds } from "./crds.js";
 import { poolsController } from "./pools/controller.js";
 import { BUILT_IN_POLICY } from "./pools/objects.js";
@@ -42,7 +42,6 @@ export const part: Part<NumaSettings> = {
     objects: [
       // That right is a wide one, and on OpenShift the policy comes from KubeletConfigs.
       ...exporterAccount(namespace, { asksKubelet: settings().askKubelet && !settings().installScc }),
-      exporterQuota(namespace),
       ...schedulerAccount(namespace),
       ...(settings().installScc ? [exporterScc(namespace)] : []),
     ],

@@ -14,7 +14,6 @@ import type { Pool } from "./resolve.js";
 export const EXPORTER_LABELS = { name: "resource-topology" } as const;
 export const POOL_LABEL = "nodegroup.nodetopology.openshift.io/machineconfigpool";
 export const EXPORTER_ACCOUNT = "rte";
-export const EXPORTER_PRIORITY = "system-node-critical";
 
 export const BUILT_IN_POLICY = { scc: "resource-topology-exporter-v2", type: "container_device_plugin_t" } as const;
 const CUSTOM_POLICY = { scc: "resource-topology-exporter", type: "rte.process" } as const;
@@ -93,7 +92,7 @@ function podSpec(pool: Pool, rendering: Rendering, seLinuxType: string | undefin
   return {
     serviceAccountName: EXPORTER_ACCOUNT,
     imagePullSecrets: rendering.imagePullSecrets,
-    priorityClassName: EXPORTER_PRIORITY,
+    priorityClassName: "system-node-critical",
     nodeSelector: matchLabels,
     affinity: {
       nodeAffinity: matchExpressions?.length
