@@ -60,8 +60,7 @@ export function alignedRequests(group: PodGroup, { node: { topology }, free }: N
   const zones = topology.zones.map(({ available }, zone) =>
     Object.fromEntries(Object.keys(available).map((resource) => [resource, free[keyFor(zone, resource)] ?? 0])),
   );
-  const byDefaultScheduler = (group.spec.schedulerName ?? "default-scheduler") === "default-scheduler";
-  const alignment = alignPod(shapeOfGroup(group), topology, zones, byDefaultScheduler);
+  const alignment = alignPod(shapeOfGroup(group), topology, zones, byDefaultScheduler(group));
   if ("misfit" in alignment) return alignment.misfit;
   const requests = { ...group.requests };
   for (const { zone, amounts } of alignment.claims) {
@@ -71,6 +70,22 @@ export function alignedRequests(group: PodGroup, { node: { topology }, free }: N
     );
   }
   return requests;
+}
+
+/** How many of the group's pods, up to `most`, the zones take one after another. */
+export function podsInZones(group: PodGroup, topology: Topology, most: number): number {
+  const free = topology.zones.map(({ available }) => ({ ...available }));
+  for (let count = 0; count < most; count++) {
+    const alignment = alignPod(shapeOfGroup(group), topology, free, byDefaultScheduler(group));
+    if ("misfit" in alignment) return count;
+    if (alignment.claims.length === 0) break;
+    for (const { zone, amounts } of alignment.claims) addTo(free[zone] ?? {}, amounts, -1);
+  }
+  return most;
+}
+
+function byDefaultScheduler({ spec }: PodGroup): boolean {
+  return (spec.schedulerName ?? "default-scheduler") === "default-scheduler";
 }
 
 const shapes = new WeakMap<JsonObject, PodShape>();

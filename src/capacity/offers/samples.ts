@@ -3,7 +3,7 @@ import { extendedResources, withoutZeros } from "../../placement/amounts.js";
 import type { CacheReader } from "../../runtime/index.js";
 import type { Source } from "../backends/backend.js";
 import { type NodeShape, offerKey } from "../plan/snapshot.js";
-import { NodeView } from "../views.js";
+import { EmptyZonesView, NodeView } from "../views.js";
 
 /** The last real Node of each source. A restart forgets those that are gone, which only makes a prediction coarser. */
 export class Samples {
@@ -24,7 +24,10 @@ export class Samples {
       // A Node whose devices have not appeared yet must not displace one that showed them.
       const candidates = [...ready, this.#bySource.get(key)].flatMap((node) => node ?? []);
       const [best] = candidates.sort((a, b) => devicesOf(b) - devicesOf(a));
-      if (best) next.set(key, best);
+      const [topology = this.#bySource.get(key)?.topology] = cache.serves(EmptyZonesView)
+        ? names.flatMap((name) => cache.get(EmptyZonesView, name)?.topology ?? [])
+        : [];
+      if (best) next.set(key, best.topology === topology ? best : { ...best, topology });
     }
     this.#bySource = next;
   }

@@ -284,3 +284,12 @@ it.each([
 ])("prices an offer with %j", (given, price) => {
   expect(offer("m5.xlarge", given).price).toEqual(price);
 });
+
+it("buys by NUMA zones, where a Node of the same source has shown them", () => {
+  const half = { [GPU]: 4000 };
+  const zones = [0, 1].map((id) => ({ name: `node-${id}`, capacity: half, allocatable: half, available: half }));
+  const topology = { policy: "single-numa-node", scope: "container", cpuMultiple: 1, zones };
+  const offers = [offer("p4d.24xlarge", { sample: { labels: {}, taints: [], allocatable: {}, topology } })];
+  expect(buy([group(2, { [GPU]: 3 })], { offers })).toEqual(["1 p4d.24xlarge-a"]);
+  expect(() => buy([group(1, { [GPU]: 5 })], { offers })).toThrow("NUMA zones");
+});

@@ -9,6 +9,7 @@ import type { Amounts } from "../../placement/amounts.js";
 import type { DaemonSetFacts } from "../../placement/daemonsets.js";
 import type { PodGroup } from "../../placement/demand.js";
 import type { Rank, Standing } from "../../placement/order.js";
+import type { Topology } from "../../placement/topology.js";
 import type { CapacitySettings } from "../settings.js";
 import type { Spending } from "../usage/cost.js";
 
@@ -50,6 +51,8 @@ export interface NodeShape {
   readonly labels: StringMap;
   readonly taints: readonly Taint[];
   readonly allocatable: Amounts;
+  /** Its NUMA zones when empty, if a Node like it has shown that they decide admission. */
+  readonly topology?: Topology | undefined;
 }
 
 /** One way to get one kind of machine. */
