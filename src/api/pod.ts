@@ -34,6 +34,7 @@ export interface VolumeMount {
 
 export interface Volume {
   name: string;
+  downwardAPI?: { items: Array<{ path: string; fieldRef: { fieldPath: string } }> };
   secret?: { secretName: string; optional?: boolean; items?: Array<{ key: string; path: string }> };
   configMap?: { name: string; optional?: boolean; items?: Array<{ key: string; path: string }> };
   persistentVolumeClaim?: { claimName: string };

@@ -87,9 +87,6 @@ export function addNumaCommands(program: Command): void {
     .option("--no-publish", "scan, but never write the topology")
     .option("--config <file>", "topology policy and pods to leave out", `${EXPORTER_CONFIG_DIRECTORY}/config.yaml`)
     .option("--kubelet-config-file <file>", "read the topology policy from the kubelet's own file")
-    .addOption(
-      new Option("--ask-kubelet", "ask the kubelet for it, through the API server").conflicts("kubeletConfigFile"),
-    )
     // Go programs write it as -v=4.
     .option("-v, --verbosity <level>", "4 or more logs every scan", (text) => asCount(text.replace(/^=/, "")), 2)
     .action(async (options: ExporterOptions, command: Command) => {

@@ -10,7 +10,7 @@ import type { Manifest, ObjectRef } from "../kube/objects.js";
 import { BUILT_IN_POLICY, EXPORTER_ACCOUNT } from "./pools/objects.js";
 import { SCHEDULER, SCHEDULER_LEASE } from "./scheduler/objects.js";
 
-export function exporterAccount(namespace: string, { asksKubelet }: { asksKubelet: boolean }): Manifest[] {
+export function exporterAccount(namespace: string): Manifest[] {
   const account = { name: EXPORTER_ACCOUNT, namespace };
   const clusterWide = { name: EXPORTER_ACCOUNT };
   // Where owner references are enforced, adding one to a topology that has none counts as deleting it.
@@ -18,7 +18,6 @@ export function exporterAccount(namespace: string, { asksKubelet }: { asksKubele
     allow(["get", "list", "create", "update", "delete"], NodeResourceTopologies),
     allow(READ, Nodes),
     allow(READ, Pods),
-    ...(asksKubelet ? [allow(["get"], Nodes, { subresource: "proxy" })] : []),
   ];
   return [
     manifest(ServiceAccounts, { metadata: account }),

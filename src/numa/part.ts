@@ -12,6 +12,7 @@ import { type Controller, type Part, view } from "../runtime/index.js";
 import { exporterAccount, exporterScc, schedulerAccount } from "./accounts.js";
 import { numaCrds } from "./crds.js";
 import { poolsController } from "./pools/controller.js";
+import { kubeletPolicyController } from "./pools/kubelet-policy.js";
 import { BUILT_IN_POLICY } from "./pools/objects.js";
 import { schedulerController } from "./scheduler/controller.js";
 import { type NumaSettings, numaSettings } from "./settings.js";
@@ -34,20 +35,25 @@ export const part: Part<NumaSettings> = {
       allow(settings().removeOldMachineConfigs ? ["list", "watch", "delete"] : ["list", "watch"], MachineConfigs),
       allow(["get", "create", "patch"], CustomResourceDefinitions, { names: [resourceName(NodeResourceTopologies)] }),
       allow(["get"], SecurityContextConstraints, { names: [BUILT_IN_POLICY.scc] }),
+      // That right is a wide one, and on OpenShift the policy comes from KubeletConfigs.
+      ...(settings().askKubelet && !settings().installScc ? [allow(["get"], Nodes, { subresource: "proxy" })] : []),
     ],
     ownNamespaceRules: [
       ...[DaemonSets, Deployments, ConfigMaps].map((kind) => allow([...READ, "create", "update", "delete"], kind)),
-      allow(["list", "watch"], Pods),
+      allow(["list", "watch", "patch"], Pods),
     ],
     objects: [
-      // That right is a wide one, and on OpenShift the policy comes from KubeletConfigs.
-      ...exporterAccount(namespace, { asksKubelet: settings().askKubelet && !settings().installScc }),
+      ...exporterAccount(namespace),
       ...schedulerAccount(namespace),
       ...(settings().installScc ? [exporterScc(namespace)] : []),
     ],
   }),
   controllers(environment): Controller[] {
     const configMaps = view(ConfigMaps, { namespace: environment.namespace });
-    return [poolsController(environment, configMaps), schedulerController(environment, configMaps)];
+    return [
+      poolsController(environment, configMaps),
+      kubeletPolicyController(environment.namespace),
+      schedulerController(environment, configMaps),
+    ];
   },
 };

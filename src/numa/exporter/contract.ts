@@ -20,6 +20,5 @@ export interface ExporterOptions {
   readonly publish: boolean;
   readonly config: string;
   readonly kubeletConfigFile?: string | undefined;
-  readonly askKubelet?: boolean | undefined;
   readonly verbosity: number;
 }

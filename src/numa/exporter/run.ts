@@ -78,7 +78,6 @@ class Exporter {
     try {
       const scanned = await scan(options, {
         signal,
-        client,
         ended: (key) => pods.hasEnded(key),
         guaranteed: (key) => pods.isGuaranteed(key),
         warn: (problem) => this.#warnOnce(problem),

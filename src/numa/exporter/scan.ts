@@ -1,11 +1,9 @@
 import { existsSync } from "node:fs";
 import picomatch from "picomatch/posix.js";
-import { Nodes } from "../../api/core.js";
 import { CPU_MULTIPLE_ATTRIBUTE, type NodeResourceTopology } from "../../api/topology.js";
-import type { KubeClient } from "../../kube/client.js";
-import { objectPath } from "../../kube/kind.js";
 import { keyOf } from "../../kube/objects.js";
 import { readDocument } from "../../support/documents.js";
+import { SlipwayError } from "../../support/errors.js";
 import { isRecord, valueAt } from "../../support/json.js";
 import type { ExporterOptions } from "./contract.js";
 import { fingerprintOf, hasExclusiveResources } from "./fingerprint.js";
@@ -19,7 +17,6 @@ export interface ScanContext {
   /** Keys of this node's pods that have ended. Kubelets before 1.34 still list them. */
   readonly ended: (key: string) => boolean;
   readonly guaranteed: (key: string) => boolean;
-  readonly client: KubeClient;
   readonly warn: (problem: string) => void;
   readonly signal: AbortSignal;
 }
@@ -27,10 +24,10 @@ export interface ScanContext {
 /** The node's topology as it is now. */
 export async function scan(
   options: ExporterOptions,
-  { client, ended, guaranteed, warn, signal }: ScanContext,
+  { ended, guaranteed, warn, signal }: ScanContext,
 ): Promise<NodeResourceTopology> {
   const config = existsSync(options.config) ? await readDocument(options.config) : undefined;
-  const kubelet = await kubeletConfig(client, options, config);
+  const kubelet = await kubeletConfig(options, config);
   const hardware = await readZones(options.sysfs, warn);
   const reply = await askKubelet(options.podresourcesSocket, signal);
   const isExcluded = excluder(valueAt(config, ["podExclude"]));
@@ -55,12 +52,12 @@ export async function scan(
   };
 }
 
-/** Only the kubelet knows what its flags, its file and its drop-in directory add up to. */
-async function kubeletConfig(client: KubeClient, options: ExporterOptions, config: unknown): Promise<unknown> {
-  if (options.kubeletConfigFile) return readDocument(options.kubeletConfigFile);
-  if (!options.askKubelet) return valueAt(config, ["kubelet"]);
-  const path = `${objectPath(Nodes, { name: options.node }, "proxy")}/configz`;
-  return valueAt(await client.request({ method: "GET", path }), ["kubeletconfig"]);
+async function kubeletConfig({ kubeletConfigFile }: ExporterOptions, config: unknown): Promise<unknown> {
+  if (!kubeletConfigFile) return valueAt(config, ["kubelet"]);
+  const stated = await readDocument(kubeletConfigFile);
+  // To publish the default policy meanwhile would let the scheduler place pods that the kubelet then refuses.
+  if (!stated) throw new SlipwayError("the kubelet's policy is not known yet; this pod's Events say why if that lasts");
+  return stated;
 }
 
 function excluder(list: unknown): (pod: PodHoldings) => boolean {

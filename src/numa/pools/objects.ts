@@ -80,9 +80,7 @@ function podSpec(pool: Pool, rendering: Rendering, seLinuxType: string | undefin
       { name: "rte-config-volume", configMap: { name: objectName(pool.name), optional: true } },
     ],
   ];
-  if (rendering.platform === "kubernetes" && rendering.kubeletConfigFile) {
-    mounts.push([KUBELET_CONFIG, { name: "host-kubelet-config", hostPath: { path: rendering.kubeletConfigFile } }]);
-  }
+  if (rendering.platform === "kubernetes") mounts.push(kubeletConfigMount(rendering));
   const downward = {
     NODE_NAME: "spec.nodeName",
     REFERENCE_NAMESPACE: "metadata.namespace",
@@ -137,10 +135,20 @@ function tolerate(key: string): Toleration {
   return { key, operator: "Exists" };
 }
 
-const KUBELET_CONFIG = "/host-kubelet/config.yaml";
+/** Annotation on an exporter's pod: its kubelet's policy, which the pod reads through the volume of this name. */
+export const KUBELET_POLICY_ANNOTATION = "slipway.dev/kubelet-policy";
+export const KUBELET_POLICY_VOLUME = "kubelet-policy";
+const KUBELET_CONFIG = { directory: "/host-kubelet", file: "config.yaml" };
+const KUBELET_CONFIG_PATH = `${KUBELET_CONFIG.directory}/${KUBELET_CONFIG.file}`;
 
-function argumentsFor({ config }: Pool, { resource, platform, kubeletConfigFile }: Rendering): string[] {
-  const policySource = kubeletConfigFile ? `--kubelet-config-file=${KUBELET_CONFIG}` : "--ask-kubelet";
+function kubeletConfigMount({ kubeletConfigFile: path }: Rendering): [string, Volume] {
+  if (path) return [KUBELET_CONFIG_PATH, { name: "host-kubelet-config", hostPath: { path } }];
+  const fieldRef = { fieldPath: `metadata.annotations['${KUBELET_POLICY_ANNOTATION}']` };
+  const downwardAPI = { items: [{ path: KUBELET_CONFIG.file, fieldRef }] };
+  return [KUBELET_CONFIG.directory, { name: KUBELET_POLICY_VOLUME, downwardAPI }];
+}
+
+function argumentsFor({ config }: Pool, { resource, platform }: Rendering): string[] {
   const fingerprint = config.podsFingerprinting;
   const method = fingerprint === "Enabled" ? "all" : "with-exclusive-resources";
   return [
@@ -153,7 +161,7 @@ function argumentsFor({ config }: Pool, { resource, platform, kubeletConfigFile 
     `--pods-fingerprint=${fingerprint !== "Disabled"}`,
     ...(fingerprint === "Disabled" ? [] : [`--pods-fingerprint-method=${method}`]),
     ...(config.infoRefreshPause === "Enabled" ? ["--no-publish"] : []),
-    ...(platform === "kubernetes" ? [policySource] : []),
+    ...(platform === "kubernetes" ? [`--kubelet-config-file=${KUBELET_CONFIG_PATH}`] : []),
     verbosityFlag(resource.spec?.logLevel),
   ];
 }

@@ -10,6 +10,7 @@ import { serves } from "../../../src/kube/discovery.js";
 import { scan } from "../../../src/numa/exporter/scan.js";
 import { parseDocuments, toYaml } from "../../../src/support/documents.js";
 import { fakeNode } from "../../support/fake-node.js";
+import { valuesFile } from "../../support/helm.js";
 import { scratchDirectory, useSandbox } from "../../support/index.js";
 import { namespace, numaAdmin } from "./fixtures.js";
 
@@ -56,13 +57,13 @@ describe("on plain Kubernetes", () => {
     await numa.available();
     const { spec, status } = await numa.daemonSet("worker");
     expect(status.numberReady).toBeGreaterThan(0);
-    expect(spec.template.spec.containers[0].args).toContain("--ask-kubelet");
+    expect(spec.template.spec.volumes.at(-1)).toMatchObject({ name: "kubelet-policy" });
     expect((await numa.status()).machineconfigpools).toBeUndefined();
     await expect.poll(() => serves(box.admin, NodeResourceTopologies)).toBe(true);
   });
 
-  // The API server does not proxy to a node on loopback, so the reply is scripted and the right is checked apart.
-  it("publishes what the kubelet says of its policy, and may ask it", async (context) => {
+  // The API server does not proxy to a node on loopback, so only `test:node` sees the operator ask a kubelet.
+  it("publishes what the kubelet says of its policy, which only the operator may ask", async (context) => {
     const node = await fakeNode(scratchDirectory(), [0]);
     context.onTestFinished(node.stop);
     node.write(0, "../../cpu/cpu0/topology/thread_siblings_list", "0,4");
@@ -71,7 +72,7 @@ describe("on plain Kubernetes", () => {
       topologyManagerPolicy: "restricted",
       cpuManagerPolicyOptions: { "full-pcpus-only": "true" },
     };
-    const client = { request: async ({ path }) => path === "/api/v1/nodes/n/proxy/configz" && { kubeletconfig } };
+    const kubeletConfigFile = valuesFile(kubeletconfig);
     const [sysfs, podresourcesSocket] = node.flags.map((flag) => flag.split("=")[1]);
     const { attributes } = await scan(
       {
@@ -79,11 +80,11 @@ describe("on plain Kubernetes", () => {
         sysfs,
         podresourcesSocket,
         config: "",
-        askKubelet: true,
+        kubeletConfigFile,
         podsFingerprint: true,
         podsFingerprintMethod: "with-exclusive-resources",
       },
-      { client, ended: () => false, guaranteed: () => true, warn: () => {}, signal: context.signal },
+      { ended: () => false, guaranteed: () => true, warn: () => {}, signal: context.signal },
     );
     expect(Object.fromEntries(attributes.map(({ name, value }) => [name, value]))).toMatchObject({
       topologyManagerPolicy: "restricted",
@@ -91,10 +92,9 @@ describe("on plain Kubernetes", () => {
       // That of the one pod, which holds nothing but is Guaranteed.
       nodeTopologyPodsFingerprint: "pfp0v001fe53c4dbd2c5f4a0",
     });
-    const account = { username: `system:serviceaccount:${namespace}:rte` };
-    expect(await userMay(box.admin, account, { verb: "get", group: "", resource: "nodes", subresource: "proxy" })).toBe(
-      true,
-    );
+    const proxy = { verb: "get", group: "", resource: "nodes", subresource: "proxy" };
+    const may = (name) => userMay(box.admin, { username: `system:serviceaccount:${namespace}:${name}` }, proxy);
+    expect([await may("slipway"), await may("rte")]).toEqual([true, false]);
   });
 
   it("deploys the scheduler, and follows its Deployment", async () => {

@@ -95,8 +95,6 @@ async function start(): Promise<RealNode> {
   await kubelet.until(async () =>
     isConditionTrue((await plane.admin.get(Nodes, { name: NODE_NAME })).status?.conditions, "Ready"),
   );
-  mkdirSync("/var/lib/kubelet", { recursive: true });
-  writeFileSync("/var/lib/kubelet/config.yaml", JSON.stringify(KUBELET_CONFIG));
   await installChart(plane);
   return { ...plane, kubelet };
 }
