@@ -95,6 +95,7 @@ export function Cost({ tables }: { tables: Tables }): VNode {
     .map((name): Team => ({ namespace: name, days: spent.get(name) ?? [], budgets: budgets.get(name) ?? [] }))
     .sort((a, b) => total(b.days, ({ knownCost }) => knownCost) - total(a.days, ({ knownCost }) => knownCost));
 
+  const idleGpuHours = total(rows, (row) => row.idleGpuHours);
   const csv = new URLSearchParams(location.search);
   csv.set("from", days[0] ?? "");
   if (namespace) csv.set("namespace", namespace);
@@ -106,7 +107,7 @@ export function Cost({ tables }: { tables: Tables }): VNode {
           Cost: wholeCost(rows),
           "Of that, booting": money(rows, ({ bootingCost }) => bootingCost),
           "Of that, idle": money(rows, ({ idleCost }) => idleCost),
-          "GPU-hours not computing": formatMoney(total(rows, ({ idleGpuHours }) => idleGpuHours)),
+          "GPU-hours not computing": idleGpuHours > 0 ? formatMoney(idleGpuHours) : "none measured",
         }}
       />
       <section class="card chart">
