@@ -162,7 +162,9 @@ describeWithPeers("a real Ray cluster", [KUBERAY], (peers) => {
     const node = await sandbox.kubelets.addNode({ name: "ray-gpus", cpu: 16, memoryMb: 65_536, gpus: 1 });
     context.onTestFinished(async () => void (await sandbox.admin.delete(Nodes, node)));
     const options = { kubeconfig: user.kubeconfig, env };
-    const result = await run(process.execPath, [packagePath("examples/ray/run-job.mjs")], options);
+    const script = run(process.execPath, [packagePath("examples/ray/run-job.mjs")], options);
+    context.onTestFinished(() => void script.child.kill("SIGKILL"));
+    const result = await script;
     expect(result, result.stderr).toMatchObject({ code: 0, stdout: expect.stringContaining("tasks ran on 1 GPU") });
     await expect.poll(async () => (await createRay(user.client).status("example")).state).toBe("Unknown");
   });
