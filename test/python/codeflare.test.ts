@@ -62,6 +62,8 @@ it("runs an unchanged notebook on bought machines, behind a dashboard that is cl
   const env = {
     HOME,
     TOKEN: user.token,
+    // The SDK sets `ca_cert_path` only after its connection pool is made, which is too late.
+    SSL_CERT_FILE: join(HOME, "api-ca.crt"),
     CODEFLARE_TLS_DIR: HOME,
     PYTHONUNBUFFERED: "1",
     REQUESTS_CA_BUNDLE: join(HOME, "ingress-ca.crt"),
