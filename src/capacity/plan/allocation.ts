@@ -79,7 +79,7 @@ export class Allocation {
       limitRoom: this.#pass.limits.ofSources.room,
       needsPrice: budget?.cost !== undefined,
       avoid: this.grant?.avoid ?? [],
-      spares: (offer) => this.#pass.spares.countFor(owner.namespace, offerKey(offer)),
+      spares: this.#pass.spares.countsFor(owner.namespace),
     };
   }
 

@@ -32,8 +32,8 @@ export interface Choice extends Tenancy {
   readonly limitRoom?: LimitRoom;
   /** Its namespace has a budget in money, against which a machine with no price could not be counted. */
   readonly needsPrice?: boolean;
-  /** How many machines of an offer stand ready for it. */
-  readonly spares?: (offer: Offer) => number;
+  /** How many machines of each offer stand ready for it, by `offerKey`. */
+  readonly spares?: ReadonlyMap<string, number>;
 }
 
 /** Some machines of one offer, for one pool. */
@@ -60,7 +60,8 @@ export function candidatesFor(demand: PoolDemand, count: number, choice: Choice)
     const passing = offers.filter(passes);
     if (passing.length === 0) {
       const [reason, why] = refusal(offers as [Offer, ...Offer[]]);
-      throw new Refusal(reason, `A pod of ${demand.groups[0].name} could never run: ${why}.`);
+      const instead = reason === "MachineTooSmall" ? typesThatFit(demand, choice) : "";
+      throw new Refusal(reason, `A pod of ${demand.groups[0].name} could never run: ${why}.${instead}`);
     }
     offers = passing;
   }
@@ -74,6 +75,18 @@ export function candidatesFor(demand: PoolDemand, count: number, choice: Choice)
   )[0]?.[0] as Order;
   const similar = orders.filter((order) => isNoSurprise(order, cheapest)).map((order) => [order]);
   return cheapestFirst(similar, choice).flat();
+}
+
+/** A sentence that names a few of the allowed types that would pass every test, or nothing. */
+function typesThatFit(demand: PoolDemand, choice: Choice): string {
+  const tests = testsFor(demand, choice);
+  const types = choice.offers
+    .filter(
+      (offer) => (choice.allowedTypes?.includes(offer.type) ?? true) && tests.every(({ passes }) => passes(offer)),
+    )
+    .sort((a, b) => (a.gpus ?? 0) - (b.gpus ?? 0) || (a.node.allocatable.cpu ?? 0) - (b.node.allocatable.cpu ?? 0))
+    .map(({ type }) => type);
+  return types.length > 0 ? ` These would fit: ${[...new Set(types)].slice(0, 3).join(", ")}.` : "";
 }
 
 /** When the best offer is sold out, another may stand in only if it is about as large and as dear. */
@@ -106,7 +119,7 @@ export function cheapestFirst<Plan extends readonly Order[]>(
       total(({ gpus }) => gpus),
       total(({ node }) => node.allocatable.cpu),
       total(({ node }) => node.allocatable.memory),
-      plan.reduce((boots, { offer, count }) => boots + Math.max(0, count - (spares?.(offer) ?? 0)), 0),
+      plan.reduce((boots, { offer, count }) => boots + Math.max(0, count - (spares?.get(offerKey(offer)) ?? 0)), 0),
     ];
   };
   const scored = plans.map((plan) => ({ plan, score: score(plan) }));

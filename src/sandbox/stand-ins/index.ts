@@ -1,6 +1,7 @@
 import { Autoscaler } from "./autoscaler.js";
 import { ClusterApi } from "./cluster-api.js";
 import { ClusterConfig } from "./cluster-config.js";
+import { JobRuntime } from "./job-runtime.js";
 import { Karpenter } from "./karpenter.js";
 import { KubeletApi } from "./kubelet-api.js";
 import { Kubelets } from "./kubelets.js";
@@ -9,6 +10,7 @@ import { Kueue } from "./kueue.js";
 import { MachineCloud } from "./machine-cloud.js";
 import { MeshOperators } from "./mesh/mesh-operators.js";
 import { ModelServing } from "./model-serving.js";
+import { ModelVolumes } from "./model-volumes.js";
 import { Ngc } from "./ngc.js";
 import { Ocm } from "./ocm/ocm.js";
 import { PodNetwork } from "./pod-network.js";
@@ -33,6 +35,7 @@ export type StandIns = {
   readonly topologies: Topologies;
   readonly ngc: Ngc;
   readonly serving: ModelServing;
+  readonly modelVolumes: ModelVolumes;
   readonly mesh: MeshOperators;
 };
 
@@ -40,6 +43,7 @@ export function createStandIns(environment: StandInEnvironment): StandIns {
   const config = new ClusterConfig(environment);
   const kubelets = new Kubelets(environment);
   const network = new PodNetwork(environment.plane.admin);
+  kubelets.runtimes.push(new JobRuntime(environment, network));
   const cloud = new MachineCloud(environment, kubelets);
   return {
     config,
@@ -56,7 +60,8 @@ export function createStandIns(environment: StandInEnvironment): StandIns {
     kuberay: new KubeRay(environment, kubelets, network),
     topologies: new Topologies(environment),
     ngc: new Ngc(environment),
-    serving: new ModelServing(environment),
+    serving: new ModelServing(environment, kubelets),
+    modelVolumes: new ModelVolumes(),
     mesh: new MeshOperators(environment),
   };
 }
