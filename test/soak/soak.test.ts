@@ -26,6 +26,7 @@ const MINUTES = Number(process.env.SLIPWAY_SOAK_MINUTES ?? 10);
 const FAULTS_A_MINUTE = 100;
 const ACTIONS_A_MINUTE = 120;
 const ENDINGS_A_MINUTE = 20;
+const LONG_LEASE = { leaseDuration: "10m", renewDeadline: "9m", retryPeriod: "1s" };
 const TENANTS = 3;
 /** What a process may gain between two rests. Code compiled late and a few more idle connections fit in it. */
 const ALLOWED_GROWTH = { heapMiB: 3, sockets: 8 };
@@ -60,6 +61,8 @@ async function storm(world: World, seed: number, ms: number, except?: string): P
   await watched(world, async () => {
     await Promise.all([...faults, ...load, ...endings]);
     box.ocm.reset();
+    // On a busy machine the short Lease would be one more fault, and one that never ends.
+    await box.sandbox.operator.writeSettings({ leaderElection: LONG_LEASE });
     await expectNoIdleMachine(world);
     await expectNothingLeft(world);
   });
@@ -119,8 +122,6 @@ it(`keeps its promises for ${MINUTES} minutes, with seed ${SEED}`, { timeout: (M
   say(`${tally.faults} faults with crashes: ${operators.map(({ starts }) => starts - 1).join(" and ")} restarts`);
 
   // A leak shows only in a process that lives, so from here on none is killed, and its Lease outlasts any outage.
-  const leaderElection = { leaseDuration: "10m", renewDeadline: "9m", retryPeriod: "1s" };
-  await box.sandbox.operator.writeSettings({ leaderElection });
   await Promise.all(operators.map(({ process }) => process.stop()));
   await expectEveryPartToWork(world);
   const usage = (operator) => operator.heap().then((heapMiB) => ({ heapMiB, sockets: operator.sockets() }));
