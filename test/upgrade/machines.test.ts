@@ -40,7 +40,8 @@ async function installReleased(program: string) {
     return parseAllDocuments(execFileSync(process.execPath, args, { encoding: "utf8" })).map((one) => one.toJS());
   });
   await box.admin.apply(Namespaces, { metadata: { name: "slipway-system" } });
-  for (const role of manifests.filter(({ kind }) => kind === ClusterRoles.kind)) await box.admin.apply(ClusterRoles, role);
+  for (const role of manifests.filter(({ kind }) => kind === ClusterRoles.kind))
+    await box.admin.apply(ClusterRoles, role);
   const configuration = manifests.find(({ kind }) => kind === ValidatingWebhookConfigurations.kind);
   // The sandbox has no Services, so the API server calls the process directly.
   for (const one of configuration.webhooks) one.clientConfig = { url: webhook.url + one.clientConfig.service.path };
