@@ -72,7 +72,13 @@ export default defineConfig({
       { test: { name: "upgrade", include: ["test/upgrade/*.test.ts"], ...onControlPlane, testTimeout: 300_000 } },
       { test: { name: "python", include: ["test/python/*.test.ts"], ...onControlPlane, testTimeout: 1_200_000 } },
       { test: { name: "soak", include: ["test/soak/*.test.ts"], ...onControlPlane } },
-      { test: { name: "conformance", include: ["test/conformance/**/*.test.ts", ...ALSO_ON_REAL_CRDS], ...onControlPlane } },
+      {
+        test: {
+          name: "conformance",
+          include: ["test/conformance/**/*.test.ts", ...ALSO_ON_REAL_CRDS],
+          ...onControlPlane,
+        },
+      },
     ],
   },
 });

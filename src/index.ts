@@ -1,6 +1,6 @@
 // Whatever is exported here keeps working in every later release, so export little.
 
-export type { Quote, QuotedMachines } from "./api/machine-catalog.js";
+export type { Quote, QuotedMachines } from "./api/quote.js";
 export type { HeldMachines } from "./capacity/client/held.js";
 export type { LimitRow } from "./capacity/client/limits.js";
 export type { MachineType } from "./capacity/client/types.js";

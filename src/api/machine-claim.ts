@@ -25,7 +25,6 @@ export type ClaimedMachine = ClaimSpec["machines"][number];
 export type ObservedMachine = ClaimStatus["machines"][number];
 export type Holder = NonNullable<ClaimedMachine["holder"]>;
 export type Meter = NonNullable<ClaimedMachine["meter"]>;
-export type Market = ClaimSpec["offer"]["market"];
 export type Price = NonNullable<ClaimSpec["offer"]["price"]>;
 
 export const MachineClaims = defineKind<MachineClaim>(

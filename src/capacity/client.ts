@@ -1,7 +1,6 @@
 // The SDK's door to machines and what they cost. Planning code is loaded when it is first used.
-import type { Quote } from "../api/machine-catalog.js";
+import type { Quote } from "../api/quote.js";
 import type { KubeClient } from "../kube/client.js";
-import type { Manifest } from "../kube/objects.js";
 import { type HeldMachines, listHeld } from "./client/held.js";
 import type { LimitRow } from "./client/limits.js";
 import type { MachineType } from "./client/types.js";
@@ -31,7 +30,10 @@ export interface MachinesClient {
   /** What the namespace may get, cheapest first. */
   types(options?: CallOptions): Promise<MachineType[]>;
   /** What would be bought for an AppWrapper, or for a workload in a Kueue queue. Nothing is created. */
-  quote(manifest: Pick<Manifest, "apiVersion" | "kind" | "metadata">, options?: CallOptions): Promise<Quote>;
+  quote(
+    manifest: { apiVersion: string; kind: string; metadata: { name: string; namespace?: string } },
+    options?: CallOptions,
+  ): Promise<Quote>;
   /**
    * Hours and money, ended work included.
    *

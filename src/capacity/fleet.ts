@@ -1,13 +1,7 @@
 // Each bought machine as an admin sees it, from the claims alone. Pure.
 import type { Catalog } from "../api/machine-catalog.js";
-import {
-  type ClaimedMachine,
-  isGone,
-  isReleased,
-  type MachineClaim,
-  type Market,
-  payerOf,
-} from "../api/machine-claim.js";
+import { type ClaimedMachine, isGone, isReleased, type MachineClaim, payerOf } from "../api/machine-claim.js";
+import type { Market } from "../api/quote.js";
 import { timestamp } from "../kube/time.js";
 
 /**

@@ -1,7 +1,7 @@
 // Says what machines a workload will get, and their price.
 import { type Command, Option } from "commander";
 import { MARKETS } from "../api/appwrapper.js";
-import type { Quote, QuotedMachines } from "../api/machine-catalog.js";
+import type { Quote, QuotedMachines } from "../api/quote.js";
 import { LIST_PRICE_DATE } from "../capacity/offers/known-types.js";
 import type { Manifest } from "../kube/objects.js";
 import { formatMoney, formatPrice } from "../support/money.js";

@@ -115,7 +115,7 @@ export const REMEDIES: Readonly<Record<string, string>> = {
   OperatorDown: `${DOCTOR}, and to read the operator's log. Nothing is lost meanwhile.`,
   ApiKeyNotValidated: "Test the key with `slipway nim check`, and put a valid one in the Account's Secret as api_key.",
   ConfigMapNotUpdated: "See with `slipway nim check` whether NVIDIA's catalog can be reached. It is tried again.",
-  LoginMissing: "Undeploy it with `slipway nim undeploy {name}`, and deploy it without --expose.",
+  LoginMissing: "Undeploy it with `slipway nim undeploy {name} -n {namespace}`, and deploy it without --expose.",
   WaitingForMesh: "Look at the pods and status of the mesh component that the message names.",
   MeshNotReady: "Look at the pods and status of the mesh component that the message names. It is tried again.",
   WaitingForPods: "Look at the pods of the workload that the message names.",

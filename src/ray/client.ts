@@ -1,5 +1,5 @@
 // The SDK's door. Work that needs a heavy library is loaded when it is first used.
-import type { Quote } from "../api/machine-catalog.js";
+import type { Quote } from "../api/quote.js";
 import { RayClusters } from "../api/ray.js";
 import type { KubeClient } from "../kube/client.js";
 import { keyOf } from "../kube/objects.js";

@@ -1,6 +1,6 @@
 // The public types of `slipway.runs`.
 import type { MarketChoice } from "../api/appwrapper.js";
-import type { Quote } from "../api/machine-catalog.js";
+import type { Quote } from "../api/quote.js";
 
 export interface RunOptions {
   /** A DNS-1035 label of at most 52 characters. */

@@ -1,8 +1,8 @@
 import { AppWrappers } from "../../api/appwrapper.js";
 import { type GrantPhase, type GrantSummary, grantSummary } from "../../api/grant-summary.js";
 import { KUEUE_VERSIONS } from "../../api/kueue.js";
-import type { Market } from "../../api/machine-claim.js";
 import { MachineGrants } from "../../api/machine-grant.js";
+import type { Market } from "../../api/quote.js";
 import type { KubeClient } from "../../kube/client.js";
 import { firstServed } from "../../kube/discovery.js";
 import { ifVisible, isForbidden } from "../../kube/errors.js";

@@ -1,7 +1,7 @@
 // Prices a workload before it exists, with the functions by which the operator buys.
 import { type AppWrapper, AppWrappers, AUTO_MACHINE_TYPES, MACHINE_TYPES_LABEL } from "../../api/appwrapper.js";
-import type { Quote } from "../../api/machine-catalog.js";
 import { LimitRanges } from "../../api/quota.js";
+import type { Quote } from "../../api/quote.js";
 import { ResourceClaimTemplates, type RuntimeClass } from "../../api/scheduling.js";
 import type { KubeClient } from "../../kube/client.js";
 import { ifVisible } from "../../kube/errors.js";

@@ -1,6 +1,6 @@
 // The machine types that a namespace may get.
 import type { CatalogOffer } from "../../api/machine-catalog.js";
-import type { Market, Price } from "../../api/machine-claim.js";
+import type { Market, PriceOrigin } from "../../api/quote.js";
 import type { KubeClient } from "../../kube/client.js";
 import { UNIT } from "../../placement/amounts.js";
 import { groupBy } from "../../support/collections.js";
@@ -18,7 +18,7 @@ export interface MachineType {
   readonly gpuModel: string | null;
   readonly zones: readonly string[];
   readonly pricePerHour: number | null;
-  readonly priceOrigin: Price["origin"] | null;
+  readonly priceOrigin: PriceOrigin | null;
   /** Purchases that failed within the last day. */
   readonly stockOuts: ReadonlyArray<{ readonly zone: string | null; readonly at: string }>;
   /** How long the last one took to become ready. */

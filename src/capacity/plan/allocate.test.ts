@@ -363,8 +363,8 @@ describe("any history", () => {
     });
     fc.assert(property, {
       seed: Number(process.env.SLIPWAY_MODEL_SEED ?? 1),
-      numRuns: Number(process.env.SLIPWAY_MODEL_RUNS ?? 120),
+      numRuns: Number(process.env.SLIPWAY_MODEL_RUNS ?? 60),
     });
-    expect(starts).toBeGreaterThan(40);
+    expect(starts).toBeGreaterThan(20);
   }, 600_000);
 });

@@ -1,8 +1,9 @@
 // All that `allocate` knows of the cluster. It is plain data, so that a test or a dry run can make its own.
 import type { MarketChoice } from "../../api/appwrapper.js";
 import type { Taint } from "../../api/core.js";
-import type { ClaimSpec, MachineClaim, Market, Price } from "../../api/machine-claim.js";
+import type { ClaimSpec, MachineClaim, Price } from "../../api/machine-claim.js";
 import type { MachineGrant, OwnerRef } from "../../api/machine-grant.js";
+import type { Market } from "../../api/quote.js";
 import type { GrantReason } from "../../api/reasons.js";
 import type { StringMap } from "../../kube/objects.js";
 import type { Amounts } from "../../placement/amounts.js";

@@ -1,6 +1,6 @@
 // The public types of `slipway.ray`. Option names are CodeFlare's, in camelCase.
 import type { MarketChoice } from "../../api/appwrapper.js";
-import type { Quote } from "../../api/machine-catalog.js";
+import type { Quote } from "../../api/quote.js";
 import type { CallOptions, DashboardTrust, JobStatus, JobSubmission } from "../jobs/types.js";
 
 type Strings = Readonly<Record<string, string>>;

@@ -1,8 +1,8 @@
 // What a NodePool offers: each of its types, in each of its zones and markets. Pure.
 import { ARCH_LABEL, NODE_TYPE_LABEL, ZONE_LABEL } from "../../../api/core.js";
 import { CAPACITY_TYPE_LABEL, NODE_POOL_LABEL, type NodePool } from "../../../api/karpenter.js";
-import type { Market } from "../../../api/machine-claim.js";
 import { typesOfPool } from "../../../api/offers.js";
+import type { Market } from "../../../api/quote.js";
 import { fitName } from "../../../kube/names.js";
 import type { StringMap } from "../../../kube/objects.js";
 import { meetsRequirement } from "../../../kube/selector.js";
