@@ -10,6 +10,8 @@ import { listen } from "../../src/support/server.js";
 import { run } from "../support/index.js";
 
 const REQUIREMENT = "codeflare-sdk==0.38.2";
+// The SDK states no upper bound, but cannot build a cluster with version 37.
+const KUBERNETES = "kubernetes<36";
 
 /** A Python that has the SDK. The first call installs it from PyPI, into a virtual environment in Slipway's cache. */
 export async function pythonWithSdk(): Promise<string> {
@@ -20,7 +22,7 @@ export async function pythonWithSdk(): Promise<string> {
   const base = join(dirname(await realpath(await findProgram("ray"))), "python3");
   for (const [program, ...args] of [
     [base, "-m", "venv", "--clear", directory],
-    [python, "-m", "pip", "install", "--quiet", "--no-compile", REQUIREMENT],
+    [python, "-m", "pip", "install", "--quiet", "--no-compile", REQUIREMENT, KUBERNETES],
   ]) {
     const result = await run(program, args);
     expect(result, result.stderr).toMatchObject({ code: 0 });
