@@ -6,11 +6,13 @@ import { claimNameOf, MachineClaims } from "../api/machine-claim.js";
 import { Pods } from "../api/pod.js";
 import { QueueReports } from "../api/queue-report.js";
 import { PersistentVolumes } from "../api/scheduling.js";
+import { NodeResourceTopologies } from "../api/topology.js";
 import { DaemonSets } from "../api/workloads.js";
 import { findCondition, isConditionTrue } from "../kube/conditions.js";
 import { keyOf } from "../kube/objects.js";
 import { amountsOf } from "../placement/amounts.js";
 import { daemonSetFacts } from "../placement/daemonsets.js";
+import { decidesAdmission, topologyOf } from "../placement/topology.js";
 import { index, view } from "../runtime/index.js";
 import { isRecord, tryParseJson } from "../support/json.js";
 import type { NodeState } from "./plan/snapshot.js";
@@ -40,6 +42,15 @@ export interface NodeRecord extends NodeState {
 const INTERRUPTION_TAINTS = ["aws-node-termination-handler/spot-itn", "cloud.google.com/impending-node-termination"];
 
 export const NodeView = view(Nodes, { pageSize: 200, keep: nodeRecord });
+/** A Node's zones with nothing running, so that pods coming and going change nothing. */
+export const EmptyZonesView = view(NodeResourceTopologies, {
+  pageSize: 200,
+  keep: (published) => {
+    const topology = topologyOf(published);
+    const zones = topology.zones.map((zone) => ({ ...zone, available: zone.allocatable }));
+    return decidesAdmission(topology) ? { topology: { ...topology, zones } } : undefined;
+  },
+});
 export const nodesByClaim = index(NodeView, ({ labels }) => [claimNameOf(labels)]);
 
 export const PodView = view(Pods, { pageSize: 200, keep: podState });

@@ -65,7 +65,7 @@ export function offerFrom(source: Source, settings: Settings, sample?: NodeShape
     price: priceOf(source, settings),
     gpus,
     gpuModel: stated?.gpuModel ?? labels["nvidia.com/gpu.product"] ?? gpuModelOf(type),
-    node: { labels, taints: source.taints, allocatable },
+    node: { labels, taints: source.taints, allocatable, ...(sample?.topology && { topology: sample.topology }) },
     removable,
     limit: source.limit && { ...source.limit, each: { ...allocatable, ...nominal } },
     strategy,

@@ -3,6 +3,7 @@ import { ARCH_LABEL, OS_LABEL } from "../../api/core.js";
 import type { GrantReason } from "../../api/reasons.js";
 import { extendedResources, formatAmount, gpusIn, plus } from "../../placement/amounts.js";
 import { formatTaint, obstacleTo, untolerated } from "../../placement/node-fit.js";
+import { podsInZones } from "../../placement/zone-room.js";
 import { SlipwayError } from "../../support/errors.js";
 import { valueAt } from "../../support/json.js";
 import { didYouMean } from "../../support/nearest.js";
@@ -218,6 +219,13 @@ function testsFor(demand: PoolDemand, choice: Choice): Test[] {
           `machines of type ${name} have the taint ${taint && formatTaint(taint)}, which it does not tolerate`,
         ];
       },
+    },
+    {
+      passes: ({ node: { topology } }) => !topology || groups.every((group) => podsInZones(group, topology, 1) > 0),
+      refusal: ([offer]) => [
+        "MachineTooSmall",
+        `the kubelet on ${offer.type} could not align it with the machine's NUMA zones`,
+      ],
     },
     {
       passes: (offer) => podsPerMachine(demand, offer, choice) > 0,

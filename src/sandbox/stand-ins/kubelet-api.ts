@@ -6,7 +6,6 @@ import { type WebSocket, WebSocketServer } from "ws";
 import { type Pod, Pods } from "../../api/pod.js";
 import { keyOf, type Stored } from "../../kube/objects.js";
 import { issueCertificate } from "../../support/certificates.js";
-import type { JsonObject } from "../../support/json.js";
 import { listen } from "../../support/server.js";
 import { CREDENTIAL_LIFETIME_MS } from "../control-plane/pki.js";
 import { LOOPBACK } from "../ports.js";
@@ -23,11 +22,9 @@ interface Call {
   readonly query: URLSearchParams;
 }
 
-/** Stands in for what the API server asks of a kubelet: its settings, a log, and a port-forward or a command over a WebSocket. */
+/** Stands in for what the API server asks of a kubelet: a log, and a port-forward or a command over a WebSocket. */
 export class KubeletApi implements StandIn {
   readonly crds = [];
-  /** What every kubelet says of its configuration. */
-  config: JsonObject = {};
   readonly #environment: StandInEnvironment;
   readonly #kubelets: Kubelets;
   readonly #network: PodNetwork;
@@ -36,10 +33,6 @@ export class KubeletApi implements StandIn {
     this.#environment = environment;
     this.#kubelets = kubelets;
     this.#network = network;
-  }
-
-  reset(): void {
-    this.config = {};
   }
 
   async start(): Promise<void> {
@@ -56,11 +49,10 @@ export class KubeletApi implements StandIn {
     };
     const server = createServer(options, (request, response) => {
       const answer = async (): Promise<unknown> => {
-        if (request.url === "/configz") return response.end(JSON.stringify({ kubeletconfig: this.config }));
         const call = await callOf(request);
-        if (call?.verb !== "containerLogs") return response.writeHead(call ? 501 : 404).end();
-        const [log] = this.#kubelets.runtimes.flatMap((runtime) => runtime.logOf?.(keyOf(call.pod)) ?? []);
-        return log === undefined ? serveLog(plane, call.pod, call.query, response) : response.end(log);
+        if (call?.verb === "containerLogs")
+          return serveLog(plane, call.pod, call.query, response, this.#kubelets.runtimes);
+        return response.writeHead(call ? 501 : 404).end();
       };
       answer().catch(() => response.destroy());
     });
