@@ -83,3 +83,8 @@ it("reads a map of 100,000 variables", async () => {
   const { envs } = (await readDocument(await saved(`envs:\n${lines.join("")}`))) as { envs: object };
   expect(Object.keys(envs)).toHaveLength(100_000);
 });
+
+it("reads a file mode as kubectl does", async () => {
+  const path = await saved('defaultMode: 0777\nmode: 420\ntext: "0777"\n');
+  expect(await readDocuments(path)).toEqual([{ defaultMode: 511, mode: 420, text: "0777" }]);
+});

@@ -39,7 +39,17 @@ export function parseDocuments(text: string, source: string, revise?: (document:
 
 /** Reads the Kubernetes objects in a file, or in standard input for `-`. Their values have the types that kubectl gives. */
 export async function readDocuments(path: string): Promise<unknown[]> {
-  return parseDocuments(await readYamlText(path), inputName(path));
+  return parseDocuments(await readYamlText(path), inputName(path), readOctals);
+}
+
+/** To kubectl, a file mode such as `0644` is octal. YAML 1.2 would read it as decimal. */
+function readOctals(document: Document): void {
+  visit(document, {
+    Scalar(_, node) {
+      if (typeof node.value === "number" && /^0[0-7]+$/.test(node.source ?? ""))
+        node.value = Number.parseInt(node.source ?? "", 8);
+    },
+  });
 }
 
 /** Reads a file of options or settings, with its values as they were typed. An empty file gives undefined. */
