@@ -98,6 +98,7 @@ export class Reports {
     const limits = new Limits({ settings, claims: snapshot.claims, namespaces });
     await this.#writeCatalog(snapshot, limits, context);
 
+    for (const namespace of this.#written.keys()) if (!namespaces.has(namespace)) this.#written.delete(namespace);
     const unrecorded = unrecordedUsage(cache);
     for (const [namespace, object] of namespaces) {
       if (isDeleting(object)) continue;

@@ -15,6 +15,7 @@ import { idleFor, isIdle } from "./idle.js";
 import { Limits } from "./limits.js";
 import { isLive, judge, type Machine, type Reason } from "./machines.js";
 import { type ClaimChange, changesOf, type Outcome, outcomeOf } from "./outcome.js";
+import { forgetPlans } from "./remembered-plans.js";
 import type { Need, Snapshot } from "./snapshot.js";
 import { Spares } from "./spares.js";
 import { watchSpending } from "./warnings.js";
@@ -52,8 +53,9 @@ export function allocate(snapshot: Snapshot, now: number): Plan {
   };
 
   const unheld = machinesOf(undefined).filter(isLive);
-  const waiting = snapshot.needs
-    .filter(({ stage, owner }) => stage === "wanting" && !isServed(grants.get(owner.uid)))
+  const wanting = snapshot.needs.filter(({ stage, owner }) => stage === "wanting" && !isServed(grants.get(owner.uid)));
+  forgetPlans(snapshot, new Set(wanting.map(({ owner }) => owner.uid)));
+  const waiting = wanting
     .map(({ owner }) => owner.namespace)
     .filter((namespace) => !purchaseBar(namespace, { snapshot, clock }));
   const pass: Pass = {

@@ -4,8 +4,6 @@ import { type Choice, Refusal } from "./candidates.js";
 import { type GangPlan, planGang } from "./gang.js";
 import type { NeedGroup } from "./snapshot.js";
 
-const MAX_PLANS = 10_000;
-
 type Plans = Map<string, { readonly key: string; readonly result: GangPlan | Refusal }>;
 
 const plans = new WeakMap<Choice["offers"], WeakMap<Choice["daemonSets"], Plans>>();
@@ -20,10 +18,15 @@ export function rememberedPlan(groups: readonly NeedGroup[], choice: Choice): Ga
   texts.set(groups, texts.get(groups) ?? JSON.stringify(groups));
   const key = `${texts.get(groups)} ${JSON.stringify([rest, [...(spares ?? [])]])}`;
   if (known.get(choice.uid)?.key !== key) known.delete(choice.uid);
-  if (known.size >= MAX_PLANS) known.clear();
   const { result } = getOrCreate(known, choice.uid, () => ({ key, result: planOrRefusal(groups, choice) }));
   if (result instanceof Refusal) throw result;
   return result;
+}
+
+/** Drops the plans of all gangs but those that still wait. */
+export function forgetPlans({ offers, daemonSets }: Pick<Choice, "offers" | "daemonSets">, waiting: ReadonlySet<string>): void {
+  const known = plans.get(offers)?.get(daemonSets);
+  for (const uid of known?.keys() ?? []) if (!waiting.has(uid)) known?.delete(uid);
 }
 
 function planOrRefusal(groups: readonly NeedGroup[], choice: Choice): GangPlan | Refusal {
