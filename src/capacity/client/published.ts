@@ -9,12 +9,23 @@ import {
   PAUSE_ANNOTATION,
 } from "../../api/machine-catalog.js";
 import type { KubeClient } from "../../kube/client.js";
-import { SlipwayError } from "../../support/errors.js";
+import { waitForObject } from "../../kube/wait.js";
+import { SlipwayError, TimeoutError } from "../../support/errors.js";
+
+/** An operator that has just started publishes its catalog a moment later. */
+const FIRST_CATALOG_MS = 3000;
 
 export type Report = MachineReport["report"];
 
 export async function readCatalog(client: KubeClient): Promise<Catalog & { paused: string | undefined }> {
-  const { catalog, metadata } = (await client.find(MachineCatalogs, { name: CATALOG_NAME })) ?? {};
+  const ref = { name: CATALOG_NAME };
+  const wait = { what: "the catalog", timeoutMs: FIRST_CATALOG_MS };
+  const { catalog, metadata } =
+    (await client.find(MachineCatalogs, ref)) ??
+    (await waitForObject(client, MachineCatalogs, ref, (stored) => stored, wait).catch((error: unknown) => {
+      if (!(error instanceof TimeoutError)) throw error;
+    })) ??
+    {};
   if (catalog) return { ...catalog, paused: metadata?.annotations?.[PAUSE_ANNOTATION] };
   throw new SlipwayError("the operator has not published what machines this cluster offers", {
     hint: "`slipway doctor` shows whether it runs, with its capacity part on.",
