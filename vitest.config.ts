@@ -37,7 +37,17 @@ export default defineConfig({
           ...onControlPlane,
         },
       },
-      { test: { name: "e2e", include: ["test/e2e/**/*.test.ts"], ...onControlPlane, testTimeout: 300_000 } },
+      {
+        test: {
+          name: "e2e",
+          include: ["test/e2e/**/*.test.ts"],
+          ...onControlPlane,
+          testTimeout: 300_000,
+          // Ray's head gives up if it starts too slowly, so these have the machine to themselves.
+          fileParallelism: false,
+          sequence: { groupOrder: 1 },
+        },
+      },
       {
         test: {
           name: "peers",

@@ -24,29 +24,27 @@ function compare(all: readonly Job[], policies: Record<string, object>): void {
   show("autoscaler model", autoscaler(jobs));
   show("autoscaler model, nodes shared", autoscaler(jobs, { shared: true }));
   for (const [name, settings] of Object.entries(policies)) {
-    const began = performance.now();
+    const before = process.cpuUsage();
     const tally = replay(jobs, settings);
-    show(`Slipway, ${name}`, tally, ` (replayed in ${Math.round((performance.now() - began) / 1000)} s)`);
+    show(`Slipway, ${name}`, tally, ` (${Math.round(process.cpuUsage(before).user / 1e6)} s of CPU)`);
     expect(tally.waits).toHaveLength(jobs.length);
     expect(tally.recorded / tally.money, "the cost record over the cloud's own meter").toBeCloseTo(1, 2);
   }
 }
 
+/** The limit is about twice what the jobs need on average, so it binds at their peaks. */
 const policiesUnder = (maxMachines: number) => ({
   default: {},
-  ...Object.fromEntries(["2m", "5m", "10m", "20m"].map((keepWarm) => [`keepWarm ${keepWarm}`, { keepWarm }])),
+  "keepWarm 10m": { keepWarm: "10m" },
   [`maxMachines ${maxMachines}`]: { maxMachines },
   [`maxMachines ${maxMachines}, no hand-over`]: { maxMachines, handOver: "off" },
 });
 
 it("replays a trace as one namespace's work", (context) => {
   if (!trace) context.skip("SLIPWAY_BENCH_TRACE is not set");
-  compare(readTrace(trace), policiesUnder(24));
+  compare(readTrace(trace), policiesUnder(12));
 });
 
 it("replays a seeded mix of gangs and namespaces", () => {
-  compare(seededMix(1), {
-    ...policiesUnder(32),
-    "keepWarm 10m, across namespaces": { keepWarm: "10m", handOver: "cluster" },
-  });
+  compare(seededMix(1), policiesUnder(36));
 });

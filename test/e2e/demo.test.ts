@@ -17,7 +17,8 @@ it("runs the main job on real Ray, and leaves nothing behind", async () => {
   expect({ code, stderr }).toMatchObject({ code: 0 });
   expect(stderr.match(/(?<=s )\d(?=\. )/g).join("")).toBe("12345678");
   expect(stderr).toMatch(/With a GPU: 0[\s\S]*machines/);
-  const unlessSlow = stderr.replace(/Still waiting: .*/g, "") + stdout;
+  // Standard output is the job's log, in which Ray's own libraries may say anything.
+  const unlessSlow = stderr.replace(/Still waiting: .*/g, "");
   expect(unlessSlow).not.toMatch(/insufficient|no place|no router|has not|cannot|warning|error|fail/i);
   expect(stderr).toMatch(/MachineGrant\/grant-[\s\S]*MachineSet\/[\s\S]*Node\/[\s\S]*https:\/\/ray-dashboard-demo/);
   expect(stderr).toMatch(/at 1.24 an hour[\s\S]*g4dn.xlarge: \w+ of machine time, cost 0.0\d/);

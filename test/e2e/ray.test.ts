@@ -105,7 +105,8 @@ describeWithPeers("a real Ray cluster", [KUBERAY], (peers) => {
     const result = await user.cli(["rayjob", "submit", "files", ...flags, "--", command]);
     expect(result, result.stderr).toMatchObject({ code: 0, stderr: expect.stringContaining("Complete") });
     const logs = await user.cli(["rayjob", "logs", "files"]);
-    expect(logs.stdout, logs.stderr).toContain(`[${word}][a  b][$HOME][c'd][2]\uFFFD\n`);
+    // Ray may write a line of its own between the two commands' output.
+    for (const part of [`[${word}][a  b][$HOME][c'd]`, "[2]\uFFFD\n"]) expect(logs.stdout, logs.stderr).toContain(part);
     // The submitter's pod would go with a bought machine.
     const { namespace } = user;
     await expect.poll(() => user.client.find(ConfigMaps, { name: "files-log-0", namespace })).toBeDefined();

@@ -69,10 +69,12 @@ describe("with the default strategy", () => {
     const message = expect.stringContaining("InsufficientInstanceCapacity");
     for (const attempt of [1, 2]) {
       await expect.poll(() => user.summary("w")).toMatchObject({ phase: "Provisioning", attempt, message });
-      for (const claim of await box.admin.list(MachineClaims)) {
-        if (claim.spec.machines[0].holder.owner.uid !== uid || claim.spec.machines[0].release) continue;
-        await box.admin.patch(MachineClaims, claim, { spec: { deadline: timestamp() } });
-      }
+      const booting = async () =>
+        (await box.admin.list(MachineClaims)).find(
+          ({ spec: { machines } }) => machines[0].holder?.owner.uid === uid && !machines[0].release,
+        );
+      await expect.poll(booting).toMatchObject({ status: { message } });
+      await box.admin.patch(MachineClaims, await booting(), { spec: { deadline: timestamp() } });
     }
     await expect.poll(() => user.summary("w")).toMatchObject({ phase: "Failed", reason: "ProvisioningTimeout" });
     await expect.poll(() => user.cause("w")).toMatchObject({ reason: "MachinesFailed", message });

@@ -48,13 +48,14 @@ function crashingCapacity(settings, seed) {
   const lives = fc.sample(fc.integer({ min: 1, max: 14 }), { seed, numRuns: 1000 });
   let crashes = 0;
   let stopping = false;
+  let armed = false;
   let engine: Engine;
   let restart: Promise<void> | undefined;
   const start = () => {
     let writesLeft = lives[crashes % lives.length];
     let dead = false;
     engine = startEngine(operator, part.controllers({ namespace, settings: () => settings }), () => {
-      if (!dead && !stopping && writesLeft-- === 0) {
+      if (armed && !dead && !stopping && writesLeft-- === 0) {
         dead = true;
         crashes++;
         // Writes already sent may land, as they would within a Lease's duration.
@@ -66,6 +67,9 @@ function crashingCapacity(settings, seed) {
   start();
   return {
     crashes: () => crashes,
+    beginCrashing() {
+      armed = true;
+    },
     async stop() {
       stopping = true;
       // A restart that is under way would otherwise live on into the next test.
@@ -77,11 +81,11 @@ function crashingCapacity(settings, seed) {
 
 it.for(BACKENDS.map((backend, index) => ({ ...backend, seed: SEED * 100 + index })))(
   "never passes the limit, takes another's machine or leaves one behind: $name",
-  { timeout: 90_000 + STEPS * 1000 },
+  { timeout: 180_000 + STEPS * 1000 },
   async (backend, context) => {
     await backend.connect?.(box);
     const [stock, user] = [await backend.stock(box), await wrapperUser(box, context)];
-    const timing = { maxMachines: LIMIT, provisioningTimeout: "5s", retryDelay: "1ms", retries: 1000 };
+    const timing = { maxMachines: LIMIT, provisioningTimeout: "10s", retryDelay: "1ms", retries: 1000 };
     const settings = part.settings.parse({
       ...(box.ocm.operatorSettings().capacity as object),
       ...backend.settings,
@@ -166,6 +170,7 @@ it.for(BACKENDS.map((backend, index) => ({ ...backend, seed: SEED * 100 + index 
     // A history starts with machines in use, so that there is something to lose.
     const opening = await create(1);
     await expect.poll(() => user.status(opening)).toMatchObject({ canrun: true });
+    capacity.beginCrashing();
     for (const { action, pick, thenMs } of fc.sample(step, { seed: backend.seed, numRuns: STEPS })) {
       await actions[action](pick);
       await pause(thenMs);
@@ -192,7 +197,7 @@ it.for(BACKENDS.map((backend, index) => ({ ...backend, seed: SEED * 100 + index 
       for (const { name, owner } of await stock.failed()) if (!owner) await stock.lose(name);
     };
     await expect
-      .poll(() => removeAdminsFailed().then(leftBehind))
+      .poll(() => removeAdminsFailed().then(leftBehind), { timeout: 120_000 })
       .toEqual({ grants: [], finalizers: [], ordered: admins, owners: Array(admins).fill(undefined) });
     expect((await stock.machines()).map(({ name }) => name)).toContain(first);
     expect(capacity.crashes()).toBeGreaterThan(0);

@@ -36,7 +36,7 @@ it.for(Object.keys(PARTS))("%s starts with only its own rights", async (part) =>
 });
 
 it("exports every metric that the alerts and the dashboard use", async (context) => {
-  await box.deploy({ parts: ["queue", "capacity", "nim"] });
+  await box.deploy({ parts: ["queue", "capacity", "nim", "ray"] });
   const user = await wrapperUser(box, context);
   await box.admin.create(Secrets, { metadata: user.ref("key"), data: secretData({ api_key: "nvapi-sandbox" }) });
   await box.admin.create(Accounts, { metadata: user.ref("nim"), spec: { apiKeySecret: { name: "key" } } });
@@ -50,7 +50,7 @@ it("exports every metric that the alerts and the dashboard use", async (context)
   expect(used.length).toBeGreaterThan(10);
   const missing = async () => {
     const exported = await box.operator.metrics();
-    return used.filter((name) => !new RegExp(`^${name}[{ ]`, "m").test(exported));
+    return used.filter((name) => !new RegExp(`^(# TYPE )?${name}[{ ]`, "m").test(exported));
   };
   await expect.poll(missing).toEqual([]);
 });

@@ -89,7 +89,7 @@ describe.concurrent("a run", { timeout: 180_000 }, () => {
     ]);
     expect(refused).toMatchObject({
       code: 1,
-      stderr: expect.stringMatching(/Failed: .*g4dn\.xlarge.*would fit: p4d\.24xlarge/),
+      stderr: expect.stringMatching(/Failed: .*g4dn\.xlarge.*would fit: .*p4d\.24xlarge/),
     });
     const listed = await cli(["run", "list", "-l", "sweep=lr", "-o", "json"]);
     expect(JSON.parse(listed.stdout)).toMatchObject([{ name: "a", state: "Queued" }]);
