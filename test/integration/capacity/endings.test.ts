@@ -78,7 +78,7 @@ describe("when the work has plainly ended", () => {
     expect(new Set((await running()).map((pod) => pod.spec.nodeName))).toEqual(
       new Set([(await stock.machines())[0].name]),
     );
-    const status = { jobStatus: "SUCCEEDED", jobDeploymentStatus: "Complete" };
+    const status = { jobStatus: "SUCCEEDED", jobDeploymentStatus: "Complete", endTime: new Date().toISOString() };
     await box.admin.patch(RayJobs, user.ref("x"), { status }, { subresource: "status" });
     await expect.poll(stock.machines).toEqual([]);
     await expect.poll(() => user.state("w")).toBe("Completed");
