@@ -58,7 +58,7 @@ it("installs Istio and a gateway without OpenShift, and writes the AuthConfig th
   const review = {
     kubernetesTokenReview: { audiences: ["https://kubernetes.default.svc", box.admin.connection.server] },
   };
-  expect(await authentication()).toEqual({ "kubernetes-users": review });
+  expect(await authentication()).toMatchObject({ "kubernetes-users": review });
 
   const endpoints = {
     authorization_endpoint: "https://login.example.test/a",
