@@ -4,7 +4,7 @@ import { AppWrappers } from "../src/api/appwrapper.js";
 import { Nodes } from "../src/api/core.js";
 import { KfDefs, kfDefState } from "../src/api/kfdef.js";
 import { isReady, MachineGrants } from "../src/api/machine-grant.js";
-import { leaveExhibits } from "../src/cli/demo/exhibits.js";
+import { leaveExhibits } from "../src/cli/demo/samples.js";
 import { connect } from "../src/sdk.js";
 import { pause } from "../src/support/async.js";
 import { useSandbox } from "../test/support/index.js";

@@ -1,7 +1,9 @@
 // Replays jobs through the real `schedule` and `allocate`, jumping from one event to the next in virtual time.
+
+import { capacitySettings } from "../../src/capacity/backends/registry.js";
 import { allocate } from "../../src/capacity/plan/allocate.js";
 import { bind, goalOf } from "../../src/capacity/plan/binding.js";
-import { capacitySettings } from "../../src/capacity/settings.js";
+
 import { costOf } from "../../src/capacity/usage/cost.js";
 import { usageOf } from "../../src/capacity/usage/rows.js";
 import { timestamp } from "../../src/kube/time.js";
@@ -91,19 +93,19 @@ class Replay {
       nodes,
       grown: nodes,
       occupantsOf: () => [],
-      quotasOf: () => ({ quotas: [], promised: [] }),
+      quotasOf: () => ({ quotas: [], assumed: [] }),
       standingOf: () => ({ use: 0 }),
       reservationTimeout: 3_600_000,
       memo: NO_MEMO,
     };
-    for (const [{ uid }, { seats }] of schedule(waiting, room, this.now).turns) {
-      if (!seats) continue;
+    for (const [{ uid }, { assignments }] of schedule(waiting, room, this.now).turns) {
+      if (!assignments) continue;
       const need = this.needs.get(uid);
       const { namespace, runMs, submitAt, group } = need.job;
       this.needs.set(uid, { ...need, stage: "using", groups: [{ ...group, size: group.count }] });
       this.tally.waits.push(this.now - submitAt);
-      this.tally.usedMs += runMs * new Set(seats.map(({ node }) => node)).size;
-      for (const { node, requests, count } of seats) {
+      this.tally.usedMs += runMs * new Set(assignments.map(({ node }) => node)).size;
+      for (const { node, requests, count } of assignments) {
         const pin = { owner: uid, pool: this.nodes.get(node).labels[POOL], template: "" };
         const pod = { namespace, node, requests, activity: "running", pin, endsAt: this.now + runMs };
         this.pods.push(...Array.from({ length: count }, () => pod));

@@ -135,3 +135,11 @@ export function isTearingDown(wrapper: HasStatus): boolean {
 export function lacksRoom(reason: string | undefined): boolean {
   return LACKS_ROOM.some((code) => code === reason);
 }
+
+/** A message about missing room starts with MCAD's sentence, which its users' tools look for. */
+export const INSUFFICIENT = "Insufficient resources to dispatch AppWrapper.";
+
+/** For people, to whom that sentence says nothing that the reason has not. */
+export function withoutMcadPrefix(message: string): string {
+  return message.replace(`${INSUFFICIENT} `, "");
+}

@@ -14,7 +14,7 @@ import type { Manifest } from "../kube/objects.js";
 import { WATCHED_KINDS } from "../placement/item-state.js";
 import type { Controller, Part, PartEnvironment } from "../runtime/index.js";
 import { Backends } from "./backends/backends.js";
-import { BACKENDS } from "./backends/registry.js";
+import { BACKENDS, capacitySettings } from "./backends/registry.js";
 import { allocatorControllers } from "./controllers/allocator.js";
 import { claimController } from "./controllers/claims.js";
 import { GpuActivity } from "./controllers/gpu-activity.js";
@@ -25,7 +25,7 @@ import { capacityCrds } from "./crds.js";
 import { CONFIG_NAME } from "./instascale.js";
 import { GROUP_VIEWS } from "./owners/groups.js";
 import { OWNER_KINDS } from "./owners/table.js";
-import { type CapacitySettings, capacitySettings } from "./settings.js";
+import type { CapacitySettings } from "./settings.js";
 import { switchedOn } from "./switches.js";
 import { Ledger } from "./usage/ledger.js";
 

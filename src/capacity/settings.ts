@@ -10,7 +10,6 @@ import {
   positiveDuration,
   section,
 } from "../support/schema.js";
-import { BACKENDS } from "./backends/registry.js";
 import { switches } from "./switches.js";
 
 const limits = { maxMachines: looseCount().optional(), maxGpus: looseCount().optional() };
@@ -50,7 +49,6 @@ const machineType = section({
 });
 
 const common = {
-  backend: z.enum(["auto", ...BACKENDS.map(({ name }) => name)]).default("auto"),
   ...switches,
   strategy: z.enum(["duplicate", "reuse"]).optional(),
   ...limits,
@@ -90,9 +88,17 @@ const common = {
 };
 
 /** Each backend reads its own block, so the type leaves those out. */
-export type CapacitySettings = z.output<z.ZodObject<typeof common>>;
+export type CapacitySettings = z.output<z.ZodObject<typeof common>> & { backend: string };
 
-export const capacitySettings: z.ZodType<CapacitySettings> = section({
-  ...common,
-  ...Object.fromEntries(BACKENDS.flatMap(({ settings }) => (settings ? [[settings.key, settings.schema]] : []))),
-}) as z.ZodType<CapacitySettings>;
+interface BackendSettings {
+  readonly name: string;
+  readonly settings?: { readonly key: string; readonly schema: z.ZodType };
+}
+
+export function settingsWith(backends: readonly BackendSettings[]): z.ZodType<CapacitySettings> {
+  return section({
+    backend: z.enum(["auto", ...backends.map(({ name }) => name)]).default("auto"),
+    ...common,
+    ...Object.fromEntries(backends.flatMap(({ settings }) => (settings ? [[settings.key, settings.schema]] : []))),
+  }) as z.ZodType<CapacitySettings>;
+}

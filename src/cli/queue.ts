@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { withoutMcadPrefix } from "../api/reasons.js";
 import { describeEstimate } from "../placement/estimate.js";
 import { SlipwayError } from "../support/errors.js";
 import { withCluster } from "./connection.js";
@@ -33,7 +34,7 @@ export function addQueueCommands(program: Command): void {
               STARTS: ({ estimatedStart }) => estimatedStart && describeEstimate(estimatedStart, Date.now()),
             }),
             REASON: ({ reason }) => reason,
-            MESSAGE: ({ message }) => message?.replace("Insufficient resources to dispatch AppWrapper. ", ""),
+            MESSAGE: ({ message }) => message && withoutMcadPrefix(message),
           },
         });
       }),
@@ -52,7 +53,7 @@ export function addQueueCommands(program: Command): void {
 async function releaseWrappers(names: string[], flags: ReleaseFlags, command: Command): Promise<void> {
   if (names.length > 0 === Boolean(flags.all || flags.allNamespaces))
     throw new UsageError("give names, or --all or -A");
-  const { findUnreviewed, release } = await import("../queue/release.js");
+  const { findUnreviewed, release } = await import("../queue/client/release.js");
   await withCluster(command, async (client) => {
     const namespace = flags.allNamespaces ? undefined : client.namespace;
     const refs =

@@ -213,7 +213,10 @@ async function launch(name: string | undefined, flags: UpFlags, command: Command
     if (options.machineTypes && launched.via !== "plain") noteQuote(launched.quote);
     if (mode.dryRun) return printData(launched.manifest, flags.output ?? "yaml");
     if (launched.changes) noteChanges(launched, wordsFor(command, namespace));
-    else note(`Ray cluster ${launched.name} is requested in namespace ${launched.namespace}, ${wayOf(launched)}.`);
+    else
+      note(
+        `Ray cluster ${launched.name} is requested in namespace ${launched.namespace}, ${describeQueueing(launched)}.`,
+      );
     if (launched.idleTimeoutMs && !launched.changes) {
       note(`It is paused after ${formatDuration(launched.idleTimeoutMs)} with no work (--idle-timeout).`);
     }
@@ -232,7 +235,7 @@ function noteChanges({ name, changes = [], needsRestart }: RayLaunch, connection
   note(`Its running pods stay as they were. To replace them: ${next("pause")} --wait && ${next("resume")}`);
 }
 
-export function wayOf({ via, queue, manifest }: RayLaunch): string {
+export function describeQueueing({ via, queue, manifest }: RayLaunch): string {
   const inQueue = queue ? `through Kueue queue ${queue}` : "";
   if (via !== "appwrapper") return inQueue || `as a plain ${manifest.kind}`;
   return `in a ${manifest.apiVersion.split("/")[1]} AppWrapper ${inQueue}`.trim();

@@ -7,7 +7,7 @@ import { InterruptedError, UsageError } from "./failure.js";
 import { despiteLog, writeLog } from "./logs.js";
 import { ageOf, type Columns, type OutputFormat, outputOption, printData, printFields, printList } from "./output.js";
 import { noteQuote } from "./quote.js";
-import { wayOf } from "./ray.js";
+import { describeQueueing } from "./ray.js";
 import {
   addClusterFlags,
   addEnvironmentFlags,
@@ -145,7 +145,7 @@ async function submit(name: string, words: string[], flags: SubmitFlags, command
     const launched = await ray.rayJobs.submit(job, { dryRun: flags.dryRun });
     if (cluster.machineTypes && launched.via !== "plain") noteQuote(launched.quote);
     if (flags.dryRun) return printData(launched.manifest, flags.output ?? "yaml");
-    note(`RayJob ${name} is submitted in namespace ${launched.namespace}, ${wayOf(launched)}.`);
+    note(`RayJob ${name} is submitted in namespace ${launched.namespace}, ${describeQueueing(launched)}.`);
     if (flags.output) await printData(launched, flags.output);
     if (flags.wait) await wait(ray, [name], command, job.namespace);
   });

@@ -1,9 +1,10 @@
 import { MachineCatalogs, MachineReports } from "../api/machine-catalog.js";
 import { MachineClaims } from "../api/machine-claim.js";
 import { MachineUsages } from "../api/machine-usage.js";
-import { Mirror } from "../explain/mirror.js";
+import type { Objects } from "../explain/snapshot.js";
 import * as sources from "../explain/sources.js";
 import type { KubeClient } from "../kube/client.js";
+import { WatchedCollections } from "../kube/collections.js";
 import { ingressOf } from "../ray/client.js";
 import { pause } from "../support/async.js";
 import { messageOf } from "../support/errors.js";
@@ -50,7 +51,7 @@ export class Feed {
   }
 
   async #run(client: KubeClient, { namespace, operatorNamespace }: FeedOptions): Promise<void> {
-    const mirror = new Mirror(client, {
+    const watched = new WatchedCollections<Objects>(client, {
       ...sources.workloadSources(namespace),
       ...sources.accountSources(namespace),
       ...sources.meshSources(namespace),
@@ -64,13 +65,14 @@ export class Feed {
     const readCatalogs = catalogReader(client);
     const { signal } = client;
     while (!signal?.aborted) {
-      await mirror.changed.wait(signal, RECHECK_MS);
-      const [world, { loaded, outage }] = [mirror.world(), mirror];
-      const status = { ...this.#status, loaded, outage, gaps: gapsOf(world) };
+      await watched.changed.wait(signal, RECHECK_MS);
+      const [snapshot, { loaded, failure }] = [watched.current(), watched];
+      const outage = failure ? messageOf(failure) : undefined;
+      const status = { ...this.#status, loaded, outage, gaps: gapsOf(snapshot) };
       try {
-        const catalogs = await readCatalogs(world.accounts ?? []);
+        const catalogs = await readCatalogs(snapshot.accounts ?? []);
         const context = { namespace, catalogs, now: Date.now(), ingress: ingressOf(client) };
-        this.#publish(status, tablesOf(world, context));
+        this.#publish(status, tablesOf(snapshot, context));
       } catch (error) {
         this.#publish({ ...status, outage: `an object could not be read: ${messageOf(error)}` }, this.#tables);
       }

@@ -9,7 +9,7 @@ import { usageIn } from "../capacity/client/usage.js";
 import { fleetOf, type MachinePhase } from "../capacity/fleet.js";
 import { costRows } from "../capacity/usage/cost.js";
 import { claimId, dayOf, rollUp, type Usage } from "../capacity/usage/rows.js";
-import type { World } from "../explain/world.js";
+import type { Snapshot } from "../explain/snapshot.js";
 import { COST_DAYS, type MachineRow, type Rows } from "./protocol.js";
 
 type MoneyRows = { [Name in "machines" | "types" | "costs" | "limits"]: Array<Rows[Name]> };
@@ -21,17 +21,17 @@ const PHASES: Readonly<Record<UsageState, MachinePhase>> = {
   used: "Busy",
 };
 
-export function moneyRows(world: World, only: string | undefined, now: number): MoneyRows {
+export function moneyRows(snapshot: Snapshot, only: string | undefined, now: number): MoneyRows {
   const isShown = (namespace: string): boolean => namespace === (only ?? namespace);
-  const { catalog, metadata } = world.machineCatalogs?.[0] ?? {};
-  const reports = new Map((world.machineReports ?? []).map((one) => [one.metadata.namespace ?? "", one.report]));
+  const { catalog, metadata } = snapshot.machineCatalogs?.[0] ?? {};
+  const reports = new Map((snapshot.machineReports ?? []).map((one) => [one.metadata.namespace ?? "", one.report]));
   if (catalog && only !== undefined && !reports.has(only)) reports.set(only, plainReport(catalog, only));
   const usage = (
-    recordedUsage(world) ??
+    recordedUsage(snapshot) ??
     [...reports].flatMap(([namespace, report]) => report.usage.map((row) => ({ ...row, namespace })))
   ).filter(({ namespace }) => isShown(namespace));
-  const machines = world.claims
-    ? fleetOf(world.claims, catalog?.timeouts).map((machine): MachineRow => {
+  const machines = snapshot.claims
+    ? fleetOf(snapshot.claims, catalog?.timeouts).map((machine): MachineRow => {
         return {
           ...machine,
           holder: `${machine.owner.kind.toLowerCase()}/${machine.owner.name}`,
@@ -52,8 +52,8 @@ export function moneyRows(world: World, only: string | undefined, now: number): 
 
 const dailyPages = new WeakMap<MachineUsage, MachineUsage>();
 
-/** Undefined if the caller may not read the record itself. Each page is summed once, however often the world changes. */
-function recordedUsage({ claims, usagePages }: World): Usage[] | undefined {
+/** Undefined if the caller may not read the record itself. Each page is summed once, however often the snapshot changes. */
+function recordedUsage({ claims, usagePages }: Snapshot): Usage[] | undefined {
   if (!claims || !usagePages) return undefined;
   const daily = usagePages.map((page) => {
     const { spec } = page;

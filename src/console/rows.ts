@@ -1,11 +1,11 @@
-// Pure: from a world to what the page shows.
+// Pure: from a snapshot to what the page shows.
 import type { IngressExtension } from "../api/ingress-extension.js";
 import { type Chain, chainsOf } from "../explain/chains.js";
 import { withLeaseChecked } from "../explain/operator-health.js";
 import { explainAccount, explainKfDef, explainNuma } from "../explain/platform.js";
+import { type CollectionName, lacking, type Snapshot } from "../explain/snapshot.js";
 import type { Explanation } from "../explain/types.js";
 import { explainChain } from "../explain/workload.js";
-import { type CollectionName, lacking, type World } from "../explain/world.js";
 import { keyOf } from "../kube/objects.js";
 import { zonesOf } from "../numa/client.js";
 import { queueEntries } from "../queue/client.js";
@@ -23,13 +23,13 @@ export interface Context {
   readonly catalogs: ReadonlyMap<string, Catalog>;
 }
 
-export function tablesOf(world: World, context: Context): Tables {
-  const checked = (explanation: Explanation): Explanation => withLeaseChecked(explanation, world, context.now);
-  const order = queueOrder(world);
-  const workloads = chainsOf(world).map((chain) => workloadRow(chain, world, order, context));
-  const { machines, types, costs, limits } = moneyRows(world, context.namespace, context.now);
-  const accounts = (world.accounts ?? []).map((account) => ({
-    ...checked(explainAccount(account, world)),
+export function tablesOf(snapshot: Snapshot, context: Context): Tables {
+  const checked = (explanation: Explanation): Explanation => withLeaseChecked(explanation, snapshot, context.now);
+  const order = queueOrder(snapshot);
+  const workloads = chainsOf(snapshot).map((chain) => workloadRow(chain, snapshot, order, context));
+  const { machines, types, costs, limits } = moneyRows(snapshot, context.namespace, context.now);
+  const accounts = (snapshot.accounts ?? []).map((account) => ({
+    ...checked(explainAccount(account, snapshot)),
     ...(context.catalogs.get(keyOf(account)) ?? { models: [] }),
   }));
   return {
@@ -39,14 +39,14 @@ export function tablesOf(world: World, context: Context): Tables {
     types: keyed(types, ({ type, market, pricePerHour }) => [type, market, pricePerHour].join("/")),
     costs: keyed(costs, ({ day, namespace }) => `${day}/${namespace}`),
     limits: keyed(limits, ({ scope, measure }) => `${scope}/${measure}`),
-    nodes: keyed((world.topologies ?? []).map(zonesOf), ({ node }) => node),
+    nodes: keyed((snapshot.topologies ?? []).map(zonesOf), ({ node }) => node),
     numaOperators: keyed(
-      (world.numaOperators ?? []).map((it) => checked(explainNuma(it, world))),
+      (snapshot.numaOperators ?? []).map((it) => checked(explainNuma(it, snapshot))),
       keyOf,
     ),
     accounts: keyed(accounts, (account) => keyOf(account)),
     kfDefs: keyed(
-      (world.kfDefs ?? []).map((it) => checked(explainKfDef(it, world))),
+      (snapshot.kfDefs ?? []).map((it) => checked(explainKfDef(it, snapshot))),
       keyOf,
     ),
   };
@@ -54,14 +54,14 @@ export function tablesOf(world: World, context: Context): Tables {
 
 function workloadRow(
   chain: Chain,
-  world: World,
+  snapshot: Snapshot,
   order: ReadonlyMap<string, number>,
   { ingress, now }: Context,
 ): WorkloadRow {
   const { kind = "", apiVersion = "", metadata } = chain.root;
   const root = { resource: `${kind.toLowerCase()}.${apiVersion.split("/")[0]}`, name: metadata.name };
   try {
-    const explanation = withLeaseChecked(explainChain(chain, world, { ingress }), world, now);
+    const explanation = withLeaseChecked(explainChain(chain, snapshot, { ingress }), snapshot, now);
     const waits = explanation.state === "Waiting" && isQueued(chain);
     return {
       ...explanation,
@@ -83,7 +83,7 @@ function isQueued({ wrapper, workload, rayJob, cluster, observed }: Chain): bool
 }
 
 /** Each wrapper's line in `slipway queue list`. */
-function queueOrder({ wrappers = [], queueReports = [] }: World): Map<string, number> {
+function queueOrder({ wrappers = [], queueReports = [] }: Snapshot): Map<string, number> {
   const own = wrappers.flatMap((wrapper) => (isV1beta2(wrapper) ? [] : [wrapper]));
   return new Map(queueEntries(own, queueReports).map((entry, line) => [keyOf(entry), line]));
 }
@@ -92,18 +92,18 @@ function keyed<T>(rows: readonly T[], key: (row: T, index: number) => string): R
   return Object.fromEntries(rows.map((row, index) => [key(row, index), row]));
 }
 
-export function gapsOf(world: World): Status["gaps"] {
+export function gapsOf(snapshot: Snapshot): Status["gaps"] {
   const of = (...names: CollectionName[]): Status["gaps"]["queue"] => ({
-    forbidden: lacking(world, "forbidden", names),
+    forbidden: lacking(snapshot, "forbidden", names),
     // Few clusters serve every kind of workload. It is news only if a view has none.
-    missing: names.every((name) => world.gaps[name] === "missing") ? lacking(world, "missing", names) : [],
+    missing: names.every((name) => snapshot.gaps[name] === "missing") ? lacking(snapshot, "missing", names) : [],
   });
   return {
     queue: of("wrappers", "workloads"),
     workloads: of("wrappers", "workloads", "clusters", "rayJobs", "pods"),
     ray: of("clusters"),
-    machines: of(world.claims ? "claims" : "machineReports"),
-    cost: of(world.usagePages ? "usagePages" : "machineReports"),
+    machines: of(snapshot.claims ? "claims" : "machineReports"),
+    cost: of(snapshot.usagePages ? "usagePages" : "machineReports"),
     numa: of("topologies"),
     nim: of("accounts"),
     mesh: of("kfDefs", "trackers"),

@@ -1,4 +1,4 @@
-// Sorts a world into workloads in one pass, so that explaining each costs the same however many there are.
+// Sorts a snapshot into workloads in one pass, so that explaining each costs the same however many there are.
 import { WRAPPER_LABEL, WRAPPER_LABEL_V1BETA2 } from "../api/appwrapper.js";
 import type { Workload } from "../api/kueue.js";
 import type { Pod } from "../api/pod.js";
@@ -7,8 +7,8 @@ import { isDeleting, type KubeObject, keyOf } from "../kube/objects.js";
 import { type Observed, type Wrapper, wrappedObjects } from "../ray/client.js";
 import { childNames, hasTemplates } from "../ray/conventions.js";
 import { getOrCreate } from "../support/collections.js";
+import type { Snapshot } from "./snapshot.js";
 import type { Subject } from "./types.js";
-import type { World } from "./world.js";
 
 /** The objects that stand for one piece of work, from what waits in a queue down to its pods. */
 export interface Chain {
@@ -26,9 +26,9 @@ export interface Chain {
 
 type Members = Partial<Pick<Chain, "wrapper" | "workload" | "rayJob" | "cluster">>;
 
-export function chainsOf(world: World): Chain[] {
-  const { wrappers = [], rayJobs = [], clusters = [], workloads = [] } = world;
-  const link = linker(world);
+export function chainsOf(snapshot: Snapshot): Chain[] {
+  const { wrappers = [], rayJobs = [], clusters = [], workloads = [] } = snapshot;
+  const link = linker(snapshot);
   const [jobsOf, clustersOf] = [byOwner(rayJobs), byOwner(clusters)];
   const chains: Chain[] = [];
   const taken = new Set<KubeObject | undefined>();
@@ -59,12 +59,12 @@ export function chainsOf(world: World): Chain[] {
   return chains;
 }
 
-function linker(world: World): (root: KubeObject, subject: Subject, members: Members) => Chain {
-  const workloadsOf = byOwner(world.workloads);
-  const eventsOf = indexBy(world.events, ({ involvedObject }) => [involvedObject.uid]);
-  const routesTo = indexBy(world.routes, ({ metadata, spec }) => [`${metadata.namespace}/${spec.to.name}`]);
-  const ingressesIn = indexBy(world.ingresses, ({ metadata }) => [metadata.namespace]);
-  const podsOf = indexBy(world.pods, ({ metadata: { namespace, labels = {}, ownerReferences = [] } }) => {
+function linker(snapshot: Snapshot): (root: KubeObject, subject: Subject, members: Members) => Chain {
+  const workloadsOf = byOwner(snapshot.workloads);
+  const eventsOf = indexBy(snapshot.events, ({ involvedObject }) => [involvedObject.uid]);
+  const routesTo = indexBy(snapshot.routes, ({ metadata, spec }) => [`${metadata.namespace}/${spec.to.name}`]);
+  const ingressesIn = indexBy(snapshot.ingresses, ({ metadata }) => [metadata.namespace]);
+  const podsOf = indexBy(snapshot.pods, ({ metadata: { namespace, labels = {}, ownerReferences = [] } }) => {
     const [cluster, wrapper] = [labels[RAY_CLUSTER_LABEL], labels[WRAPPER_LABEL] ?? labels[WRAPPER_LABEL_V1BETA2]];
     const owners = ownerReferences.map(({ uid }) => uid);
     return [cluster && `ray ${namespace}/${cluster}`, wrapper && `wrapper ${namespace}/${wrapper}`, ...owners];
@@ -90,7 +90,7 @@ function linker(world: World): (root: KubeObject, subject: Subject, members: Mem
       events: eventsOf(cluster?.metadata.uid),
       routes: services.flatMap((service) => routesTo(`${subject.namespace}/${service}`)),
       ingresses: ingressesIn(subject.namespace),
-      httpRoutes: world.httpRoutes ?? [],
+      httpRoutes: snapshot.httpRoutes ?? [],
     };
     return { subjects: [subject, ...others], root, wrapper, workload, rayJob, cluster, pods, observed };
   };

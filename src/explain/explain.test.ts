@@ -46,13 +46,13 @@ it("stages never overlap or run backwards, whatever times their writers gave", (
 });
 
 it("a Kueue Workload, its RayJob and that job's cluster are one chain", () => {
-  const world = {
+  const snapshot = {
     rayJobs: [object("job")],
     clusters: [object("cluster", "job"), object("other")],
     workloads: [object("wl", "job")],
     gaps: {},
   };
-  const names = chainsOf(world).map(({ subjects }) => [...new Set(subjects.map(({ name }) => name))]);
+  const names = chainsOf(snapshot).map(({ subjects }) => [...new Set(subjects.map(({ name }) => name))]);
   expect(names).toEqual([["job", "wl", "cluster"], ["other"]]);
 });
 
@@ -60,8 +60,8 @@ describe("an admitted Workload", () => {
   const explained = (status, conditions = []) => {
     const admitted = { admission: { clusterQueue: "q" }, conditions: [isTrue("Admitted", 60), ...conditions] };
     const pod = object("pod", "job", { spec: { nodeName: "node" }, status });
-    const world = { workloads: [object("wl", "job", { status: admitted })], pods: [pod], gaps: {} };
-    return explainChain(chainsOf(world)[0], world);
+    const snapshot = { workloads: [object("wl", "job", { status: admitted })], pods: [pod], gaps: {} };
+    return explainChain(chainsOf(snapshot)[0], snapshot);
   };
 
   it("has the time of each stage", () => {
@@ -85,8 +85,11 @@ describe("an admitted Workload", () => {
 
 it("a dispatched wrapper that wants pods is not ready before it has any", () => {
   const wrapper = object("a", "", { spec: { resources: {} }, status: { state: "Running", totalgpu: 1 } });
-  const world = { wrappers: [wrapper], pods: [], gaps: {} };
-  expect(explainChain(chainsOf(world)[0], world)).toMatchObject({ state: "Waiting", blocker: { reason: "NoPods" } });
+  const snapshot = { wrappers: [wrapper], pods: [], gaps: {} };
+  expect(explainChain(chainsOf(snapshot)[0], snapshot)).toMatchObject({
+    state: "Waiting",
+    blocker: { reason: "NoPods" },
+  });
 });
 
 it("a Lease counts as lost once released, or well past its end", () => {
@@ -102,13 +105,13 @@ it("an unknown reason still gets a next step", () => {
 });
 
 it.each([
-  ["CrashLoopBackOff", "RayCluster", "pod a-head-x7: back-off", "`kubectl logs --previous a-head-x7 -n n`"],
+  ["CrashLoopBackOff", "RayCluster", "a-head-x7", "`kubectl logs --previous a-head-x7 -n n`"],
   ["InsufficientResources", "AppWrapper", "", "`kubectl label appwrapper a orderedinstance=auto -n n`"],
   ["InsufficientResources", "RayCluster", "", "`--machine-types auto`"],
   ["Unschedulable", "Workload", "", "a queue that buys machines"],
   ["JobFailed", "RayJob", "", "`slipway rayjob logs a -n n`"],
-])("the remedy for %s of a %s can be run as it is printed", (reason, kind, message, expected) => {
-  expect(remedyFor(reason, "", { ...subject, kind }, message)).toContain(expected);
+])("the remedy for %s of a %s can be run as it is printed", (reason, kind, pod, expected) => {
+  expect(remedyFor(reason, "", { ...subject, kind }, { pod })).toContain(expected);
 });
 
 it("the manual lists every reason with its remedy", () => {

@@ -1,5 +1,6 @@
 // Reads what bears on one object, explains it, and adds what only a call can tell.
 import type { KubeClient } from "../kube/client.js";
+import { readCollections, WatchedCollections } from "../kube/collections.js";
 import { ApiError } from "../kube/errors.js";
 import type { KubeObject } from "../kube/objects.js";
 import { RayClusterError } from "../ray/client/errors.js";
@@ -8,15 +9,14 @@ import { openScope, pause } from "../support/async.js";
 import { messageOf } from "../support/errors.js";
 import { didYouMean } from "../support/nearest.js";
 import { chainsOf } from "./chains.js";
-import { Mirror } from "./mirror.js";
 import { dependsOnOperator, leaseFor, webhookChecker, withLeaseChecked, withOperatorDown } from "./operator-health.js";
 import { explainAccount, explainKfDef, explainModel, explainNuma } from "./platform.js";
+import type { CollectionName, Objects, Snapshot, Sources } from "./snapshot.js";
 import { accountSources, meshSources, modelSources, numaSources, operatorSources, workloadSources } from "./sources.js";
 import { withPrecondition } from "./stages.js";
 import type { Target } from "./target.js";
 import type { Explanation } from "./types.js";
 import { explainChain, KUBERAY_MISSING } from "./workload.js";
-import { type CollectionName, readWorld, type Sources, type World } from "./world.js";
 
 export interface ExplainOptions {
   readonly operatorNamespace: string;
@@ -41,7 +41,11 @@ const RECHECK_MS = 5000;
 const SETTLE_MS = 250;
 
 export async function explain(client: KubeClient, target: Target, options: ExplainOptions): Promise<Explanation> {
-  return explainer(client, target, options)(await readWorld(client, sourcesFor(client, target, options)));
+  return explainer(
+    client,
+    target,
+    options,
+  )(await readCollections<Objects>(client, sourcesFor(client, target, options)));
 }
 
 /** Yields at each change, and ends once the object no longer waits. */
@@ -55,17 +59,17 @@ export async function* followExplanation(
   const { signal, close } = openScope(parent.signal);
   try {
     const client = parent.with({ signal });
-    const mirror = new Mirror(client, sourcesFor(client, target, options));
+    const watched = new WatchedCollections<Objects>(client, sourcesFor(client, target, options));
     const explainIn = explainer(client, target, options);
-    let outage: string | undefined;
+    let outage: unknown;
     while (current.state === "Waiting") {
-      await mirror.changed.wait(signal, RECHECK_MS);
+      await watched.changed.wait(signal, RECHECK_MS);
       await pause(SETTLE_MS, signal);
       signal.throwIfAborted();
-      if (mirror.outage && !outage) options.onOutage(mirror.outage);
-      outage = mirror.outage;
-      if (outage || !mirror.loaded) continue;
-      let next = await explainIn(mirror.world());
+      if (watched.failure && !outage) options.onOutage(messageOf(watched.failure));
+      outage = watched.failure;
+      if (outage || !watched.loaded) continue;
+      let next = await explainIn(watched.current());
       // Watches of different kinds may disagree for a moment, so an end is confirmed by a fresh read.
       if (next.state !== "Waiting") next = await explain(client, target, options);
       if (JSON.stringify(next) !== JSON.stringify(current)) yield next;
@@ -84,50 +88,50 @@ function explainer(
   client: KubeClient,
   target: Target,
   options: ExplainOptions,
-): (world: World) => Promise<Explanation> {
+): (snapshot: Snapshot) => Promise<Explanation> {
   const webhookFails = webhookChecker(
     client,
     target.kind === "KfDef" ? "mesh" : target.kind === "Account" ? "nim" : "queue",
   );
-  return async (world) => {
+  return async (snapshot) => {
     const found =
       target.kind === "InferenceService"
-        ? explainModel(target.name, client.namespace, world)
-        : (explainPlatform(world, target) ?? (await explainWorkload(world, client, target, options)));
-    if (!found) return explainAbsence(world, target, client.namespace);
-    if (leaseFor(found, world) || !dependsOnOperator(found)) return withLeaseChecked(found, world, Date.now());
+        ? explainModel(target.name, client.namespace, snapshot)
+        : (explainPlatform(snapshot, target) ?? (await explainWorkload(snapshot, client, target, options)));
+    if (!found) return explainAbsence(snapshot, target, client.namespace);
+    if (leaseFor(found, snapshot) || !dependsOnOperator(found)) return withLeaseChecked(found, snapshot, Date.now());
     return withOperatorDown(found, (await webhookFails()) ? "its webhook does not answer" : undefined);
   };
 }
 
-function explainPlatform(world: World, { name }: Target): Explanation | undefined {
+function explainPlatform(snapshot: Snapshot, { name }: Target): Explanation | undefined {
   const named = <T extends KubeObject>(objects: readonly T[] = []): T[] =>
     objects.filter(({ metadata }) => metadata.name === name);
-  // The world holds only the target's kind of these.
+  // The snapshot holds only the target's kind of these.
   return [
-    ...named(world.accounts).map((account) => explainAccount(account, world)),
-    ...named(world.kfDefs).map((kfdef) => explainKfDef(kfdef, world)),
-    ...named(world.numaOperators).map((resource) => explainNuma(resource, world)),
+    ...named(snapshot.accounts).map((account) => explainAccount(account, snapshot)),
+    ...named(snapshot.kfDefs).map((kfdef) => explainKfDef(kfdef, snapshot)),
+    ...named(snapshot.numaOperators).map((resource) => explainNuma(resource, snapshot)),
   ][0];
 }
 
 async function explainWorkload(
-  world: World,
+  snapshot: Snapshot,
   client: KubeClient,
   target: Target,
   { dashboardCheck }: ExplainOptions,
 ): Promise<Explanation | undefined> {
   const ingress = ingressOf(client);
-  const all = chainsOf(world)
+  const all = chainsOf(snapshot)
     .filter(({ subjects }) => subjects.some(({ kind, name }) => kind === target.kind && name === target.name))
-    .map((chain) => ({ chain, explanation: explainChain(chain, world, { ingress }) }));
+    .map((chain) => ({ chain, explanation: explainChain(chain, snapshot, { ingress }) }));
   // A wrapper may hold several clusters. The one in trouble speaks for it.
   const chosen = all.find(({ explanation }) => explanation.blocker) ?? all[0];
   if (!chosen) return undefined;
   const { chain, explanation } = chosen;
   const tryDashboard = dashboardCheck && explanation.kind === "RayCluster" && !explanation.blocker;
   const probed = tryDashboard ? await probeDashboard(client, explanation.name) : undefined;
-  return { ...(probed ? explainChain(chain, world, { ingress, probed }) : explanation), ...target };
+  return { ...(probed ? explainChain(chain, snapshot, { ingress, probed }) : explanation), ...target };
 }
 
 async function probeDashboard(client: KubeClient, name: string): Promise<Verdict | undefined> {
@@ -142,9 +146,9 @@ async function probeDashboard(client: KubeClient, name: string): Promise<Verdict
   }
 }
 
-function explainAbsence(world: World, { kind, name }: Target, namespace: string): Explanation {
+function explainAbsence(snapshot: Snapshot, { kind, name }: Target, namespace: string): Explanation {
   const { home } = KINDS[kind];
-  const gap = world.gaps[home];
+  const gap = snapshot.gaps[home];
   const where = kind === "NUMAResourcesOperator" ? "" : ` in namespace ${namespace}`;
   if (gap === "missing" && kind.startsWith("Ray")) {
     return withPrecondition({ kind, name, namespace, state: "Failed", stages: [], unseen: [] }, KUBERAY_MISSING);
@@ -153,8 +157,8 @@ function explainAbsence(world: World, { kind, name }: Target, namespace: string)
   if (gap === "missing") throw new ApiError(404, "NotFound", `the cluster does not serve ${kind}s`, hint);
   if (gap) throw new ApiError(403, "Forbidden", `you may not list ${kind}s${where}`, hint);
   const known = [
-    ...(world[home] ?? []).map(({ metadata }) => metadata.name),
-    ...chainsOf(world).flatMap(({ subjects: [subject] }) => (subject.kind === kind ? subject.name : [])),
+    ...(snapshot[home] ?? []).map(({ metadata }) => metadata.name),
+    ...chainsOf(snapshot).flatMap(({ subjects: [subject] }) => (subject.kind === kind ? subject.name : [])),
   ];
   throw new ApiError(404, "NotFound", `there is no ${kind} "${name}"${where}.${didYouMean(name, known)}`);
 }

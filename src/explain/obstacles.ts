@@ -1,7 +1,7 @@
 // What holds a workload up. Reasons come from the Ray client, so that `ray up --wait` gives the same ones.
 import { hasEnded, type Pod } from "../api/pod.js";
 import { RAY_CLUSTER_LABEL } from "../api/ray.js";
-import { causeOf, lacksRoom } from "../api/reasons.js";
+import { causeOf, lacksRoom, withoutMcadPrefix } from "../api/reasons.js";
 import { findCondition, isConditionTrue } from "../kube/conditions.js";
 import { admissionVerdict, describeRayJob, isV1beta2, kueueVerdict, troubleOf, type Verdict } from "../ray/client.js";
 import type { Chain } from "./chains.js";
@@ -9,6 +9,16 @@ import type { Obstacle } from "./stages.js";
 
 /** `ray` is the verdict on the chain's Ray cluster, if it has or awaits one. */
 export function obstacleOf(chain: Chain, ray: Verdict | undefined, seesPods: boolean): Obstacle | undefined {
+  const obstacle = firstObstacle(chain, ray, seesPods);
+  return obstacle && { ...obstacle, pod: podWith(obstacle.reason, chain.pods) };
+}
+
+/** The name of a pod that is held up for this reason. */
+export function podWith(reason: string, pods: readonly Pod[]): string | undefined {
+  return pods.find((pod) => troubleOf(pod)?.reason === reason)?.metadata.name;
+}
+
+function firstObstacle(chain: Chain, ray: Verdict | undefined, seesPods: boolean): Obstacle | undefined {
   const { wrapper, workload, rayJob, cluster, pods, observed } = chain;
   if (rayJob) {
     const { state, message = "" } = describeRayJob(observed, { namespace: "", ...rayJob.metadata }) ?? {};
@@ -61,7 +71,7 @@ function rayJobObstacle({ rayJob }: Chain, ray: Verdict | undefined): Obstacle |
   if (rayJob?.spec.suspend) return { stage: "pods", reason: "Suspended", message: "spec.suspend is set" };
   const shared = rayJob?.spec.clusterSelector?.[RAY_CLUSTER_LABEL];
   if (shared && state)
-    return { stage: "job", reason: "AwaitingCluster", message: `it waits for Ray cluster ${shared}` };
+    return { stage: "job", reason: "AwaitingCluster", message: `it waits for Ray cluster ${shared}`, cluster: shared };
   // A job needs its cluster's pods, but no way in from outside.
   if (ray?.stage === "pods") return placed(ray);
   return state
@@ -90,8 +100,12 @@ function podObstacle(pods: readonly Pod[]): Obstacle | undefined {
 
 /** The Ray client's stages are coarser than ours: it counts nodes and zones as part of the queue or the pods. */
 function placed({ state, stage, reason, message }: Verdict): Obstacle {
-  const text = message.replace("Insufficient resources to dispatch AppWrapper. ", "");
-  return { stage: finerStage(reason) ?? stage, reason, message: text, failed: state === "Failed" };
+  return {
+    stage: finerStage(reason) ?? stage,
+    reason,
+    message: withoutMcadPrefix(message),
+    failed: state === "Failed",
+  };
 }
 
 function finerStage(reason: string): string | undefined {

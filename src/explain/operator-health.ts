@@ -4,12 +4,13 @@ import type { Lease } from "../api/coordination.js";
 import { KfDefs } from "../api/kfdef.js";
 import { Accounts } from "../api/nim.js";
 import type { KubeClient } from "../kube/client.js";
+import { gapFrom } from "../kube/collections.js";
 import { ApiError } from "../kube/errors.js";
 import type { Kind } from "../kube/kind.js";
 import { formatDuration } from "../support/duration.js";
+import type { Snapshot } from "./snapshot.js";
 import { withPrecondition } from "./stages.js";
 import type { Explanation } from "./types.js";
-import { gapFrom, type World } from "./world.js";
 
 /** Allows for a change of leader, and for a clock that differs from the operator's. */
 const GRACE_MS = 30_000;
@@ -24,7 +25,7 @@ export function leaseTrouble(lease: Lease, now: number): string | undefined {
   return `the Lease ${lease.metadata.name} was last renewed ${formatDuration(silentMs)} ago`;
 }
 
-export function leaseFor({ kind }: Explanation, { leases }: World): Lease | undefined {
+export function leaseFor({ kind }: Explanation, { leases }: Snapshot): Lease | undefined {
   return leases?.find(({ metadata }) => metadata.name === (kind === "KfDef" ? "slipway-mesh" : "slipway"));
 }
 
@@ -55,8 +56,8 @@ export function withOperatorDown(explanation: Explanation, trouble: string | und
   return withPrecondition(explanation, { stage: "operator", reason: "OperatorDown", message });
 }
 
-export function withLeaseChecked(explanation: Explanation, world: World, now: number): Explanation {
-  const lease = leaseFor(explanation, world);
+export function withLeaseChecked(explanation: Explanation, snapshot: Snapshot, now: number): Explanation {
+  const lease = leaseFor(explanation, snapshot);
   return withOperatorDown(explanation, lease && leaseTrouble(lease, now));
 }
 

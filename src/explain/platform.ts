@@ -1,14 +1,16 @@
 // Pure: the objects that set a platform up, rather than run on it.
 import type { AppWrapper } from "../api/appwrapper.js";
 import { featuresOf, type KfDef, kfDefState, MESH_FEATURES } from "../api/kfdef.js";
+import { SERVICE_LABEL } from "../api/kserve.js";
 import type { Account } from "../api/nim.js";
 import { NUMA_OPERATOR_NAME, type NumaResourcesOperator } from "../api/numa.js";
 import { findCondition } from "../kube/conditions.js";
 import { modelStatuses } from "../nim/client.js";
 import { subjectOf } from "./chains.js";
+import { podWith } from "./obstacles.js";
+import { lacking, type Snapshot } from "./snapshot.js";
 import { type Obstacle, type Step, walk } from "./stages.js";
 import type { Explanation } from "./types.js";
-import { lacking, type World } from "./world.js";
 
 function unseenBy(stage: string): Obstacle {
   return { stage, reason: "AwaitingOperator", message: "the operator has not reported on it yet" };
@@ -21,7 +23,7 @@ const ACCOUNT_STEPS = {
   "pull secret": "SecretUpdate",
 };
 
-export function explainAccount(account: Account, world: World): Explanation {
+export function explainAccount(account: Account, snapshot: Snapshot): Explanation {
   const conditions = account.status?.conditions;
   const reports = Object.entries(ACCOUNT_STEPS).map(([name, type]) => ({ ...findCondition(conditions, type), name }));
   const open = reports.find(({ status }) => status === "False") ?? reports.find(({ status }) => status !== "True");
@@ -39,13 +41,13 @@ export function explainAccount(account: Account, world: World): Explanation {
   const steps = reports.map(({ name, message = "", lastTransitionTime: endedAt }) => ({ name, message, endedAt }));
   return {
     ...walk(subjectOf("Account", account), account.metadata.creationTimestamp, steps, obstacle),
-    unseen: lacking(world, "forbidden", ["leases"]),
+    unseen: lacking(snapshot, "forbidden", ["leases"]),
   };
 }
 
-export function explainModel(name: string, namespace: string, world: World): Explanation | undefined {
-  const wrappers = world.wrappers as readonly AppWrapper[] | undefined;
-  const status = modelStatuses({ services: world.models, wrappers, pods: world.pods }).find(
+export function explainModel(name: string, namespace: string, snapshot: Snapshot): Explanation | undefined {
+  const wrappers = snapshot.wrappers as readonly AppWrapper[] | undefined;
+  const status = modelStatuses({ services: snapshot.models, wrappers, pods: snapshot.pods }).find(
     (model) => model.name === name,
   );
   if (!status) return undefined;
@@ -56,17 +58,18 @@ export function explainModel(name: string, namespace: string, world: World): Exp
     { name: "kserve", message: "accepted" },
     { name: "pods", message: url ? `serving at ${url}` : "serving", details: example?.split("\n") },
   ];
-  const obstacle = state === "Ready" ? undefined : { stage, reason, message, failed: state === "Failed" };
+  const pod = podWith(reason, snapshot.pods?.filter(({ metadata }) => metadata.labels?.[SERVICE_LABEL] === name) ?? []);
+  const obstacle = state === "Ready" ? undefined : { stage, reason, message, pod, failed: state === "Failed" };
   return {
     ...walk({ kind: "InferenceService", name, namespace }, createdAt, steps, obstacle),
-    unseen: lacking(world, "forbidden", ["pods", "wrappers"]),
+    unseen: lacking(snapshot, "forbidden", ["pods", "wrappers"]),
   };
 }
 
-export function explainKfDef(kfdef: KfDef, world: World): Explanation {
+export function explainKfDef(kfdef: KfDef, snapshot: Snapshot): Explanation {
   const { phase, reason = phase, message = "" } = kfDefState(kfdef);
   const [, type, held = ""] = (phase !== "Available" && /^(feature|application|repo) (\S+): /.exec(message)) || [];
-  const begun: string[] = featuresOf(kfdef, world.trackers ?? []);
+  const begun: string[] = featuresOf(kfdef, snapshot.trackers ?? []);
   const features = MESH_FEATURES.filter((name) => begun.includes(name) || (type === "feature" && name === held));
   const names = (items: ReadonlyArray<{ name?: string }> = []): string => items.map(({ name }) => name).join(", ");
   const steps: Step[] = [
@@ -92,13 +95,13 @@ export function explainKfDef(kfdef: KfDef, world: World): Explanation {
   const subject = subjectOf("KfDef", kfdef);
   return {
     ...walk(subject, kfdef.metadata.creationTimestamp, steps, phase === "Available" ? undefined : obstacle),
-    unseen: lacking(world, "forbidden", ["trackers", "leases"]),
+    unseen: lacking(snapshot, "forbidden", ["trackers", "leases"]),
   };
 }
 
-export function explainNuma(resource: NumaResourcesOperator, world: World): Explanation {
+export function explainNuma(resource: NumaResourcesOperator, snapshot: Snapshot): Explanation {
   const { conditions, daemonsets = [], nodeGroups = [] } = resource.status ?? {};
-  const published = world.topologies?.length;
+  const published = snapshot.topologies?.length;
   const steps: Step[] = [
     { name: "pools", message: nodeGroups.map(({ selector }) => selector).join(", ") || "resolved" },
     {
@@ -116,7 +119,7 @@ export function explainNuma(resource: NumaResourcesOperator, world: World): Expl
       steps,
       numaObstacle(resource),
     ),
-    unseen: lacking(world, "forbidden", ["topologies", "leases"]),
+    unseen: lacking(snapshot, "forbidden", ["topologies", "leases"]),
   };
 }
 

@@ -139,20 +139,29 @@ const WAYS_TO_MACHINES: Readonly<Record<string, string>> = {
   AppWrapper: "have nodes bought for it with `kubectl label appwrapper {name} orderedinstance=auto -n {namespace}`",
 };
 
-/** Other projects' reasons are open-ended, so an unknown one still gets a next step. `message` names the pod or cluster. */
-export function remedyFor(reason: string, stage: string, { kind, name, namespace }: Subject, message = ""): string {
+/** The objects, beside the subject, that a remedy may have to name. */
+export interface Involved {
+  readonly pod?: string | undefined;
+  readonly cluster?: string | undefined;
+}
+
+/** Other projects' reasons are open-ended, so an unknown one still gets a next step. */
+export function remedyFor(
+  reason: string,
+  stage: string,
+  { kind, name, namespace }: Subject,
+  { pod = "POD", cluster = name }: Involved = {},
+): string {
   const where = namespace ? " -n {namespace}" : "";
   const fallback =
     stage === "pods"
       ? `See more with \`kubectl get events${where}\`.`
       : `Act on the message. See more with \`kubectl describe ${kind.toLowerCase()} {name}${where}\`.`;
-  const named = (word: string): string | undefined =>
-    new RegExp(`\\b${word} "?([a-z0-9][-a-z0-9.]*[a-z0-9]|[a-z0-9])`, "i").exec(message)?.[1];
   const values: Readonly<Record<string, string>> = {
     namespace: namespace ?? "",
     name: shellQuote(name),
-    pod: named("pod") ?? "POD",
-    cluster: shellQuote((reason === "AwaitingCluster" && named("(?:Ray)?cluster")) || name),
+    pod,
+    cluster: shellQuote(cluster),
   };
   return ((Object.hasOwn(REMEDIES, reason) && REMEDIES[reason]) || fallback)
     .replace("{askForMachines}", WAYS_TO_MACHINES[kind] ?? "ask an admin for a queue that buys machines")

@@ -8,9 +8,10 @@ import { NumaResourcesOperators } from "../api/numa.js";
 import { Pods } from "../api/pod.js";
 import { QueueReports } from "../api/queue-report.js";
 import { NodeResourceTopologies } from "../api/topology.js";
+import type { Source } from "../kube/collections.js";
 import type { Kind } from "../kube/kind.js";
 import { clusterSources, rayJobSources } from "../ray/client.js";
-import type { Source, Sources } from "./world.js";
+import type { Sources } from "./snapshot.js";
 
 export function sourceOf(kind: Kind, namespace?: string): Source {
   return { kinds: [kind], options: { namespace } };
@@ -25,9 +26,10 @@ export function numaSources(): Sources {
 }
 
 export function workloadSources(namespace: string | undefined): Sources {
+  // A cluster with no Ray has other workloads.
+  const ray = Object.entries({ ...clusterSources({ namespace }), ...rayJobSources({ namespace }) });
   return {
-    ...clusterSources({ namespace }),
-    ...rayJobSources({ namespace }),
+    ...Object.fromEntries(ray.map(([name, source]) => [name, { ...source, required: false }])),
     pods: sourceOf(Pods, namespace),
     queueReports: sourceOf(QueueReports, namespace),
     topologies: sourceOf(NodeResourceTopologies),

@@ -1,4 +1,4 @@
-import { remedyFor } from "./remedies.js";
+import { type Involved, remedyFor } from "./remedies.js";
 import type { Blocker, Explanation, Stage, Subject } from "./types.js";
 
 /** A stage as it reads once passed. */
@@ -11,7 +11,7 @@ export interface Step {
   readonly unknown?: boolean;
 }
 
-export interface Obstacle extends Omit<Blocker, "remedy"> {
+export interface Obstacle extends Omit<Blocker, "remedy">, Involved {
   /** Waiting will not help. */
   readonly failed?: boolean | undefined;
 }
@@ -47,8 +47,8 @@ export function withPrecondition(explanation: Explanation, obstacle: Obstacle): 
   return { ...explanation, stages: [stage, ...explanation.stages], blocker: blockerOf(obstacle, explanation) };
 }
 
-function blockerOf({ stage, reason, message }: Obstacle, subject: Subject): Blocker {
-  return { stage, reason, message, remedy: remedyFor(reason, stage, subject, message) };
+function blockerOf({ stage, reason, message, pod, cluster }: Obstacle, subject: Subject): Blocker {
+  return { stage, reason, message, remedy: remedyFor(reason, stage, subject, { pod, cluster }) };
 }
 
 export function latest(times: ReadonlyArray<string | undefined>): string | undefined {

@@ -9,9 +9,9 @@ import type { RayClusterStatus } from "../ray/client/types.js";
 import { describeCluster, isV1beta2, troubleOf, type Verdict } from "../ray/client.js";
 import type { Chain } from "./chains.js";
 import { hasCompleted, obstacleOf } from "./obstacles.js";
+import { lacking, type Snapshot } from "./snapshot.js";
 import { latest, type Obstacle, type Step, walk, withPrecondition } from "./stages.js";
 import type { Explanation } from "./types.js";
-import { lacking, type World } from "./world.js";
 
 export const KUBERAY_MISSING: Obstacle = {
   stage: "kuberay",
@@ -30,24 +30,24 @@ export interface WorkloadExtras {
 }
 
 /** Pure. */
-export function explainChain(chain: Chain, world: World, { ingress, probed }: WorkloadExtras = {}): Explanation {
+export function explainChain(chain: Chain, snapshot: Snapshot, { ingress, probed }: WorkloadExtras = {}): Explanation {
   const [subject] = chain.subjects;
   const { name, namespace = "" } = chain.cluster?.metadata ?? subject;
   const isRay = subject.kind.startsWith("Ray");
   const hasCluster = chain.cluster || subject.kind === "RayCluster";
   const ray = hasCluster ? describeCluster(chain.observed, { name, namespace }, ingress) : undefined;
-  const obstacle = obstacleOf(chain, probed ?? ray, world.pods !== undefined);
+  const obstacle = obstacleOf(chain, probed ?? ray, snapshot.pods !== undefined);
   const grant = grantSummary(chain.root) ?? (chain.workload && grantSummary(chain.workload));
 
   const needed = (step: Step, applies: unknown): Step[] => (applies || obstacle?.stage === step.name ? [step] : []);
   const isCluster = subject.kind === "RayCluster";
-  const zones = numaStep(chain, world);
+  const zones = numaStep(chain, snapshot);
   const steps = [
     ...needed(queueStep(chain, grant), chain.wrapper ?? chain.workload),
     ...needed(machinesStep(chain, grant), grant),
     nodesStep(chain),
     ...needed(zones, zones.details?.length),
-    podsStep(chain, world),
+    podsStep(chain, snapshot),
     ...needed(routeStep(chain, ray), isCluster),
     ...needed({ name: "dashboard", message: probed ? "it answers" : "not tried", unknown: !probed }, isCluster),
     ...needed({ name: "job", message: chain.rayJob?.status?.jobStatus ?? "" }, subject.kind === "RayJob"),
@@ -57,15 +57,15 @@ export function explainChain(chain: Chain, world: World, { ingress, probed }: Wo
     ...walked,
     // A cluster without its Route still runs, and can be reached by port-forward.
     state: obstacle?.reason === "RouteRefused" ? "Ready" : !obstacle && hasCompleted(chain) ? "Finished" : walked.state,
-    queue: placeInQueue(chain, world),
+    queue: placeInQueue(chain, snapshot),
     machines: heldMachines(grant),
     dashboardUrl: ray && isExposed(ray) ? ray.dashboardUrl : undefined,
-    unseen: lacking(world, "forbidden", isRay ? BEARING_ON_RAY : BEARING),
+    unseen: lacking(snapshot, "forbidden", isRay ? BEARING_ON_RAY : BEARING),
   };
-  return isRay && world.gaps.clusters === "missing" ? withPrecondition(explanation, KUBERAY_MISSING) : explanation;
+  return isRay && snapshot.gaps.clusters === "missing" ? withPrecondition(explanation, KUBERAY_MISSING) : explanation;
 }
 
-function placeInQueue({ wrapper }: Chain, { queueReports = [] }: World): Explanation["queue"] {
+function placeInQueue({ wrapper }: Chain, { queueReports = [] }: Snapshot): Explanation["queue"] {
   if (!wrapper || isV1beta2(wrapper)) return undefined;
   const { position, estimatedStart, reservation } = queueEntry(wrapper, queueReports);
   return (position ?? estimatedStart) ? { position, estimatedStart, reservation } : undefined;
@@ -124,7 +124,7 @@ function nodesStep(chain: Chain): Step {
   };
 }
 
-function numaStep(chain: Chain, { topologies = [] }: World): Step {
+function numaStep(chain: Chain, { topologies = [] }: Snapshot): Step {
   const nodes = nodesOf(chain);
   const details = (nodes.length > 0 ? topologies : [])
     .filter(({ metadata }) => nodes.includes(metadata.name))
@@ -135,7 +135,7 @@ function numaStep(chain: Chain, { topologies = [] }: World): Step {
   return { name: "numa", message: "no zone stands in the way", details: few(details) };
 }
 
-function podsStep({ pods }: Chain, { gaps }: World): Step {
+function podsStep({ pods }: Chain, { gaps }: Snapshot): Step {
   const isReady = (pod: Pod): boolean => isConditionTrue(pod.status?.conditions, "Ready");
   const describe = (pod: Pod): string =>
     `${pod.metadata.name}: ${isReady(pod) ? "ready" : (troubleOf(pod)?.reason ?? pod.status?.phase ?? "Pending")}`;

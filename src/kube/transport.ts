@@ -1,9 +1,9 @@
-import { request as httpRequest, type IncomingMessage } from "node:http";
-import { request as httpsRequest } from "node:https";
+import type { IncomingMessage } from "node:http";
 import { onAbort, openScope, pause, unlessAborted } from "../support/async.js";
 import { retryAfterMs } from "../support/backoff.js";
 import { formatDuration } from "../support/duration.js";
 import { codeOf, SlipwayError } from "../support/errors.js";
+import { sendRequest } from "../support/http.js";
 import { tryParseJson } from "../support/json.js";
 import { formatBytes, MiB, readAtMost } from "../support/streams.js";
 import { type Access, Credentials } from "./credentials.js";
@@ -113,11 +113,12 @@ export class Transport {
     const target = await unlessAborted(this.locate(request), request.signal);
     const ms = request.timeoutMs ?? DEFAULT_TIMEOUT_MS;
     const scope = openScope(request.signal, { ms, error: () => new Error(`no answer in ${formatDuration(ms)}`) });
-    const exchange = exchangeWith(target, request);
-    const disarm = onAbort(scope.signal, () => exchange.cancel(scope.signal.reason));
+    // Closing the scope must not end a reply that is still being streamed.
+    const attempt = new AbortController();
+    const disarm = onAbort(scope.signal, () => attempt.abort(scope.signal.reason));
     let status: number | undefined;
     try {
-      const response = await exchange.response;
+      const response = await send(target, request, attempt.signal);
       status = response.statusCode ?? 0;
       for (const warning of response.headersDistinct.warning ?? []) {
         this.#hooks.onWarning?.(warning.replace(/^\d+ \S+ "(.*)"$/, "$1").replaceAll('\\"', '"'));
@@ -147,27 +148,20 @@ export class Transport {
 type Reader<T> = (response: IncomingMessage) => Promise<T>;
 type Outcome<T> = { value: T } | { error: Error; retryInMs: number | undefined };
 
-interface Exchange {
-  readonly response: Promise<IncomingMessage>;
-  cancel(reason: Error): void;
-}
-
-function exchangeWith({ url, agent, headers }: Access & { url: URL }, request: ApiRequest): Exchange {
+function send(
+  { url, agent, headers }: Access & { url: URL },
+  request: ApiRequest,
+  signal: AbortSignal,
+): Promise<IncomingMessage> {
+  const { method, accept = "application/json", contentType = "application/json" } = request;
   const body = request.body === undefined ? undefined : Buffer.from(JSON.stringify(request.body));
-  const outgoing = (url.protocol === "http:" ? httpRequest : httpsRequest)(url, {
-    method: request.method,
+  return sendRequest(url, {
+    method,
     agent,
-    headers: {
-      ...headers,
-      "user-agent": "slipway",
-      accept: request.accept ?? "application/json",
-      ...(body && { "content-type": request.contentType ?? "application/json", "content-length": body.length }),
-    },
+    body,
+    signal,
+    headers: { ...headers, accept, ...(body && { "content-type": contentType }) },
   });
-  const response = new Promise<IncomingMessage>((resolve, reject) => {
-    outgoing.on("response", resolve).on("error", reject).end(body);
-  });
-  return { response, cancel: (reason) => outgoing.destroy(reason) };
 }
 
 async function readBody(response: IncomingMessage): Promise<string> {

@@ -4,9 +4,9 @@ import { messageOf, TimeoutError } from "../support/errors.js";
 import type { KubeClient } from "./client.js";
 import { isExpired, isTransient } from "./errors.js";
 import type { Kind } from "./kind.js";
-import { type KubeObject, keyOf, type ObjectRef, type Stored } from "./objects.js";
+import { localCopy } from "./local-copy.js";
+import type { KubeObject, ObjectRef, Stored } from "./objects.js";
 import type { ListOptions } from "./options.js";
-import { reflect } from "./reflector.js";
 import { byName } from "./selector.js";
 
 /**
@@ -18,31 +18,12 @@ export async function* snapshots<T extends KubeObject>(
   kind: Kind<T>,
   options: ListOptions = {},
 ): AsyncGenerator<Stored<T>[]> {
-  let current: Map<string, Stored<T>> | undefined;
-  let listing = new Map<string, Stored<T>>();
-  for await (const step of reflect(client, kind, options)) {
-    switch (step.type) {
-      case "FAILED":
-        if (current && (isTransient(step.error) || isExpired(step.error))) continue;
-        throw step.error;
-      case "BOOKMARK":
-        continue;
-      case "LISTING":
-        listing = new Map();
-        continue;
-      case "PAGE":
-        for (const item of step.items) listing.set(keyOf(item), item);
-        continue;
-      case "LISTED":
-        current = listing;
-        break;
-      case "DELETED":
-        current?.delete(keyOf(step.object));
-        break;
-      default:
-        current?.set(keyOf(step.object), step.object);
-    }
-    yield [...(current?.values() ?? [])];
+  let listed = false;
+  for await (const event of localCopy(client, kind, options, (object) => object)) {
+    if (event.type === "FAILED" && !(listed && (isTransient(event.error) || isExpired(event.error)))) throw event.error;
+    if (!("items" in event)) continue;
+    listed = true;
+    yield [...event.items.values()];
   }
   client.signal?.throwIfAborted();
 }

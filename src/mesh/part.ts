@@ -1,9 +1,9 @@
 import { KfDefs } from "../api/kfdef.js";
 import { OAUTH_DISCOVERY_PATH } from "../api/openshift-login.js";
 import { allow, READ } from "../api/rbac.js";
-import { type Controller, markingWebhook, type Part, ReviewMarks } from "../runtime/index.js";
-import { kfDefController } from "./controller/controller.js";
-import { wasActedOn } from "./controller/review.js";
+import { type Controller, type Part, Signatures, signingWebhook } from "../runtime/index.js";
+import { kfDefController } from "./controllers/controller.js";
+import { wasActedOn } from "./controllers/trust.js";
 import { meshCrds } from "./crds.js";
 import { OIDC_DISCOVERY_PATH } from "./features/identity.js";
 import { type MeshSettings, meshSettings } from "./settings.js";
@@ -23,11 +23,11 @@ export const part: Part<MeshSettings> = {
     viewerRules: [allow(READ, KfDefs)],
   }),
   controllers(environment): Controller[] {
-    const marks = new ReviewMarks(KfDefs, environment.namespace);
-    return [kfDefController(environment, marks), marks.acceptor(wasActedOn)];
+    const signatures = new Signatures(KfDefs, environment.namespace);
+    return [kfDefController(environment, signatures), signatures.acceptor(wasActedOn)];
   },
   webhooks: ({ namespace }) => [
     kfDefWebhook,
-    markingWebhook(new ReviewMarks(KfDefs, namespace), kfDefWebhook, ({ spec }) => spec),
+    signingWebhook(new Signatures(KfDefs, namespace), kfDefWebhook, ({ spec }) => spec),
   ],
 };

@@ -7,7 +7,7 @@ import { allow, MANAGE, READ, SubjectAccessReviews } from "../api/rbac.js";
 import { Templates } from "../api/template.js";
 import { Jobs } from "../api/workloads.js";
 import type { Part } from "../runtime/index.js";
-import { accountController } from "./account/controller.js";
+import { accountController } from "./controllers/controller.js";
 import { accountCrd } from "./crd.js";
 import { type NimSettings, nimSettings } from "./settings.js";
 import { accountWebhook } from "./webhook.js";

@@ -9,12 +9,12 @@ import { NodeResourceTopologies } from "../api/topology.js";
 import { DaemonSets, Deployments } from "../api/workloads.js";
 import { resourceName } from "../kube/kind.js";
 import { type Controller, type Part, view } from "../runtime/index.js";
-import { exporterAccount, exporterScc, schedulerAccount } from "./accounts.js";
+import { poolsController } from "./controllers/pools/controller.js";
+import { kubeletPolicyController } from "./controllers/pools/kubelet-policy.js";
+import { BUILT_IN_POLICY } from "./controllers/pools/objects.js";
+import { schedulerController } from "./controllers/scheduler/controller.js";
 import { numaCrds } from "./crds.js";
-import { poolsController } from "./pools/controller.js";
-import { kubeletPolicyController } from "./pools/kubelet-policy.js";
-import { BUILT_IN_POLICY } from "./pools/objects.js";
-import { schedulerController } from "./scheduler/controller.js";
+import { exporterAccount, exporterScc, schedulerAccount } from "./rbac.js";
 import { type NumaSettings, numaSettings } from "./settings.js";
 
 export const part: Part<NumaSettings> = {

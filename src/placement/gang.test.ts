@@ -69,7 +69,7 @@ it.each([
 it("does not let a large pod take the only node of a small one", () => {
   const rooms = [room({ cpu: 2000 }, { labels: { a: "b" } }), room({ cpu: 2000 })];
   expect(placeGang([group(1, { cpu: 2000 }), group(1, one, { nodeSelector: { a: "b" } })], rooms, "me")).toHaveProperty(
-    "seats",
+    "assignments",
   );
 });
 

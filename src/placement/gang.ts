@@ -7,47 +7,47 @@ import { explainShortfall } from "./shortfall.js";
 import { alignedRequests } from "./zone-room.js";
 
 /** Room taken on one node. */
-export interface Seat {
+export interface Assignment {
   readonly room: NodeRoom;
   readonly requests: Amounts;
   readonly count: number;
 }
 
-export type GangFit = { readonly seats: readonly Seat[] } | { readonly shortfall: Cause };
+export type GangFit = { readonly assignments: readonly Assignment[] } | { readonly shortfall: Cause };
 
 /** Takes room from `rooms` for every pod, or for none and says why. */
 export function placeGang(groups: readonly PodGroup[], rooms: readonly NodeRoom[], owner: string): GangFit {
   const largestFirst = [...groups].sort((a, b) => bySize(b, a));
   const first = placeInOrder(largestFirst, rooms, owner);
-  if (!first.stuck) return { seats: first.seats };
+  if (!first.stuck) return { assignments: first.assignments };
   const shortfall = explainShortfall(first.stuck.group, first.stuck.missing, rooms, owner);
-  vacate(first.seats);
+  vacate(first.assignments);
 
   // A larger group may have taken the only nodes that the stuck one can use.
   const { group } = first.stuck;
   if (group === largestFirst[0]) return { shortfall };
   const second = placeInOrder([group, ...largestFirst.filter((other) => other !== group)], rooms, owner);
-  if (!second.stuck) return { seats: second.seats };
-  vacate(second.seats);
+  if (!second.stuck) return { assignments: second.assignments };
+  vacate(second.assignments);
   return { shortfall };
 }
 
 /** Takes room for as many pods as fit, for a gang that is already on its way. */
-export function placeWhatFits(groups: readonly PodGroup[], rooms: readonly NodeRoom[], owner: string): Seat[] {
-  return [...groups].sort((a, b) => bySize(b, a)).flatMap((group) => placeInOrder([group], rooms, owner).seats);
+export function placeWhatFits(groups: readonly PodGroup[], rooms: readonly NodeRoom[], owner: string): Assignment[] {
+  return [...groups].sort((a, b) => bySize(b, a)).flatMap((group) => placeInOrder([group], rooms, owner).assignments);
 }
 
 /** Gives the room back. */
-export function vacate(seats: readonly Seat[]): void {
-  for (const { room, requests, count } of seats) addTo(room.free, requests, count);
+export function vacate(assignments: readonly Assignment[]): void {
+  for (const { room, requests, count } of assignments) addTo(room.free, requests, count);
 }
 
 function placeInOrder(
   groups: readonly PodGroup[],
   rooms: readonly NodeRoom[],
   owner: string,
-): { seats: Seat[]; stuck?: { group: PodGroup; missing: number } } {
-  const seats: Seat[] = [];
+): { assignments: Assignment[]; stuck?: { group: PodGroup; missing: number } } {
+  const assignments: Assignment[] = [];
   for (const group of groups) {
     let missing = group.count;
     for (const room of rooms) {
@@ -59,12 +59,12 @@ function placeInOrder(
         // Each pod changes which zone the next one gets.
         const count = room.node.topology ? 1 : wanted;
         addTo(room.free, requests, -count);
-        seats.push({ room, requests, count });
+        assignments.push({ room, requests, count });
         missing -= count;
         wanted -= count;
       }
     }
-    if (missing > 0) return { seats, stuck: { group, missing } };
+    if (missing > 0) return { assignments, stuck: { group, missing } };
   }
-  return { seats };
+  return { assignments };
 }

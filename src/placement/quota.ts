@@ -6,11 +6,11 @@ import { sum } from "../support/collections.js";
 import { formatAmount } from "./amounts.js";
 import type { PodGroup } from "./demand.js";
 
-/** The first quota that cannot hold the whole gang beside `promised`: pods that are dispatched but do not exist yet. */
+/** The first quota that cannot hold the whole gang beside `assumed`: pods that are dispatched but do not exist yet. */
 export function quotaShortfall(
   groups: readonly PodGroup[],
   quotas: readonly ResourceQuota[],
-  promised: readonly PodGroup[],
+  assumed: readonly PodGroup[],
 ): Cause | undefined {
   for (const quota of quotas) {
     for (const [key, hard] of Object.entries(quota.spec?.hard ?? {})) {
@@ -18,7 +18,7 @@ export function quotaShortfall(
         sum(charged.map((group) => (covers(quota, group) ? chargeOf(group, key) * group.count : 0)));
       const wanted = charge(groups);
       if (wanted === 0) continue;
-      const left = parseMilli(hard) - parseMilli(quota.status?.used?.[key] ?? 0) - charge(promised);
+      const left = parseMilli(hard) - parseMilli(quota.status?.used?.[key] ?? 0) - charge(assumed);
       if (wanted <= left) continue;
       const figures = `the pods want ${formatAmount(wanted)} ${key}, and ${formatAmount(left)} of ${hard} is left`;
       return { reason: "QuotaExceeded", message: `ResourceQuota ${quota.metadata.name} is too small: ${figures}.` };

@@ -1,11 +1,9 @@
 import type { Cause, RoomReason } from "../api/reasons.js";
+import { INSUFFICIENT } from "../api/reasons.js";
 import { formatAmount, timesWithin } from "./amounts.js";
 import type { PodGroup } from "./demand.js";
 import { formatTaint, type NodeRoom, type Obstacle, obstacleTo, untolerated } from "./node-fit.js";
 import { alignedRequests } from "./zone-room.js";
-
-/** InstaScale and other readers of MCAD's status look for this sentence. */
-export const INSUFFICIENT = "Insufficient resources to dispatch AppWrapper.";
 
 /** Says why `missing` pods of a group found no place in what is left of `rooms`. */
 export function explainShortfall(group: PodGroup, missing: number, rooms: readonly NodeRoom[], owner: string): Cause {

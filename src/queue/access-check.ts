@@ -6,12 +6,15 @@ import type { Manifest } from "../kube/objects.js";
 import { wrapperGroups } from "../placement/demand.js";
 import { groupOf } from "../placement/templates.js";
 import { admit, defineWebhook, deny, type Webhook } from "../runtime/index.js";
-import { getOrCreate } from "../support/collections.js";
 import { sameJson, valueAt } from "../support/json.js";
+import { ReplyCache } from "../support/reply-cache.js";
 import { KindResolver, objectsOf, requireItems, titleOf } from "./allow-list.js";
 import type { QueueSettings } from "./settings.js";
 
 export const ACCESS_CHECK_NAME = "appwrappers.queue.slipway.dev";
+
+/** A burst from one author asks one question many times, so a yes is reused for this long. A no never is. */
+const ALLOWED_MS = 1000;
 
 /** The metadata that says which machines a wrapper gets. */
 const MACHINE_CHOICES = [
@@ -22,11 +25,12 @@ const MACHINE_CHOICES = [
 /** Admits a wrapper only from someone who could create each of its items themselves. */
 export function accessCheck(settings: () => QueueSettings): Webhook {
   const kinds = new KindResolver();
-  // A burst from one author asks one question many times. Reviews share an answer that is on its way, and keep none.
-  const asking = new Map<string, Promise<boolean>>();
-  const may: typeof userMay = (client, user, action) => {
+  const answers = new ReplyCache();
+  const may: typeof userMay = async (client, user, action) => {
     const key = JSON.stringify([user, action]);
-    return getOrCreate(asking, key, () => userMay(client, user, action).finally(() => asking.delete(key)));
+    const allowed = await answers.get(key, () => userMay(client, user, action), { ms: ALLOWED_MS });
+    if (!allowed) answers.forget(key);
+    return allowed;
   };
   return defineWebhook<AppWrapper>(AppWrappers, {
     type: "validating",

@@ -11,22 +11,22 @@ import { WATCHED_KINDS } from "../placement/item-state.js";
 import {
   type Controller,
   type Installation,
-  markingWebhook,
   type Part,
-  ReviewMarks,
+  Signatures,
+  signingWebhook,
   type Webhook,
 } from "../runtime/index.js";
 import { accessCheck } from "./access-check.js";
 import { KindResolver, parseResource } from "./allow-list.js";
+import { dispatchController } from "./controllers/dispatch-loop.js";
+import { STOPPED_BY } from "./controllers/items.js";
+import { lifecycleController } from "./controllers/lifecycle.js";
+import { PendingDecisions } from "./controllers/pending-decisions.js";
+import { QueueReporter } from "./controllers/queue-reports.js";
+import { waitReasonController } from "./controllers/wait-reasons.js";
 import { appWrapperCrd, queueReportCrd } from "./crd.js";
-import { Decisions } from "./decisions.js";
-import { dispatchController } from "./dispatch-loop.js";
-import { STOPPED_BY } from "./items.js";
-import { reportController } from "./report.js";
-import { wasTrusted } from "./review.js";
-import { runController } from "./run.js";
 import { type QueueSettings, queueSettings } from "./settings.js";
-import { Standings } from "./standings.js";
+import { wasTrusted } from "./trust.js";
 
 export const part: Part<QueueSettings> = {
   name: "queue",
@@ -51,24 +51,24 @@ export const part: Part<QueueSettings> = {
         ...stoppable.map((kind) => allow(["patch"], kind)),
         ...routes.map((kind) => allow(["create"], kind, { subresource: "custom-host" })),
       ],
-      ownNamespaceRules: new ReviewMarks(AppWrappers, namespace).rules,
+      ownNamespaceRules: new Signatures(AppWrappers, namespace).rules,
       userRules: [allow([...MANAGE, "update"], AppWrappers), allow(READ, QueueReports), ...RUN_RULES],
       viewerRules: [allow(READ, AppWrappers), allow(READ, QueueReports)],
     };
   },
   controllers({ settings, namespace }): Controller[] {
-    const [decisions, standings, kinds] = [new Decisions(), new Standings(), new KindResolver()];
-    const marks = new ReviewMarks(AppWrappers, namespace);
+    const [decisions, reporter, kinds] = [new PendingDecisions(), new QueueReporter(), new KindResolver()];
+    const signatures = new Signatures(AppWrappers, namespace);
     return [
-      marks.acceptor(wasTrusted),
-      dispatchController(settings, { decisions, standings, kinds, marks }),
-      standings.controller(),
-      runController(settings, decisions, kinds, marks),
-      reportController(settings, decisions),
+      signatures.acceptor(wasTrusted),
+      dispatchController(settings, { decisions, reporter, kinds, signatures }),
+      reporter.controller(),
+      lifecycleController(settings, decisions, kinds, signatures),
+      waitReasonController(settings, decisions),
     ];
   },
   webhooks({ settings, namespace }): Webhook[] {
     const check = accessCheck(settings);
-    return [check, markingWebhook(new ReviewMarks(AppWrappers, namespace), check, ({ spec }) => spec?.resources)];
+    return [check, signingWebhook(new Signatures(AppWrappers, namespace), check, ({ spec }) => spec?.resources)];
   },
 };

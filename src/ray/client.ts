@@ -38,7 +38,7 @@ import type { CallOptions, Jobs } from "./jobs/types.js";
 export { ingressOf } from "./client/access.js";
 export { admissionVerdict, kueueVerdict, type Verdict } from "./client/admission.js";
 // For `explain` and the console, which bring objects of their own.
-export { clusterSources, follow, type Observed, observe, rayJobSources } from "./client/observe.js";
+export { clusterSources, type Observed, rayJobSources } from "./client/observe.js";
 export { describeRayJob } from "./client/ray-jobs.js";
 export { clusterRefs, describeCluster, troubleOf } from "./client/status.js";
 export { isV1beta2, type Wrapper, wrappedObjects } from "./wrapped.js";
@@ -252,7 +252,7 @@ export function createRay(connection: KubeClient, quoter?: Quoter): Ray {
       };
     },
     async localQueues(options): Promise<RayLocalQueue[]> {
-      const { readQueues } = await import("./client/way.js");
+      const { readQueues } = await import("./client/queueing.js");
       const queues = await readQueues(clientFor(options), options?.namespace ?? connection.namespace);
       return typeof queues === "string" ? [] : [...queues];
     },

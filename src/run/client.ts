@@ -5,10 +5,11 @@ import { Pods } from "../api/pod.js";
 import { RUN_LABEL } from "../api/run.js";
 import { Jobs } from "../api/workloads.js";
 import type { KubeClient } from "../kube/client.js";
+import { followCollections, readCollections, type Sources } from "../kube/collections.js";
 import { ApiError } from "../kube/errors.js";
 import { byName, withLabels } from "../kube/selector.js";
-import type { Ref, Sources } from "../ray/client/observe.js";
-import { follow, observe, type Quoter } from "../ray/client.js";
+import type { Ref } from "../ray/client/observe.js";
+import type { Quoter } from "../ray/client.js";
 import { InvalidInputError, SlipwayError } from "../support/errors.js";
 import { describeRun, hasRankStarted, type Seen } from "./status.js";
 import type { RunCallOptions, RunLaunch, RunStatus, Runs } from "./types.js";
@@ -35,7 +36,7 @@ export function createRuns(connection: KubeClient, quoter: Quoter): Runs {
     status: async (name, options) => (await look(...scoped(name, options))).status,
     async list(options): Promise<RunStatus[]> {
       const [client, { namespace }] = scoped("", options);
-      const seen = (await observe(client, sourcesOf({ namespace }, options?.selector))) as Seen;
+      const seen = await readCollections<Seen>(client, sourcesOf({ namespace }, options?.selector));
       return (seen.wrappers ?? []).map((wrapper) => describeRun(wrapper, seen));
     },
     async *progress(name, options): AsyncGenerator<RunStatus> {
@@ -86,7 +87,7 @@ function lookAt(seen: Seen): Look | undefined {
 }
 
 async function look(client: KubeClient, ref: Ref): Promise<Look> {
-  const found = lookAt((await observe(client, sourcesOf(ref))) as Seen);
+  const found = lookAt(await readCollections<Seen>(client, sourcesOf(ref)));
   if (found) return found;
   const hint = `List them with: slipway run list -n ${ref.namespace}`;
   throw new ApiError(404, "NotFound", `there is no run "${ref.name}" in namespace ${ref.namespace}`, hint);
@@ -94,8 +95,8 @@ async function look(client: KubeClient, ref: Ref): Promise<Look> {
 
 /** The run now and after each change, up to its end. */
 async function* looks(client: KubeClient, ref: Ref): AsyncGenerator<Look> {
-  for await (const seen of follow(client, sourcesOf(ref))) {
-    const watched = lookAt(seen as Seen);
+  for await (const seen of followCollections<Seen>(client, sourcesOf(ref))) {
+    const watched = lookAt(seen);
     // The wrapper's watch may report the end before the Job's does, so an end is confirmed by a fresh read.
     const current = watched && !watched.status.ended ? watched : await look(client, ref);
     yield current;

@@ -3,7 +3,7 @@ import type { KubeClient } from "../kube/client.js";
 import { servedKinds } from "../kube/discovery.js";
 import type { Kind } from "../kube/kind.js";
 import { type ReflectorTiming, reflect } from "../kube/reflector.js";
-import { Bell } from "../support/async.js";
+import { Notifier } from "../support/async.js";
 import { sameJson } from "../support/json.js";
 import type { Logger } from "./log.js";
 
@@ -17,13 +17,13 @@ const SLOWEST_RETRY_MS = 15_000;
 /** Knows which kinds the cluster serves, as CRDs and aggregated APIs come and go. */
 export class ApiMonitor {
   readonly #log: Logger;
-  readonly #bells: ReadonlyMap<string, Bell>;
+  readonly #notifiers: ReadonlyMap<string, Notifier>;
   readonly #plurals = new Map<string, string[]>();
   readonly #listeners = new Set<() => void>();
 
   constructor(kinds: readonly Kind[], log: Logger) {
     this.#log = log;
-    this.#bells = new Map(kinds.filter(({ group }) => group).map(({ apiVersion }) => [apiVersion, new Bell()]));
+    this.#notifiers = new Map(kinds.filter(({ group }) => group).map(({ apiVersion }) => [apiVersion, new Notifier()]));
   }
 
   /** Undefined until discovery has answered. */
@@ -37,14 +37,14 @@ export class ApiMonitor {
   }
 
   recheck({ apiVersion }: Kind): void {
-    this.#bells.get(apiVersion)?.ring();
+    this.#notifiers.get(apiVersion)?.notify();
   }
 
   /** Runs until the client's signal aborts. */
   async run(client: KubeClient, timing?: ReflectorTiming): Promise<void> {
     await Promise.all([
       ...[CustomResourceDefinitions, ApiServices].map((kind) => this.#followDefinitions(client, kind, timing)),
-      ...[...this.#bells].map(([apiVersion, bell]) => this.#followDiscovery(client, apiVersion, bell)),
+      ...[...this.#notifiers].map(([apiVersion, notifier]) => this.#followDiscovery(client, apiVersion, notifier)),
     ]);
   }
 
@@ -52,15 +52,15 @@ export class ApiMonitor {
     for await (const step of reflect(client, kind, { metadataOnly: true }, timing)) {
       if (step.type === "FAILED")
         this.#log.debug({ error: step.error, resource: kind.plural }, "watch failed; retrying");
-      if (step.type === "LISTED") for (const bell of this.#bells.values()) bell.ring();
+      if (step.type === "LISTED") for (const notifier of this.#notifiers.values()) notifier.notify();
       if (!("object" in step) || step.type === "BOOKMARK") continue;
       // Both kinds are named "<something>.<group>".
       const group = step.object.metadata.name.replace(/^[^.]*\./, "");
-      for (const [apiVersion, bell] of this.#bells) if (apiVersion.startsWith(`${group}/`)) bell.ring();
+      for (const [apiVersion, notifier] of this.#notifiers) if (apiVersion.startsWith(`${group}/`)) notifier.notify();
     }
   }
 
-  async #followDiscovery(client: KubeClient, apiVersion: string, bell: Bell): Promise<void> {
+  async #followDiscovery(client: KubeClient, apiVersion: string, notifier: Notifier): Promise<void> {
     let delay = FIRST_RECHECK_MS;
     while (!client.signal?.aborted) {
       try {
@@ -73,7 +73,7 @@ export class ApiMonitor {
         if (!client.signal?.aborted) this.#log.warn({ error, apiVersion }, "discovery failed; retrying");
         delay = Math.min(delay, SLOWEST_RETRY_MS);
       }
-      const changed = await bell.wait(client.signal, delay);
+      const changed = await notifier.wait(client.signal, delay);
       delay = changed ? FIRST_RECHECK_MS : Math.min(delay * RECHECK_GROWTH, SLOWEST_RECHECK_MS);
     }
   }

@@ -60,9 +60,9 @@ export class Engine {
     const large = this.#options.controllers
       .flatMap(viewsOf)
       .filter((one) => sameKind(one, Pods) || sameKind(one, Nodes));
-    for (const feed of new Set(large.map((one) => this.#caches.feedOf(one)))) {
-      feed.hold();
-      onAbort(this.#halted.signal, () => feed.release());
+    for (const informer of new Set(large.map((one) => this.#caches.informerOf(one)))) {
+      informer.hold();
+      onAbort(this.#halted.signal, () => informer.release());
     }
   }
 

@@ -11,8 +11,8 @@ export type { Context, Controller } from "./controller/types.js";
 export type { Logger } from "./log.js";
 export type { Metrics } from "./metrics.js";
 export type { Installation, Part, PartEnvironment } from "./part.js";
-export { ReviewMarks } from "./review/marks.js";
-export { markingWebhook } from "./review/webhook.js";
+export { Signatures } from "./signatures/signatures.js";
+export { signingWebhook } from "./signatures/webhook.js";
 export {
   type AdmissionRequest,
   admit,

@@ -1,22 +1,12 @@
-import { request as plainRequest } from "node:http";
-import { type RequestOptions, request as secureRequest } from "node:https";
 import { text } from "node:stream/consumers";
+import { type SendOptions, sendRequest } from "../support/http.js";
 
 /** One request to a program on loopback, on a connection of its own. */
-export function call(
-  url: string,
-  { body, ...options }: RequestOptions & { body?: string } = {},
-): Promise<{ status: number; body: string }> {
-  const request = url.startsWith("https:") ? secureRequest : plainRequest;
-  return new Promise((resolve, reject) => {
-    request(url, { agent: false, signal: AbortSignal.timeout(15_000), ...options }, (response) => {
-      text(response).then((content) => resolve({ status: response.statusCode ?? 0, body: content }), reject);
-    })
-      .on("error", reject)
-      .end(body);
-  });
+export async function call(url: string, options: SendOptions = {}): Promise<{ status: number; body: string }> {
+  const response = await sendRequest(new URL(url), { agent: false, signal: AbortSignal.timeout(15_000), ...options });
+  return { status: response.statusCode ?? 0, body: await text(response) };
 }
 
-export async function answersOk(url: string, options?: RequestOptions): Promise<boolean> {
+export async function answersOk(url: string, options?: SendOptions): Promise<boolean> {
   return (await call(url, options)).status === 200;
 }

@@ -1,19 +1,19 @@
 import { getEventListeners } from "node:events";
 import { expect, it } from "vitest";
-import { Bell, mapConcurrently, openScope, pause } from "./async.js";
+import { mapConcurrently, Notifier, openScope, pause } from "./async.js";
 
 it("leaves nothing on a long-lived signal", async () => {
   const { signal } = new AbortController();
   openScope(signal).close();
   await pause(0, signal);
-  await new Bell().wait(signal, 0);
+  await new Notifier().wait(signal, 0);
   expect(getEventListeners(signal, "abort")).toEqual([]);
 });
 
-it("keeps a ring for the next wait, once", async () => {
-  const bell = new Bell();
-  bell.ring();
-  expect([await bell.wait(), await bell.wait(undefined, 0)]).toEqual([true, false]);
+it("keeps a notification for the next wait, once", async () => {
+  const notifier = new Notifier();
+  notifier.notify();
+  expect([await notifier.wait(), await notifier.wait(undefined, 0)]).toEqual([true, false]);
 });
 
 it("maps in order under a limit", async () => {

@@ -1,18 +1,12 @@
+import { setTimeout as delay, setImmediate as nextTurn } from "node:timers/promises";
+import pLimit from "p-limit";
+
 /** Longer delays overflow Node's timers, which then fire at once. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** Waits `ms`, or until `signal` aborts. It never rejects, so loops check the signal themselves. */
 export function pause(ms: number, signal?: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    if (signal?.aborted) return resolve();
-    const finish = (): void => {
-      clearTimeout(timer);
-      signal?.removeEventListener("abort", finish);
-      resolve();
-    };
-    const timer = setTimeout(finish, Math.min(ms, MAX_TIMER_MS));
-    signal?.addEventListener("abort", finish);
-  });
+  return delay(Math.min(ms, MAX_TIMER_MS), undefined, { signal }).catch(() => undefined);
 }
 
 /** Calls `listener` on abort, at once if that has happened. Returns a function that unsubscribes. */
@@ -61,56 +55,50 @@ export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefin
   });
 }
 
-/** Lets a loop sleep until there is news. A ring while it is awake is kept for the next wait. */
-export class Bell {
-  #rung = false;
+/** Lets a loop sleep until it is notified. A notification while it is awake is kept for the next wait. */
+export class Notifier {
+  #notified = false;
   #wake: (() => void) | undefined;
 
-  ring(): void {
-    this.#rung = true;
+  notify(): void {
+    this.#notified = true;
     this.#wake?.();
   }
 
-  /** Resolves true on a ring; false on abort or after `timeoutMs`. One waiter at a time. */
+  /** Resolves true when notified; false on abort or after `timeoutMs`. One waiter at a time. */
   async wait(signal?: AbortSignal, timeoutMs: number = MAX_TIMER_MS): Promise<boolean> {
-    if (!this.#rung) {
+    if (!this.#notified) {
       const scope = openScope(signal);
       this.#wake = scope.close;
       await pause(timeoutMs, scope.signal);
       scope.close();
     }
-    const rung = this.#rung;
-    this.#rung = false;
-    return rung;
+    const notified = this.#notified;
+    this.#notified = false;
+    return notified;
   }
 }
 
-/** Maps with at most `limit` calls in flight, keeping order. After a failure it starts no more. */
+/** Maps with at most `limit` calls in flight, keeping order. After a failure it starts no more, and lets the rest end. */
 export async function mapConcurrently<T, R>(
   items: readonly T[],
   limit: number,
   work: (item: T) => Promise<R>,
 ): Promise<R[]> {
-  const results: R[] = [];
   const failures: unknown[] = [];
-  const pending = items.entries();
-  const worker = async (): Promise<void> => {
-    for (const [index, item] of pending) {
-      if (failures.length > 0) return;
-      results[index] = await work(item);
-    }
-  };
-  const workers = Array.from({ length: Math.min(limit, items.length) }, worker);
-  await Promise.all(workers.map((running) => running.catch((error: unknown) => failures.push(error))));
+  const limited = pLimit(limit);
+  const attempt = async (item: T): Promise<unknown> =>
+    failures.length === 0 && work(item).catch((error: unknown) => failures.push(error));
+  const results = await Promise.all(items.map((item) => limited(attempt, item)));
   if (failures.length > 0) throw failures[0];
-  return results;
+  return results as R[];
 }
 
 /** Returns a function to await in a long loop. Every 20 ms it lets I/O in, and throws if `signal` has aborted. */
-export function breather(signal: AbortSignal): () => Promise<void> | undefined {
+export function timeSlicer(signal: AbortSignal): () => Promise<void> | undefined {
   let since = performance.now();
   const yieldTurn = async (): Promise<void> => {
-    await new Promise((resolve) => setImmediate(resolve));
+    await nextTurn();
     signal.throwIfAborted();
     since = performance.now();
   };

@@ -2,9 +2,10 @@ import {
   Agent as HttpAgent,
   request as httpRequest,
   type IncomingHttpHeaders,
+  type IncomingMessage,
   type OutgoingHttpHeaders,
 } from "node:http";
-import { Agent as HttpsAgent, request as httpsRequest } from "node:https";
+import { type AgentOptions, Agent as HttpsAgent, request as httpsRequest, type RequestOptions } from "node:https";
 import { HttpProxyAgent, HttpsProxyAgent } from "hpagent";
 import { onAbort, openScope, unlessAborted } from "./async.js";
 import { getOrCreate } from "./collections.js";
@@ -13,6 +14,36 @@ import { messageOf, SlipwayError } from "./errors.js";
 import { proxyFor } from "./proxy.js";
 import { formatBytes, readAtMost } from "./streams.js";
 import { authoritiesIfNamed, trustedAuthorities } from "./trust.js";
+
+export interface SendOptions extends Omit<RequestOptions, "headers"> {
+  readonly headers?: OutgoingHttpHeaders | undefined;
+  readonly body?: string | Uint8Array | undefined;
+}
+
+/**
+ * Sends one request, and resolves once the reply's headers are in. It follows no redirect. `signal` also ends the
+ * reading of the body, and `timeout` is the longest silence.
+ */
+export function sendRequest(url: URL, { body, headers, signal, ...options }: SendOptions): Promise<IncomingMessage> {
+  const send = url.protocol === "http:" ? httpRequest : httpsRequest;
+  const response = new Promise<IncomingMessage>((resolve, reject) => {
+    const length = body !== undefined && { "content-length": Buffer.byteLength(body) };
+    const request = send(url, { ...options, headers: { "user-agent": "slipway", ...length, ...headers } }, resolve);
+    const unsubscribe = onAbort(signal, () => request.destroy(signal?.reason));
+    if (options.timeout) request.on("timeout", () => request.destroy(new Error("it did not answer in time")));
+    request.on("error", reject).on("close", unsubscribe).end(body);
+  });
+  // A request that waits for a proxy's tunnel does not end when it is destroyed.
+  return unlessAborted(response, signal);
+}
+
+/** A pool of connections to `url`, through `proxy` if there is one. */
+export function createAgent(url: URL, proxy: string | undefined, tls: AgentOptions): HttpAgent {
+  const options = { keepAlive: true, ...tls };
+  if (url.protocol === "http:") return proxy ? new HttpProxyAgent({ ...options, proxy }) : new HttpAgent(options);
+  if (!proxy) return new HttpsAgent(options);
+  return new HttpsProxyAgent({ ...options, proxy, proxyRequestOptions: { ca: tls.ca as string[] | undefined } });
+}
 
 export interface HttpRequest {
   readonly url: URL;
@@ -55,24 +86,12 @@ export class HttpClient {
       ms: timeoutMs,
       error: () => new Error(`no answer in ${formatDuration(timeoutMs)}`),
     });
-    const exchange = new Promise<HttpReply>((resolve, reject) => {
-      const options = { method, agent: this.#agentFor(url), headers: { "user-agent": "slipway", ...headers } };
-      const outgoing = (url.protocol === "http:" ? httpRequest : httpsRequest)(url, options, async (response) => {
-        const bytes = await readAtMost(response, maxBytes).catch(reject);
-        if (bytes) resolve({ status: response.statusCode ?? 0, headers: response.headers, body: bytes });
-        else reject(new Error(`the reply is larger than the limit of ${formatBytes(maxBytes)}`));
-      });
-      outgoing
-        .on("error", reject)
-        .on(
-          "close",
-          onAbort(scope.signal, () => outgoing.destroy()),
-        )
-        .end(body);
-    });
     try {
-      // A request that waits for a proxy's tunnel does not end when it is destroyed.
-      return await unlessAborted(exchange, scope.signal);
+      const options = { method, body, agent: this.#agentFor(url), headers, signal: scope.signal };
+      const response = await sendRequest(url, options);
+      const bytes = await readAtMost(response, maxBytes);
+      if (!bytes) throw new Error(`the reply is larger than the limit of ${formatBytes(maxBytes)}`);
+      return { status: response.statusCode ?? 0, headers: response.headers, body: bytes };
     } catch (cause) {
       signal?.throwIfAborted();
       throw new HttpFailure(`${url.host}: ${messageOf(scope.signal.reason ?? cause)}`);
@@ -87,13 +106,8 @@ export class HttpClient {
 
   #agentFor(url: URL): HttpAgent {
     const proxy = proxyFor(url);
-    return getOrCreate(this.#agents, `${url.protocol} ${proxy}`, () => {
-      const options = { keepAlive: true, timeout: 30_000, minVersion: "TLSv1.2", ca: this.#ca } as const;
-      if (url.protocol === "http:") return proxy ? new HttpProxyAgent({ ...options, proxy }) : new HttpAgent(options);
-      return proxy
-        ? new HttpsProxyAgent({ ...options, proxy, proxyRequestOptions: { ca: this.#ca } })
-        : new HttpsAgent(options);
-    });
+    const options = { timeout: 30_000, minVersion: "TLSv1.2", ca: this.#ca } as const;
+    return getOrCreate(this.#agents, `${url.protocol} ${proxy}`, () => createAgent(url, proxy, options));
   }
 }
 

@@ -4,7 +4,7 @@ import { AppWrappers } from "../../src/api/appwrapper.js";
 import { MachineUsages } from "../../src/api/machine-usage.js";
 import { CAUSE_CONDITION } from "../../src/api/reasons.js";
 import { dayOf } from "../../src/capacity/usage/rows.js";
-import { leaveExhibits } from "../../src/cli/demo/exhibits.js";
+import { leaveExhibits } from "../../src/cli/demo/samples.js";
 import { connect } from "../../src/index.js";
 import { timestamp } from "../../src/kube/time.js";
 import { SANDBOX_NGC_KEY } from "../../src/sandbox/stand-ins/ngc-server.js";

@@ -13,7 +13,7 @@ import { withHead } from "../../src/ray/controllers/head.js";
 import { connectJobs } from "../../src/ray/jobs/client.js";
 import { DashboardHttp } from "../../src/ray/jobs/http.js";
 import { readDirectory } from "../../src/ray/jobs/local-files.js";
-import { hasResidents } from "../../src/ray/jobs/residents.js";
+import { hasResidents } from "../../src/ray/jobs/long-lived-work.js";
 import { findProgram } from "../../src/sandbox/programs/find.js";
 import { packagePath } from "../../src/support/package.js";
 import { describeWithPeers, KUBERAY, run, scratchDirectory, type Tenant, useSandbox } from "../support/index.js";

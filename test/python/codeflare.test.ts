@@ -57,29 +57,21 @@ it("runs an unchanged notebook on bought machines, behind a dashboard that is cl
   const [HOME, cwd] = [scratchDirectory(), scratchDirectory()];
   await writeFile(join(cwd, "hello.py"), 'print("hello from Ray")\n');
   await writeFile(join(HOME, "ingress-ca.crt"), box.router.address.ca);
-  await writeFile(join(HOME, "api-ca.crt"), box.ca);
   const proxy = await proxyTo(box.router.address.port);
   const env = {
     HOME,
-    TOKEN: user.token,
-    // The SDK sets `ca_cert_path` only after its connection pool is made, which is too late.
-    SSL_CERT_FILE: join(HOME, "api-ca.crt"),
     CODEFLARE_TLS_DIR: HOME,
     PYTHONUNBUFFERED: "1",
     REQUESTS_CA_BUNDLE: join(HOME, "ingress-ca.crt"),
     RAY_USAGE_STATS_ENABLED: "0",
     ...{ https_proxy: proxy, HTTPS_PROXY: proxy, no_proxy: "127.0.0.1", NO_PROXY: "127.0.0.1" },
   };
-  const notebook = run(
-    python,
-    [packagePath("test", "python", "notebook.py"), user.namespace, box.server, join(HOME, "api-ca.crt")],
-    {
-      kubeconfig: user.kubeconfig,
-      env,
-      cwd,
-      keepInputOpen: true,
-    },
-  );
+  const notebook = run(python, [packagePath("test", "python", "notebook.py"), user.namespace], {
+    kubeconfig: user.kubeconfig,
+    env,
+    cwd,
+    keepInputOpen: true,
+  });
   onTestFinished(() => void notebook.child.kill());
   const isWaiting = () => notebook.output.stdout.includes("Press Enter") || notebook.child.exitCode !== null;
   const everything = () => notebook.output.stdout + notebook.output.stderr;

@@ -1,13 +1,12 @@
 """What a notebook does with the CodeFlare SDK. Nothing here knows of Slipway."""
 
-import os
 import sys
 import time
 
-from codeflare_sdk import Cluster, ClusterConfiguration, RayJob, TokenAuthentication, get_cluster
+from codeflare_sdk import Cluster, ClusterConfiguration, RayJob, get_cluster
 
-namespace, server, ca_file = sys.argv[1:]
-TokenAuthentication(token=os.environ["TOKEN"], server=server, ca_cert_path=ca_file).login()
+# The SDK finds the kubeconfig, with the token that `oc login` leaves there.
+namespace = sys.argv[1]
 
 
 def until_done(job):

@@ -16,9 +16,9 @@ import { DaemonSets } from "../../src/api/workloads.js";
 import { KubeadmConfigTemplates } from "../../src/sandbox/stand-ins/cluster-api-kinds.js";
 import { OCM_TOKEN } from "../../src/sandbox/stand-ins/ocm/server.js";
 import { groupBy, sum } from "../../src/support/collections.js";
+import { KEY_PREFIX, MACHINE_LIMIT, NUMA_POOLS, retry, type SoakCluster, STEADY_ACCOUNT } from "./cluster.js";
 import { applyKfDef, KFDEF, MOST_MACHINES_EACH, setNumaPools, submitWrapper } from "./load.js";
-import { look, type Sight } from "./sight.js";
-import { insist, KEY_PREFIX, MACHINE_LIMIT, NUMA_POOLS, STEADY_ACCOUNT, type World } from "./world.js";
+import { type Snapshot, takeSnapshot } from "./snapshot.js";
 
 const MADE_FOR_CLAIMS = [
   ...[MachineSets, Machines, MachineDeployments, ClusterMachines, KubeadmConfigTemplates],
@@ -30,7 +30,7 @@ const eventually = (message: string, read: () => unknown) =>
   expect.poll(read, { timeout: 180_000, interval: 250, message });
 
 /** The steady Account's outputs. Not its Template, which goes whenever that CRD does. */
-export async function steadyOutputs({ box }: World) {
+export async function steadyOutputs({ box }: SoakCluster) {
   const { namespace } = STEADY_ACCOUNT;
   const catalog = await box.admin.find(ConfigMaps, { name: "nim-cm", namespace });
   const pullSecret = await box.admin.find(Secrets, { name: "nim-pull", namespace });
@@ -38,19 +38,19 @@ export async function steadyOutputs({ box }: World) {
 }
 
 /** As the docs tell an admin to. */
-async function removeKeptMachines(world: World): Promise<void> {
-  const { admin } = world.box;
-  for (const { machine, kind, set } of (await look(world)).kept) {
+async function removeKeptMachines(cluster: SoakCluster): Promise<void> {
+  const { admin } = cluster.box;
+  for (const { machine, kind, set } of (await takeSnapshot(cluster)).kept) {
     const annotations = { "machine.openshift.io/delete-machine": "true", "cluster.x-k8s.io/delete-machine": "true" };
     await admin.patch(kind, machine, { metadata: { annotations } });
-    const ref = { name: world.stock.type, namespace: machine.metadata.namespace };
+    const ref = { name: cluster.stock.type, namespace: machine.metadata.namespace };
     await admin.patch(set, ref, { spec: { replicas: (await admin.get(set, ref)).spec.replicas - 1 } });
-    world.kept.push(machine.metadata.name);
+    cluster.kept.push(machine.metadata.name);
   }
 }
 
-/** Promises about machines that this sight seems to break. It is not of one moment, so only one that repeats is sure. */
-export function suspicions({ orders, kept, claims }: Sight): string[] {
+/** Promises about machines that this snapshot seems to break. It is not of one moment, so only one that repeats is sure. */
+export function suspicions({ orders, kept, claims }: Snapshot): string[] {
   const recorded = new Map(claims.map(({ metadata, spec }) => [metadata.name, spec.machines.length]));
   const held = claims.flatMap((claim) =>
     claim.spec.machines.flatMap(({ holder }, index) => (holder && !isReleased(claim, index) ? holder.owner.uid : [])),
@@ -65,59 +65,59 @@ export function suspicions({ orders, kept, claims }: Sight): string[] {
 }
 
 /** Other promises that are broken at this moment. */
-export async function violations(world: World, { nodes }: Sight, outputs): Promise<string[]> {
-  const now = await steadyOutputs(world);
+export async function violations(cluster: SoakCluster, { nodes }: Snapshot, outputs): Promise<string[]> {
+  const now = await steadyOutputs(cluster);
   return [
-    !nodes.some(({ metadata }) => metadata.name === world.adminsMachine) && "the admin's own machine was deleted",
+    !nodes.some(({ metadata }) => metadata.name === cluster.adminsMachine) && "the admin's own machine was deleted",
     JSON.stringify(now) !== JSON.stringify(outputs) && `a valid Account lost an output: ${JSON.stringify(now)}`,
   ].filter(Boolean);
 }
 
 /** With the faults over and nothing restarted by hand, all that the tenants had goes, and so do its machines. */
-export async function expectNothingLeft(world: World): Promise<void> {
-  const { box, stock, tenants } = world;
+export async function expectNothingLeft(cluster: SoakCluster): Promise<void> {
+  const { box, stock, tenants } = cluster;
   for (const { client } of tenants.splice(0)) client.close();
-  for (const namespace of await insist(world.tenantNamespaces)) {
-    if (!namespace.metadata.deletionTimestamp) await insist(() => box.admin.delete(Namespaces, namespace));
+  for (const namespace of await retry(cluster.tenantNamespaces)) {
+    if (!namespace.metadata.deletionTimestamp) await retry(() => box.admin.delete(Namespaces, namespace));
   }
-  await insist(() => box.admin.delete(KfDefs, KFDEF));
+  await retry(() => box.admin.delete(KfDefs, KFDEF));
   const names = (objects) => objects.map(({ metadata }) => metadata.name);
   const madeForClaims = (kind) => box.admin.list(kind, { labelSelector: CLAIM_LABEL });
   const grants = async () => (await box.admin.list(MachineGrants)).map(({ spec, status }) => ({ spec, status }));
   await eventually("every grant ends", grants).toEqual([]);
   const claims = async () => (await box.admin.list(MachineClaims)).map(({ spec, status }) => ({ spec, status }));
   await eventually("every claim ends", claims).toEqual([]);
-  await removeKeptMachines(world);
+  await removeKeptMachines(cluster);
   await eventually("nothing is leaked or stuck", async () => ({
     grants: await grants(),
-    orders: (await look(world)).orders,
+    orders: (await takeSnapshot(cluster)).orders,
     copies: names((await Promise.all(MADE_FOR_CLAIMS.map(madeForClaims))).flat()),
     machines: await stock.machines(),
     nodes: names(await box.admin.list(Nodes)).sort(),
-    namespaces: (await world.tenantNamespaces()).map(({ metadata, status }) => [metadata.name, status.conditions]),
+    namespaces: (await cluster.tenantNamespaces()).map(({ metadata, status }) => [metadata.name, status.conditions]),
     mesh: names([...(await box.admin.list(KfDefs)), ...(await box.admin.list(OssmResourceTrackers))]),
   })).toEqual({
     grants: [],
     orders: [],
     copies: [],
-    machines: [{ name: world.adminsMachine, owner: undefined }],
-    nodes: [world.adminsMachine, "worker-0"],
+    machines: [{ name: cluster.adminsMachine, owner: undefined }],
+    nodes: [cluster.adminsMachine, "worker-0"],
     namespaces: [],
     mesh: [],
   });
 }
 
-export async function expectEveryPartToWork(world: World): Promise<void> {
-  const { box, stock, operators } = world;
+export async function expectEveryPartToWork(cluster: SoakCluster): Promise<void> {
+  const { box, stock, operators } = cluster;
   const { admin } = box;
   for (const operator of operators)
     await eventually(`${operator.name} is healthy`, () => operator.healthy()).toBe(true);
-  const tenant = await insist(world.addTenant);
+  const tenant = await retry(cluster.addTenant);
   const { namespace, ray } = tenant;
-  await insist(() => submitWrapper(tenant, "proof", { types: stock.type }));
-  await insist(() => ray.apply({ name: "proof", via: "plain", numWorkers: 0, headMemoryRequests: "1Gi" }));
-  await insist(() => setNumaPools(world, NUMA_POOLS));
-  await insist(() => applyKfDef(world, "proof"));
+  await retry(() => submitWrapper(tenant, "proof", { types: stock.type }));
+  await retry(() => ray.apply({ name: "proof", via: "plain", numWorkers: 0, headMemoryRequests: "1Gi" }));
+  await retry(() => setNumaPools(cluster, NUMA_POOLS));
+  await retry(() => applyKfDef(cluster, "proof"));
   await eventually("every part works", async () => ({
     wrapper: (await admin.get(AppWrappers, { name: "proof", namespace })).status?.running,
     offers: (await admin.get(MachineCatalogs, { name: CATALOG_NAME })).catalog.offers.length > 0,
@@ -139,7 +139,7 @@ export async function expectEveryPartToWork(world: World): Promise<void> {
 }
 
 /** Lines of the logs, Events and statuses that hold a credential or a stack trace. */
-export async function badLines({ box, operators }: World): Promise<string[]> {
+export async function badLines({ box, operators }: SoakCluster): Promise<string[]> {
   const secrets = [KEY_PREFIX, OCM_TOKEN, "stand-in-token-", "PRIVATE KEY", ...operators.map(({ token }) => token)];
   const patterns = [/\baccess-[0-9a-f]{8}-/, /\\n\s+at .*\.js:\d+/, /^\s+at .*\.js:\d+/, /Warning: /];
   const stored = [...(await box.admin.list(CoreEvents)), ...(await box.admin.list(Accounts))];

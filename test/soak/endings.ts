@@ -9,9 +9,9 @@ import { defineKind } from "../../src/kube/kind.js";
 import { POD_STATE_ANNOTATION } from "../../src/sandbox/stand-ins/kubelets.js";
 import { pause } from "../../src/support/async.js";
 import { deployment, GPU, job, podTemplate } from "../support/wrappers.js";
+import { retry, type SoakCluster } from "./cluster.js";
 import { submitWrapper } from "./load.js";
 import { choose } from "./plan.js";
-import { insist, type World } from "./world.js";
 
 const Budgets = defineKind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
 /** How long an ending waits for its workload to get a machine. */
@@ -30,7 +30,7 @@ const setPod = (state) => (admin, _, pod) =>
 const change = (kind, spec) => (admin, item) => admin.patch(kind, item, { spec });
 
 /** The wrapper's items, and what happens to the first of them once its pod is on a bought machine. */
-type Ending = [items: (name: string) => object[], end: (admin, item, pod, world: World) => unknown];
+type Ending = [items: (name: string) => object[], end: (admin, item, pod, cluster: SoakCluster) => unknown];
 
 export const ENDINGS: Record<string, Ending> = {
   "Job deleted by hand": [
@@ -82,8 +82,10 @@ export const ENDINGS: Record<string, Ending> = {
   ],
   "copy deleted with --cascade=orphan": [
     (name) => [gpuJob(name)],
-    async (admin, item, pod, { sight }) => {
-      const claim = sight.claims.find(({ status }) => status?.machines.some(({ node }) => node === pod.spec.nodeName));
+    async (admin, item, pod, { snapshot }) => {
+      const claim = snapshot.claims.find(({ status }) =>
+        status?.machines.some(({ node }) => node === pod.spec.nodeName),
+      );
       if (claim?.spec.strategy === "duplicate") {
         const copy = { name: claim.spec.set, namespace: MACHINE_API_NAMESPACE };
         await admin.delete(MachineSets, copy, { propagationPolicy: "Orphan" });
@@ -101,13 +103,13 @@ export const ENDINGS: Record<string, Ending> = {
 };
 
 /** Returns false if the faults or the limit kept the workload from starting in time. */
-export async function playEnding(world: World, ending: string, pick: number): Promise<boolean> {
+export async function playEnding(cluster: SoakCluster, ending: string, pick: number): Promise<boolean> {
   const [items, end] = ENDINGS[ending];
   const name = `end-${pick}`;
   const giveUpAt = Date.now() + PATIENCE_MS;
-  const { namespace } = await insist(async () => {
-    const tenant = choose(pick, world.tenants);
-    const submitted = submitWrapper(tenant, name, { types: world.stock.type, items: items(name) });
+  const { namespace } = await retry(async () => {
+    const tenant = choose(pick, cluster.tenants);
+    const submitted = submitWrapper(tenant, name, { types: cluster.stock.type, items: items(name) });
     await submitted.catch((error) => error.status === 409 || Date.now() > giveUpAt || Promise.reject(error));
     return tenant;
   });
@@ -117,9 +119,9 @@ export async function playEnding(world: World, ending: string, pick: number): Pr
     metadata.labels.resourceName === name &&
     spec.nodeName;
   while (Date.now() < giveUpAt) {
-    const pod = world.sight?.pods.find(isOwn);
+    const pod = cluster.snapshot?.pods.find(isOwn);
     if (pod) {
-      await end(world.box.admin, { name, namespace }, pod, world);
+      await end(cluster.box.admin, { name, namespace }, pod, cluster);
       return true;
     }
     await pause(250);

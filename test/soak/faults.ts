@@ -17,8 +17,8 @@ import { NodeResourceTopologies } from "../../src/api/topology.js";
 import { resourceName } from "../../src/kube/kind.js";
 import { installCrds } from "../../src/sandbox/crds.js";
 import { pause } from "../../src/support/async.js";
+import { retry, type SoakCluster } from "./cluster.js";
 import { choose } from "./plan.js";
-import { insist, type World } from "./world.js";
 
 const REMOVABLE = [
   ...[Routes, Templates, RayClusters, NodeResourceTopologies, AppWrappers],
@@ -28,7 +28,7 @@ const REMOVABLE = [
 const DEAD_WATCH_MS = 35_000;
 
 /** Mostly the main process, which has five of the six parts. */
-const victim = ({ operators }: World, pick) => operators[pick % 5 === 0 ? 1 : 0];
+const victim = ({ operators }: SoakCluster, pick) => operators[pick % 5 === 0 ? 1 : 0];
 const lasting = (pick, longestMs) => pause((longestMs * (1 + (pick % 10))) / 10);
 
 const turns = new Map<string, Promise<unknown>>();
@@ -39,38 +39,38 @@ function inTurn(key: string, fault: () => Promise<unknown>) {
   return turns.get(key);
 }
 
-async function failRequests(world: World, pick, how) {
-  const { network } = victim(world, pick);
+async function failRequests(cluster: SoakCluster, pick, how) {
+  const { network } = victim(cluster, pick);
   network.fail(how);
   await lasting(pick, 500);
   network.heal();
 }
 
-async function failNgc({ box }: World, pick, reply) {
+async function failNgc({ box }: SoakCluster, pick, reply) {
   const override = () => reply;
   box.ngc.overrides.add(override);
   await lasting(pick, 2000);
   box.ngc.overrides.delete(override);
 }
 
-type Fault = (world: World, pick: number) => unknown;
+type Fault = (cluster: SoakCluster, pick: number) => unknown;
 
 /** Each with its weight. Those that stop everything for seconds are rare, or no work would be under way to disturb. */
 export const FAULTS: Record<string, [number, Fault]> = {
-  "SIGKILL of the operator": [14, (world, pick) => victim(world, pick).process.kill()],
+  "SIGKILL of the operator": [14, (cluster, pick) => victim(cluster, pick).process.kill()],
   "API server restart": [1, ({ box }) => inTurn("API server", () => box.restartApiServer())],
   "etcd compaction": [16, ({ box }) => inTurn("etcd", () => box.etcd.compact())],
-  "connections cut": [8, (world, pick) => victim(world, pick).network.cut()],
+  "connections cut": [8, (cluster, pick) => victim(cluster, pick).network.cut()],
   "connections half-open": [
     3,
-    (world, pick) => {
-      const operator = victim(world, pick);
+    (cluster, pick) => {
+      const operator = victim(cluster, pick);
       operator.network.halfOpen();
-      if (operator === world.operators[0]) world.deafUntil = Date.now() + DEAD_WATCH_MS;
+      if (operator === cluster.operators[0]) cluster.deafUntil = Date.now() + DEAD_WATCH_MS;
     },
   ],
-  "API server 429": [4, (world, pick) => failRequests(world, pick, 429)],
-  "API server 5xx": [4, (world, pick) => failRequests(world, pick, choose(pick, [500, 503, 504]))],
+  "API server 429": [4, (cluster, pick) => failRequests(cluster, pick, 429)],
+  "API server 5xx": [4, (cluster, pick) => failRequests(cluster, pick, choose(pick, [500, 503, 504]))],
   "OCM 429 or 5xx": [
     40,
     ({ box }, pick) => {
@@ -81,9 +81,12 @@ export const FAULTS: Record<string, [number, Fault]> = {
     },
   ],
   "OCM tokens expire": [10, ({ box }) => box.ocm.server.accessTokens.clear()],
-  "NGC 429": [15, (world, pick) => failNgc(world, pick, { status: 429, headers: { "retry-after": "1" } })],
-  "NGC 5xx": [25, (world, pick) => failNgc(world, pick, { status: choose(pick, [500, 502, 503]) })],
-  "NGC answers with a web page": [10, (world, pick) => failNgc(world, pick, { status: 200, body: "<html>Back soon" })],
+  "NGC 429": [15, (cluster, pick) => failNgc(cluster, pick, { status: 429, headers: { "retry-after": "1" } })],
+  "NGC 5xx": [25, (cluster, pick) => failNgc(cluster, pick, { status: choose(pick, [500, 502, 503]) })],
+  "NGC answers with a web page": [
+    10,
+    (cluster, pick) => failNgc(cluster, pick, { status: 200, body: "<html>Back soon" }),
+  ],
   "stock-out": [
     15,
     async ({ box, stock, setSoldOutElsewhere }, pick) => {
@@ -97,7 +100,7 @@ export const FAULTS: Record<string, [number, Fault]> = {
   "machine lost": [
     10,
     ({ box }, pick) =>
-      insist(async () => {
+      retry(async () => {
         const [machines, nodeClaims, nodes] = await Promise.all(
           [Machines, NodeClaims, Nodes].map((kind) => box.admin.list(kind, { labelSelector: CLAIM_LABEL })),
         );
@@ -118,20 +121,20 @@ export const FAULTS: Record<string, [number, Fault]> = {
       return inTurn(name, async () => {
         // By uid, because the NUMA part puts its own CRD back at once.
         const stored = async () => (await box.admin.find(CustomResourceDefinitions, { name }))?.metadata.uid;
-        const uid = await insist(stored);
-        await insist(() => box.admin.delete(CustomResourceDefinitions, { name }));
+        const uid = await retry(stored);
+        await retry(() => box.admin.delete(CustomResourceDefinitions, { name }));
         await expect.poll(stored, { timeout: 180_000, interval: 250, message: `${name} must go` }).not.toBe(uid);
         await lasting(pick, 1000);
         const crds = box.sandbox.crds.filter(({ metadata }) => metadata.name === name);
-        await insist(() => installCrds(box.admin, crds));
+        await retry(() => installCrds(box.admin, crds));
       });
     },
   ],
   "namespace deleted": [
     8,
     async ({ box, tenants, addTenant }, pick) => {
-      const [gone] = tenants.splice(pick % tenants.length, 1, await insist(addTenant));
-      await insist(async () => {
+      const [gone] = tenants.splice(pick % tenants.length, 1, await retry(addTenant));
+      await retry(async () => {
         const stored = await box.admin.find(Namespaces, { name: gone.namespace });
         if (stored && !stored.metadata.deletionTimestamp) await box.admin.delete(Namespaces, stored);
       });

@@ -4,14 +4,14 @@ import { hasFinished, WRAPPER_LABEL } from "../../src/api/appwrapper.js";
 import { isReleased, payerOf } from "../../src/api/machine-claim.js";
 import { isConditionTrue } from "../../src/kube/conditions.js";
 import { controllerOf } from "../../src/kube/objects.js";
-import { look, type Sight } from "./sight.js";
-import { IDLE_TIMEOUT_MS, PROVISIONING_TIMEOUT_MS, type World } from "./world.js";
+import { IDLE_TIMEOUT_MS, PROVISIONING_TIMEOUT_MS, type SoakCluster } from "./cluster.js";
+import { type Snapshot, takeSnapshot } from "./snapshot.js";
 
 /** For the operator's back-off after a fault, and for a loaded machine. */
 const SLACK_MS = 15_000;
 
 /** Bought Nodes that do no work and are not on their way back, each with its holder and how long that may last. */
-function idleMachines({ claims, nodes, pods, wrappers }: Sight): Map<string, number> {
+function idleMachines({ claims, nodes, pods, wrappers }: Snapshot): Map<string, number> {
   const ready = nodes
     .filter(({ status }) => isConditionTrue(status?.conditions, "Ready"))
     .map(({ metadata }) => metadata.name);
@@ -41,15 +41,15 @@ function idleMachines({ claims, nodes, pods, wrappers }: Sight): Map<string, num
 
 export class Idleness {
   #idleMs = new Map<string, number>();
-  /** When the last sight was taken, if the operator could act then. */
+  /** When the last snapshot was taken, if the operator could act then. */
   #ableAt: number | undefined;
 
   /** The machines that are idle past the rule. Only time in which the operator was `able` to act counts. */
-  overdue(sight: Sight, able: boolean): string[] {
-    // A long gap between two sights is an outage of the API server.
+  overdue(snapshot: Snapshot, able: boolean): string[] {
+    // A long gap between two snapshots is an outage of the API server.
     const passed = able && this.#ableAt ? Math.min(3000, Date.now() - this.#ableAt) : 0;
     this.#ableAt = able ? Date.now() : undefined;
-    const [idle, before] = [idleMachines(sight), this.#idleMs];
+    const [idle, before] = [idleMachines(snapshot), this.#idleMs];
     this.#idleMs = new Map([...idle.keys()].map((key) => [key, before.has(key) ? before.get(key) + passed : 0]));
     return [...this.#idleMs]
       .filter(([key, ms]) => ms > idle.get(key))
@@ -58,8 +58,8 @@ export class Idleness {
 }
 
 /** Before any namespace is deleted, which would hide a machine that an ending has left behind. */
-export async function expectNoIdleMachine(world: World): Promise<void> {
-  const idle = async () => [...idleMachines(await look(world)).keys()];
+export async function expectNoIdleMachine(cluster: SoakCluster): Promise<void> {
+  const idle = async () => [...idleMachines(await takeSnapshot(cluster)).keys()];
   let left = await idle().catch(() => undefined);
   const stillIdle = async () => {
     const now = await idle();

@@ -10,8 +10,8 @@ import { POD_STATE_ANNOTATION } from "../../src/sandbox/stand-ins/kubelets.js";
 import { readDocument } from "../../src/support/documents.js";
 import { packagePath } from "../../src/support/package.js";
 import { GPU, job, wrapper } from "../support/wrappers.js";
+import { KUEUE_QUEUE, NUMA_POOLS, type SoakCluster, type Tenant } from "./cluster.js";
 import { choose } from "./plan.js";
-import { KUEUE_QUEUE, NUMA_POOLS, type Tenant, type World } from "./world.js";
 
 /** No workload needs more, so an owner that has more was served twice. */
 export const MOST_MACHINES_EACH = 2;
@@ -49,13 +49,13 @@ export function submitWrapper(
   return client.create(AppWrappers, { metadata: { ...metadata, namespace }, spec });
 }
 
-export async function applyKfDef({ box }: World, greeting: string) {
+export async function applyKfDef({ box }: SoakCluster, greeting: string) {
   const kfdef = await readDocument(packagePath("examples", "mesh", "kfdef.yaml"));
   kfdef.spec.applications[0].kustomizeConfig.parameters[0].value = greeting;
   return box.admin.apply(KfDefs, kfdef);
 }
 
-export function setNumaPools({ box }: World, pools: readonly string[]) {
+export function setNumaPools({ box }: SoakCluster, pools: readonly string[]) {
   const nodeGroups = pools.map((poolName) => ({ poolName }));
   return box.admin.apply(NumaResourcesOperators, { metadata: { name: NUMA_OPERATOR_NAME }, spec: { nodeGroups } });
 }
@@ -65,7 +65,7 @@ async function deleteOne(kind, { client, namespace }: Tenant, pick) {
   if (target) await client.delete(kind, target);
 }
 
-type Action = (world: World, tenant: Tenant, pick: number) => Promise<unknown>;
+type Action = (cluster: SoakCluster, tenant: Tenant, pick: number) => Promise<unknown>;
 
 /** Each with its weight. */
 export const LOAD: Record<string, [number, Action]> = {
@@ -114,10 +114,11 @@ export const LOAD: Record<string, [number, Action]> = {
   ],
   "Account, or a new key": [2, ({ addAccount }, { client, namespace }, pick) => addAccount(client, namespace, pick)],
   "delete an Account": [1, (_, tenant, pick) => deleteOne(Accounts, tenant, pick)],
-  "change NUMA pools": [1, (world, _, pick) => setNumaPools(world, NUMA_POOLS.slice(pick % NUMA_POOLS.length))],
+  "change NUMA pools": [1, (cluster, _, pick) => setNumaPools(cluster, NUMA_POOLS.slice(pick % NUMA_POOLS.length))],
   "change or delete the KfDef": [
     1,
-    (world, _, pick) => (pick % 3 === 0 ? world.box.admin.delete(KfDefs, KFDEF) : applyKfDef(world, `hello ${pick}`)),
+    (cluster, _, pick) =>
+      pick % 3 === 0 ? cluster.box.admin.delete(KfDefs, KFDEF) : applyKfDef(cluster, `hello ${pick}`),
   ],
   "switch backend": [
     3,

@@ -13,13 +13,13 @@ import { pause } from "../../src/support/async.js";
 import { SlipwayError } from "../../src/support/errors.js";
 import { useSandbox } from "../support/index.js";
 import { badLines, expectEveryPartToWork, expectNothingLeft, steadyOutputs, suspicions, violations } from "./checks.js";
+import { createCluster, retry, SETTINGS, type SoakCluster } from "./cluster.js";
 import { ENDINGS, playEnding } from "./endings.js";
 import { FAULTS } from "./faults.js";
 import { expectNoIdleMachine, Idleness } from "./idleness.js";
 import { LOAD } from "./load.js";
 import { choose, drawSteps } from "./plan.js";
-import { look } from "./sight.js";
-import { createWorld, insist, SETTINGS, type World } from "./world.js";
+import { takeSnapshot } from "./snapshot.js";
 
 const SEED = Number(process.env.SLIPWAY_SOAK_SEED ?? Math.floor(Math.random() * 1e6));
 const MINUTES = Number(process.env.SLIPWAY_SOAK_MINUTES ?? 10);
@@ -41,47 +41,47 @@ const weightsOf = (table, except?: string) =>
 const evenly = (table) => Object.fromEntries(Object.keys(table).map((name) => [name, 1]));
 
 /** Plays the load and the faults for `ms`, and looks for broken promises all the while. */
-async function storm(world: World, seed: number, ms: number, except?: string): Promise<void> {
-  while (world.tenants.length < TENANTS) world.tenants.push(await insist(world.addTenant));
+async function runFaults(cluster: SoakCluster, seed: number, ms: number, except?: string): Promise<void> {
+  while (cluster.tenants.length < TENANTS) cluster.tenants.push(await retry(cluster.addTenant));
   const faults = drawSteps(weightsOf(FAULTS, except), seed, FAULTS_A_MINUTE, ms).map(async ({ atMs, name, pick }) => {
     await pause(atMs);
-    await FAULTS[name][1](world, pick);
+    await FAULTS[name][1](cluster, pick);
     tally.faults++;
   });
   const load = drawSteps(weightsOf(LOAD), seed + 1, ACTIONS_A_MINUTE, ms).map(async ({ atMs, name, pick }) => {
     await pause(atMs);
-    await LOAD[name][1](world, choose(pick >> 4, world.tenants), pick).then(() => tally.actions++, unlessBug);
+    await LOAD[name][1](cluster, choose(pick >> 4, cluster.tenants), pick).then(() => tally.actions++, unlessBug);
   });
 
   const endings = drawSteps(evenly(ENDINGS), seed + 2, ENDINGS_A_MINUTE, ms).map(async ({ atMs, name, pick }) => {
     await pause(atMs);
-    if (await playEnding(world, name, pick).catch(unlessBug)) tally.endings.push(name);
+    if (await playEnding(cluster, name, pick).catch(unlessBug)) tally.endings.push(name);
   });
 
-  await watched(world, async () => {
+  await watched(cluster, async () => {
     await Promise.all([...faults, ...load, ...endings]);
     box.ocm.reset();
     // On a busy machine the short Lease would be one more fault, and one that never ends.
     await box.sandbox.operator.writeSettings({ leaderElection: LONG_LEASE });
-    await expectNoIdleMachine(world);
-    await expectNothingLeft(world);
+    await expectNoIdleMachine(cluster);
+    await expectNothingLeft(cluster);
   });
 }
 
 /** Looks for broken promises for as long as `play` runs. */
-async function watched(world: World, play: () => Promise<void>): Promise<void> {
-  const outputs = await steadyOutputs(world);
+async function watched(cluster: SoakCluster, play: () => Promise<void>): Promise<void> {
+  const outputs = await steadyOutputs(cluster);
   const [over, idleness] = [new AbortController(), new Idleness()];
   let suspected: string[] = [];
   const check = async () => {
-    const sight = await look(world);
-    world.sight = sight;
-    for (const { spec } of sight.claims.filter(({ spec }) => spec.machines.some(({ readyAt }) => readyAt)))
+    const snapshot = await takeSnapshot(cluster);
+    cluster.snapshot = snapshot;
+    for (const { spec } of snapshot.claims.filter(({ spec }) => spec.machines.some(({ readyAt }) => readyAt)))
       tally.backends.add([spec.backend.type, spec.strategy].join(" ").trim());
-    const [earlier, able] = [suspected, Date.now() > world.deafUntil && (await world.operators[0].healthy())];
-    suspected = suspicions(sight);
+    const [earlier, able] = [suspected, Date.now() > cluster.deafUntil && (await cluster.operators[0].healthy())];
+    suspected = suspicions(snapshot);
     const confirmed = suspected.filter((one) => earlier.includes(one));
-    return [...confirmed, ...idleness.overdue(sight, able), ...(await violations(world, sight, outputs))];
+    return [...confirmed, ...idleness.overdue(snapshot, able), ...(await violations(cluster, snapshot, outputs))];
   };
   const watching = async () => {
     while (!over.signal.aborted) {
@@ -90,7 +90,7 @@ async function watched(world: World, play: () => Promise<void>): Promise<void> {
     }
   };
   await Promise.all([play().finally(() => over.abort()), watching()]);
-  expect(await steadyOutputs(world)).toEqual(outputs);
+  expect(await steadyOutputs(cluster)).toEqual(outputs);
 }
 
 /** A fault may fail any call. Anything else is a mistake in the soak or the SDK. */
@@ -109,27 +109,27 @@ it(`keeps its promises for ${MINUTES} minutes, with seed ${SEED}`, { timeout: (M
     }
     say(`the logs and objects are in ${kept}`);
   });
-  const world = await createWorld(box);
-  const { operators } = world;
+  const cluster = await createCluster(box);
+  const { operators } = cluster;
   onTestFinished(() => operators.forEach((operator) => void operator.close()));
   const ms = (MINUTES * 60_000) / 2;
-  await expectEveryPartToWork(world);
+  await expectEveryPartToWork(cluster);
 
   // From its next start on, a killed leader's successor takes over soon, and an outage costs the leader its Lease.
   const shortLease = { leaseDuration: "4s", renewDeadline: "3500ms", retryPeriod: "500ms" };
   await box.sandbox.operator.writeSettings({ leaderElection: shortLease });
-  await storm(world, SEED * 6, ms);
+  await runFaults(cluster, SEED * 6, ms);
   say(`${tally.faults} faults with crashes: ${operators.map(({ starts }) => starts - 1).join(" and ")} restarts`);
 
   // A leak shows only in a process that lives, so from here on none is killed, and its Lease outlasts any outage.
   await Promise.all(operators.map(({ process }) => process.stop()));
-  await expectEveryPartToWork(world);
+  await expectEveryPartToWork(cluster);
   const usage = (operator) => operator.heap().then((heapMiB) => ({ heapMiB, sockets: operator.sockets() }));
   const starts = operators.map((operator) => operator.starts);
   const before = await Promise.all(operators.map(usage));
 
-  await storm(world, SEED * 6 + 3, ms, "SIGKILL of the operator");
-  await expectEveryPartToWork(world);
+  await runFaults(cluster, SEED * 6 + 3, ms, "SIGKILL of the operator");
+  await expectEveryPartToWork(cluster);
   expect(operators.map((operator) => operator.starts)).toEqual(starts);
   for (const [index, operator] of operators.entries()) {
     const { heapMiB, sockets } = before[index];
@@ -147,8 +147,10 @@ it(`keeps its promises for ${MINUTES} minutes, with seed ${SEED}`, { timeout: (M
     `${tally.endings.length} endings, of ${new Set(tally.endings).size} kinds in ${Object.keys(ENDINGS).length}, met running work`,
   );
   say(`machines joined from: ${[...tally.backends].sort().join(", ")}`);
-  say(`${world.kept.length} machines of the reused set were left to the admin, because other tenants got there first`);
+  say(
+    `${cluster.kept.length} machines of the reused set were left to the admin, because other tenants got there first`,
+  );
   expect(tally.backends.size).toBeGreaterThan(1);
   expect(tally.endings.length).toBeGreaterThan(0);
-  expect((await badLines(world)).slice(0, 5)).toEqual([]);
+  expect((await badLines(cluster)).slice(0, 5)).toEqual([]);
 });

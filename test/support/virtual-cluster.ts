@@ -1,8 +1,10 @@
 // A cluster in virtual time around `allocate`: a cloud, a scheduler and workloads that share no logic with it.
+
+import { capacitySettings } from "../../src/capacity/backends/registry.js";
 import { offerFrom } from "../../src/capacity/offers/predict.js";
 import { allocate } from "../../src/capacity/plan/allocate.js";
 import { bind, goalOf } from "../../src/capacity/plan/binding.js";
-import { capacitySettings } from "../../src/capacity/settings.js";
+
 import { spendingOf } from "../../src/capacity/usage/cost.js";
 import { usageOf } from "../../src/capacity/usage/rows.js";
 import { timestamp } from "../../src/kube/time.js";

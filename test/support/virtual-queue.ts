@@ -1,8 +1,8 @@
 // A cluster of GPU nodes in virtual time around `schedule`.
 import { groupFrom } from "../../src/placement/demand.js";
+import { UseTracker } from "../../src/queue/controllers/use-tracker.js";
 import { schedule } from "../../src/queue/plan/schedule.js";
 import { NO_MEMO } from "../../src/queue/plan/types.js";
-import { UseTracker } from "../../src/queue/use.js";
 import { GPU, podTemplate } from "./wrappers.js";
 
 export const MINUTE = 60_000;
@@ -67,7 +67,7 @@ export class VirtualQueue {
       nodes,
       grown: nodes,
       occupantsOf: (name) => on(name).map((pod) => ({ ...pod, requests: { [GPU]: pod.gpus * 1000 } })),
-      quotasOf: () => ({ quotas: [], promised: [] }),
+      quotasOf: () => ({ quotas: [], assumed: [] }),
       standingOf: (namespace) => ({
         use: this.#use.of(namespace, this.now),
         priorityCap: this.#options.caps[namespace],
@@ -97,13 +97,13 @@ export class VirtualQueue {
       this.started.push({ uid, minute: (now - this.start) / MINUTE, ...turn });
       this.#use.set(rank.namespace, uid, weight);
       const times = { endsAt: limitMs && now + limitMs, leavesAt: now + minutes * MINUTE };
-      for (const { node, requests, count } of turn.seats) {
+      for (const { node, requests, count } of turn.assignments) {
         const gpus = (count * requests[GPU]) / 1000;
         this.pods.push({ uid, namespace: rank.namespace, node, gpus, kind: "queued", priority: 0, ...times });
       }
     }
-    for (const { uid, seats } of memo.reservations.filter(({ uid }) => !this.reservedUntil.has(uid))) {
-      const inTheWay = this.pods.filter(({ node }) => seats.some((seat) => seat.node === node));
+    for (const { uid, assignments } of memo.reservations.filter(({ uid }) => !this.reservedUntil.has(uid))) {
+      const inTheWay = this.pods.filter(({ node }) => assignments.some((assignment) => assignment.node === node));
       this.reservedUntil.set(uid, Math.max(...inTheWay.map(({ leavesAt }) => leavesAt)));
     }
     this.#use.settle(now);

@@ -116,3 +116,8 @@ export interface Leftover
     Pick<Offer, "type" | "source" | "removable"> {
   readonly count: number;
 }
+
+/** How long an answer from outside the cluster is reused, and how long a failure to get it. */
+export const REMOTE_CATALOG = { ms: 5 * 60_000, failureMs: 5000 } as const;
+/** For an answer that does not change. */
+export const REMOTE_FACT = { failureMs: REMOTE_CATALOG.failureMs } as const;

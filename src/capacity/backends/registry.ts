@@ -1,3 +1,4 @@
+import { settingsWith } from "../settings.js";
 import type { BackendDefinition } from "./backend.js";
 import { clusterApi } from "./cluster-api/backend.js";
 import { karpenter } from "./karpenter/backend.js";
@@ -7,3 +8,5 @@ import { provisioningRequest } from "./provisioning-request/backend.js";
 
 /** Every backend. Where offers are equal, an earlier one's is taken. */
 export const BACKENDS: readonly BackendDefinition[] = [ocm, clusterApi, machineApi, karpenter, provisioningRequest];
+
+export const capacitySettings = settingsWith(BACKENDS);

@@ -8,9 +8,9 @@ import { isAlreadyExists, isConflict, isNotFound, staleCacheError } from "../../
 import { keyOf, type Stored } from "../../kube/objects.js";
 import { ItemViews } from "../../placement/item-state.js";
 import { type Context, type Controller, type Result, requeueAfter, type Trigger, watch } from "../../runtime/index.js";
-import { breather, mapConcurrently, whenAborted } from "../../support/async.js";
+import { mapConcurrently, timeSlicer, whenAborted } from "../../support/async.js";
+import { REMOTE_CATALOG } from "../backends/backend.js";
 import type { Backends } from "../backends/backends.js";
-import { CATALOG_MS, CATALOG_RETRY_MS } from "../backends/remembered.js";
 import { InstaScaleConfigs } from "../instascale.js";
 import { activationController } from "../owners/admission-check.js";
 import { GROUP_VIEWS } from "../owners/groups.js";
@@ -107,7 +107,7 @@ async function pass({ snapshot, owners }: Observation, clock: () => number, cont
   const plan = allocate(snapshot, clock());
   const ownerOf = new Map(owners.map((owner) => [owner.need.owner.uid, owner]));
   const grants = new Map(snapshot.grants.map((grant) => [grant.metadata.name, grant as Stored<MachineGrant>]));
-  const breathe = breather(context.signal);
+  const yieldIfDue = timeSlicer(context.signal);
   const delays = [plan.dueAt - clock()];
   let verified: Promise<void> | undefined;
   let summaries = 0;
@@ -120,11 +120,11 @@ async function pass({ snapshot, owners }: Observation, clock: () => number, cont
       await verified;
     }
     await record(outcome, { owner, snapshot, stored: grants.get(grantName(uid)) }, context);
-    if (snapshot.unknown.has(uid)) delays.push(CATALOG_RETRY_MS);
+    if (snapshot.unknown.has(uid)) delays.push(REMOTE_CATALOG.failureMs);
     if (!owner) return;
     // What OCM or a management cluster offers can change with no event here.
-    if (outcome.summary?.reason === "BackendError") delays.push(CATALOG_RETRY_MS);
-    if (outcome.summary?.phase === "Failed" && owner.need.stage !== "ended") delays.push(CATALOG_MS);
+    if (outcome.summary?.reason === "BackendError") delays.push(REMOTE_CATALOG.failureMs);
+    if (outcome.summary?.phase === "Failed" && owner.need.stage !== "ended") delays.push(REMOTE_CATALOG.ms);
     await owner.answer?.(outcome, context);
     const change = changedSummary(owner, outcome);
     if (change && !outcome.grant && summaries++ >= MAX_SUMMARIES) delays.push(0);
@@ -143,7 +143,7 @@ async function pass({ snapshot, owners }: Observation, clock: () => number, cont
       context.log[level]({ error, subject }, "cannot record what becomes of some machines; retrying");
     };
   await mapConcurrently(plan.outcomes, CONCURRENCY, async (outcome) => {
-    await breathe();
+    await yieldIfDue();
     await carryOut(outcome).catch(retryLater(keyOf(outcome.owner)));
   });
   for (const change of plan.spares) await changeClaim(change, context).catch(retryLater(change.claim.metadata.name));

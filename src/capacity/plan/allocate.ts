@@ -15,7 +15,7 @@ import { idleFor, isIdle } from "./idle.js";
 import { Limits } from "./limits.js";
 import { isLive, judge, type Machine, type Reason } from "./machines.js";
 import { type ClaimChange, changesOf, type Outcome, outcomeOf } from "./outcome.js";
-import { forgetPlans } from "./remembered-plans.js";
+import { forgetPlans } from "./plan-cache.js";
 import type { Need, Snapshot } from "./snapshot.js";
 import { Spares } from "./spares.js";
 import { watchSpending } from "./warnings.js";

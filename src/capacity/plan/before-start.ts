@@ -9,7 +9,7 @@ import { demandOf, type PoolDemand, podsPerMachine, podsPerNode, roomOn } from "
 import { idleCause, isIdle } from "./idle.js";
 import type { Machine, Reason } from "./machines.js";
 import { provide, type Room } from "./orders.js";
-import { rememberedPlan } from "./remembered-plans.js";
+import { rememberedPlan } from "./plan-cache.js";
 import { type NeedGroup, offerKey } from "./snapshot.js";
 
 /** Starts an attempt for an owner that waits and holds nothing, if it may have one now. */

@@ -8,9 +8,9 @@ import { startSandbox } from "../../sandbox/sandbox.js";
 import { packagePath } from "../../support/package.js";
 import { shellQuote } from "../../support/shell.js";
 import { note, paint } from "../terminal.js";
-import { leaveExhibits } from "./exhibits.js";
 import { runMainJob, type Stage } from "./job.js";
 import { Narrator } from "./narrator.js";
+import { leaveExhibits } from "./samples.js";
 
 type Sandbox = Pick<ReadySandbox, "userKubeconfig" | "adminKubeconfig" | "ray">;
 

@@ -75,7 +75,7 @@ export async function checkPart(client: KubeClient, part: string): Promise<Findi
   const check = `part/${part}`;
   if (part === "queue" && (await serves(client, AppWrappersV1beta2))) {
     const message = "AppWrappers are v1beta2 here, so Kueue queues them and this part is idle";
-    return warning(check, message, "Use Kueue, with Slipway's admission check for machines: see docs/queue-admin.md.");
+    return warning(check, message, "Use Kueue, with Slipway's admission check for machines: see docs/platforms.md.");
   }
   const needs = NEEDS[part] ?? [];
   const served = await Promise.all(needs.map(({ kinds }) => firstServed(client, kinds)));

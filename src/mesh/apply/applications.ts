@@ -2,7 +2,7 @@ import { CustomResourceDefinitions } from "../../api/crd.js";
 import { isConditionTrue } from "../../kube/conditions.js";
 import { keyOf, type Manifest } from "../../kube/objects.js";
 import { during, Waiting } from "../outcomes.js";
-import type { RenderedApplication } from "../render/workshop.js";
+import type { RenderedApplication } from "../render/workspace.js";
 import type { Applier } from "./applier.js";
 import { type Cluster, idOf, type ObjectId } from "./cluster.js";
 import { type Inventory, leftovers, withLeftovers } from "./inventory.js";

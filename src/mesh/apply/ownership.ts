@@ -8,7 +8,7 @@ import { type KubeObject, keyOf, type Manifest, type ObjectRef, type Stored } fr
 import { containsJson, digest } from "../../support/json.js";
 import { Failure } from "../outcomes.js";
 import type { Cluster } from "./cluster.js";
-import { isVacant } from "./occupants.js";
+import { isVacant } from "./namespace-contents.js";
 
 const CONFIGURABLE_LABEL = "opendatahub.io/configurable";
 const FORCE_UPDATE_LABEL = "opendatahub.io/force-update";

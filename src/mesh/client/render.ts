@@ -10,7 +10,7 @@ import { enabledFeatures } from "../features/list.js";
 import { meshOf, type Platform } from "../features/mesh.js";
 import { sail } from "../features/operators/sail.js";
 import { serviceMesh2 } from "../features/operators/service-mesh-2.js";
-import { type RenderedApplication, type RenderOptions, Workshop } from "../render/workshop.js";
+import { type RenderedApplication, type RenderOptions, Workspace } from "../render/workspace.js";
 import { type Definition, type MeshPlugin, parseDefinition } from "../spec.js";
 import { withSecretsHidden } from "./hide.js";
 
@@ -43,11 +43,11 @@ export async function renderKfDef(kfdef: KfDef, assumptions: Assumptions, option
 }
 
 export async function renderOnce(definition: Definition, options: RenderOptions): Promise<RenderedApplication[]> {
-  const workshop = new Workshop();
+  const workspace = new Workspace();
   try {
-    return [...(await workshop.render(definition, options)).applications];
+    return [...(await workspace.render(definition, options)).applications];
   } finally {
-    await workshop.clear();
+    await workspace.clear();
   }
 }
 

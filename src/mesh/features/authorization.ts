@@ -3,9 +3,10 @@ import { Authorinos } from "../../api/authorino.js";
 import { AuthorizationPolicies } from "../../api/service-mesh.js";
 import type { JsonObject } from "../../support/json.js";
 import { DASHBOARD, INGRESS_SELECTOR } from "../names.js";
-import { create, type Steps } from "./feature.js";
+import type { Steps } from "./feature.js";
 import { ID_TOKEN_COOKIE } from "./login.js";
 import type { Mesh } from "./mesh.js";
+import { create } from "./steps.js";
 
 /** The last Authorino that works with nothing but AuthConfig v1beta1. */
 const V1BETA1_IMAGE = "quay.io/kuadrant/authorino:v0.13.0";

@@ -2,7 +2,8 @@ import { createPrivateKey, X509Certificate } from "node:crypto";
 import { Secrets, secretData, secretValue } from "../../api/core.js";
 import { issueCertificate, type KeyPair } from "../../support/certificates.js";
 import { isOwnedBy } from "../apply/ownership.js";
-import { create, type Steps } from "./feature.js";
+import type { Steps } from "./feature.js";
+import { create } from "./steps.js";
 
 const DAY_MS = 86_400_000;
 const LIFETIME_MS = 365 * DAY_MS;

@@ -4,8 +4,9 @@ import { Routes } from "../../api/route.js";
 import { IstioGateways, VirtualServices } from "../../api/service-mesh.js";
 import { isDeleting } from "../../kube/objects.js";
 import { DASHBOARD, GATEWAY_NAME, INGRESS_GATEWAY, INGRESS_SELECTOR } from "../names.js";
-import { create, type Step, type Steps, set } from "./feature.js";
+import type { Steps } from "./feature.js";
 import { SIGN_OUT_PATH } from "./login.js";
+import { create, type Step, set } from "./steps.js";
 
 /** Tells Open Data Hub's controllers that a namespace's workloads belong in the mesh. */
 export function markAsMeshed(name: string): Step {

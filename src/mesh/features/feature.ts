@@ -1,22 +1,7 @@
 import type { MeshFeatureName } from "../../api/kfdef.js";
-import { type Kind, manifest } from "../../kube/kind.js";
-import type { KubeObject, ObjectRef } from "../../kube/objects.js";
-import { type JsonObject, valueAt } from "../../support/json.js";
-import { type Cluster, idAt, type ObjectId } from "../apply/cluster.js";
-import type { Wanted } from "../apply/ownership.js";
-import type { ListEntry } from "./edits.js";
+import type { Cluster } from "../apply/cluster.js";
 import type { Mesh } from "./mesh.js";
-
-/** One thing that a feature does. Each has one way of being undone, so a feature needs no clean-up code of its own. */
-export type Step =
-  /** An object that the tracker owns. Clean-up deletes it. */
-  | ({ readonly action: "create"; readonly renewAt?: number } & Wanted)
-  /** An object that only one KfDef can hold. Clean-up deletes it. */
-  | ({ readonly action: "claim"; readonly because: string } & Wanted)
-  /** Our entry in a list of another's object. Clean-up takes it out. */
-  | ({ readonly action: "insert"; readonly value: JsonObject } & ListEntry)
-  /** Fields of another's object. They stay. */
-  | { readonly action: "set"; readonly target: ObjectId; readonly fields: JsonObject };
+import type { Step } from "./steps.js";
 
 /** Throws `Waiting` or `Failure` unless its condition holds. */
 export type Check = (mesh: Mesh, cluster: Cluster) => Promise<void>;
@@ -29,23 +14,6 @@ export interface Feature {
   readonly preconditions?: readonly Check[];
   readonly resources: readonly Steps[];
   readonly postconditions?: readonly Check[];
-}
-
-export function create<T extends KubeObject>(
-  kind: Kind<T>,
-  object: NoInfer<T>,
-  ifFound: Wanted["ifFound"] = "compare",
-): Step & { action: "create" } {
-  return { action: "create", object: manifest(kind, object), ifFound };
-}
-
-export function set(kind: Kind, ref: ObjectRef, fields: JsonObject): Step {
-  return { action: "set", target: idAt(kind, ref), fields };
-}
-
-/** `key` is the path, within an entry, of the field that tells ours from the others. */
-export function insert(target: ObjectId, list: ListEntry["list"], value: JsonObject, key = ["name"]): Step {
-  return { action: "insert", target, list, key, name: String(valueAt(value, key)), value };
 }
 
 export async function stepsOf({ resources }: Feature, mesh: Mesh): Promise<Step[]> {

@@ -12,9 +12,10 @@ import {
 import { gatewayCertificate } from "./certificate.js";
 import { authorinoIsInstalled, authPodsAreReady, controlPlaneIsReady, meshPodsAreReady } from "./checks.js";
 import { dashboardRouting, dashboardSwitch, dataScienceProjects, gatewayRoute, markAsMeshed } from "./dashboard.js";
-import { create, type Feature, type Step } from "./feature.js";
+import type { Feature } from "./feature.js";
 import { loginFilters, oauthClient, tokensMount } from "./login.js";
 import type { Mesh } from "./mesh.js";
+import { create, type Step } from "./steps.js";
 
 const FEATURES: readonly Feature[] = [
   {

@@ -6,9 +6,10 @@ import { parseDocuments, toYaml } from "../../support/documents.js";
 import { type JsonObject, valueAt } from "../../support/json.js";
 import { INGRESS_SELECTOR, MODEL_PATHS } from "../names.js";
 import { randomAlphanumerics } from "../random.js";
-import { create, type Step, type Steps } from "./feature.js";
+import type { Steps } from "./feature.js";
 import type { OAuthServer } from "./identity.js";
 import type { Mesh } from "./mesh.js";
+import { create, type Step } from "./steps.js";
 
 export const SIGN_OUT_PATH = "/oauth/sign_out";
 /** Where Envoy keeps an OIDC login's ID token. The API server accepts that one, and not the access token. */

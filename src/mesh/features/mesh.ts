@@ -1,17 +1,24 @@
-import { AuthConfigs, AuthConfigVersions } from "../../api/authorino.js";
-import { CustomResourceDefinitions } from "../../api/crd.js";
-import { IngressConfigs } from "../../api/openshift-login.js";
-import { Routes } from "../../api/route.js";
 import type { Configured } from "../../api/service-mesh.js";
 import type { Kind } from "../../kube/kind.js";
-import type { Cluster, Reader } from "../apply/cluster.js";
-import { Failure } from "../outcomes.js";
-import type { MeshSettings } from "../settings.js";
+import type { JsonObject } from "../../support/json.js";
+import type { Reader } from "../apply/cluster.js";
 import type { Definition, MeshPlugin } from "../spec.js";
-import { discoverAudiences, discoverOAuth, discoverOidc, type OAuthServer } from "./identity.js";
-import type { MeshOperator } from "./operators/operator.js";
-import { sail } from "./operators/sail.js";
-import { serviceMesh2 } from "./operators/service-mesh-2.js";
+import type { OAuthServer } from "./identity.js";
+import type { Step } from "./steps.js";
+
+/** All that differs between the operators that install Istio. */
+export interface MeshOperator {
+  /** The cluster has this operator if it serves this kind. */
+  readonly controlPlanes: Kind;
+  /** The smallest control plane that will do. One that exists is left as it is. */
+  minimalControlPlane(mesh: Mesh): Step[];
+  /** What the control plane still lacks, or undefined once it is ready. */
+  whyNotReady(mesh: Mesh): Promise<string | undefined>;
+  /** Sees to it that there is an ingress gateway, with this Secret mounted. */
+  ingressGateway(mesh: Mesh, mount: { secretName: string; mountPath: string } | undefined): Promise<Step[]>;
+  join(mesh: Mesh, namespace: string): Promise<Step[]>;
+  addProvider(mesh: Mesh, provider: JsonObject): Promise<Step[]>;
+}
 
 /** What differs from cluster to cluster. */
 export interface Platform {
@@ -41,32 +48,4 @@ export function meshOf(definition: Definition, plugin: MeshPlugin, platform: Pla
   const home = definition.namespace;
   const host = `${home}.${platform.domain}`;
   return { ...platform, definition, controlPlane: plugin.mesh, auth: plugin.auth, home, host, reader };
-}
-
-export async function discoverPlatform(
-  cluster: Cluster,
-  plugin: MeshPlugin,
-  home: string,
-  settings: MeshSettings,
-): Promise<Platform> {
-  // Installing or upgrading an operator changes the answers.
-  cluster.observe(CustomResourceDefinitions);
-  const operator = await firstServed(cluster, [serviceMesh2, sail], ({ controlPlanes }) => controlPlanes);
-  if (!operator) throw new Failure("MissingOperator", "neither Service Mesh 2 nor the Sail operator is installed");
-  const domain = plugin.mesh.domain ?? (await cluster.find(IngressConfigs, { name: "cluster" }))?.spec?.domain;
-  if (!domain) throw new Failure("InvalidSpec", "mesh.domain is required, because the cluster names no domain");
-  const { oidc, authorino } = plugin.auth;
-  return {
-    operator,
-    domain,
-    isOpenShift: (await cluster.kindOf(Routes)) !== undefined,
-    oauth: await (oidc ? discoverOidc(cluster, oidc, home, settings) : discoverOAuth(cluster, settings)),
-    audiences: authorino.audiences ?? (await discoverAudiences(cluster)),
-    authConfigs: (await firstServed(cluster, AuthConfigVersions, (kind) => kind)) ?? AuthConfigs,
-  };
-}
-
-async function firstServed<T>(cluster: Cluster, options: T[], kindOf: (option: T) => Kind): Promise<T | undefined> {
-  for (const option of options) if (await cluster.kindOf(kindOf(option))) return option;
-  return undefined;
 }

@@ -7,9 +7,10 @@ import { leftovers, withLeftovers } from "../apply/inventory.js";
 import { isOwnedBy, type Owner, rivalOf } from "../apply/ownership.js";
 import { during, Failure, Waiting } from "../outcomes.js";
 import { saveEdit, withEntry, withFields, withoutEntry } from "./edits.js";
-import { type Feature, type Step, stepsOf } from "./feature.js";
+import { type Feature, stepsOf } from "./feature.js";
 import { enabledFeatures, KEPT_WHEN_OFF } from "./list.js";
 import type { Mesh } from "./mesh.js";
+import type { Step } from "./steps.js";
 import { findTracker, type Ledger, ledgerFor, ledgerOn, saveTracker } from "./tracker.js";
 
 /** Runs the enabled features in order, then cleans up after any other. Returns the times at which to run again. */

@@ -4,7 +4,7 @@ import { isRecord, sameJson, tryParseJson } from "../../support/json.js";
 import { type Cluster, idOf, isObjectId, type ObjectId } from "../apply/cluster.js";
 import type { Owner } from "../apply/ownership.js";
 import type { ListEntry } from "./edits.js";
-import type { Step } from "./feature.js";
+import type { Step } from "./steps.js";
 
 const LEDGER_ANNOTATION = "slipway.dev/mesh-ledger";
 
@@ -56,8 +56,8 @@ export async function saveTracker(
   ledger: Ledger,
 ): Promise<Stored<KubeObject>> {
   const { tracker, instance } = owner;
-  const isMarked = tracker?.metadata.annotations?.[INSTANCE_ANNOTATION] === instance;
-  if (tracker && isMarked && sameJson(ledgerOn(tracker), ledger)) return tracker;
+  const isSigned = tracker?.metadata.annotations?.[INSTANCE_ANNOTATION] === instance;
+  if (tracker && isSigned && sameJson(ledgerOn(tracker), ledger)) return tracker;
   const metadata = {
     name: trackerName(owner, feature),
     resourceVersion: tracker?.metadata.resourceVersion,

@@ -1,12 +1,11 @@
 import { hasEnded, type Pod, Pods } from "../../api/pod.js";
 import type { KubeClient } from "../../kube/client.js";
-import { keyOf } from "../../kube/objects.js";
-import { reflect } from "../../kube/reflector.js";
+import { localCopy } from "../../kube/local-copy.js";
 import { formatFieldSelector } from "../../kube/selector.js";
 
 /** The pods of one node, reduced to what bears on its topology. */
 export class LocalPods {
-  #states = new Map<string, string>();
+  #states: ReadonlyMap<string, string> = new Map();
 
   hasEnded(key: string): boolean {
     return this.#states.get(key) === "ended";
@@ -24,21 +23,11 @@ export class LocalPods {
     onError: (error: unknown) => void,
   ): Promise<void> {
     const fieldSelector = formatFieldSelector([{ path: "spec.nodeName", is: node }]);
-    let listing = new Map<string, string>();
-    for await (const step of reflect(client, Pods, { fieldSelector, pageSize: 25 })) {
-      if (step.type === "FAILED") onError(step.error);
-      else if (step.type === "LISTING") listing = new Map();
-      else if (step.type === "PAGE") for (const pod of step.items) listing.set(keyOf(pod), stateOf(pod));
-      else if (step.type === "LISTED") {
-        this.#states = listing;
-        onChange();
-      } else if (step.type !== "BOOKMARK") {
-        const [key, state] = [keyOf(step.object), step.type === "DELETED" ? undefined : stateOf(step.object)];
-        if (state === this.#states.get(key)) continue;
-        if (state === undefined) this.#states.delete(key);
-        else this.#states.set(key, state);
-        onChange();
-      }
+    for await (const event of localCopy(client, Pods, { fieldSelector, pageSize: 25 }, stateOf)) {
+      if (event.type === "FAILED") onError(event.error);
+      if (!("items" in event)) continue;
+      this.#states = event.items;
+      onChange();
     }
   }
 }

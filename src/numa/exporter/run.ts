@@ -2,7 +2,7 @@ import { NodeResourceTopologies, type NodeResourceTopology } from "../../api/top
 import type { KubeClient } from "../../kube/client.js";
 import type { ConditionUpdate } from "../../kube/conditions.js";
 import { createLogger, type Logger } from "../../runtime/log.js";
-import { Bell, MAX_TIMER_MS, pause } from "../../support/async.js";
+import { MAX_TIMER_MS, Notifier, pause } from "../../support/async.js";
 import { messageOf, SlipwayError } from "../../support/errors.js";
 import { sameJson } from "../../support/json.js";
 import { type ExporterOptions, READINESS_CONDITIONS } from "./contract.js";
@@ -27,14 +27,14 @@ export async function runExporter(
   const client = connection.with({ signal });
   const log = createLogger(options.verbosity >= 4 ? "debug" : "info").child({ node: options.node });
   const pods = new LocalPods();
-  const changes = new Bell();
-  const firstList = new Bell();
+  const changes = new Notifier();
+  const firstList = new Notifier();
   const onChange = (): void => {
-    firstList.ring();
-    if (options.refreshMode !== "Periodic") changes.ring();
+    firstList.notify();
+    if (options.refreshMode !== "Periodic") changes.notify();
   };
   const following = pods.follow(client, options.node, onChange, (error) => {
-    firstList.ring();
+    firstList.notify();
     log.warn({ error }, "cannot watch this node's pods; retrying");
   });
   await firstList.wait(signal);

@@ -1,7 +1,7 @@
 // Where each waiting gang stands, and when it will start as far as stated time limits tell. Pure.
 import { takeTurns } from "../../placement/order.js";
 import { FreeRoom } from "./free-room.js";
-import type { Room, Seat, Waiter } from "./types.js";
+import type { Assignment, Room, Waiter } from "./types.js";
 
 /** Each step may read every node. Gangs further back get no estimate. */
 const MAX_STEPS = 100;
@@ -25,7 +25,7 @@ export function forecast(order: readonly Waiter[], room: Room, now: number): Map
   const estimates = new Map<string, number>();
   const front = order.filter(({ shape, hasMachines }) => !hasMachines && !room.memo.tooLarge.has(shape));
   if (front.length === 0) return estimates;
-  const endings: Array<Seat & { at: number }> = room.nodes.flatMap(({ node: { metadata } }) =>
+  const endings: Array<Assignment & { at: number }> = room.nodes.flatMap(({ node: { metadata } }) =>
     room
       .occupantsOf(metadata.name)
       .flatMap(({ endsAt: at, requests }) => (at === undefined ? [] : { at, requests, node: metadata.name, count: 1 })),
@@ -35,12 +35,13 @@ export function forecast(order: readonly Waiter[], room: Room, now: number): Map
   for (let step = 0; step < MAX_STEPS && front[0]; step++) {
     const [waiter] = front;
     const fit = free.fit(waiter);
-    if ("seats" in fit) {
+    if ("assignments" in fit) {
       front.shift();
-      free.take(fit.seats);
+      free.take(fit.assignments);
       if (time > now) estimates.set(waiter.uid, time);
       const { limitMs } = waiter;
-      if (limitMs !== undefined) endings.push(...fit.seats.map((seat) => ({ ...seat, at: time + limitMs })));
+      if (limitMs !== undefined)
+        endings.push(...fit.assignments.map((assignment) => ({ ...assignment, at: time + limitMs })));
       continue;
     }
     // A gang that no limit makes room for could hold up all those behind it.

@@ -1,11 +1,11 @@
 // A working copy of the cluster's free room, for one pass to change.
 import type { Cause } from "../../api/reasons.js";
 import { addTo } from "../../placement/amounts.js";
-import { placeGang, type Seat as Taken, vacate } from "../../placement/gang.js";
+import { placeGang, type Assignment as Taken, vacate } from "../../placement/gang.js";
 import type { NodeRoom } from "../../placement/node-fit.js";
-import type { Occupant, Room, RoomNode, Seat, Waiter } from "./types.js";
+import type { Assignment, Occupant, Room, RoomNode, Waiter } from "./types.js";
 
-export type Fit = { readonly seats: readonly Seat[] } | { readonly shortfall: Cause };
+export type Fit = { readonly assignments: readonly Assignment[] } | { readonly shortfall: Cause };
 
 export class FreeRoom {
   readonly #room: Pick<Room, "nodes" | "occupantsOf">;
@@ -29,15 +29,15 @@ export class FreeRoom {
     return this.#byName.get(name);
   }
 
-  /** Takes the seats' room, or with `times` -1 gives it back. */
-  take(seats: readonly Seat[], times = 1): void {
-    for (const { node, requests, count } of seats) addTo(this.get(node)?.free ?? {}, requests, -count * times);
+  /** Takes the assignments' room, or with `times` -1 gives it back. */
+  take(assignments: readonly Assignment[], times = 1): void {
+    for (const { node, requests, count } of assignments) addTo(this.get(node)?.free ?? {}, requests, -count * times);
   }
 
   /** Where the whole gang could go, preempting only if it must. Nothing is taken. */
   fit(waiter: Waiter): Fit {
     const plain = fitOn(waiter, this.nodes);
-    if ("seats" in plain || !this.nodes.some(({ lowestPriority }) => lowestPriority < waiter.preemptsBelow))
+    if ("assignments" in plain || !this.nodes.some(({ lowestPriority }) => lowestPriority < waiter.preemptsBelow))
       return plain;
     return fitOn(
       waiter,
@@ -50,11 +50,11 @@ export class FreeRoom {
 export function fitOn({ groups, uid }: Pick<Waiter, "groups" | "uid">, rooms: readonly NodeRoom[]): Fit {
   const fit = placeGang(groups, rooms, uid);
   if ("shortfall" in fit) return fit;
-  vacate(fit.seats);
-  return { seats: fit.seats.map(seatOf) };
+  vacate(fit.assignments);
+  return { assignments: fit.assignments.map(assignmentOf) };
 }
 
-export function seatOf({ room, requests, count }: Taken): Seat {
+export function assignmentOf({ room, requests, count }: Taken): Assignment {
   return { node: room.node.metadata.name, requests, count };
 }
 

@@ -3,7 +3,7 @@ import { type Amounts, addTo, timesWithin } from "../../placement/amounts.js";
 import { type NodeRoom, obstacleTo } from "../../placement/node-fit.js";
 import { groupBy, sum } from "../../support/collections.js";
 import { fitOn, isPreempted, without } from "./free-room.js";
-import type { Occupant, Reservation, Room, RoomNode, Seat, Waiter } from "./types.js";
+import type { Assignment, Occupant, Reservation, Room, RoomNode, Waiter } from "./types.js";
 
 type Look = Pick<Room, "occupantsOf">;
 
@@ -21,8 +21,12 @@ export function couldUse({ groups, uid }: Waiter, { node }: RoomNode): boolean {
   );
 }
 
-/** The seats that will come free first, or undefined if these nodes could never hold the gang. */
-export function chooseSeats(waiter: Waiter, nodes: readonly RoomNode[], { occupantsOf }: Look): Seat[] | undefined {
+/** The assignments that will come free first, or undefined if these nodes could never hold the gang. */
+export function chooseSeats(
+  waiter: Waiter,
+  nodes: readonly RoomNode[],
+  { occupantsOf }: Look,
+): Assignment[] | undefined {
   const candidates = nodes
     .filter((room) => couldUse(waiter, room))
     .map((room) => {
@@ -40,7 +44,7 @@ export function chooseSeats(waiter: Waiter, nodes: readonly RoomNode[], { occupa
   for (const leaves of hopes) {
     const rooms = candidates.map(({ room, occupants }) => emptied(without(room, occupants, leaves)));
     const fit = fitOn(waiter, rooms);
-    if ("seats" in fit) return [...fit.seats];
+    if ("assignments" in fit) return [...fit.assignments];
   }
   return undefined;
 }
@@ -59,11 +63,11 @@ export function review(
   now: number,
 ): Held | undefined {
   let [lacking, startsBy] = [0, now];
-  for (const [name, seats] of groupBy(reservation.seats, ({ node }) => node)) {
+  for (const [name, assignments] of groupBy(reservation.assignments, ({ node }) => node)) {
     const room = nodeOf(name);
     if (!room || !couldUse(waiter, room)) return undefined;
     const wanted: Record<string, number> = {};
-    for (const { requests, count } of seats) addTo(wanted, requests, count);
+    for (const { requests, count } of assignments) addTo(wanted, requests, count);
     const occupants = occupantsOf(name);
     const { free } = without(room, occupants, (occupant) => isPreempted(occupant, waiter.preemptsBelow));
     lacking += shareLacking(wanted, free);
@@ -95,6 +99,6 @@ function freeAt(wanted: Amounts, freeNow: Amounts, occupants: readonly Occupant[
  * outlasts any work that ends. One whose start is promised by stated limits lasts until after that.
  */
 export function lapsesAt({ progressAt, startsBy }: Held, lapses: number, timeout: number, now: number): number {
-  const promised = startsBy !== undefined && startsBy > now ? startsBy : 0;
-  return Math.max(progressAt + timeout * 2 ** lapses, promised);
+  const assumed = startsBy !== undefined && startsBy > now ? startsBy : 0;
+  return Math.max(progressAt + timeout * 2 ** lapses, assumed);
 }

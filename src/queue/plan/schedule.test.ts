@@ -71,7 +71,7 @@ describe("reservations", () => {
     queue.run(1).submit("beside", { minutes: 5 });
     queue.submit("behind");
     queue.run(1);
-    expect(queue.started.at(-1)).toMatchObject({ uid: "beside", seats: [{ node: "n1" }], avoid: ["n0"] });
+    expect(queue.started.at(-1)).toMatchObject({ uid: "beside", assignments: [{ node: "n1" }], avoid: ["n0"] });
     expect(queue.causes.get("behind")).toBe("BehindReservation");
   });
 

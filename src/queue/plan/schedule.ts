@@ -1,18 +1,18 @@
 // Decides which gangs start now. It is pure: the same queue and room at the same time give the same schedule.
 import type { Cause } from "../../api/reasons.js";
+import { INSUFFICIENT } from "../../api/reasons.js";
 import type { PodGroup } from "../../placement/demand.js";
 import { podsThatFit } from "../../placement/node-fit.js";
 import { outranks, takeTurns } from "../../placement/order.js";
 import { quotaShortfall } from "../../placement/quota.js";
-import { INSUFFICIENT } from "../../placement/shortfall.js";
 import { getOrCreate } from "../../support/collections.js";
 import { afterPreemption, FreeRoom } from "./free-room.js";
 import { chooseSeats, couldUse, type Held, lapsesAt, review } from "./reservations.js";
-import type { Memo, Occupant, Room, RoomNode, Schedule, Seat, Turn, Waiter } from "./types.js";
+import type { Assignment, Memo, Occupant, Room, RoomNode, Schedule, Turn, Waiter } from "./types.js";
 
 /** How long a gang at the head waits before room is kept for it. */
 export const RESERVE_AFTER_MS = 30_000;
-/** Looking for seats to reserve reads every node, so it is not done for every pod that comes or goes. */
+/** Looking for room to reserve reads every node, so it is not done for every pod that comes or goes. */
 const SEARCH_EVERY_MS = 5000;
 
 const BEHIND_RESERVATION: Cause = {
@@ -64,7 +64,7 @@ class Pass {
     for (const waiter of [...this.#held.keys()]) {
       const { namespace } = waiter.rank;
       const turn = this.#turnOf(waiter);
-      if (!("seats" in turn)) continue;
+      if (!("assignments" in turn)) continue;
       this.#turns.set(waiter, turn);
       started.set(namespace, (started.get(namespace) ?? 0) + waiter.weight);
     }
@@ -79,13 +79,13 @@ class Pass {
       (waiter) => {
         const turn = this.#turnOf(waiter);
         this.#turns.set(waiter, turn);
-        if ("seats" in turn) return waiter.weight;
+        if ("assignments" in turn) return waiter.weight;
         if (turn.cause.reason !== "QuotaExceeded" && !waiter.hasMachines) this.#reserveFor(waiter);
         return 0;
       },
     );
-    const reservations = [...this.#held.values()].map(({ uid, seats, since, lacking, progressAt }) => {
-      return { uid, seats, since, lacking, progressAt };
+    const reservations = [...this.#held.values()].map(({ uid, assignments, since, lacking, progressAt }) => {
+      return { uid, assignments, since, lacking, progressAt };
     });
     const searchedAt = this.#unclaimed ? this.#now : memo.searchedAt;
     return {
@@ -113,9 +113,9 @@ class Pass {
   }
 
   #overQuota({ groups, rank: { namespace } }: Waiter): Cause | undefined {
-    const { quotas, promised } = this.#room.quotasOf(namespace);
+    const { quotas, assumed } = this.#room.quotasOf(namespace);
     if (quotas.length === 0) return undefined;
-    return quotaShortfall(groups, quotas, [...promised, ...(this.#dispatched.get(namespace) ?? [])]);
+    return quotaShortfall(groups, quotas, [...assumed, ...(this.#dispatched.get(namespace) ?? [])]);
   }
 
   #turnOf(waiter: Waiter): Turn {
@@ -129,18 +129,22 @@ class Pass {
 
     const kept = [...this.#held.values()]
       .filter((held) => this.#couldDelay(waiter, held))
-      .flatMap(({ seats }) => seats);
+      .flatMap(({ assignments }) => assignments);
     this.#free.take(kept);
     const fit = kept.length > 0 ? this.#free.fit(waiter) : anywhere;
     this.#free.take(kept, -1);
     if ("shortfall" in fit) return { cause: BEHIND_RESERVATION };
-    this.#start(waiter, fit.seats);
-    const own = new Set(fit.seats.map(({ node }) => node));
+    this.#start(waiter, fit.assignments);
+    const own = new Set(fit.assignments.map(({ node }) => node));
     // A namespace could otherwise keep nodes for ever, by overtaking its own gang again and again.
     for (const held of this.#held.values()) {
-      if (this.#outranks(waiter, held) && held.seats.some(({ node }) => own.has(node))) this.#held.delete(held.waiter);
+      if (this.#outranks(waiter, held) && held.assignments.some(({ node }) => own.has(node)))
+        this.#held.delete(held.waiter);
     }
-    return { seats: fit.seats, avoid: [...new Set(kept.map(({ node }) => node))].filter((node) => !own.has(node)) };
+    return {
+      assignments: fit.assignments,
+      avoid: [...new Set(kept.map(({ node }) => node))].filter((node) => !own.has(node)),
+    };
   }
 
   #knownMisfit(waiter: Waiter): Cause | undefined {
@@ -162,12 +166,12 @@ class Pass {
     return waiter.limitMs === undefined || held.startsBy === undefined || this.#now + waiter.limitMs > held.startsBy;
   }
 
-  #start(waiter: Waiter, seats: readonly Seat[]): void {
-    this.#free.take(seats);
+  #start(waiter: Waiter, assignments: readonly Assignment[]): void {
+    this.#free.take(assignments);
     this.#held.delete(waiter);
     getOrCreate(this.#dispatched, waiter.rank.namespace, () => []).push(...waiter.groups);
     const endsAt = waiter.limitMs === undefined ? undefined : this.#now + waiter.limitMs;
-    for (const { node, requests, count } of seats) {
+    for (const { node, requests, count } of assignments) {
       const occupant: Occupant = { kind: "queued", priority: 0, endsAt, requests };
       getOrCreate(this.#arrivals, node, () => []).push(...Array.from({ length: count }, () => occupant));
     }
@@ -186,14 +190,14 @@ class Pass {
     if (this.#claimedShapes.has(shape) || !this.#unclaimed.some((node) => couldUse(waiter, node))) return;
 
     this.#claimedShapes.add(shape);
-    const seats = chooseSeats(waiter, this.#unclaimed, this.#room);
-    if (!seats && !chooseSeats(waiter, this.#free.nodes, this.#room)) {
+    const assignments = chooseSeats(waiter, this.#unclaimed, this.#room);
+    if (!assignments && !chooseSeats(waiter, this.#free.nodes, this.#room)) {
       this.#tooLarge = new Set(this.#tooLarge).add(shape);
       return;
     }
     this.#unclaimed = this.#unclaimed.filter((node) => !couldUse(waiter, node));
-    if (!seats || !due) return;
-    const fresh = { uid, seats, since: this.#now, progressAt: this.#now, lacking: Number.POSITIVE_INFINITY };
+    if (!assignments || !due) return;
+    const fresh = { uid, assignments, since: this.#now, progressAt: this.#now, lacking: Number.POSITIVE_INFINITY };
     const held = this.#review(fresh, waiter) as Held;
     this.#held.set(waiter, held);
     this.#passed(lapsesAt(held, this.#lapses.get(uid)?.count ?? 0, reservationTimeout, this.#now));

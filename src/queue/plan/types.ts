@@ -27,7 +27,7 @@ export interface Waiter {
   readonly misfit?: Cause | undefined;
 }
 
-/** A pod on a node, or one that is promised room there. */
+/** A pod on a node, or one that is dispatched and expected there. */
 export interface Occupant {
   readonly requests: Amounts;
   /** `queued` work was dispatched by the queue and `other` was not. A `daemon` never leaves. */
@@ -45,7 +45,7 @@ export interface RoomNode {
   readonly lowestPriority: number;
 }
 
-export interface Seat {
+export interface Assignment {
   readonly node: string;
   readonly requests: Amounts;
   readonly count: number;
@@ -54,7 +54,7 @@ export interface Seat {
 /** Room that is kept for a gang as it comes free. */
 export interface Reservation {
   readonly uid: string;
-  readonly seats: readonly Seat[];
+  readonly assignments: readonly Assignment[];
   readonly since: number;
   /** How much of its room was still taken when that last shrank, and when that was. */
   readonly lacking: number;
@@ -80,7 +80,7 @@ export interface Room {
   readonly grown: readonly RoomNode[];
   occupantsOf(node: string): readonly Occupant[];
   /** A namespace's quotas, and its pods that are dispatched but do not exist yet. */
-  quotasOf(namespace: string): { readonly quotas: readonly ResourceQuota[]; readonly promised: readonly PodGroup[] };
+  quotasOf(namespace: string): { readonly quotas: readonly ResourceQuota[]; readonly assumed: readonly PodGroup[] };
   standingOf(namespace: string): Standing;
   readonly reservationTimeout: number;
   readonly memo: Memo;
@@ -88,7 +88,7 @@ export interface Room {
 
 export type Turn =
   | {
-      readonly seats: readonly Seat[];
+      readonly assignments: readonly Assignment[];
       /** Reserved nodes that its pods are to stay away from. */
       readonly avoid: readonly string[];
     }

@@ -8,10 +8,11 @@ import { InvalidInputError } from "../../support/errors.js";
 import { ANNOTATIONS, hasOwnToken, leaseValue, SCOPED_LABEL } from "../conventions.js";
 import { isV1beta2 } from "../wrapped.js";
 import { commandFor, RayClusterError } from "./errors.js";
-import { MAX_CLUSTER_NAME, type Plan, planCluster, type Way } from "./manifests.js";
+import { MAX_CLUSTER_NAME, type Plan, planCluster, type Queueing } from "./manifests.js";
 import { findHeld, type Held, type Ref } from "./observe.js";
 import { readOptions } from "./options.js";
 import { ensureTokenSecret, newTokenSecretName, preview } from "./own-token.js";
+import { discoverQueueing, impliedQueueing } from "./queueing.js";
 import { replicasFor, SCALE_MANAGER, setReplicas } from "./scaling.js";
 import { checkName } from "./shape.js";
 import { describeCluster } from "./status.js";
@@ -25,7 +26,6 @@ import {
   refuseForeignWrapper,
   refuseUnlessScaling,
 } from "./update.js";
-import { discoverWay, impliedWay } from "./way.js";
 
 /** CodeFlare's, so that either SDK can update a cluster that the other applied. */
 const FIELD_MANAGER = "codeflare-sdk";
@@ -44,7 +44,7 @@ export interface WriteMode {
 /** What would be written, going by the options alone. Without a namespace among them, it names none. */
 export function renderCluster(input: unknown): RayLaunch {
   const options = checked(input);
-  return planCluster(options, options.namespace, impliedWay(options)).launch;
+  return planCluster(options, options.namespace, impliedQueueing(options)).launch;
 }
 
 export async function launchCluster(client: KubeClient, input: unknown, mode: WriteMode): Promise<RayLaunch> {
@@ -61,10 +61,10 @@ export async function launchCluster(client: KubeClient, input: unknown, mode: Wr
   const holder = wrapper ?? live;
   const before = declaredIn(held, name);
   const options = mode.keep && before && holder ? keptOptions(before, holder, asked) : asked;
-  const current = wayOf(held);
-  const way = await discoverWay(client, namespace, current ? keeping(current, options) : options);
-  const tokenSecret = await tokenSecretFor(client, planCluster(options, namespace, way), before);
-  const plan = planCluster(options, namespace, { ...way, tokenSecret });
+  const current = queueingOf(held);
+  const queueing = await discoverQueueing(client, namespace, current ? keeping(current, options) : options);
+  const tokenSecret = await tokenSecretFor(client, planCluster(options, namespace, queueing), before);
+  const plan = planCluster(options, namespace, { ...queueing, tokenSecret });
   const changesIn = (cluster: RayCluster, itsHolder: KubeObject): string[] | undefined =>
     before && holder && changesBetween(optionsOf(before, holder), optionsOf(cluster, itsHolder));
 
@@ -185,7 +185,7 @@ function checked(input: unknown): RayClusterOptions {
   return { ...options, name };
 }
 
-function wayOf({ wrapper, live }: Held): Way | undefined {
+function queueingOf({ wrapper, live }: Held): Queueing | undefined {
   const holder = wrapper ?? live;
   if (!holder) return undefined;
   const queue = holder.metadata.labels?.[QUEUE_NAME_LABEL];
@@ -193,7 +193,7 @@ function wayOf({ wrapper, live }: Held): Way | undefined {
 }
 
 /** A cluster stays what it is, even if the namespace's defaults have changed since. */
-function keeping({ wrapper, queue }: Way, options: RayClusterOptions): RayClusterOptions {
+function keeping({ wrapper, queue }: Queueing, options: RayClusterOptions): RayClusterOptions {
   const via = wrapper ? "appwrapper" : queue ? "kueue" : "plain";
   if ((options.via ?? via) !== via) {
     throw new InvalidInputError(`via: "${options.name}" was started via ${via}; take it down to change that`);

@@ -1,4 +1,4 @@
-// Pure: from options and a way to run, to the object that is written.
+// Pure: from options and a choice of queue, to the object that is written.
 import {
   AppWrappers,
   AppWrappersV1beta2,
@@ -23,7 +23,7 @@ import { CLUSTER_SIZES, checkName, podGroups, type Sizes } from "./shape.js";
 import type { RayClusterOptions, RayLaunch, RayVia } from "./types.js";
 
 /** How a workload will start. */
-export interface Way {
+export interface Queueing {
   readonly wrapper?: "v1beta1" | "v1beta2" | undefined;
   readonly queue?: string | undefined;
   /** The value of `dispatchPriority`'s class. */
@@ -46,26 +46,26 @@ export const PRIORITY_CLASS_LABEL = "kueue.x-k8s.io/priority-class";
 /** By default a v1beta2 wrapper deletes pods that do not run after five minutes, which a large image needs to be pulled. */
 const PATIENT_WRAPPER = { [`${WRAPPER_TUNING_PREFIX}warmupGracePeriodDuration`]: "1h" };
 
-export function planCluster(asked: RayClusterOptions, namespace: string | undefined, way: Way): Plan {
+export function planCluster(asked: RayClusterOptions, namespace: string | undefined, queueing: Queueing): Plan {
   const { name } = asked;
   checkName(name, MAX_CLUSTER_NAME);
-  const buysMachines = asked.machineTypes && way.wrapper === "v1beta1";
+  const buysMachines = asked.machineTypes && queueing.wrapper === "v1beta1";
   const idleTimeout = asked.idleTimeout ?? (buysMachines ? formatDuration(DEFAULT_IDLE_TIMEOUT_MS) : undefined);
   const options = { ...asked, idleTimeout };
   const { labels, annotations } = clusterMarks(options);
   const metadata = { name, namespace, labels: { ...labels, [RAY_CLUSTER_LABEL]: name }, annotations };
-  const cluster = { metadata, spec: placedSpec(options, CLUSTER_SIZES, way) };
-  const plan = planWorkload(RayClusters, cluster, cluster.spec, options, way);
+  const cluster = { metadata, spec: placedSpec(options, CLUSTER_SIZES, queueing) };
+  const plan = planWorkload(RayClusters, cluster, cluster.spec, options, queueing);
   return { ...plan, launch: { ...plan.launch, idleTimeoutMs: idleTimeoutOf(cluster) } };
 }
 
 /** A cluster's spec, with its pods tied to the machine types that were asked for. */
-export function placedSpec(options: RayClusterOptions, sizes: Sizes, way: Way): RayClusterSpec {
+export function placedSpec(options: RayClusterOptions, sizes: Sizes, queueing: Queueing): RayClusterSpec {
   const groups = podGroups(options, sizes);
   const types = machineTypesOf(options, groups.length);
   const placements = groups.map((_, index): Placement => {
     if (!types || types === AUTO_MACHINE_TYPES) return {};
-    if (way.wrapper !== "v1beta1") return { nodeSelector: { [NODE_TYPE_LABEL]: types[index] ?? "" } };
+    if (queueing.wrapper !== "v1beta1") return { nodeSelector: { [NODE_TYPE_LABEL]: types[index] ?? "" } };
     // InstaScale's convention, which the dispatcher points at the machines that were bought.
     const matchExpressions = [{ key: options.name, operator: "In", values: [options.name] }];
     const required = { nodeSelectorTerms: [{ matchExpressions }] };
@@ -73,11 +73,11 @@ export function placedSpec(options: RayClusterOptions, sizes: Sizes, way: Way): 
   });
   const spec = clusterSpec(options, groups, placements);
   // Kueue copies the pod templates into its Workload, and nothing else that Slipway could read the market from.
-  for (const template of options.market && way.queue ? podTemplatesOf(spec) : []) {
+  for (const template of options.market && queueing.queue ? podTemplatesOf(spec) : []) {
     const annotations = { ...template.metadata?.annotations, [MARKET_ANNOTATION]: options.market as string };
     template.metadata = { ...template.metadata, annotations };
   }
-  return way.tokenSecret ? withOwnToken(spec, way.tokenSecret) : spec;
+  return queueing.tokenSecret ? withOwnToken(spec, queueing.tokenSecret) : spec;
 }
 
 /** Queues or wraps a RayCluster or RayJob, whose pods `spec` describes. */
@@ -86,28 +86,28 @@ export function planWorkload<T extends KubeObject>(
   object: T,
   spec: RayClusterSpec,
   options: RayClusterOptions,
-  way: Way,
+  queueing: Queueing,
 ): Plan {
-  checkWay(options, way);
+  checkQueueing(options, queueing);
   const { name, namespace } = object.metadata;
   const queueLabels = {
-    ...(way.queue && { [QUEUE_NAME_LABEL]: way.queue }),
+    ...(queueing.queue && { [QUEUE_NAME_LABEL]: queueing.queue }),
     ...(options.priorityClass && { [PRIORITY_CLASS_LABEL]: options.priorityClass }),
   };
-  const via: RayVia = way.wrapper ? "appwrapper" : way.queue ? "kueue" : "plain";
+  const via: RayVia = queueing.wrapper ? "appwrapper" : queueing.queue ? "kueue" : "plain";
   const plan = <O extends KubeObject>(outer: Kind<O>, content: O): Plan => {
     const written = manifest(outer, content);
-    const launch = { name, namespace: namespace ?? "", via, queue: way.queue, manifest: written };
-    return { kind: outer, object: written, launch, held: way.wrapper && { kind, object: manifest(kind, object) } };
+    const launch = { name, namespace: namespace ?? "", via, queue: queueing.queue, manifest: written };
+    return { kind: outer, object: written, launch, held: queueing.wrapper && { kind, object: manifest(kind, object) } };
   };
-  if (!way.wrapper) {
+  if (!queueing.wrapper) {
     const labels = { ...object.metadata.labels, ...queueLabels };
     return plan(kind, { ...object, metadata: { ...object.metadata, labels } });
   }
 
   const template = manifest(kind, object);
   const metadata: ObjectMeta = { name, namespace, labels: { ...options.labels, ...queueLabels } };
-  if (way.wrapper === "v1beta2") {
+  if (queueing.wrapper === "v1beta2") {
     const annotations = { ...PATIENT_WRAPPER, ...options.annotations };
     return plan(AppWrappersV1beta2, { metadata: { ...metadata, annotations }, spec: { components: [{ template }] } });
   }
@@ -127,7 +127,7 @@ export function planWorkload<T extends KubeObject>(
       ...(options.market && { annotations: { [MARKET_ANNOTATION]: options.market } }),
     },
     spec: {
-      priority: way.priority,
+      priority: queueing.priority,
       resources: { GenericItems: [{ replicas: 1, custompodresources, generictemplate: template }] },
     },
   });
@@ -140,7 +140,7 @@ function withAutoscaler(amounts: ResourceList): ResourceList {
   return { ...amounts, cpu: `${Math.round(total("cpu") * 1000)}m`, memory: String(Math.ceil(total("memory"))) };
 }
 
-function checkWay(options: RayClusterOptions, { wrapper, queue }: Way): void {
+function checkQueueing(options: RayClusterOptions, { wrapper, queue }: Queueing): void {
   if (options.enableAutoscaling && (wrapper === "v1beta2" || queue)) {
     const holder = queue ? `queue ${queue}` : "a v1beta2 AppWrapper";
     throw new InvalidInputError(`enableAutoscaling: ${holder} admits a cluster of one fixed size`, {

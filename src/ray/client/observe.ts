@@ -9,13 +9,10 @@ import { type Pod, Pods } from "../../api/pod.js";
 import { RAY_CLUSTER_LABEL, type RayCluster, RayClusters, type RayJob, RayJobs } from "../../api/ray.js";
 import { type Route, Routes } from "../../api/route.js";
 import type { KubeClient } from "../../kube/client.js";
-import { ApiError, ifVisible, isForbidden, isTransient } from "../../kube/errors.js";
-import { type Kind, resourceName } from "../../kube/kind.js";
+import { followCollections, readCollections, type Sources as SourcesOf } from "../../kube/collections.js";
+import type { Kind } from "../../kube/kind.js";
 import { type KubeObject, keyOf, type Stored } from "../../kube/objects.js";
-import type { ListOptions } from "../../kube/options.js";
 import { byName, withLabels } from "../../kube/selector.js";
-import { snapshots } from "../../kube/wait.js";
-import { Bell, openScope, pause } from "../../support/async.js";
 import { type Wrapper, wrappedObjects } from "../wrapped.js";
 
 /** Any superset of what concerns a cluster will do: readers pick by namespace, name and owner. */
@@ -42,18 +39,7 @@ export interface Held<T extends KubeObject = KubeObject> {
   readonly wrapper: Stored<Wrapper> | undefined;
 }
 
-/** One collection, in the first of `kinds` that the caller can list. */
-interface Source {
-  readonly kinds: readonly Kind[];
-  readonly options: ListOptions;
-  readonly required?: boolean;
-  /** An outage of its API counts as its absence. */
-  readonly dispensable?: boolean;
-}
-
-export type Sources<Collections = Observed> = Partial<Record<keyof Collections, Source>>;
-
-const POLL_MS = 2000;
+export type Sources = SourcesOf<Observed>;
 
 function queueSources(namespace: string | undefined): Sources {
   return {
@@ -110,41 +96,8 @@ export async function selectedKeys(
   return new Set([...own, ...wrappers.flatMap((wrapper) => wrappedObjects(wrapper, kind))].map(keyOf));
 }
 
-export async function observe(client: KubeClient, sources: Sources): Promise<Observed> {
-  const entries = Object.entries(sources).map(async ([key, source]) => [key, (await read(client, source))?.items]);
-  return Object.fromEntries(await Promise.all(entries));
-}
-
-/** Yields what is there now, after each change, and whenever `bell` rings. It ends only by a throw. */
-export async function* follow(parent: KubeClient, sources: Sources, bell = new Bell()): AsyncGenerator<Observed> {
-  const { signal, close } = openScope(parent.signal);
-  const client = parent.with({ signal });
-  const latest: Record<string, KubeObject[]> = {};
-  const failures: unknown[] = [];
-  try {
-    const starts = Object.entries(sources).map(async ([key, source]) => {
-      const first = await read(client, source);
-      if (!first) return;
-      latest[key] = first.items;
-      const update = (items: KubeObject[]): void => {
-        latest[key] = items;
-        bell.ring();
-      };
-      keepCurrent(client, first.kind, source.options, update).catch((error: unknown) => {
-        failures.push(error);
-        bell.ring();
-      });
-    });
-    await Promise.all(starts);
-    for (; ; await bell.wait(signal)) {
-      signal.throwIfAborted();
-      if (failures.length > 0) throw failures[0];
-      yield { ...latest };
-    }
-  } finally {
-    close();
-  }
-}
+export const observe = readCollections<Observed>;
+export const follow = followCollections<Observed>;
 
 export async function findHeld<T extends KubeObject>(client: KubeClient, kind: Kind<T>, ref: Ref): Promise<Held<T>> {
   const [live, { wrappers }] = await Promise.all([
@@ -171,37 +124,4 @@ export function wrapperOf(
 
 export function isOwnedBy(object: KubeObject, owner: KubeObject): boolean {
   return object.metadata.ownerReferences?.some(({ uid }) => uid === owner.metadata.uid) ?? false;
-}
-
-async function read(client: KubeClient, source: Source): Promise<{ kind: Kind; items: KubeObject[] } | undefined> {
-  for (const kind of source.kinds) {
-    const listing = client.list(kind, source.options);
-    const items = await (source.required ? listing : ifVisible(listing)).catch((error: unknown) => {
-      if (!(error instanceof ApiError) || error.status < 500) throw error;
-      if (source.dispensable) return undefined;
-      throw new ApiError(error.status, error.reason, `cannot list ${resourceName(kind)}: ${error.message}`);
-    });
-    if (items) return { kind, items };
-  }
-  return undefined;
-}
-
-/** Watches where the caller may, and polls where they may only list. */
-async function keepCurrent(
-  client: KubeClient,
-  kind: Kind,
-  options: ListOptions,
-  update: (items: KubeObject[]) => void,
-): Promise<void> {
-  try {
-    for await (const items of snapshots(client, kind, options)) update(items);
-  } catch (error) {
-    if (!isForbidden(error) && !isTransient(error)) throw error;
-  }
-  for (;;) {
-    await pause(POLL_MS, client.signal);
-    await client.list(kind, options).then(update, (error: unknown) => {
-      if (!isTransient(error)) throw error;
-    });
-  }
 }

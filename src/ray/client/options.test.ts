@@ -2,7 +2,7 @@ import { describe, expect, it } from "vitest";
 import { rayVersionOf } from "../images.js";
 import { renderCluster } from "./launch.js";
 import { overlay } from "./options.js";
-import { chooseWay, type Offer } from "./way.js";
+import { type AvailableQueues, chooseQueueing } from "./queueing.js";
 
 // biome-ignore lint/suspicious/noExplicitAny: tests reach into whichever kind was rendered
 const render = (options: object): any => JSON.parse(JSON.stringify(renderCluster({ name: "a", ...options }).manifest));
@@ -132,7 +132,7 @@ describe("cluster options", () => {
 describe("the way to run", () => {
   const queues = [{ name: "team", isDefault: true, flavors: [] }];
   const scaling = { enableAutoscaling: true };
-  it.each<[string, object, Partial<Offer>, object]>([
+  it.each<[string, object, Partial<AvailableQueues>, object]>([
     ["the default queue first", {}, { queues }, { queue: "team" }],
     ["then a wrapper", {}, {}, { wrapper: "v1beta1" }],
     ["no wrapper that the caller may not create", {}, { mayWrap: false }, {}],
@@ -148,7 +148,7 @@ describe("the way to run", () => {
     ["plain when told", { via: "plain" }, { queues }, {}],
   ])("takes %s", (_, options, offer, way) => {
     expect(
-      chooseWay({ name: "a", ...options }, { queues: "absent", wrapper: "v1beta1", mayWrap: true, ...offer }),
+      chooseQueueing({ name: "a", ...options }, { queues: "absent", wrapper: "v1beta1", mayWrap: true, ...offer }),
     ).toEqual(way);
   });
 });

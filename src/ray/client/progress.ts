@@ -1,7 +1,7 @@
 import type { RayCluster } from "../../api/ray.js";
 import type { KubeClient } from "../../kube/client.js";
 import { ApiError, isTransient } from "../../kube/errors.js";
-import { Bell, openScope } from "../../support/async.js";
+import { Notifier, openScope } from "../../support/async.js";
 import { formatDuration } from "../../support/duration.js";
 import { messageOf, TimeoutError } from "../../support/errors.js";
 import { dashboardAuthOf } from "../conventions.js";
@@ -33,11 +33,11 @@ export async function* clusterProgress(
   const scope = openScope(parent.signal, timeoutMs === undefined ? undefined : { ms: timeoutMs, error });
   const client = parent.with({ signal: scope.signal });
   const describe = (observed: Observed): RayClusterStatus => describeCluster(observed, ref, ingressOf(client));
-  const bell = new Bell();
+  const notifier = new Notifier();
   let answers = 0;
   let retry: NodeJS.Timeout | undefined;
   try {
-    for await (let observed of follow(client, clusterSources(ref), bell)) {
+    for await (let observed of follow(client, clusterSources(ref), notifier)) {
       let status = describe(observed);
       // Each kind has a watch of its own, and they may disagree for a moment. So an end is confirmed by a fresh read.
       if (status.state === "Unknown" || status.reason === "NotExposed") {
@@ -54,7 +54,7 @@ export async function* clusterProgress(
         if (status.reason === "TokenCheckPending" && ++answers < TOKEN_CHECK_PROBES)
           status = { ...status, stage: "route" };
         clearTimeout(retry);
-        retry = setTimeout(() => bell.ring(), PROBE_INTERVAL_MS);
+        retry = setTimeout(() => notifier.notify(), PROBE_INTERVAL_MS);
       }
       if (status.stage !== last?.stage || status.reason !== last.reason || status.message !== last.message) {
         last = status;

@@ -18,10 +18,10 @@ import { type Plan, placedSpec, planWorkload } from "./manifests.js";
 import { findHeld } from "./observe.js";
 import { readOptions } from "./options.js";
 import { preview } from "./own-token.js";
+import { discoverQueueing } from "./queueing.js";
 import { checkName, type Sizes } from "./shape.js";
 import { ARCHIVE_KEY, FILES_DIRECTORY, submitterTemplate } from "./submitter.js";
 import type { RayJobOptions, RayLaunch } from "./types.js";
-import { discoverWay } from "./way.js";
 
 /** KubeRay adds six characters to name the job's cluster. */
 const MAX_JOB_NAME = 47;
@@ -134,14 +134,14 @@ async function onOwnCluster(client: KubeClient, options: Placed, specFor: SpecFo
     const message = `Ray cluster "${name}" exists, and a RayJob of the same name would take its Service`;
     throw new ApiError(409, "AlreadyExists", message, `Choose another name, or run on it with --cluster ${name}.`);
   }
-  const offered = await discoverWay(client, namespace, cluster);
+  const offered = await discoverQueueing(client, namespace, cluster);
   // A v1beta2 wrapper takes the end of a RayJob's pods for a failure, and runs it again. Kueue needs no wrapper.
-  const way = offered.wrapper === "v1beta2" ? { queue: offered.queue } : offered;
-  const rayClusterSpec = placedSpec(cluster, JOB_SIZES, way);
+  const queueing = offered.wrapper === "v1beta2" ? { queue: offered.queue } : offered;
+  const rayClusterSpec = placedSpec(cluster, JOB_SIZES, queueing);
   const spec = { ...specFor(rayClusterSpec), rayClusterSpec, shutdownAfterJobFinishes: true, ttlSecondsAfterFinished };
   // KubeRay copies the job's labels and annotations to its cluster.
   const job = { metadata: { name, namespace, ...clusterMarks(cluster) }, spec };
-  const plan = planWorkload(RayJobs, job, rayClusterSpec, cluster, way);
+  const plan = planWorkload(RayJobs, job, rayClusterSpec, cluster, queueing);
   if (rayClusterSpec.authOptions) {
     const stored = await preview(client, RayJobs, (plan.held ?? plan).object as KubeObject as RayJob);
     if (!stored.spec.rayClusterSpec?.authOptions) throw tooOldForTokens();

@@ -132,6 +132,6 @@ it("reads clusters while the Route API is down, and names an API that it cannot 
     list: async (kind) => (kind.plural === plural ? Promise.reject(new ApiError(503, "", "service unavailable")) : []),
   });
   const sources = clusterSources({ namespace: "ns" });
-  expect(await observe(without("routes"), sources)).toMatchObject({ clusters: [], routes: undefined });
+  expect(await observe(without("routes"), sources)).toMatchObject({ clusters: [], gaps: { routes: "missing" } });
   await expect(observe(without("rayclusters"), sources)).rejects.toThrow("cannot list rayclusters.ray.io");
 });

@@ -8,7 +8,7 @@ import { isHeadReady } from "../client/status.js";
 import { dashboardAuthOf } from "../conventions.js";
 import { listJobs } from "../jobs/client.js";
 import type { Call } from "../jobs/http.js";
-import { hasResidents } from "../jobs/residents.js";
+import { hasResidents } from "../jobs/long-lived-work.js";
 import { hasJobEnded, type Job } from "../jobs/types.js";
 import { withHead } from "./head.js";
 

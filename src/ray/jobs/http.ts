@@ -1,9 +1,9 @@
 // Not `fetch`: it always sends Sec-Fetch-Mode, and Ray refuses writes that look like a browser's.
 import { lookup } from "node:dns";
-import http, { type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
-import https from "node:https";
+import type { Agent, OutgoingHttpHeaders } from "node:http";
 import { InvalidInputError, messageOf } from "../../support/errors.js";
 import { readText } from "../../support/files.js";
+import { createAgent, sendRequest } from "../../support/http.js";
 import { tryParseJson } from "../../support/json.js";
 import { proxyFor } from "../../support/proxy.js";
 import { formatBytes, MiB, readAtMost } from "../../support/streams.js";
@@ -41,10 +41,10 @@ const MAX_REPLY_BYTES = 500 * MiB;
 /** HTTP to one Ray dashboard. Redirects are never followed, so a token goes nowhere else. */
 export class DashboardHttp {
   readonly url: string;
-  readonly agent: http.Agent;
+  readonly agent: Agent;
   readonly #address: DashboardAddress;
 
-  private constructor(address: DashboardAddress, agent: http.Agent) {
+  private constructor(address: DashboardAddress, agent: Agent) {
     this.url = address.url.replace(/\/+$/, "");
     this.agent = agent;
     this.#address = address;
@@ -75,18 +75,11 @@ export class DashboardHttp {
       ...(!call.anonymous && (await this.headers())),
       ...(isJson && { "content-type": "application/json" }),
     };
-    const request = (this.url.startsWith("https:") ? https : http).request(this.url + path, {
-      method,
-      headers,
-      signal,
-      agent: this.agent,
-      timeout: silenceMs,
-    });
     try {
-      const response = await new Promise<IncomingMessage>((resolve, reject) => {
-        request.on("timeout", () => request.destroy(new Error("it did not answer in time")));
-        request.on("response", resolve).on("error", reject);
-        request.end(isJson ? JSON.stringify(body) : body);
+      const options = { method, headers, signal, agent: this.agent, timeout: silenceMs };
+      const response = await sendRequest(new URL(this.url + path), {
+        ...options,
+        body: isJson ? JSON.stringify(body) : body,
       });
       const reply = await readAtMost(response, maxReplyBytes);
       if (!reply) throw new Error(`its reply is larger than ${formatBytes(maxReplyBytes)}`);
@@ -158,23 +151,19 @@ function parseAddress(typed: string): URL {
   return url;
 }
 
-async function agentFor(url: URL, address: DashboardAddress): Promise<http.Agent> {
+async function agentFor(url: URL, address: DashboardAddress): Promise<Agent> {
   const caFile = address.caFile ?? (address.ca ? undefined : process.env.CF_SDK_CA_CERT_PATH);
   const tls = {
     ca: caFile ? await readText(caFile) : (address.ca ?? authoritiesIfNamed()),
     rejectUnauthorized: !address.insecureSkipTlsVerify,
   };
-  const proxy = !address.onPodNetwork && !address.connectTo && !isLoopback(url.hostname) && proxyFor(url);
-  const secure = url.protocol === "https:";
-  if (proxy) {
-    const { HttpProxyAgent, HttpsProxyAgent } = await import("hpagent");
-    return new (secure ? HttpsProxyAgent : HttpProxyAgent)({ ...tls, proxy, keepAlive: true });
-  }
+  const isDirect = address.onPodNetwork || address.connectTo || isLoopback(url.hostname);
+  const proxy = isDirect ? undefined : proxyFor(url);
+  if (proxy) return createAgent(url, proxy, tls);
   // Browsers and curl resolve *.localhost by themselves, but the system's resolver may not.
   const target = address.connectTo ?? (url.hostname.endsWith(".localhost") ? "127.0.0.1" : undefined);
-  return new (secure ? https : http).Agent({
+  return createAgent(url, undefined, {
     ...tls,
-    keepAlive: true,
     // Shorter than any router's idle limit, so that a write never meets a connection that is being closed.
     timeout: 4000,
     lookup: (host, options, done) => lookup(target ?? host, options, done),

@@ -1,11 +1,11 @@
 import { setMaxListeners } from "node:events";
 import type { KubeClient } from "../../kube/client.js";
 import { type Kind, resourceName, sameKind } from "../../kube/kind.js";
-import { Bell, openScope, whenAborted } from "../../support/async.js";
+import { Notifier, openScope, whenAborted } from "../../support/async.js";
 import { jitter } from "../../support/backoff.js";
 import type { ApiMonitor } from "../api-monitor.js";
 import type { Caches } from "../cache/caches.js";
-import type { Feed } from "../cache/feed.js";
+import type { Informer } from "../cache/informer.js";
 import { CacheReader } from "../cache/reader.js";
 import type { EventRecorder } from "../events.js";
 import { standard } from "../standard-metrics.js";
@@ -27,7 +27,7 @@ const RESYNC_MS = 10 * 3_600_000;
 export class Supervisor {
   readonly #controller: Controller;
   readonly #environment: SupervisorEnvironment;
-  #held: Feed[] = [];
+  #held: Informer[] = [];
   #workers: Workers | undefined;
 
   constructor(controller: Controller, environment: SupervisorEnvironment) {
@@ -50,15 +50,15 @@ export class Supervisor {
     const { predecessors } = this.#controller;
     const circumstances = (): string =>
       JSON.stringify([kinds.map((kind) => apis.serves(kind)), predecessors?.current()]);
-    const bell = new Bell();
-    const subscriptions = [apis, predecessors].map((source) => source?.onChange(() => bell.ring()));
+    const notifier = new Notifier();
+    const subscriptions = [apis, predecessors].map((source) => source?.onChange(() => notifier.notify()));
 
     // A shift lasts while the served kinds and the predecessor stay the same, so no run sees them change.
     while (!stop.aborted) {
       const atStart = circumstances();
       const shift = openScope(stop);
       const changed = async (): Promise<void> => {
-        while (!shift.signal.aborted && circumstances() === atStart) await bell.wait(shift.signal);
+        while (!shift.signal.aborted && circumstances() === atStart) await notifier.wait(shift.signal);
         shift.close();
       };
       await Promise.all([this.#shift(shift.signal), changed()]);
@@ -91,7 +91,7 @@ export class Supervisor {
     if (!optional.every(isKnown)) return;
 
     const served = kindsOf(this.#controller).filter((kind) => apis.serves(kind));
-    this.#hold(views.filter((view) => served.includes(view)).map((view) => caches.feedOf(view)));
+    this.#hold(views.filter((view) => served.includes(view)).map((view) => caches.informerOf(view)));
     const up = metrics.gauge(standard.controllerUp);
     up.set({ controller: name }, 0);
     if (await this.#cachesReady(signal)) {
@@ -130,11 +130,11 @@ export class Supervisor {
 
   // Past the limit it complains and keeps waiting: to exit would take the healthy controllers down too.
   async #cachesReady(signal: AbortSignal): Promise<boolean> {
-    const unsynced = (): Feed[] => this.#held.filter((feed) => !feed.synced);
+    const unsynced = (): Informer[] => this.#held.filter((informer) => !informer.synced);
     while (!signal.aborted && unsynced().length > 0) {
       const scope = openScope(signal, { ms: SYNC_LIMIT_MS, error: () => new Error("caches did not sync") });
       setMaxListeners(0, scope.signal);
-      await Promise.allSettled(unsynced().map((feed) => feed.whenSynced(scope.signal)));
+      await Promise.allSettled(unsynced().map((informer) => informer.whenSynced(scope.signal)));
       if (scope.signal.aborted && !signal.aborted) {
         this.#environment.log.error(
           { resources: namesOf(unsynced().map(({ view }) => view)) },
@@ -147,10 +147,10 @@ export class Supervisor {
   }
 
   // Taking the new before letting go of the old keeps shared watches open across shifts.
-  #hold(feeds: Feed[]): void {
-    for (const feed of feeds) feed.hold();
-    for (const feed of this.#held) feed.release();
-    this.#held = feeds;
+  #hold(informers: Informer[]): void {
+    for (const informer of informers) informer.hold();
+    for (const informer of this.#held) informer.release();
+    this.#held = informers;
   }
 }
 

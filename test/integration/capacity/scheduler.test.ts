@@ -5,13 +5,14 @@ import { Namespaces, Nodes, ServiceAccounts } from "../../../src/api/core.js";
 import { OWNER_LABEL, POOL_LABEL } from "../../../src/api/machine-grant.js";
 import { Pods } from "../../../src/api/pod.js";
 import { sourceOf } from "../../../src/capacity/backends/machine-api/backend.js";
+import { capacitySettings } from "../../../src/capacity/backends/registry.js";
 import { offerFrom } from "../../../src/capacity/offers/predict.js";
 import { Refusal } from "../../../src/capacity/plan/candidates.js";
 import { planGang } from "../../../src/capacity/plan/gang.js";
 import { servedGroups } from "../../../src/capacity/plan/wrapper-groups.js";
-import { capacitySettings } from "../../../src/capacity/settings.js";
+
 import { amountsOf } from "../../../src/placement/amounts.js";
-import { renderItems } from "../../../src/queue/items.js";
+import { renderItems } from "../../../src/queue/controllers/items.js";
 import { awsMachineSet, INSTANCE_TYPES } from "../../../src/sandbox/stand-ins/machine-sets.js";
 import { nodeFor } from "../../../src/sandbox/stand-ins/node-shape.js";
 import { mapConcurrently } from "../../../src/support/async.js";

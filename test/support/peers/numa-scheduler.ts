@@ -1,6 +1,6 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { resolveScheduler, schedulerConfig } from "../../../src/numa/scheduler/objects.js";
+import { resolveScheduler, schedulerConfig } from "../../../src/numa/controllers/scheduler/objects.js";
 import { parseDocuments, toYaml } from "../../../src/support/documents.js";
 import type { Peer } from "./peer.js";
 

@@ -16,6 +16,7 @@ import { reflect } from "../../../kube/reflector.js";
 import { type Context, index, view, watch } from "../../../runtime/index.js";
 import { whenAborted } from "../../../support/async.js";
 import { isRecord, valueAt } from "../../../support/json.js";
+import { ReplyCache } from "../../../support/reply-cache.js";
 import { looseString, section } from "../../../support/schema.js";
 import { claimsBySet } from "../../views.js";
 import type {
@@ -28,7 +29,7 @@ import type {
   Leftover,
   Source,
 } from "../backend.js";
-import { Remembered } from "../remembered.js";
+import { REMOTE_CATALOG, REMOTE_FACT } from "../backend.js";
 import { setResizer } from "../sets/resizer.js";
 import { describeSet, leftoverIn } from "../sets/sources.js";
 import { isSpot } from "../sets/spot.js";
@@ -89,7 +90,7 @@ export const clusterApi: BackendDefinition<Settings> = {
 class ClusterApi implements Backend {
   readonly #settings: () => Settings;
   readonly #sourcesChanged: () => void;
-  readonly #remembered = new Remembered();
+  readonly #replies = new ReplyCache();
   readonly #resize = setResizer(dialect);
   readonly #followed = new Set<string>();
   #listener: Context | undefined;
@@ -110,7 +111,11 @@ class ClusterApi implements Backend {
       const { namespace } = set.metadata;
       const read = async (ref: TemplateRef | undefined): Promise<Template | undefined> =>
         ref &&
-        this.#remembered.get(JSON.stringify([kubeconfig, namespace, ref]), () => readTemplate(client, ref, namespace));
+        this.#replies.get(
+          JSON.stringify([kubeconfig, namespace, ref]),
+          () => readTemplate(client, ref, namespace),
+          REMOTE_CATALOG,
+        );
       const nodes = kubeconfig
         ? []
         : context.cache.lookup(machinesBySet, common.source).flatMap(({ node }) => node ?? []);
@@ -148,8 +153,10 @@ class ClusterApi implements Backend {
     const client = await this.#clientFor(kubeconfig, context);
     if (kubeconfig) await this.#follow(kubeconfig, namespace);
     const all = kubeconfig
-      ? await this.#remembered.get(`sets ${kubeconfig} ${namespace}`, () =>
-          client.list(MachineDeployments, { namespace }),
+      ? await this.#replies.get(
+          `sets ${kubeconfig} ${namespace}`,
+          () => client.list(MachineDeployments, { namespace }),
+          REMOTE_CATALOG,
         )
       : context.cache.list(SetView, namespace);
     return all.filter(({ spec }) => spec.clusterName === (clusterName ?? spec.clusterName));
@@ -158,7 +165,7 @@ class ClusterApi implements Backend {
   async #clientFor(kubeconfig: string | undefined, { client, signal }: Context): Promise<KubeClient> {
     if (!kubeconfig) return client;
     const connect = (): Promise<KubeClient> => KubeClient.connect({ kubeconfig });
-    return (await this.#remembered.get(`client ${kubeconfig}`, connect, Number.POSITIVE_INFINITY)).with({ signal });
+    return (await this.#replies.get(`client ${kubeconfig}`, connect, REMOTE_FACT)).with({ signal });
   }
 
   /** Watches a namespace of a management cluster, which the operator's own caches do not cover. */
@@ -173,7 +180,7 @@ class ClusterApi implements Backend {
     const relay = async (kind: typeof MachineDeployments | typeof ClusterMachines): Promise<void> => {
       for await (const step of reflect<KubeObject>(client, kind, { namespace })) {
         if (kind === MachineDeployments && step.type !== "BOOKMARK") {
-          this.#remembered.forget(`sets ${place}`);
+          this.#replies.forget(`sets ${place}`);
           this.#sourcesChanged();
         }
         if (step.type === "LISTED") for (const { metadata } of cache.list(MachineClaims)) enqueue(metadata.name);

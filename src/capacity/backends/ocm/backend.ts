@@ -8,11 +8,12 @@ import { allow } from "../../../api/rbac.js";
 import { type Context, type PartEnvironment, type Trigger, view, watch } from "../../../runtime/index.js";
 import { SlipwayError } from "../../../support/errors.js";
 import { digest } from "../../../support/json.js";
+import { ReplyCache } from "../../../support/reply-cache.js";
 import { privateUrl, section } from "../../../support/schema.js";
 import { INSTASCALE_NAMESPACE } from "../../instascale.js";
 import { NodeView } from "../../views.js";
 import type { Backend, BackendDefinition, Claim, Fleet, Goal, Leftover, Source } from "../backend.js";
-import { Remembered } from "../remembered.js";
+import { REMOTE_CATALOG, REMOTE_FACT } from "../backend.js";
 import { loadSources, MACHINE_POOLS, NODE_POOLS, type OcmCluster, type OcmPool, poolsPath } from "./catalog.js";
 import { OcmClient } from "./client.js";
 import { resizePool } from "./pools.js";
@@ -57,8 +58,8 @@ export const ocm: BackendDefinition<Settings> = {
 
 class Ocm implements Backend {
   readonly #environment: PartEnvironment<Settings>;
-  /** Another account may see another cluster and other types, so what is remembered goes with it. */
-  #session: { account: string; client: OcmClient; remembered: Remembered } | undefined;
+  /** Another account may see another cluster and other types, so the cached replies go with it. */
+  #session: { account: string; client: OcmClient; replies: ReplyCache } | undefined;
 
   constructor(environment: PartEnvironment<Settings>) {
     this.#environment = environment;
@@ -66,9 +67,9 @@ class Ocm implements Backend {
 
   async sources(context: Context, { required }: { required: boolean }): Promise<Source[] | undefined> {
     if (!required && !this.#secret(context)) return undefined;
-    const { client, remembered } = this.#connect(context);
+    const { client, replies } = this.#connect(context);
     const backend = await this.#identity(context);
-    return remembered.get("sources", () => loadSources(client, backend, context.signal));
+    return replies.get("sources", () => loadSources(client, backend, context.signal), REMOTE_CATALOG);
   }
 
   resize(claim: Claim, goal: Goal, context: Context): Promise<Fleet> {
@@ -98,7 +99,7 @@ class Ocm implements Backend {
     return namespaces.map((namespace) => cache.get(OcmSecrets, { name: SECRET_NAME, namespace })).find(Boolean);
   }
 
-  #connect(context: Context): { client: OcmClient; remembered: Remembered } {
+  #connect(context: Context): { client: OcmClient; replies: ReplyCache } {
     const { url, tokenUrl } = this.#environment.settings();
     const secret = this.#secret(context);
     const [token, clientId, clientSecret] = ["token", "client_id", "client_secret"].map(
@@ -109,13 +110,13 @@ class Ocm implements Backend {
     }
     const account = { url, tokenUrl, token, clientId: clientSecret && clientId, clientSecret };
     if (this.#session?.account !== digest(account)) {
-      this.#session = { account: digest(account), client: new OcmClient(account), remembered: new Remembered() };
+      this.#session = { account: digest(account), client: new OcmClient(account), replies: new ReplyCache() };
     }
     return this.#session;
   }
 
   #identity(context: Context): Promise<ClaimSpec["backend"]> {
-    const { client, remembered } = this.#connect(context);
+    const { client, replies } = this.#connect(context);
     const load = async (): Promise<ClaimSpec["backend"]> => {
       const { clusterID } = (await context.client.get(ClusterVersions, { name: "version" })).spec;
       const [cluster] = await client.list<OcmCluster>("/clusters", context.signal, {
@@ -124,6 +125,6 @@ class Ocm implements Backend {
       if (!cluster) throw new SlipwayError(`the OCM account has no cluster with the external id ${clusterID}`);
       return { type: cluster.hypershift?.enabled ? NODE_POOLS : MACHINE_POOLS, location: cluster.id };
     };
-    return remembered.get("cluster", load, Number.POSITIVE_INFINITY);
+    return replies.get("cluster", load, REMOTE_FACT);
   }
 }

@@ -7,9 +7,8 @@ import { idAt } from "../../apply/cluster.js";
 import { isOwnedBy } from "../../apply/ownership.js";
 import { INGRESS_GATEWAY, INGRESS_SELECTOR } from "../../names.js";
 import { Failure } from "../../outcomes.js";
-import { create, insert, type Step, set } from "../feature.js";
-import type { Mesh } from "../mesh.js";
-import type { MeshOperator } from "./operator.js";
+import type { Mesh, MeshOperator } from "../mesh.js";
+import { create, insert, type Step, set } from "../steps.js";
 
 const REVISION_LABEL = "istio.io/rev";
 const CNI_NAMESPACE = "istio-cni";

@@ -2,8 +2,8 @@ import { ServiceMeshControlPlanes, ServiceMeshMembers } from "../../../api/servi
 import { keyOf } from "../../../kube/objects.js";
 import { valueAt } from "../../../support/json.js";
 import { idAt } from "../../apply/cluster.js";
-import { create, insert, type Step, set } from "../feature.js";
-import type { MeshOperator } from "./operator.js";
+import type { MeshOperator } from "../mesh.js";
+import { create, insert, type Step, set } from "../steps.js";
 
 const OFF = { enabled: false };
 

@@ -1,0 +1,60 @@
+// What keeps a waiting wrapper from starting, other than room.
+import { isEnding, isReady, type MachineGrant } from "../../api/machine-grant.js";
+import type { Cause } from "../../api/reasons.js";
+import { INSUFFICIENT } from "../../api/reasons.js";
+import type { Stored } from "../../kube/objects.js";
+import type { CacheReader } from "../../runtime/index.js";
+import { backoffDelay } from "../../support/backoff.js";
+import { deadlineOf, pastDeadline } from "../plan/progress.js";
+import type { QueueSettings } from "../settings.js";
+import { requeuedAt } from "../status.js";
+import { UNREVIEWED } from "../trust.js";
+import { demandOf } from "./gangs.js";
+import type { Verdict } from "./pending-decisions.js";
+import { AccessChecks, grantOf, hasEarlierPods, type Wrapper } from "./views.js";
+
+const NO_ACCESS_CHECK: Cause = {
+  reason: "AccessCheckMissing",
+  message: "Nothing is dispatched until an administrator installs the ValidatingWebhookConfiguration slipway-queue.",
+};
+const MACHINES_PENDING: Cause = {
+  reason: "WaitingForMachines",
+  message: `${INSUFFICIENT} Waiting for all of its machines to join.`,
+};
+const PODS_TERMINATING: Cause = { reason: "Requeued", message: "The pods of its last run have not all gone yet." };
+
+/** Why it may not be placed now; or else the grant, if it has one, on whose machines it must go. */
+export function eligibility(
+  cache: CacheReader,
+  { wrapper, reviewed }: { wrapper: Wrapper; reviewed?: boolean },
+  now: number,
+): Verdict | { readonly grant: Stored<MachineGrant> | undefined } {
+  const wait = (cause: Cause): Verdict => ({ action: "wait", cause });
+  if (now >= deadlineOf(wrapper)) return { action: "fail", cause: pastDeadline(wrapper) };
+  const grant = grantOf(cache, wrapper);
+  const { release } = grant?.spec ?? {};
+  if (release?.final) return { action: "fail", cause: { reason: "MachinesFailed", message: release.message } };
+  if (cache.list(AccessChecks).length === 0) return wait(NO_ACCESS_CHECK);
+  if (!reviewed) return wait(UNREVIEWED);
+  if (wrapper.status?.numberOfRequeueings && hasEarlierPods(cache, wrapper)) return wait(PODS_TERMINATING);
+  if (!grant) return { grant };
+
+  const edited = grant.spec.demand !== demandOf(wrapper);
+  // Its owner has been told that it failed, so it must not start on room that comes free later.
+  if (release?.untilEdited && !edited) return wait(lastFailure(cache, wrapper) as Cause);
+  if (isEnding(grant)) return { grant: undefined };
+  return isReady(grant) && !edited ? { grant } : wait(MACHINES_PENDING);
+}
+
+/** Between attempts to get machines, the reason why the last one failed says more than the lack of room. */
+export function lastFailure(cache: CacheReader, wrapper: Wrapper): Cause | undefined {
+  const { retryAt, untilEdited, message } = grantOf(cache, wrapper)?.spec.release ?? {};
+  return retryAt || untilEdited ? { reason: "WaitingForMachines", message: `${INSUFFICIENT} ${message}` } : undefined;
+}
+
+/** A wrapper that the autoscaler could not serve lets others have a turn first. */
+export function autoscalerTurnAt(wrapper: Wrapper, { backoffTime }: QueueSettings): number {
+  const since = requeuedAt(wrapper);
+  const policy = { firstMs: backoffTime, maxMs: 64 * backoffTime };
+  return since === undefined ? 0 : since + backoffDelay(policy, wrapper.status?.numberOfRequeueings || 1);
+}

@@ -1,0 +1,33 @@
+import { hasFinished } from "../../api/appwrapper.js";
+import { CAUSE_CONDITION, wrapperCondition } from "../../api/reasons.js";
+import { type Controller, defineController, requeueAt } from "../../runtime/index.js";
+import type { QueueSettings } from "../settings.js";
+import { considered, STEPS, stopped, withHealth } from "../status.js";
+import type { PendingDecisions } from "./pending-decisions.js";
+import { Wrappers } from "./views.js";
+
+/** Tells each wrapper that was not dispatched why. */
+export function waitReasonController(settings: () => QueueSettings, decisions: PendingDecisions): Controller {
+  return defineController(Wrappers, {
+    name: "queue-reasons",
+    concurrency: 4,
+    background: decisions.writer("reasons"),
+    async reconcile(wrapper, { events, setStatus }) {
+      const decision = decisions.get(wrapper);
+      if (!decision || decision.action === "dispatch" || wrapper.status?.canrun || hasFinished(wrapper)) return;
+      const { action, cause } = decision;
+      const now = Date.now();
+      const status = considered(wrapper, decision, now);
+      if (action === "fail") {
+        const step = cause.reason === "DeadlineExceeded" ? STEPS.pastDeadline : STEPS.failed;
+        await setStatus(withHealth(stopped(status, { state: "Failed", step, cause }, now), now));
+        return events.warning(wrapper, cause.reason, cause.message);
+      }
+      // The figures in a message move with every pod in the cluster. A new reason is news; new figures can wait.
+      const shown = wrapperCondition(wrapper, CAUSE_CONDITION);
+      const dueAt = Date.parse(shown?.lastUpdateMicroTime ?? "") + settings().backoffTime;
+      if (shown?.reason === cause.reason && shown.message !== cause.message && now < dueAt) return requeueAt(dueAt);
+      return setStatus(withHealth(stopped(status, { state: "Pending", step: STEPS.backoff, cause }, now), now));
+    },
+  });
+}
