@@ -63,22 +63,21 @@ export const part: Part<CapacitySettings> = {
     viewerRules: [allow(READ, MachineReports)],
     objects: catalogReaders(),
   }),
-  controllers: (environment) => capacityControllers(environment, Date.now),
+  controllers: capacityControllers,
 };
 
-/** `clock` gives the time in epoch milliseconds. */
-export function capacityControllers(environment: PartEnvironment<CapacitySettings>, clock: () => number): Controller[] {
+function capacityControllers(environment: PartEnvironment<CapacitySettings>): Controller[] {
   const { settings } = environment;
   const backends = new Backends(environment);
   const [ledger, gpus] = [new Ledger(), new GpuActivity()];
-  const reports = new Reports(ledger, clock);
+  const reports = new Reports(ledger);
   return [
-    ...allocatorControllers(settings, { backends, gpus, reports }, clock),
-    claimController(settings, { backends, ledger }, clock),
-    nodeController(clock),
+    ...allocatorControllers(settings, { backends, gpus, reports }),
+    claimController(settings, { backends, ledger }),
+    nodeController(),
     reports.controller(),
     gpus.controller(settings),
-    metricsController(settings, clock),
+    metricsController(settings),
   ];
 }
 

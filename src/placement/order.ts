@@ -76,15 +76,17 @@ export function outranks(a: Rank, b: Rank, standingOf: (namespace: string) => St
   return clusterPriority(a, standingOf(a.namespace)) > clusterPriority(b, standingOf(b.namespace));
 }
 
-/**
- * Calls `serve` for each item in its turn. The namespace with the least use goes next, with its best item, and
- * `serve` returns the use that this has added.
- */
-export function takeTurns<T extends { readonly rank: Rank }>(
+/** One item's turn. Set `added` to the use that serving it has added, before asking for the next turn. */
+export interface Turn<T> {
+  readonly item: T;
+  added: number;
+}
+
+/** Yields each item in its turn. The namespace with the least use goes next, with its best item. */
+export function* takeTurns<T extends { readonly rank: Rank }>(
   items: readonly T[],
   standingOf: (namespace: string) => Standing,
-  serve: (item: T) => number,
-): void {
+): Generator<Turn<T>> {
   const lines = [...groupBy(items, ({ rank }) => rank.namespace)].map(([namespace, own]) => {
     return { ...standingOf(namespace), waiting: own.sort((a, b) => byRank(b.rank, a.rank)) };
   });
@@ -96,7 +98,9 @@ export function takeTurns<T extends { readonly rank: Rank }>(
   lines.sort((a, b) => byTurn(b, a));
   while (lines.length > 0) {
     const line = lines.pop() as Line;
-    line.use += serve(line.waiting.pop() as T);
+    const turn = { item: line.waiting.pop() as T, added: 0 };
+    yield turn;
+    line.use += turn.added;
     if (line.waiting.length > 0) lines.splice(lines.findLastIndex((other) => byTurn(line, other) < 0) + 1, 0, line);
   }
 }

@@ -1,5 +1,6 @@
 import type { Part } from "../runtime/index.js";
 import { accessController } from "./controllers/access.js";
+import { authorityController } from "./controllers/authority.js";
 import { idleController } from "./controllers/idle.js";
 import { keptLogController } from "./controllers/kept-logs.js";
 import { kueuePauseControllers } from "./controllers/kueue-pause.js";
@@ -18,6 +19,7 @@ export const part: Part<RaySettings> = {
   }),
   controllers: (environment) => [
     accessController(environment),
+    authorityController(),
     idleController(environment),
     ...kueuePauseControllers(),
     ...leaseControllers(),

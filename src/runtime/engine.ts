@@ -17,6 +17,8 @@ export interface EngineOptions extends Telemetry {
   readonly controllers: readonly Controller[];
   /** Names this process in Events. */
   readonly identity: string;
+  /** The clock of every controller. Default: the real one. */
+  readonly now?: () => number;
   readonly timing?: ReflectorTiming | undefined;
 }
 
@@ -96,10 +98,19 @@ export class Engine {
   }
 
   #launch(controllers: readonly Controller[], beforeWrite?: () => void): void {
-    const { log, metrics, health } = this.#options;
+    const { log, metrics, health, now = Date.now } = this.#options;
     const { signal } = this.#draining;
     const client = this.#client.with({ beforeWrite }).observedBy(this.#caches);
-    const environment = { log, metrics, health, client, apis: this.#apis, caches: this.#caches, events: this.#events };
+    const environment = {
+      log,
+      metrics,
+      health,
+      now,
+      client,
+      apis: this.#apis,
+      caches: this.#caches,
+      events: this.#events,
+    };
     for (const controller of controllers) {
       if (this.#supervisors.has(controller.name)) throw new TypeError(`two controllers are named ${controller.name}`);
       const supervisor = new Supervisor(controller, environment);

@@ -26,6 +26,24 @@ export function createAuthority(request: CertificateRequest): Promise<KeyPair> {
   return createCertificate(request, true, undefined);
 }
 
+/** A new certificate for the same name and key, under which all that the authority has signed stays valid. */
+export async function renewAuthority(authority: KeyPair, lifetimeMs: number): Promise<string> {
+  const { x509 } = await import("./x509.js");
+  x509.cryptoProvider.set(webcrypto);
+  const { subjectName: name, publicKey, extensions } = new x509.X509Certificate(authority.cert);
+  const renewed = await x509.X509CertificateGenerator.create({
+    subject: name,
+    issuer: name,
+    notBefore: new Date(Date.now() - CLOCK_SKEW_MS),
+    notAfter: new Date(Date.now() + lifetimeMs),
+    publicKey,
+    extensions,
+    signingKey: await signingKey(createPrivateKey(authority.key)),
+    signingAlgorithm: { hash: "SHA-256" },
+  });
+  return `${renewed.toString("pem")}\n`;
+}
+
 /** A certificate for both server and client use, signed by `authority`, or by itself without one. */
 export function issueCertificate(request: CertificateRequest, authority?: KeyPair): Promise<KeyPair> {
   return createCertificate(request, false, authority);

@@ -16,7 +16,7 @@ import { activationController } from "../owners/admission-check.js";
 import { GROUP_VIEWS } from "../owners/groups.js";
 import { OWNER_KINDS } from "../owners/table.js";
 import { Wrappers } from "../owners/wrapper.js";
-import { allocate } from "../plan/allocate.js";
+import { allocateInSteps } from "../plan/allocate.js";
 import type { Outcome } from "../plan/outcome.js";
 import type { Snapshot } from "../plan/snapshot.js";
 import type { CapacitySettings } from "../settings.js";
@@ -39,9 +39,8 @@ const STALE_RETRY_MS = 50;
 export function allocatorControllers(
   settings: () => CapacitySettings,
   { backends, gpus, reports }: { backends: Backends; gpus: GpuActivity; reports: Reports },
-  clock: () => number,
 ): Controller[] {
-  const observer = new Observer(settings, backends, gpus, clock);
+  const observer = new Observer(settings, backends, gpus);
   let last: Promise<unknown> = Promise.resolve();
   const forVersion = (name: string, kueue: KueueKinds, when: Pick<Controller, "requires" | "unless">): Controller[] => {
     const optional = [
@@ -77,7 +76,7 @@ export function allocatorControllers(
         const run = async (): Promise<Result> => {
           const observation = await observer.observe(kueue, context);
           reports.update(observation.snapshot);
-          return pass(observation, clock, context);
+          return pass(observation, context);
         };
         const next = last.then(run, run);
         last = next;
@@ -103,12 +102,15 @@ const HELD_ONLY: readonly Trigger[] = [
   ),
 ];
 
-async function pass({ snapshot, owners }: Observation, clock: () => number, context: Context): Promise<Result> {
-  const plan = allocate(snapshot, clock());
+async function pass({ snapshot, owners }: Observation, context: Context): Promise<Result> {
+  const yieldIfDue = timeSlicer(context.signal);
+  const steps = allocateInSteps(snapshot, context.now());
+  let step = steps.next();
+  for (; !step.done; step = steps.next()) await yieldIfDue();
+  const plan = step.value;
   const ownerOf = new Map(owners.map((owner) => [owner.need.owner.uid, owner]));
   const grants = new Map(snapshot.grants.map((grant) => [grant.metadata.name, grant as Stored<MachineGrant>]));
-  const yieldIfDue = timeSlicer(context.signal);
-  const delays = [plan.dueAt - clock()];
+  const delays = [plan.dueAt - context.now()];
   let verified: Promise<void> | undefined;
   let summaries = 0;
 

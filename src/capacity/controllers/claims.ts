@@ -24,13 +24,12 @@ import { type Ledger, PageView } from "../usage/ledger.js";
 export function claimController(
   settings: () => CapacitySettings,
   { backends, ledger }: { backends: Backends; ledger: Ledger },
-  clock: () => number,
 ): Controller {
   const triggers: Trigger[] = backends.definitions.flatMap(({ claimTriggers }) => claimTriggers);
 
   const drive = async (claim: Claim, context: ObjectContext<MachineClaim>): Promise<Result> => {
     const { releaseTimeout } = settings();
-    const now = clock();
+    const now = context.now();
     const goal = goalOf(claim);
     const overdueAt = goingSince(claim, goal.count) + releaseTimeout;
     const overdue = now >= overdueAt;

@@ -46,11 +46,11 @@ function keep({
 }
 const COPIES = [view(MachineSets, { namespace: MACHINE_API_NAMESPACE, keep }), view(MachineDeployments, { keep })];
 
-export function metricsController(settings: () => CapacitySettings, clock: () => number): Controller {
+export function metricsController(settings: () => CapacitySettings): Controller {
   let before: Map<string, MachineClaim> | undefined;
-  let since = clock();
+  let since = 0;
   const tick = (context: Context): void => {
-    const [now, claims] = [clock(), context.cache.list(MachineClaims)];
+    const [now, claims] = [context.now(), context.cache.list(MachineClaims)];
     for (const claim of before?.values() ?? []) countTime(claim, Math.max(0, now - since) / 1000, context);
     for (const claim of before ? claims : []) countBoots(before?.get(claim.metadata.uid), claim, context);
     [before, since] = [new Map(claims.map((claim) => [claim.metadata.uid, claim])), now];
@@ -64,8 +64,8 @@ export function metricsController(settings: () => CapacitySettings, clock: () =>
     async background(context): Promise<void> {
       const stop = context.metrics.onScrape(() => {
         tick(context);
-        sampleFleet(context, clock());
-        sampleLimits(settings(), context, clock());
+        sampleFleet(context, context.now());
+        sampleLimits(settings(), context, context.now());
       });
       await whenAborted(context.signal);
       stop();

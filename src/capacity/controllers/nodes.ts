@@ -34,7 +34,7 @@ type BoughtNode = Stored<NodeRecord & KubeObject>;
 const OPEN_MS = 30_000;
 const REOPEN = { firstMs: 1000, maxMs: 3_600_000 };
 
-export function nodeController(clock: () => number): Controller {
+export function nodeController(): Controller {
   const nodesOfClaims = (cache: CacheReader): string[] =>
     cache.list(MachineClaims).flatMap(({ status }) => (status?.machines ?? []).flatMap(({ node }) => node ?? []));
   return defineController(NodeView, {
@@ -47,7 +47,7 @@ export function nodeController(clock: () => number): Controller {
         daemon && cache.lookup(claimsByNode, node).length > 0 ? [node] : [],
       ),
     ],
-    reconcile: (node, context) => tend(node, clock(), context),
+    reconcile: (node, context) => tend(node, context.now(), context),
   });
 }
 

@@ -37,18 +37,16 @@ export class Observer {
   readonly #settings: () => CapacitySettings;
   readonly #backends: Backends;
   readonly #gpus: GpuActivity;
-  readonly #clock: () => number;
   readonly #samples = new Samples();
   readonly #readConfig = configReader();
   #passiveFor: string | undefined;
   /** Plans are remembered for as long as these stay the same arrays. */
   #stable: Pick<Snapshot, "offers" | "daemonSets"> | undefined;
 
-  constructor(settings: () => CapacitySettings, backends: Backends, gpus: GpuActivity, clock: () => number) {
+  constructor(settings: () => CapacitySettings, backends: Backends, gpus: GpuActivity) {
     this.#settings = settings;
     this.#backends = backends;
     this.#gpus = gpus;
-    this.#clock = clock;
   }
 
   async observe(kueue: KueueKinds, context: Context): Promise<Observation> {
@@ -69,7 +67,7 @@ export class Observer {
     this.#passiveFor = predecessor;
     const types = new Set(offers.map(({ type }) => type));
     const listOwners = (): Owner[] => {
-      const sight = {
+      const inputs = {
         cache,
         events: context.events,
         settings,
@@ -79,7 +77,7 @@ export class Observer {
         predecessor,
         holders: holdersIn(cache),
       };
-      return OWNER_KINDS.flatMap((kind) => kind.list(sight)).map((owner) => endedWithNamespace(owner, cache));
+      return OWNER_KINDS.flatMap((kind) => kind.list(inputs)).map((owner) => endedWithNamespace(owner, cache));
     };
     let owners = listOwners();
 
@@ -132,7 +130,7 @@ export class Observer {
         new Set(payers.flatMap((one) => one?.namespace ?? [])),
         settings,
         cache,
-        this.#clock(),
+        context.now(),
       ),
       bootTimes: new Map(boots),
       nodes,

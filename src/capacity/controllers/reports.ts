@@ -41,7 +41,6 @@ const ReportView = view(MachineReports, { pageSize: 20, keep: () => ({}) });
 
 export class Reports {
   readonly #ledger: Ledger;
-  readonly #clock: () => number;
   #snapshot: Snapshot | undefined;
   #wake: (() => void) | undefined;
   #restUntil = 0;
@@ -50,9 +49,8 @@ export class Reports {
   /** For each namespace, a digest of what its report was made from and of the version that was written. */
   readonly #written = new Map<string, string>();
 
-  constructor(ledger: Ledger, clock: () => number) {
+  constructor(ledger: Ledger) {
     this.#ledger = ledger;
-    this.#clock = clock;
   }
 
   /** The allocator calls it with each snapshot. */
@@ -80,7 +78,7 @@ export class Reports {
         this.#restUntil =
           performance.now() + Math.max(LEAST_REST_MS, REST_FACTOR * Math.min(performance.now() - began, 1000));
         // A stock-out is forgotten, and a page expires, with no event.
-        return requeueAfter(Math.min(HOUR_MS, dueAt - this.#clock()));
+        return requeueAfter(Math.min(HOUR_MS, dueAt - context.now()));
       },
     });
     const remember = watch(MachineClaims, (claim) => {
@@ -119,11 +117,11 @@ export class Reports {
 
     let dueAt = Number.POSITIVE_INFINITY;
     for (const namespace of new Set(cache.list(PageView).map((page) => page.namespace)))
-      dueAt = Math.min(dueAt, (await this.#ledger.expire(namespace, this.#clock(), context)) ?? dueAt);
+      dueAt = Math.min(dueAt, (await this.#ledger.expire(namespace, context.now(), context)) ?? dueAt);
     return dueAt;
   }
 
-  async #writeCatalog(snapshot: Snapshot, limits: Limits, { cache, client, events }: Context): Promise<void> {
+  async #writeCatalog(snapshot: Snapshot, limits: Limits, { cache, client, events, now }: Context): Promise<void> {
     const stored = cache.get(MachineCatalogs, CATALOG_NAME);
     const { perNamespace, idleTimeout, replaceAfter, keepWarm, maxHoldTime } = snapshot.settings;
     const recent = new Map(this.#recent);
@@ -134,7 +132,7 @@ export class Reports {
       offers: catalogOffers(
         { ...snapshot, claims: [...snapshot.claims, ...recent.values()] },
         stored?.catalog?.offers ?? [],
-        this.#clock(),
+        now(),
       ),
       outage: snapshot.outage?.message,
       runtimeClasses: cache

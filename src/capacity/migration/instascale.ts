@@ -24,7 +24,7 @@ export async function adopt(
   const found = await Promise.all(
     backends.map((backend) => backend.leftovers?.(owner, instaScaleLabels, context) ?? []),
   );
-  const now = Date.now();
+  const now = context.now();
   const orderedAt = timestamp(now);
   for (const [sequence, { backend, set, strategy, type, source, removable, count }] of found.flat().entries()) {
     const name = `sw-${digest([owner.uid, set], 12)}`;

@@ -39,12 +39,12 @@ export function activationController(
   });
 }
 
-export async function answerCheck(question: Question, { cache, client }: Context): Promise<void> {
+export async function answerCheck(question: Question, { cache, client, now }: Context): Promise<void> {
   const { kind, workload, checks } = question;
   const current = cache.get(kind, workload);
   // The answer is about the reservation that this pass saw.
   if (!current || !sameJson(current.status, workload.status)) return;
-  const entries = answered(current, checks, answerFor(question, Date.now()));
+  const entries = answered(current, checks, answerFor(question, now()));
   if (sameJson(entries, workload.status?.admissionChecks)) return;
   const patch = {
     metadata: { resourceVersion: current.metadata.resourceVersion },

@@ -21,11 +21,11 @@ export interface OwnerKind {
   readonly rules?: readonly PolicyRule[];
   /** What `list` reads. A change in any of them starts a pass, and the cluster need not serve them. */
   views(kueue: KueueKinds): View[];
-  list(sight: Sight): Owner[];
+  list(inputs: OwnerInputs): Owner[];
 }
 
 /** What one pass has to read owners with. */
-export interface Sight {
+export interface OwnerInputs {
   readonly cache: CacheReader;
   readonly events: Context["events"];
   readonly settings: CapacitySettings;

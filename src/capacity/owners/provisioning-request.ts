@@ -24,7 +24,7 @@ import type { Outcome } from "../plan/outcome.js";
 import type { Denial, Need, NeedGroup, Stage } from "../plan/snapshot.js";
 import { ifReadable } from "../set-aside.js";
 import { defaultsIn, readGroups } from "./groups.js";
-import { type Owner, type OwnerKind, ownerRef, type Sight } from "./owner.js";
+import { type Owner, type OwnerInputs, type OwnerKind, ownerRef } from "./owner.js";
 
 const ENDINGS = ["Failed", "BookingExpired", "CapacityRevoked"];
 const REVOKED_FOR = ["HeldTooLong", "TakenBack", "BudgetSpent", "GpusIdle"];
@@ -46,14 +46,14 @@ export const requestOwners: OwnerKind = {
     allow(["list", "watch"], PodTemplates),
   ],
   views: () => [Requests, PodTemplates],
-  list: (sight) =>
-    sight.cache.has(Requests)
-      ? sight.cache.list(Requests).flatMap((one) => ifReadable(one, sight, () => [requestOwner(one, sight)]))
+  list: (inputs) =>
+    inputs.cache.has(Requests)
+      ? inputs.cache.list(Requests).flatMap((one) => ifReadable(one, inputs, () => [requestOwner(one, inputs)]))
       : [],
 };
 
-function requestOwner(request: Request, sight: Sight): Owner {
-  const { cache, holders, kueue } = sight;
+function requestOwner(request: Request, inputs: OwnerInputs): Owner {
+  const { cache, holders, kueue } = inputs;
   const { metadata, spec, status } = request;
   // After a restore the request has a new uid, and its pods still select the old one.
   const recorded = holders.get(status?.provisioningClassDetails?.[OWNER_DETAIL] ?? "");
@@ -69,7 +69,7 @@ function requestOwner(request: Request, sight: Sight): Owner {
     reason: "InvalidRequest",
     message: `The PodTemplate ${missing.podTemplateRef.name} does not exist.`,
   };
-  const { groups, denial } = readGroups({ cache, owner }, () => (missing ? [] : merged(groupsOf(request, sight))));
+  const { groups, denial } = readGroups({ cache, owner }, () => (missing ? [] : merged(groupsOf(request, inputs))));
   const need: Need = {
     owner,
     rank: {
@@ -92,7 +92,7 @@ function requestOwner(request: Request, sight: Sight): Owner {
     async answer(outcome, context): Promise<void> {
       const current = context.cache.get(Requests, request);
       if (stage === "ended" || !current || !sameJson(current.status, status)) return;
-      const updates = conditionsFor(stage, outcome, sight.settings.releaseAll);
+      const updates = conditionsFor(stage, outcome, inputs.settings.releaseAll);
       const provisioned = updates.some(({ type, status }) => type === "Provisioned" && status === "True");
       await writeStatus(context.client, ProvisioningRequests, current, {
         conditions: mergeConditions(status?.conditions, updates),
@@ -132,7 +132,7 @@ export function conditionsFor(
   return summary?.phase === "Failed" ? [accepted, pending, holds("Failed")] : [accepted, pending];
 }
 
-function groupsOf({ metadata, spec }: Request, { cache, settings }: Sight): NeedGroup[] {
+function groupsOf({ metadata, spec }: Request, { cache, settings }: OwnerInputs): NeedGroup[] {
   const { namespace = "" } = metadata;
   const defaults = defaultsIn(cache, namespace);
   return spec.podSets.flatMap(({ count, podTemplateRef: { name } }, index) => {

@@ -16,14 +16,14 @@ import type { Need, NeedGroup, Stage } from "../plan/snapshot.js";
 import { ifReadable } from "../set-aside.js";
 import { answerCheck, holdsQuota, owesRetry } from "./admission-check.js";
 import { defaultsIn, readGroups } from "./groups.js";
-import { type Owner, type OwnerKind, ownerRef, type Sight } from "./owner.js";
+import { type Owner, type OwnerInputs, type OwnerKind, ownerRef } from "./owner.js";
 
 export const workloadOwners: OwnerKind = {
   name: "Workload",
   versions: KUEUE_VERSIONS.map(({ Workloads }) => Workloads),
   views: (kueue) => [kueue.Workloads, kueue.AdmissionChecks, kueue.ResourceFlavors, kueue.ClusterQueues],
-  list(sight): Owner[] {
-    const { cache, kueue, holders } = sight;
+  list(inputs): Owner[] {
+    const { cache, kueue, holders } = inputs;
     const ours = cache
       .list(kueue.AdmissionChecks)
       .filter(({ spec }) => spec.controllerName === CAPACITY_CONTROLLER_NAME);
@@ -33,7 +33,7 @@ export const workloadOwners: OwnerKind = {
       keyOf,
     );
     const workloads = cache.list(kueue.Workloads).flatMap((workload) =>
-      ifReadable(workload, sight, () => {
+      ifReadable(workload, inputs, () => {
         const asks = workload.status?.admissionChecks?.some(({ name }) => checks.has(name));
         const holder = holderOf(workload, holders, byName);
         return asks || holder || hasFinalizer(workload, MACHINES_FINALIZER)
@@ -44,11 +44,11 @@ export const workloadOwners: OwnerKind = {
     return [...groupBy(workloads, ({ holder }) => holder.uid).values()].flatMap((slices) => {
       const [current, ...others] = slices.sort((a, b) => b.weight - a.weight);
       const owner = current
-        ? ifReadable(current.workload, sight, () => [workloadOwner(current.workload, current.holder, checks, sight)])
+        ? ifReadable(current.workload, inputs, () => [workloadOwner(current.workload, current.holder, checks, inputs)])
         : [];
       return [
         ...owner,
-        ...others.flatMap(({ workload }) => ifReadable(workload, sight, () => [withoutMachines(workload, sight)])),
+        ...others.flatMap(({ workload }) => ifReadable(workload, inputs, () => [withoutMachines(workload, inputs)])),
       ];
     });
   },
@@ -75,7 +75,7 @@ function weight(workload: Stored<Workload>): number {
 }
 
 /** A slice that has been replaced, or has yet to replace another. */
-function withoutMachines(workload: Stored<Workload>, { kueue }: Sight): Owner {
+function withoutMachines(workload: Stored<Workload>, { kueue }: OwnerInputs): Owner {
   const owner = { ...ownerRef(workload), uid: `slice-${workload.metadata.uid}` };
   return {
     kind: kueue.Workloads,
@@ -84,10 +84,15 @@ function withoutMachines(workload: Stored<Workload>, { kueue }: Sight): Owner {
   };
 }
 
-function workloadOwner(workload: Stored<Workload>, owner: OwnerRef, checks: ReadonlySet<string>, sight: Sight): Owner {
-  const { cache, kueue } = sight;
+function workloadOwner(
+  workload: Stored<Workload>,
+  owner: OwnerRef,
+  checks: ReadonlySet<string>,
+  inputs: OwnerInputs,
+): Owner {
+  const { cache, kueue } = inputs;
   const { spec, status } = workload;
-  const stage = stageOf(workload, owner, checks, sight);
+  const stage = stageOf(workload, owner, checks, inputs);
   const assignments = status?.admission?.podSetAssignments?.map(({ name, count, flavors }) => [name, count, flavors]);
   const entries = (status?.admissionChecks ?? []).filter(({ name }) => checks.has(name));
   const need: Need = {
@@ -95,7 +100,7 @@ function workloadOwner(workload: Stored<Workload>, owner: OwnerRef, checks: Read
     rank: rankOf(workload),
     stage,
     demand: digest([spec.podSets.map(({ name, count }) => [name, count]), assignments]),
-    ...readGroups({ cache, owner }, () => (holdsQuota(workload) ? groupsOf(workload, checks, sight) : [])),
+    ...readGroups({ cache, owner }, () => (holdsQuota(workload) ? groupsOf(workload, checks, inputs) : [])),
     pinned:
       stage === "using" &&
       hasFinalizer(workload, MACHINES_FINALIZER) &&
@@ -125,7 +130,7 @@ function hasEnded(workload: Workload): boolean {
   );
 }
 
-function stageOf(workload: Workload, owner: OwnerRef, checks: ReadonlySet<string>, { cache }: Sight): Stage {
+function stageOf(workload: Workload, owner: OwnerRef, checks: ReadonlySet<string>, { cache }: OwnerInputs): Stage {
   const { status } = workload;
   const grant = cache.get(MachineGrants, grantName(owner.uid))?.spec;
   const running = grant?.started === true && !grant.release;
@@ -144,7 +149,11 @@ function stageOf(workload: Workload, owner: OwnerRef, checks: ReadonlySet<string
   return states.includes("Pending") && !owesRetry(workload, grant) ? "wanting" : "content";
 }
 
-function groupsOf(workload: Workload, checks: ReadonlySet<string>, { cache, kueue, settings }: Sight): NeedGroup[] {
+function groupsOf(
+  workload: Workload,
+  checks: ReadonlySet<string>,
+  { cache, kueue, settings }: OwnerInputs,
+): NeedGroup[] {
   const { spec, status, metadata } = workload;
   const strategy = cache.get(kueue.ClusterQueues, status?.admission?.clusterQueue ?? "")?.spec?.admissionChecksStrategy;
   const rules = (strategy?.admissionChecks ?? []).filter(({ name }) => checks.has(name));

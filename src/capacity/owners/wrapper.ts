@@ -24,7 +24,7 @@ import type { Need, Stage } from "../plan/snapshot.js";
 import { servedGroups } from "../plan/wrapper-groups.js";
 import { ifReadable } from "../set-aside.js";
 import { defaultsIn, readGroups } from "./groups.js";
-import { type Owner, type OwnerKind, ownerRef, type Sight } from "./owner.js";
+import { type Owner, type OwnerInputs, type OwnerKind, ownerRef } from "./owner.js";
 
 /** Most wrappers want no machines. They are dropped, so that their changes wake nothing. */
 export const Wrappers: View<AppWrapper> = view(AppWrappers, {
@@ -40,18 +40,18 @@ export const wrapperOwners: OwnerKind = {
   name: AppWrappers.kind,
   versions: [AppWrappers],
   views: () => [Wrappers],
-  list: (sight) =>
-    sight.cache
+  list: (inputs) =>
+    inputs.cache
       .list(Wrappers)
       // Beside a predecessor nothing is bought for a wrapper, but what was bought still goes back.
-      .filter((wrapper) => !sight.predecessor || hasFinalizer(wrapper, MACHINES_FINALIZER))
-      .flatMap((wrapper) => ifReadable(wrapper, sight, () => [wrapperOwner(wrapper, sight)])),
+      .filter((wrapper) => !inputs.predecessor || hasFinalizer(wrapper, MACHINES_FINALIZER))
+      .flatMap((wrapper) => ifReadable(wrapper, inputs, () => [wrapperOwner(wrapper, inputs)])),
 };
 
 const demands = new WeakMap<AppWrapper, string>();
 
-function wrapperOwner(wrapper: Stored<AppWrapper>, sight: Sight): Owner {
-  const { cache, settings, holders, predecessor, types, instaScale } = sight;
+function wrapperOwner(wrapper: Stored<AppWrapper>, inputs: OwnerInputs): Owner {
+  const { cache, settings, holders, predecessor, types, instaScale } = inputs;
   const uid = identityOf(wrapper);
   const owner = holders.get(uid) ?? { ...ownerRef(wrapper), uid };
   const stage = stageOf(wrapper);

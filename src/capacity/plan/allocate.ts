@@ -33,6 +33,12 @@ export interface Plan {
 const AFTER_WORK_MS = 5 * 60_000;
 
 export function allocate(snapshot: Snapshot, now: number): Plan {
+  const steps = allocateInSteps(snapshot, now);
+  for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
+}
+
+/** The same, with a pause after each holder, in which the operator can renew its Lease and answer webhooks. */
+export function* allocateInSteps(snapshot: Snapshot, now: number): Generator<void, Plan> {
   const clock = new Clock(now);
   const podsByNode = groupBy(snapshot.pods, ({ node }) => node);
   const podsByHolder = groupBy(snapshot.pods, ({ pin }) => pin?.owner);
@@ -73,11 +79,13 @@ export function allocate(snapshot: Snapshot, now: number): Plan {
     return new Allocation({ need, machines: machinesOf(uid, need.endedItems), pods, grant: grants.get(uid) }, pass);
   });
 
-  const outcomes = inTurn(allocations, snapshot, (allocation) => {
+  const outcomes: Outcome[] = [];
+  for (const allocation of inTurn(allocations, snapshot)) {
     const wasLive = allocation.live;
-    decideSafely(allocation);
-    return outcomeOf(allocation, wasLive);
-  });
+    allocateSafely(allocation);
+    outcomes.push(outcomeOf(allocation, wasLive));
+    yield;
+  }
   pass.spares.settle(pass.limits, (namespace) => purchaseBar(namespace, pass) !== undefined);
   return { outcomes, spares: changesOf(unheld.filter(({ record }) => !record.holder)), dueAt: clock.dueAt };
 }
@@ -94,11 +102,10 @@ function isServed(grant: GrantSpec | undefined): boolean {
 }
 
 /**
- * Serves the holders in the queue's order. Work that has machines completes or replaces them before a new gang gets
+ * Yields the holders in the queue's order. Work that has machines completes or replaces them before a new gang gets
  * any, or both would hold some and wait.
  */
-function inTurn(all: readonly Allocation[], snapshot: Snapshot, serve: (one: Allocation) => Outcome): Outcome[] {
-  const outcomes: Outcome[] = [];
+function* inTurn(all: readonly Allocation[], snapshot: Snapshot): Generator<Allocation> {
   const ordered = new Map<string, number>();
   const standingOf = (namespace: string): Standing => {
     const { use = 0, priorityCap } = snapshot.namespaces.get(namespace)?.standing ?? {};
@@ -109,21 +116,20 @@ function inTurn(all: readonly Allocation[], snapshot: Snapshot, serve: (one: All
     ({ allocation: { grant } }) => grant !== undefined && !grant.release,
   );
   for (const underWay of [true, false]) {
-    takeTurns(turns.get(underWay) ?? [], standingOf, ({ allocation, rank: { namespace } }) => {
-      outcomes.push(serve(allocation));
+    for (const turn of takeTurns(turns.get(underWay) ?? [], standingOf)) {
+      const { allocation, rank } = turn.item;
+      yield allocation;
       // The queue counts a wrapper's use once it has dispatched it. Until then, and for other owners, machines do.
       const { need, live, purchases } = allocation;
       const specs = [
         ...live.map(({ claim }) => claim.spec),
         ...purchases.flatMap(({ spec }) => spec.machines.map(() => spec)),
       ];
-      if (specs.length === 0 || (need.editable && need.stage === "using")) return 0;
-      const weight = weightOf(plus(...specs.map(({ offer }) => offer.node?.allocatable ?? {})));
-      ordered.set(namespace, (ordered.get(namespace) ?? 0) + weight);
-      return weight;
-    });
+      if (specs.length === 0 || (need.editable && need.stage === "using")) continue;
+      turn.added = weightOf(plus(...specs.map(({ offer }) => offer.node?.allocatable ?? {})));
+      ordered.set(rank.namespace, (ordered.get(rank.namespace) ?? 0) + turn.added);
+    }
   }
-  return outcomes;
 }
 
 /** The need of a holder whose owner is not among the owners. */
@@ -137,7 +143,7 @@ function noNeed(owner: OwnerRef): Need {
   };
 }
 
-function decideSafely(allocation: Allocation): void {
+function allocateSafely(allocation: Allocation): void {
   const { snapshot, need, settings } = allocation;
   const onlyIdle = (): void => {
     const idle = allocation.live.filter((machine) => isIdle(machine, allocation));
@@ -148,7 +154,7 @@ function decideSafely(allocation: Allocation): void {
     return;
   }
   try {
-    decide(allocation);
+    allocateFor(allocation);
   } catch (error) {
     // The API server does not validate a wrapped object, and one that is malformed must stop no other.
     if (!(error instanceof InvalidInputError || error instanceof TypeError)) throw error;
@@ -157,7 +163,7 @@ function decideSafely(allocation: Allocation): void {
   }
 }
 
-function decide(allocation: Allocation): void {
+function allocateFor(allocation: Allocation): void {
   const { need, settings, machines } = allocation;
   const exists = machines.some(({ state }) => state !== "gone");
   const over = need.stage === "ended" || settings.releaseAll;

@@ -9,7 +9,7 @@ import { demandOf, type PoolDemand, podsPerMachine, podsPerNode, roomOn } from "
 import { idleCause, isIdle } from "./idle.js";
 import type { Machine, Reason } from "./machines.js";
 import { provide, type Room } from "./orders.js";
-import { rememberedPlan } from "./plan-cache.js";
+import { cachedPlan } from "./plan-cache.js";
 import { type NeedGroup, offerKey } from "./snapshot.js";
 
 /** Starts an attempt for an owner that waits and holds nothing, if it may have one now. */
@@ -19,9 +19,7 @@ export function openAttempt(allocation: Allocation): void {
   const { final, untilEdited, retryAt } = grant?.release ?? {};
   if (final || (!edited && (untilEdited || (retryAt && !clock.passed(Date.parse(retryAt)))))) return;
   const avoid = edited ? undefined : grant?.avoid;
-  const plan = unlessDenied(allocation, () =>
-    rememberedPlan(need.groups, { ...allocation.choice, avoid: avoid ?? [] }),
-  );
+  const plan = unlessDenied(allocation, () => cachedPlan(need.groups, { ...allocation.choice, avoid: avoid ?? [] }));
   if (!plan || plan.orders.length === 0 || !allocation.buy(plan.orders, plan.pools, { replacing: false })) {
     recordRefusal(allocation);
     return;

@@ -4,7 +4,7 @@ import { bySize } from "../../placement/demand.js";
 import { groupBy, sum } from "../../support/collections.js";
 import { type Choice, cheapestFirst, type Order, Refusal } from "./candidates.js";
 import { demandOf, type PoolDemand, podsPerMachine } from "./fit.js";
-import { choosesZone, provide } from "./orders.js";
+import { choosesZone, ordersByZone } from "./orders.js";
 import type { NeedGroup } from "./snapshot.js";
 
 export interface GangPlan {
@@ -21,12 +21,13 @@ export function ownPool({ index }: Pick<NeedGroup, "index">): GrantPool {
 export function planGang(groups: readonly NeedGroup[], choice: Choice): GangPlan {
   const demands = groups.filter(({ count }) => count > 0).map((group) => demandOf(ownPool(group).id, [group]));
   // This also refuses a group that no zone can serve, with the true cause.
-  const anywhere = demands.flatMap((demand) => provide(demand, [], choice));
+  const choices = demands.map((demand) => ordersByZone(demand, choice));
+  const anywhere = choices.flatMap((ordersIn) => ordersIn(undefined));
   const zones = [...new Set(choice.offers.flatMap(({ zone }) => zone ?? []))].sort();
   const refusals: Refusal[] = [];
   const plans = zones.flatMap((zone) => {
     try {
-      return [demands.flatMap((demand) => provide(demand, [], choice, zone))];
+      return [choices.flatMap((ordersIn) => ordersIn(zone))];
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       refusals.push(error);

@@ -67,7 +67,7 @@ export class Limits {
 
   /**
    * Counts all of the machines as bought, or none of them and says why. `freed` are machines that exist already and
-   * pass to the buyer. With `queues`, a denial holds back others.
+   * pass to the new holder. With `queues`, a denial holds back others.
    */
   take(wanted: readonly Charge[], { queues, freed = [] }: { queues: boolean; freed?: Charge[] }): Denial | undefined {
     // The namespace comes first, so that one that is over its own limit holds back no other.

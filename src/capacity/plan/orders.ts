@@ -43,6 +43,13 @@ export function provide(demand: PoolDemand, rooms: readonly Room[], choice: Choi
   return left > 0 ? [bestIn(zone, candidatesFor(demand, left, choice))] : [];
 }
 
+/** What `provide` orders in each zone for a holder with no machines. The offers are judged only once for all zones. */
+export function ordersByZone(demand: PoolDemand, choice: Choice): (zone: string | undefined) => Order[] {
+  if (demand.spread.across) return (zone) => provideAcross(demand, [], choice, zone);
+  const candidates = candidatesFor(demand, demand.count, choice);
+  return (zone) => [bestIn(zone, candidates)];
+}
+
 /** Whether the pods may be in other zones than the rest of their gang. */
 export function choosesZone({ groups, spread }: Pick<PoolDemand, "groups" | "spread">): boolean {
   return (

@@ -10,7 +10,7 @@ const plans = new WeakMap<Choice["offers"], WeakMap<Choice["daemonSets"], Plans>
 const texts = new WeakMap<readonly NeedGroup[], string>();
 
 /** The same as `planGang`. It is quick for as long as the caller keeps passing the same arrays of offers and DaemonSets. */
-export function rememberedPlan(groups: readonly NeedGroup[], choice: Choice): GangPlan {
+export function cachedPlan(groups: readonly NeedGroup[], choice: Choice): GangPlan {
   const { offers, daemonSets, spares, ...rest } = choice;
   const byDaemonSets = plans.get(offers) ?? new WeakMap();
   const known: Plans = byDaemonSets.get(daemonSets) ?? new Map();

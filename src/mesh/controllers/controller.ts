@@ -104,7 +104,7 @@ async function install({ kfdef, owner, context, settings, applier, renderer }: P
   }
 
   const verdict = available(kfdef);
-  await context.setStatus({ conditions: conditionsFor(kfdef, verdict, Date.now()), reposCache: [...repos] });
+  await context.setStatus({ conditions: conditionsFor(kfdef, verdict, context.now()), reposCache: [...repos] });
   if (kfDefState(kfdef).message !== verdict.message) {
     context.events.normal(kfdef, "KfDefCreationSuccessful", verdict.message);
     for (const kind of ignoredPlugins) context.events.warning(kfdef, "UnknownPlugin", `plugin "${kind}" is ignored`);
@@ -140,7 +140,7 @@ async function runPass(
   } catch (error) {
     for (const [key, identity] of applier.settled) own.settled.set(key, identity);
     if (!(error instanceof Waiting)) throw error;
-    const now = Date.now();
+    const now = context.now();
     const { verdict, until } = judgeWait(kfdef, error, { readyTimeout: settings.readyTimeout, now });
     if (verdict) await report(kfdef, verdict, context);
     return requeueAt(until, now + (error.retryMs ?? settings.readyTimeout));
@@ -155,6 +155,6 @@ async function runPass(
   }
 }
 
-function report(kfdef: KfDef, verdict: Verdict, { setStatus }: ObjectContext<KfDef>): Promise<void> {
-  return setStatus({ ...kfdef.status, conditions: conditionsFor(kfdef, verdict, Date.now()) });
+function report(kfdef: KfDef, verdict: Verdict, { setStatus, now }: ObjectContext<KfDef>): Promise<void> {
+  return setStatus({ ...kfdef.status, conditions: conditionsFor(kfdef, verdict, now()) });
 }

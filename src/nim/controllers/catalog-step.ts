@@ -33,7 +33,7 @@ export async function refreshCatalog(pass: Pass, key: string): Promise<Verdict> 
   const intact = existing?.metadata.annotations?.[SEAL_ANNOTATION] === sealOf(wanted, existing?.data);
   const wasWell = isConditionTrue(account.status?.conditions, "ConfigMapUpdate");
   const urgent = !intact || !wasWell || pass.status.lastSuccessfulValidation !== undefined;
-  if (!urgent && !pacing.models.isUnfinished && Date.now() < refreshDueAt(account)) {
+  if (!urgent && !pacing.models.isUnfinished && pass.now() < refreshDueAt(account)) {
     pass.wakeAt(refreshDueAt(account));
     return STORED;
   }
@@ -41,7 +41,7 @@ export async function refreshCatalog(pass: Pass, key: string): Promise<Verdict> 
   const despite = (error: Error): Verdict =>
     error instanceof NgcUnavailableError && existing ? STORED : failed(error.message);
   const inputs = digest([key, wanted, pacing.forced?.revision]);
-  const standing = pacing.refresh.standing(inputs);
+  const standing = pacing.refresh.standing(inputs, pass.now());
   if (standing) {
     pass.wakeAt(standing.notBefore);
     return despite(standing.error);
@@ -57,7 +57,7 @@ export async function refreshCatalog(pass: Pass, key: string): Promise<Verdict> 
     else if (answers.size > answered) pacing.refresh.succeeded();
     const reason = error instanceof NgcUnavailableError ? "NvidiaUnavailable" : "CatalogNotStored";
     events.warning(account, reason, `Cannot refresh the whole catalog: ${error.message}`);
-    pass.wakeAt(pacing.refresh.failed(inputs, error, pass.retryDelayMs));
+    pass.wakeAt(pacing.refresh.failed(inputs, error, pass));
   };
   try {
     const gap = await fetchAndStore(pass, key, wanted, existing, answers);

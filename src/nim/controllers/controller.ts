@@ -117,7 +117,7 @@ export function accountController({ namespace, settings }: PartEnvironment<NimSe
           wakeAt: (time) => void wakeUps.push(time),
           mayDoRoutineWork(): boolean {
             const may = slots.take(keyOf(account));
-            if (!may) wakeUps.push(Date.now() + jitter(retryDelayMs));
+            if (!may) wakeUps.push(context.now() + jitter(retryDelayMs));
             return may;
           },
         });

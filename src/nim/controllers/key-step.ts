@@ -36,12 +36,12 @@ export async function checkKey(pass: Pass, key: string): Promise<KeyOutcome> {
 
   const dueAt = validationDueAt(account, state);
   const urgent = state === "unproven" || pacing.forced?.owed;
-  if (!urgent && Date.now() < dueAt) {
+  if (!urgent && pass.now() < dueAt) {
     pass.wakeAt(dueAt);
     return known();
   }
   const inputs = digest([key, pacing.forced?.revision]);
-  const standing = pacing.validation.standing(inputs);
+  const standing = pacing.validation.standing(inputs, pass.now());
   if (standing) pass.wakeAt(standing.notBefore);
   if (standing || !(urgent || pass.mayDoRoutineWork())) return known(standing?.error);
 
@@ -64,7 +64,7 @@ export async function checkKey(pass: Pass, key: string): Promise<KeyOutcome> {
       events.warning(account, "NvidiaUnavailable", `Cannot check the key: ${error.message}`);
       // The wait grows only while no attempt gets any further.
       if (answers.size > answered) pacing.validation.succeeded();
-      pass.wakeAt(pacing.validation.failed(inputs, error, pass.retryDelayMs));
+      pass.wakeAt(pacing.validation.failed(inputs, error, pass));
       return known(error);
     } else throw error;
   } finally {

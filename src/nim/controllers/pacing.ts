@@ -15,16 +15,20 @@ class RetryGate {
   #last: { inputs: string; failures: number; notBefore: number; error: Error } | undefined;
 
   /** The failure that still stands, and until when. */
-  standing(inputs: string): { notBefore: number; error: Error } | undefined {
-    return this.#last?.inputs === inputs && Date.now() < this.#last.notBefore ? this.#last : undefined;
+  standing(inputs: string, now: number): { notBefore: number; error: Error } | undefined {
+    return this.#last?.inputs === inputs && now < this.#last.notBefore ? this.#last : undefined;
   }
 
   /** Returns when to try again. */
-  failed(inputs: string, error: Error, firstMs: number): number {
+  failed(
+    inputs: string,
+    error: Error,
+    { retryDelayMs: firstMs, now }: { retryDelayMs: number; now: () => number },
+  ): number {
     const failures = this.#last?.inputs === inputs ? this.#last.failures + 1 : 1;
     const asked = error instanceof NgcUnavailableError ? (error.retryAfterMs ?? 0) : 0;
     const delay = Math.max(asked, jitter(backoffDelay({ firstMs, maxMs: MAX_DELAY_MS / 2 }, failures)));
-    this.#last = { inputs, failures, error, notBefore: Date.now() + Math.min(delay, MAX_DELAY_MS) };
+    this.#last = { inputs, failures, error, notBefore: now() + Math.min(delay, MAX_DELAY_MS) };
     return this.#last.notBefore;
   }
 

@@ -103,7 +103,7 @@ async function blameOnly(pass: Pass, step: () => Promise<Verdict>): Promise<Verd
     return await step();
   } catch (error) {
     if (!(error instanceof SlipwayError) || error instanceof KeyRejectedError || isTransient(error)) throw error;
-    pass.wakeAt(Date.now() + REFUSAL_RETRY_MS);
+    pass.wakeAt(pass.now() + REFUSAL_RETRY_MS);
     return failed(error.message);
   }
 }

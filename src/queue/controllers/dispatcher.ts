@@ -87,7 +87,7 @@ export class Dispatcher {
   }
 
   async pass(context: Context, settings: QueueSettings): Promise<Result> {
-    const now = Date.now();
+    const now = context.now();
     const yieldIfDue = timeSlicer(context.signal);
     await this.#catchUp(now, yieldIfDue);
     const grown = this.#room.settle();

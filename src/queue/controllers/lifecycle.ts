@@ -58,13 +58,13 @@ export function lifecycleController(
     async reconcile(wrapper, context) {
       const decision = decisions.get(wrapper);
       const avoid = decision?.action === "dispatch" ? decision.avoid : [];
-      const setStatus: Run["setStatus"] = (status) => context.setStatus(withHealth(status, Date.now()));
+      const setStatus: Run["setStatus"] = (status) => context.setStatus(withHealth(status, context.now()));
       const run: Run = { ...context, setStatus, kinds, signatures, avoid, settings: settings() };
       if (hasFinished(wrapper)) return;
       if (wrapper.status?.canrun) return follow(wrapper, run);
       if (decision?.action !== "dispatch") return;
       // The decision is stored before it is acted on, so a crash cannot give the same room away twice.
-      const now = Date.now();
+      const now = context.now();
       const status = withHealth(dispatched(considered(wrapper, decision, now), decision.placement, now), now);
       await context.setStatus(status);
       context.metrics.counter({ name: "slipway_queue_dispatches_total", help: "AppWrappers dispatched." }).inc();
@@ -80,7 +80,7 @@ async function follow(dispatchedWrapper: Wrapper, run: Run): Promise<Result> {
   const onMachines = placementOf(wrapper) === "Machines";
   const stranded = isStranded(wrapper, grant);
 
-  if (causeOf(wrapper)?.reason === "CreatingItems" && !stranded && Date.now() < deadlineOf(wrapper)) {
+  if (causeOf(wrapper)?.reason === "CreatingItems" && !stranded && run.now() < deadlineOf(wrapper)) {
     if ((onMachines && !grant) || !mayRun(run.signatures, cache, wrapper)) return requeueAt(deadlineOf(wrapper));
     const options = {
       grant: onMachines ? grant?.spec : undefined,
@@ -88,17 +88,17 @@ async function follow(dispatchedWrapper: Wrapper, run: Run): Promise<Result> {
       allowedKinds: settings.allowedKinds,
     };
     try {
-      if (!(await createItems(run, wrapper, options))) return requeueAt(Date.now() + IN_THE_WAY_MS);
+      if (!(await createItems(run, wrapper, options))) return requeueAt(run.now() + IN_THE_WAY_MS);
     } catch (error) {
       if (error instanceof ItemRefusedError) return refuse(wrapper, error, run);
       throw error;
     }
     // From here on a missing item stays missing: a Job that its TTL removed must not run again.
-    wrapper = { ...wrapper, status: withCause(wrapper.status ?? {}, CREATED, Date.now()) };
+    wrapper = { ...wrapper, status: withCause(wrapper.status ?? {}, CREATED, run.now()) };
   }
 
   const { work, polled } = await observeWork(run, wrapper);
-  const now = Date.now();
+  const now = run.now();
   const {
     status,
     removeItems,
@@ -128,6 +128,6 @@ async function follow(dispatchedWrapper: Wrapper, run: Run): Promise<Result> {
 async function refuse(wrapper: Wrapper, error: ItemRefusedError, run: Run): Promise<void> {
   const cause: Cause = { reason: "ItemRefused", message: messageOf(error) };
   await deleteItems(run, wrapper);
-  await run.setStatus(stopped(wrapper.status ?? {}, { state: "Failed", step: STEPS.failed, cause }, Date.now()));
+  await run.setStatus(stopped(wrapper.status ?? {}, { state: "Failed", step: STEPS.failed, cause }, run.now()));
   run.events.warning(wrapper, cause.reason, cause.message);
 }

@@ -12,11 +12,12 @@ export function waitReasonController(settings: () => QueueSettings, decisions: P
     name: "queue-reasons",
     concurrency: 4,
     background: decisions.writer("reasons"),
-    async reconcile(wrapper, { events, setStatus }) {
+    async reconcile(wrapper, context) {
+      const { events, setStatus } = context;
       const decision = decisions.get(wrapper);
       if (!decision || decision.action === "dispatch" || wrapper.status?.canrun || hasFinished(wrapper)) return;
       const { action, cause } = decision;
-      const now = Date.now();
+      const now = context.now();
       const status = considered(wrapper, decision, now);
       if (action === "fail") {
         const step = cause.reason === "DeadlineExceeded" ? STEPS.pastDeadline : STEPS.failed;

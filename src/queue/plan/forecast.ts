@@ -12,10 +12,10 @@ export function queueOrder<T extends Pick<Waiter, "uid" | "rank" | "weight">>(
   { memo, standingOf }: Pick<Room, "memo" | "standingOf">,
 ): T[] {
   const order: T[] = [];
-  takeTurns(waiting, standingOf, (waiter) => {
-    order.push(waiter);
-    return waiter.weight;
-  });
+  for (const turn of takeTurns(waiting, standingOf)) {
+    order.push(turn.item);
+    turn.added = turn.item.weight;
+  }
   const reserved = new Set(memo.reservations.map(({ uid }) => uid));
   return [...order.filter(({ uid }) => reserved.has(uid)), ...order.filter(({ uid }) => !reserved.has(uid))];
 }

@@ -73,17 +73,17 @@ class Pass {
     if (searching && this.#waiting.some(({ since }) => since + RESERVE_AFTER_MS <= this.#now))
       this.#unclaimed = this.#free.nodes.filter((node) => !holders.some((holder) => couldUse(holder, node)));
 
-    takeTurns(
+    const inOrder = takeTurns(
       this.#waiting.filter((waiter) => !this.#turns.has(waiter)),
       (namespace) => ({ ...standingOf(namespace), use: standingOf(namespace).use + (started.get(namespace) ?? 0) }),
-      (waiter) => {
-        const turn = this.#turnOf(waiter);
-        this.#turns.set(waiter, turn);
-        if ("assignments" in turn) return waiter.weight;
-        if (turn.cause.reason !== "QuotaExceeded" && !waiter.hasMachines) this.#reserveFor(waiter);
-        return 0;
-      },
     );
+    for (const next of inOrder) {
+      const waiter = next.item;
+      const turn = this.#turnOf(waiter);
+      this.#turns.set(waiter, turn);
+      if ("assignments" in turn) next.added = waiter.weight;
+      else if (turn.cause.reason !== "QuotaExceeded" && !waiter.hasMachines) this.#reserveFor(waiter);
+    }
     const reservations = [...this.#held.values()].map(({ uid, assignments, since, lacking, progressAt }) => {
       return { uid, assignments, since, lacking, progressAt };
     });

@@ -90,7 +90,7 @@ function refuseExpired({ cert }: KeyPair, name: string): void {
   const end = new Date(new X509Certificate(cert).validTo);
   if (end.getTime() > Date.now()) return;
   throw new SlipwayError(`the certificate authority of Ray cluster "${name}" expired at ${end.toISOString()}`, {
-    hint: "Take the cluster down and start it again, which gives it a new one.",
+    hint: "The operator renews it. Check that it runs, with `slipway doctor`.",
   });
 }
 

@@ -34,6 +34,7 @@ import {
   isSecuredByPlatform,
 } from "../conventions.js";
 import { annotate } from "./annotate.js";
+import { CA_LIFETIME_MS } from "./authority.js";
 import { childMetadata, closedBecause, type Exposure, planExposure, routeName } from "./exposure.js";
 import { takenAddress } from "./hosts.js";
 import { COOKIE_KEY, isBindingOf, OAUTH_FINALIZER, oauthBinding } from "./oauth.js";
@@ -57,8 +58,6 @@ import {
 type Cluster = Stored<RayCluster>;
 type Context = ObjectContext<RayCluster>;
 
-/** Ray reads its certificates once, so they must outlast any cluster. They end with its Secret. */
-const CA_LIFETIME_MS = 3650 * 86_400_000;
 /** We watch only objects with our label, so nothing tells us when one of someone else's goes or changes. */
 const RECHECK_MS = 10_000;
 const TOKEN_RECHECK_MS = 2000;
@@ -154,7 +153,7 @@ async function findClientRoute(
   return cache.get(ChildRoutes, ref) ?? client.find(Routes, ref);
 }
 
-/** Made once and never changed: running pods and issued certificates depend on them. */
+/** Their keys are made once and never changed: running pods and issued certificates depend on them. */
 async function createSecrets(cluster: Cluster, oauth: boolean, { cache, client }: Context): Promise<void> {
   const createOnce = async (name: string, content: () => Promise<StringMap>): Promise<void> => {
     const metadata = { ...childMetadata(cluster, name), ownerReferences: [controllerReference(cluster)] };

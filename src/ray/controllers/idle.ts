@@ -58,9 +58,9 @@ export function idleController({ settings }: PartEnvironment<RaySettings>): Cont
         !cluster.spec.suspend &&
         !pauseOf(pausableOf(cluster, undefined));
       const activity = isUp ? await activityOf(cluster, context) : undefined;
-      const since = idleSince(activity, annotationOf(cluster, "idleSince"), Date.now());
+      const since = idleSince(activity, annotationOf(cluster, "idleSince"), context.now());
 
-      const remainingMs = since === undefined || !isUp ? Number.POSITIVE_INFINITY : since + timeoutMs - Date.now();
+      const remainingMs = since === undefined || !isUp ? Number.POSITIVE_INFINITY : since + timeoutMs - context.now();
       if (remainingMs <= 0) return pauseIdle(cluster, timeoutMs ?? 0, context);
       const record = since === undefined ? undefined : new Date(since).toISOString();
       await annotate(context.client, cluster, "idleSince", record);

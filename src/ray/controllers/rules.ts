@@ -57,7 +57,7 @@ export function operatorRules({ rayDashboardOAuthEnabled }: RaySettings): Policy
     allow(["get", "create"], Pods, { subresource: "portforward" }),
     allow(["get"], PriorityClasses),
     ...[Routes, Ingresses, HttpRoutes, NetworkPolicies, ConfigMaps].map((kind) => allow(MANAGE, kind)),
-    allow([...READ, "create"], Secrets),
+    allow([...READ, "create", "patch"], Secrets),
     ...(rayDashboardOAuthEnabled ? forOAuth : []),
   ];
 }

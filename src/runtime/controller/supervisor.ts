@@ -18,6 +18,7 @@ export interface SupervisorEnvironment extends Telemetry {
   readonly caches: Caches;
   readonly client: KubeClient;
   readonly events: EventRecorder;
+  readonly now: () => number;
 }
 
 const SYNC_LIMIT_MS = 120_000;
@@ -53,21 +54,21 @@ export class Supervisor {
     const notifier = new Notifier();
     const subscriptions = [apis, predecessors].map((source) => source?.onChange(() => notifier.notify()));
 
-    // A shift lasts while the served kinds and the predecessor stay the same, so no run sees them change.
+    // A term lasts while the served kinds and the predecessor stay the same, so no run sees them change.
     while (!stop.aborted) {
       const atStart = circumstances();
-      const shift = openScope(stop);
+      const term = openScope(stop);
       const changed = async (): Promise<void> => {
-        while (!shift.signal.aborted && circumstances() === atStart) await notifier.wait(shift.signal);
-        shift.close();
+        while (!term.signal.aborted && circumstances() === atStart) await notifier.wait(term.signal);
+        term.close();
       };
-      await Promise.all([this.#shift(shift.signal), changed()]);
+      await Promise.all([this.#runWhileServed(term.signal), changed()]);
     }
     for (const unsubscribe of subscriptions) unsubscribe?.();
     this.#hold([]);
   }
 
-  async #shift(signal: AbortSignal): Promise<void> {
+  async #runWhileServed(signal: AbortSignal): Promise<void> {
     const { apis, caches, log, metrics } = this.#environment;
     const { name, optional = [], requires = [], unless = [], predecessors } = this.#controller;
     const views = viewsOf(this.#controller);
@@ -146,7 +147,7 @@ export class Supervisor {
     return !signal.aborted;
   }
 
-  // Taking the new before letting go of the old keeps shared watches open across shifts.
+  // Taking the new before letting go of the old keeps shared watches open across terms.
   #hold(informers: Informer[]): void {
     for (const informer of informers) informer.hold();
     for (const informer of this.#held) informer.release();

@@ -21,6 +21,8 @@ export interface Context {
   readonly signal: AbortSignal;
   /** For a part that works `besidePredecessor`: the Deployment of the one that runs. */
   readonly predecessor?: string | undefined;
+  /** The time, in epoch milliseconds. Timeouts are judged by it, so that a test can move it. */
+  readonly now: () => number;
   /** Wakes a key of this controller. */
   enqueue(key: string): void;
 }

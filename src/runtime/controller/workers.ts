@@ -20,6 +20,7 @@ export interface WorkersEnvironment {
   readonly events: EventRecorder;
   readonly log: Logger;
   readonly metrics: Metrics;
+  readonly now: () => number;
   readonly predecessor?: string | undefined;
   /** Resolves true when the caches can be trusted; false if the controller is stopping instead. */
   readonly cachesReady: () => Promise<boolean>;
@@ -69,13 +70,14 @@ export class Workers {
   }
 
   contextFor(signal: AbortSignal, key?: string): Context {
-    const { cache, client, events, log, metrics, predecessor } = this.#environment;
+    const { cache, client, events, log, metrics, now, predecessor } = this.#environment;
     const enqueue = (other: string): void => this.add(other);
     return {
       cache,
       events,
       metrics,
       signal,
+      now,
       enqueue,
       predecessor,
       client: client.with({ signal }),
@@ -115,7 +117,10 @@ export class Workers {
 
   #succeeded(key: string, result: Result): void {
     this.#queue.forget(key);
-    if (result) this.#queue.addAfter(key, result.requeueAfterMs);
+    if (result) {
+      const ms = "requeueAt" in result ? result.requeueAt - this.#environment.now() : result.requeueAfterMs;
+      this.#queue.addAfter(key, Math.max(0, ms));
+    }
     this.#count(result ? "requeue_after" : "success");
   }
 

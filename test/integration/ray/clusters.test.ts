@@ -152,8 +152,23 @@ describeWithPeers("on OpenShift", [KUBERAY], (peers) => {
       const renewed = await issue();
       expect(renewed.serial).not.toBe(new X509Certificate(expired.cert).serialNumber);
 
+      // A CA near its end is renewed, and what it has signed stays valid.
+      const ending = await createAuthority({ commonName: "root-ca", lifetimeMs: 60_000 });
+      const signed = new X509Certificate(
+        (await issueCertificate({ commonName: "pod", lifetimeMs: 60_000 }, ending)).cert,
+      );
+      await sandbox.admin.patch(Secrets, secret, { data: secretData({ "ca.crt": ending.cert, "ca.key": ending.key }) });
+      const stored = async () => new X509Certificate(secretValue(await client.get(Secrets, secret), "ca.crt"));
+      await expect
+        .poll(async () => Date.parse((await stored()).validTo))
+        .toBeGreaterThan(Date.now() + 365 * 86_400_000);
+      const next = await stored();
+      expect([next.ca, signed.checkIssued(next), signed.verify(next.publicKey)]).toEqual([true, true, true]);
+
+      // Without our label the operator does not see it.
       const ended = await createAuthority({ commonName: "root-ca", lifetimeMs: -1000 });
-      await sandbox.admin.patch(Secrets, secret, { data: secretData({ "ca.crt": ended.cert, "ca.key": ended.key }) });
+      const data = secretData({ "ca.crt": ended.cert, "ca.key": ended.key });
+      await sandbox.admin.patch(Secrets, secret, { metadata: { labels: null }, data });
       await expect(ray.env("a")).rejects.toThrow('the certificate authority of Ray cluster "a" expired');
 
       await client.delete(RayClusters, ref("a"));
