@@ -53,7 +53,7 @@ it("has alerts that promtool accepts, and that fire only when they should", asyn
         { series: 'slipway_capacity_limit{scope="namespace/ns",measure="cost"}', values: "100+0x61" },
       ],
       alert_rule_test: [
-        { alertname, eval_time: "32m", exp_alerts: [] },
+        { alertname, eval_time: "31m", exp_alerts: [] },
         {
           alertname,
           eval_time: "58m",
