@@ -1,7 +1,8 @@
 // "Started" means that the workload's Job exists and is not suspended. No Job controller runs, so no pod is made.
 import { it } from "vitest";
 import { AppWrappers } from "../src/api/appwrapper.js";
-import { Nodes } from "../src/api/core.js";
+import { Leases } from "../src/api/coordination.js";
+import { Namespaces, Nodes } from "../src/api/core.js";
 import { Jobs } from "../src/api/workloads.js";
 import { resolveKind } from "../src/kube/discovery.js";
 import { reflect } from "../src/kube/reflector.js";
@@ -13,7 +14,7 @@ import { crdsOf, programOf, startPeer } from "../test/support/peers/peer.js";
 import { job, wrapper } from "../test/support/wrappers.js";
 import { readyNode } from "./support/fleet.js";
 import { inTurns, median, range, repeat, timed } from "./support/measure.js";
-import { freshControlPlane, NEW_CRD_MS, startOperator } from "./support/operator.js";
+import { freshControlPlane, NAMESPACE, NEW_CRD_MS, startOperator } from "./support/operator.js";
 
 const namespace = "default";
 const WORKLOADS = 1000;
@@ -28,44 +29,58 @@ const CONTENDERS = {
     return { submit: (name) => submitWrapper(plane.admin, name), stop: () => replica.kill() };
   },
 
-  async "a bare client"({ admin }) {
-    await installCrds(admin, [appWrapperCrd]);
-    const setStatus = (object, status) => admin.patch(AppWrappers, object, { status }, { subresource: "status" });
-    const submit = async (name) => {
-      const created = await submitWrapper(admin, name);
-      await setStatus(created, { state: "Running", canrun: true });
-      await admin.create(Jobs, placed(job(name)));
-      await setStatus(created, { queuejobstate: "Dispatched" });
-    };
-    return { submit, stop() {} };
+  "a bare client": (plane) => bareClient(plane),
+
+  async "a bare client, with our webhooks"(plane) {
+    // A standby answers webhooks and dispatches nothing.
+    await plane.admin.apply(Namespaces, { metadata: { name: NAMESPACE } });
+    const spec = { holderIdentity: "another", leaseDurationSeconds: 3600 };
+    await plane.admin.create(Leases, { metadata: { name: "slipway", namespace: NAMESPACE }, spec });
+    const { replica } = await startOperator(plane, ["queue"]);
+    return { ...(await bareClient(plane)), stop: () => replica.kill() };
   },
 
-  async Kueue(plane) {
-    await installCrds(plane.admin, await crdsOf(KUEUE));
-    const kueue = await startPeer(KUEUE, { plane }, { admission: false });
-    const flavors = [{ name: "any", resources: [{ name: "cpu", nominalQuota: 10_000 }] }];
-    for (const [kind, metadata, spec] of [
-      ["ResourceFlavor", { name: "any" }, {}],
-      [
-        "ClusterQueue",
-        { name: "all" },
-        { namespaceSelector: {}, resourceGroups: [{ coveredResources: ["cpu"], flavors }] },
-      ],
-      ["LocalQueue", { name: "all", namespace }, { clusterQueue: "all" }],
-    ]) {
-      await plane.admin.create(await resolveKind(plane.admin, { apiVersion: "kueue.x-k8s.io/v1beta2", kind }), {
-        metadata,
-        spec,
-      });
-    }
-    const submit = (name) =>
-      plane.admin.create(Jobs, {
-        metadata: { name, namespace, labels: { "kueue.x-k8s.io/queue-name": "all" } },
-        spec: { ...job(name).spec, suspend: true },
-      });
-    return { submit, stop: () => kueue.kill() };
-  },
+  Kueue: programOf(KUEUE) && ((plane) => startKueue(plane, false)),
+  "Kueue, with its webhooks": programOf(KUEUE) && ((plane) => startKueue(plane, true)),
 };
+
+async function bareClient({ admin }) {
+  await installCrds(admin, [appWrapperCrd]);
+  const setStatus = (object, status) => admin.patch(AppWrappers, object, { status }, { subresource: "status" });
+  const submit = async (name) => {
+    const created = await submitWrapper(admin, name);
+    await setStatus(created, { state: "Running", canrun: true });
+    await admin.create(Jobs, placed(job(name)));
+    await setStatus(created, { queuejobstate: "Dispatched" });
+  };
+  return { submit, stop() {} };
+}
+
+async function startKueue(plane, admission: boolean) {
+  await installCrds(plane.admin, await crdsOf(KUEUE));
+  const kueue = await startPeer(KUEUE, { plane }, { admission });
+  const flavors = [{ name: "any", resources: [{ name: "cpu", nominalQuota: 10_000 }] }];
+  for (const [kind, metadata, spec] of [
+    ["ResourceFlavor", { name: "any" }, {}],
+    [
+      "ClusterQueue",
+      { name: "all" },
+      { namespaceSelector: {}, resourceGroups: [{ coveredResources: ["cpu"], flavors }] },
+    ],
+    ["LocalQueue", { name: "all", namespace }, { clusterQueue: "all" }],
+  ]) {
+    await plane.admin.create(await resolveKind(plane.admin, { apiVersion: "kueue.x-k8s.io/v1beta2", kind }), {
+      metadata,
+      spec,
+    });
+  }
+  const submit = (name) =>
+    plane.admin.create(Jobs, {
+      metadata: { name, namespace, labels: { "kueue.x-k8s.io/queue-name": "all" } },
+      spec: { ...job(name).spec, suspend: true },
+    });
+  return { submit, stop: () => kueue.kill() };
+}
 
 /** Returns a function that resolves when the Job of that name has started. */
 function watchStarts(client) {
@@ -89,7 +104,7 @@ function watchStarts(client) {
 }
 
 it("from submit to started", () =>
-  inTurns({ ...CONTENDERS, Kueue: programOf(KUEUE) && CONTENDERS.Kueue }, async (start) => {
+  inTurns(CONTENDERS, async (start) => {
     const plane = await freshControlPlane();
     const { submit, stop } = await start(plane);
     const watching = new AbortController();

@@ -17,6 +17,8 @@ export interface LeaseTiming {
 
 /** Renewals are the only traffic at rest, so they are also how a dead connection is noticed. */
 const MAX_REQUEST_MS = 10_000;
+/** A standby counts the expiry from when it saw the last renewal, so each late look adds to a failover. */
+const LOOKS_PER_RENEWAL = 4;
 
 export class LeadershipLostError extends SlipwayError {
   override name = "LeadershipLostError";
@@ -45,7 +47,7 @@ export class LeaderElector {
     for (let first = true; !signal.aborted; first = false) {
       if (await this.#attempt(signal)) return true;
       if (first) onWait?.();
-      await pause(this.#timing.retryPeriod * (1 + Math.random() * 0.2), signal);
+      await pause((this.#timing.retryPeriod / LOOKS_PER_RENEWAL) * (1 + Math.random() * 0.2), signal);
     }
     return false;
   }

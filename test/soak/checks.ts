@@ -18,6 +18,7 @@ import { OCM_TOKEN } from "../../src/sandbox/stand-ins/ocm/server.js";
 import { groupBy, sum } from "../../src/support/collections.js";
 import { KEY_PREFIX, MACHINE_LIMIT, NUMA_POOLS, retry, type SoakCluster, STEADY_ACCOUNT } from "./cluster.js";
 import { applyKfDef, KFDEF, MOST_MACHINES_EACH, setNumaPools, submitWrapper } from "./load.js";
+import { hasLeader } from "./operators.js";
 import { type Snapshot, takeSnapshot } from "./snapshot.js";
 
 const MADE_FOR_CLAIMS = [
@@ -110,8 +111,8 @@ export async function expectNothingLeft(cluster: SoakCluster): Promise<void> {
 export async function expectEveryPartToWork(cluster: SoakCluster): Promise<void> {
   const { box, stock, operators } = cluster;
   const { admin } = box;
-  for (const operator of operators)
-    await eventually(`${operator.name} is healthy`, () => operator.healthy()).toBe(true);
+  for (const part of ["capacity", "mesh"])
+    await eventually(`${part} has a leader`, () => hasLeader(operators, part)).toBe(true);
   const tenant = await retry(cluster.addTenant);
   const { namespace, ray } = tenant;
   await retry(() => submitWrapper(tenant, "proof", { types: stock.type }));

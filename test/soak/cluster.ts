@@ -3,9 +3,11 @@ import { expect } from "vitest";
 import { Namespaces, Secrets, secretData } from "../../src/api/core.js";
 import { NodePools } from "../../src/api/karpenter.js";
 import { KueueV1beta2 } from "../../src/api/kueue.js";
+import { MACHINE_API_NAMESPACE, MachineSets } from "../../src/api/machine-api.js";
 import { MachineConfigPools } from "../../src/api/machine-config.js";
 import { Accounts } from "../../src/api/nim.js";
 import { RoleBindings } from "../../src/api/rbac.js";
+import { PRICE_ANNOTATION } from "../../src/capacity/backends/sets/sources.js";
 import { KubeClient } from "../../src/kube/client.js";
 import { createRay } from "../../src/ray/client.js";
 import { nodePool } from "../../src/sandbox/stand-ins/karpenter.js";
@@ -14,7 +16,7 @@ import { readDocuments } from "../../src/support/documents.js";
 import { packagePath } from "../../src/support/package.js";
 import { deploymentStock, machineSetStock, nodeGroupStock, SIZE } from "../integration/capacity/backends.js";
 import type { TestSandbox } from "../support/index.js";
-import { SoakedOperator } from "./operators.js";
+import type { SoakedOperator } from "./operators.js";
 import type { Snapshot } from "./snapshot.js";
 
 export const MACHINE_LIMIT = 8;
@@ -22,6 +24,8 @@ export const IDLE_TIMEOUT_MS = 10_000;
 export const PROVISIONING_TIMEOUT_MS = 20_000;
 /** Every backend sells this type. */
 const TYPE = "soak-gpu";
+/** Only the Machine API states a price, which tells its rows in the cost record from those of the other backends. */
+export const METERED_PRICE = 2;
 export const KUEUE_QUEUE = "on-demand";
 export const NUMA_POOLS = ["worker", "a", "b", "c"];
 /** Starts every NGC key, so that a log can be searched for all of them. */
@@ -36,7 +40,6 @@ export const SETTINGS = {
     maxMachines: MACHINE_LIMIT,
     backend: "machine-api",
     machineTypes: { [TYPE]: { cpu: "4", memory: "16Gi", gpus: 1 } },
-    prices: { [TYPE]: 1 },
     provisioningTimeout: `${PROVISIONING_TIMEOUT_MS}ms`,
     idleTimeout: `${IDLE_TIMEOUT_MS}ms`,
     keepWarm: "5s",
@@ -55,6 +58,11 @@ export type Tenant = Awaited<ReturnType<SoakCluster["addTenant"]>>;
 export async function createCluster(box: TestSandbox) {
   const { admin } = box;
   const stock = await machineSetStock(box, "failed", TYPE);
+  await box.cloud.addMachineSet(`${TYPE}-spot`, TYPE, SIZE, { spot: true });
+  for (const name of [TYPE, `${TYPE}-spot`]) {
+    const annotations = { [PRICE_ANNOTATION]: String(METERED_PRICE) };
+    await admin.patch(MachineSets, { name, namespace: MACHINE_API_NAMESPACE }, { metadata: { annotations } });
+  }
   await stock.scale(1);
   await expect.poll(stock.machines).toHaveLength(1);
   box.ocm.server.sizes.set(stock.type, SIZE);
@@ -108,7 +116,8 @@ export async function createCluster(box: TestSandbox) {
     addTenant,
     /** The one machine that an admin started, in the set that the operator copies and reuses. */
     adminsMachine: (await stock.machines())[0].name,
-    operators: await SoakedOperator.takeOver(box),
+    /** Empty while the released version runs. */
+    operators: [] as SoakedOperator[],
     /** Those that the load uses now. */
     tenants: [],
     /** Machines that `reuse` left to the admin. */

@@ -14,6 +14,7 @@ import { RayClusters } from "../../src/api/ray.js";
 import { Routes } from "../../src/api/route.js";
 import { Templates } from "../../src/api/template.js";
 import { NodeResourceTopologies } from "../../src/api/topology.js";
+import { SPOT_LABEL } from "../../src/capacity/plan/candidates.js";
 import { resourceName } from "../../src/kube/kind.js";
 import { installCrds } from "../../src/sandbox/crds.js";
 import { pause } from "../../src/support/async.js";
@@ -22,13 +23,14 @@ import { choose } from "./plan.js";
 
 const REMOVABLE = [
   ...[Routes, Templates, RayClusters, NodeResourceTopologies, AppWrappers],
-  ...[MachineGrants, MachineClaims, MachineUsages, MachineCatalogs, MachineReports],
+  ...[MachineGrants, MachineCatalogs, MachineReports],
 ];
+const COST_RECORD = [MachineClaims, MachineUsages];
 /** A request that times out makes the operator give up all its connections, the dead watches among them. */
 const DEAD_WATCH_MS = 35_000;
 
-/** Mostly the main process, which has five of the six parts. */
-const victim = ({ operators }: SoakCluster, pick) => operators[pick % 5 === 0 ? 1 : 0];
+/** Mostly one of the two main replicas, which have five of the six parts. */
+const victim = ({ operators }: SoakCluster, pick) => operators[choose(pick, [1, 0, 2, 0, 2])];
 const lasting = (pick, longestMs) => pause((longestMs * (1 + (pick % 10))) / 10);
 
 const turns = new Map<string, Promise<unknown>>();
@@ -53,6 +55,20 @@ async function failNgc({ box }: SoakCluster, pick, reply) {
   box.ngc.overrides.delete(override);
 }
 
+function removeCrd({ box }: SoakCluster, pick, kinds) {
+  const name = resourceName(choose(pick, kinds));
+  return inTurn(name, async () => {
+    // By uid, because the NUMA part puts its own CRD back at once.
+    const stored = async () => (await box.admin.find(CustomResourceDefinitions, { name }))?.metadata.uid;
+    const uid = await retry(stored);
+    await retry(() => box.admin.delete(CustomResourceDefinitions, { name }));
+    await expect.poll(stored, { timeout: 180_000, interval: 250, message: `${name} must go` }).not.toBe(uid);
+    await lasting(pick, 1000);
+    const crds = box.sandbox.crds.filter(({ metadata }) => metadata.name === name);
+    await retry(() => installCrds(box.admin, crds));
+  });
+}
+
 type Fault = (cluster: SoakCluster, pick: number) => unknown;
 
 /** Each with its weight. Those that stop everything for seconds are rare, or no work would be under way to disturb. */
@@ -66,7 +82,7 @@ export const FAULTS: Record<string, [number, Fault]> = {
     (cluster, pick) => {
       const operator = victim(cluster, pick);
       operator.network.halfOpen();
-      if (operator === cluster.operators[0]) cluster.deafUntil = Date.now() + DEAD_WATCH_MS;
+      if (operator !== cluster.operators[1]) cluster.deafUntil = Date.now() + DEAD_WATCH_MS;
     },
   ],
   "API server 429": [4, (cluster, pick) => failRequests(cluster, pick, 429)],
@@ -114,21 +130,15 @@ export const FAULTS: Record<string, [number, Fault]> = {
         if (kind) await box.admin.delete(kind, lost);
       }),
   ],
-  "CRD removed and restored": [
-    4,
-    ({ box }, pick) => {
-      const name = resourceName(choose(pick, REMOVABLE));
-      return inTurn(name, async () => {
-        // By uid, because the NUMA part puts its own CRD back at once.
-        const stored = async () => (await box.admin.find(CustomResourceDefinitions, { name }))?.metadata.uid;
-        const uid = await retry(stored);
-        await retry(() => box.admin.delete(CustomResourceDefinitions, { name }));
-        await expect.poll(stored, { timeout: 180_000, interval: 250, message: `${name} must go` }).not.toBe(uid);
-        await lasting(pick, 1000);
-        const crds = box.sandbox.crds.filter(({ metadata }) => metadata.name === name);
-        await retry(() => installCrds(box.admin, crds));
-      });
-    },
+  "CRD removed and restored": [3, (cluster, pick) => removeCrd(cluster, pick, REMOVABLE)],
+  "CRD of the cost record removed and restored": [1, (cluster, pick) => removeCrd(cluster, pick, COST_RECORD)],
+  "spot interruption": [
+    10,
+    ({ box }, pick) =>
+      retry(async () => {
+        const nodes = await box.admin.list(Nodes, { labelSelector: `${SPOT_LABEL},${OWNER_LABEL}` });
+        if (nodes.length > 0) await box.cloud.interrupt(choose(pick, nodes).metadata.name);
+      }),
   ],
   "namespace deleted": [
     8,

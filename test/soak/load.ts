@@ -1,15 +1,15 @@
 // What users and admins do during a soak. A call may fail because of a fault, as theirs would.
-import { AppWrappers } from "../../src/api/appwrapper.js";
+import { AppWrappers, MARKET_ANNOTATION, WRAPPER_LABEL } from "../../src/api/appwrapper.js";
 import { KfDefs } from "../../src/api/kfdef.js";
 import { QUEUE_NAME_LABEL } from "../../src/api/kueue.js";
 import { Accounts } from "../../src/api/nim.js";
 import { NUMA_OPERATOR_NAME, NumaResourcesOperators } from "../../src/api/numa.js";
 import { Pods } from "../../src/api/pod.js";
-import { Jobs } from "../../src/api/workloads.js";
+import { Deployments, Jobs } from "../../src/api/workloads.js";
 import { POD_STATE_ANNOTATION } from "../../src/sandbox/stand-ins/kubelets.js";
 import { readDocument } from "../../src/support/documents.js";
 import { packagePath } from "../../src/support/package.js";
-import { GPU, job, wrapper } from "../support/wrappers.js";
+import { deployment, GPU, job, wrapper } from "../support/wrappers.js";
 import { KUEUE_QUEUE, NUMA_POOLS, type SoakCluster, type Tenant } from "./cluster.js";
 import { choose } from "./plan.js";
 
@@ -41,12 +41,15 @@ function onOwnMachines(name, items) {
 export function submitWrapper(
   { client, namespace }: Tenant,
   name,
-  { types = undefined, pods = 1, items = undefined } = {},
+  { types = undefined, pods = 1, items = undefined, market = undefined } = {},
 ) {
   const requests = types ? { [GPU]: 1 } : { cpu: "10m" };
   items ??= [{ generictemplate: job(name, { pods, requests }), completionstatus: "Complete" }];
   const { metadata, spec } = wrapper(name, types ? onOwnMachines(name, items) : items, { types });
-  return client.create(AppWrappers, { metadata: { ...metadata, namespace }, spec });
+  return client.create(AppWrappers, {
+    metadata: { ...metadata, namespace, annotations: { [MARKET_ANNOTATION]: market } },
+    spec,
+  });
 }
 
 export async function applyKfDef({ box }: SoakCluster, greeting: string) {
@@ -72,6 +75,24 @@ export const LOAD: Record<string, [number, Action]> = {
   "wrapper on machines": [
     2,
     ({ stock }, tenant, pick) => submitWrapper(tenant, `gpu-${pick}`, { types: stock.type, pods: 1 + (pick % 2) }),
+  ],
+  "wrapper on spot": [
+    1,
+    ({ stock }, tenant, pick) => submitWrapper(tenant, `spot-${pick}`, { types: stock.type, market: "spot-first" }),
+  ],
+  "Deployment on machines": [
+    1,
+    ({ stock }, tenant, pick) => {
+      const name = `serve-${pick}`;
+      return submitWrapper(tenant, name, { types: stock.type, items: [deployment(name, { requests: { [GPU]: 1 } })] });
+    },
+  ],
+  "resize a Deployment": [
+    3,
+    async (_, { client, namespace }, pick) => {
+      const target = choose(pick, await client.list(Deployments, { namespace, labelSelector: WRAPPER_LABEL }));
+      if (target) await client.patch(Deployments, target, { spec: { replicas: pick % (MOST_MACHINES_EACH + 1) } });
+    },
   ],
   "wrapper on the cluster": [3, (_, tenant, pick) => submitWrapper(tenant, `cpu-${pick}`)],
   "delete a wrapper": [5, (_, tenant, pick) => deleteOne(AppWrappers, tenant, pick)],

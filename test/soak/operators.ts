@@ -1,5 +1,5 @@
-// The operator's two processes, each behind a network that can fail, and restarted as a kubelet would.
-import { readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
+// The operator's processes, each behind a network that can fail, and restarted as a kubelet would.
+import { copyFileSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { expect } from "vitest";
 import { KubeClient } from "../../src/kube/client.js";
 import type { OperatorProcess } from "../../src/sandbox/operator-process.js";
@@ -22,8 +22,8 @@ export class SoakedOperator {
     void this.#keepRunning();
   }
 
-  /** Restarts every process of the sandbox behind a proxy of its own. */
-  static takeOver(box: TestSandbox): Promise<SoakedOperator[]> {
+  /** Restarts the main process, that of the mesh and a second main replica, each behind a proxy of its own. */
+  static async takeOver(box: TestSandbox): Promise<SoakedOperator[]> {
     process.env.NODE_OPTIONS = `--expose-gc --import=${HEAP_PROBE}`;
     const takeOver = async (replica: OperatorProcess) => {
       const { kubeconfig } = replica.launch;
@@ -33,7 +33,11 @@ export class SoakedOperator {
       writeFileSync(kubeconfig, network.kubeconfig);
       return new SoakedOperator(replica, network, direct.connection.user.token);
     };
-    return Promise.all([...box.sandbox.operator.processes.values()].map(takeOver));
+    const second = await box.addReplica();
+    const { kubeconfig, stem } = second.launch;
+    copyFileSync(kubeconfig, `${stem}.kubeconfig`);
+    Object.assign(second.launch, { kubeconfig: `${stem}.kubeconfig` });
+    return Promise.all([...box.sandbox.operator.processes.values(), second].map(takeOver));
   }
 
   get name(): string {
@@ -84,4 +88,10 @@ export class SoakedOperator {
       await this.process.exited;
     }
   }
+}
+
+/** Whether one of the replicas that run this part is healthy. */
+export async function hasLeader(operators: readonly SoakedOperator[], part: string): Promise<boolean> {
+  const replicas = operators.filter(({ process }) => process.launch.parts.includes(part));
+  return (await Promise.all(replicas.map((replica) => replica.healthy()))).includes(true);
 }

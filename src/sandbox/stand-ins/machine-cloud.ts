@@ -12,6 +12,7 @@ import {
   requeueAfter,
   watch,
 } from "../../runtime/index.js";
+import { getOrCreate } from "../../support/collections.js";
 import { containsJson } from "../../support/json.js";
 import { looseCrd } from "../crds.js";
 import { DRAIN_RETRY_MS, drain } from "./drain.js";
@@ -54,6 +55,8 @@ export class MachineCloud implements StandIn {
   /** What the cloud sells. Any other type fails. */
   readonly sizes = new Map(Object.entries(INSTANCE_TYPES));
   readonly #behaviours = new Map<string, CloudBehaviour>();
+  /** Every instance that was launched, by the uid of its Machine. */
+  readonly #instances = new Map<string, { name: string; from: number; to?: number }>();
   readonly #environment: StandInEnvironment;
   readonly #kubelets: Kubelets;
 
@@ -88,6 +91,14 @@ export class MachineCloud implements StandIn {
     if (!size) throw new TypeError(`instance type ${type} needs a size`);
     this.sizes.set(type, size);
     return this.#environment.plane.admin.create(MachineSets, machineSet(name, type, size, options));
+  }
+
+  /** How long each instance has run, in the order of their launches. */
+  meter(): Array<{ name: string; seconds: number }> {
+    return [...this.#instances.values()].map(({ name, from, to = Date.now() }) => ({
+      name,
+      seconds: (to - from) / 1000,
+    }));
   }
 
   /** The cloud gives notice on a spot Machine's Node, and OpenShift's health check deletes the Machine. */
@@ -176,6 +187,7 @@ export class MachineCloud implements StandIn {
     }
     if (stockOut) return setStatus({ ...instanceMissing(), providerStatus });
     const providerID = provider.providerID(launch, machine.metadata.uid.replaceAll("-", "").slice(0, 17));
+    getOrCreate(this.#instances, machine.metadata.uid, () => ({ name: machine.metadata.name, from: Date.now() }));
     const market = launch.spot ? { metadata: { labels: SPOT_LABELS } } : {};
     await client.patch(Machines, machine, { ...market, spec: { ...market, providerID } });
     return setStatus({ phase: "Provisioned", providerStatus });
@@ -215,6 +227,8 @@ export class MachineCloud implements StandIn {
       if (!done) return requeueAfter(DRAIN_RETRY_MS);
     }
     await client.delete(Nodes, { name });
+    const instance = this.#instances.get(machine.metadata.uid);
+    if (instance) instance.to ??= Date.now();
   }
 }
 

@@ -1,0 +1,30 @@
+// The cost record beside the stand-in cloud's own meter.
+import { expect } from "vitest";
+import { readUsage } from "../../src/capacity/client/usage.js";
+import { totalOf } from "../../src/capacity/usage/rows.js";
+import { sum } from "../../src/support/collections.js";
+import { METERED_PRICE, type SoakCluster } from "./cluster.js";
+
+/**
+ * The record runs from the order until the operator has seen the machine go, in whole seconds. The meter runs from the
+ * launch to the removal. Beside an hour that is nothing, but a soak's machines live for seconds.
+ */
+const SECONDS_PER_MACHINE = { less: 1, more: 6 };
+
+/** Call both it and the function that it returns while no bought machine exists. */
+export async function startCostCheck({ box, adminsMachine, kept }: SoakCluster) {
+  const recorded = async () => {
+    const rows = (await readUsage(box.admin, undefined)).filter(({ pricePerHour }) => pricePerHour === METERED_PRICE);
+    return sum(rows.map(({ seconds }) => totalOf(seconds)));
+  };
+  const [before, earlier] = [await recorded(), box.cloud.meter().length];
+  return async (): Promise<string> => {
+    const launched = box.cloud.meter().slice(earlier);
+    const bought = launched.filter(({ name }) => name !== adminsMachine && !kept.includes(name));
+    const [record, meter] = [(await recorded()) - before, sum(bought.map(({ seconds }) => seconds))];
+    const summary = `the record has ${record} s, and the cloud's meter ${Math.round(meter)} s, for ${bought.length} machines`;
+    expect(record, summary).toBeGreaterThanOrEqual(0.99 * meter - SECONDS_PER_MACHINE.less * bought.length);
+    expect(record, summary).toBeLessThanOrEqual(1.01 * meter + SECONDS_PER_MACHINE.more * bought.length);
+    return summary;
+  };
+}
