@@ -1,11 +1,8 @@
 import type { Agent, OutgoingHttpHeaders } from "node:http";
-import type { RequestOptions } from "node:https";
 import { messageOf, SlipwayError } from "../support/errors.js";
 import { readText } from "../support/files.js";
-import { isLoopback } from "../support/http.js";
 import { digest, isRecord, type JsonObject } from "../support/json.js";
-import { proxyFor } from "../support/proxy.js";
-import { trustedAuthorities } from "../support/trust.js";
+import { agentFor, certificatesOf } from "./agent.js";
 import type { ExecCredential } from "./exec-plugin.js";
 import type { Connection } from "./kubeconfig.js";
 
@@ -77,33 +74,24 @@ export class Credentials {
       const { runExecPlugin } = await import("./exec-plugin.js");
       this.#fromPlugin ??= await runExecPlugin(exec, this.#connection.cluster);
     }
-    const options = await authenticate({ ...this.#connection, user: { ...user, ...this.#fromPlugin?.user } });
-    const identity = digest([options.ca, options.cert, options.key].map(String));
-    if (this.#pool?.identity !== identity) {
-      // Requests in flight finish on the old pool, whose idle sockets then time out.
-      const agent = Object.assign(options.agent as Agent & { options: object }, {
-        keepAlive: true,
-        maxFreeSockets: 32,
-      });
-      Object.assign(agent.options, { keepAlive: true, noDelay: true, timeout: IDLE_SOCKET_MS });
-      if (!options.ca) Object.assign(agent.options, { ca: trustedAuthorities() });
-      this.#pool = { agent, identity };
-    }
-    const basic = options.auth ? { Authorization: `Basic ${Buffer.from(options.auth).toString("base64")}` } : {};
+    const current = { ...user, ...this.#fromPlugin?.user };
+    const certificates = await certificatesOf(this.#connection.cluster, current);
+    const identity = digest(certificates);
+    // Requests in flight finish on the old pool, whose idle sockets then time out.
+    if (this.#pool?.identity !== identity)
+      this.#pool = { agent: await agentFor(this.#connection, certificates), identity };
+    const authorization = await authorizationOf(this.#connection, current);
     return {
       agent: this.#pool.agent,
-      headers: { ...basic, ...(options.headers as OutgoingHttpHeaders), ...impersonation(user) },
+      headers: { ...(authorization && { Authorization: authorization }), ...impersonation(user) },
     };
   }
 }
 
-// Below the idle limit of the API server (90 s) and common load balancers (60 s), so that they never close first.
-const IDLE_SOCKET_MS = 45_000;
-
-/** The library sends only the user's name. */
 function impersonation(user: JsonObject): OutgoingHttpHeaders {
   const extra = Object.entries(isRecord(user["as-user-extra"]) ? user["as-user-extra"] : {});
   const headers: Array<readonly [string, unknown]> = [
+    ["Impersonate-User", user.as],
     ["Impersonate-Uid", user["as-uid"]],
     ["Impersonate-Group", user["as-groups"]],
     ...extra.map(([key, values]) => [`Impersonate-Extra-${encodeURIComponent(key)}`, values] as const),
@@ -111,25 +99,20 @@ function impersonation(user: JsonObject): OutgoingHttpHeaders {
   return Object.fromEntries(headers.flatMap(([name, value]) => (value ? [[name, [value].flat().map(String)]] : [])));
 }
 
-async function authenticate({ server, cluster, user }: Connection): Promise<RequestOptions> {
-  const { KubeConfig } = await import("@kubernetes/client-node/dist/config.js");
-  // The library knows neither `tokenFile` nor the proxy variables, both of which kubectl honours.
-  const token = user.tokenFile ? (await readText(String(user.tokenFile))).trim() : user.token;
-  const isLocal = isLoopback(new URL(server));
-  const proxy = cluster["proxy-url"] ?? (isLocal ? undefined : proxyFor(new URL(server)));
-  // It also refuses plain HTTP, as `kubectl proxy` serves, unless verification is off.
-  const plain = server.startsWith("http:") && isLocal ? { "insecure-skip-tls-verify": true } : {};
+async function authorizationOf({ server }: Connection, user: JsonObject): Promise<string | undefined> {
+  if (user.tokenFile) return `Bearer ${(await readText(String(user.tokenFile))).trim()}`;
+  if (user.token) return `Bearer ${user.token}`;
+  if (user.username) return `Basic ${Buffer.from(`${user.username}:${user.password ?? ""}`).toString("base64")}`;
+  if (!user["auth-provider"]) return undefined;
 
+  // The library knows how to refresh these. It is large, so no other login loads it.
+  const { KubeConfig } = await import("@kubernetes/client-node/dist/config.js");
   const config = new KubeConfig();
-  config.loadFromString(
-    JSON.stringify({
-      clusters: [{ name: "it", cluster: { ...cluster, ...plain, "proxy-url": proxy } }],
-      users: [{ name: "it", user: { ...user, token } }],
-      contexts: [{ name: "it", context: { cluster: "it", user: "it" } }],
-      "current-context": "it",
-    }),
+  config.loadFromClusterAndUser(
+    { name: "it", server, skipTLSVerify: true },
+    { name: "it", authProvider: user["auth-provider"] },
   );
-  const options: RequestOptions = {};
+  const options: { headers?: OutgoingHttpHeaders } = {};
   await config.applyToHTTPSOptions(options);
-  return options;
+  return options.headers?.Authorization as string | undefined;
 }

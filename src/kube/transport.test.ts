@@ -44,6 +44,17 @@ it("rereads the token file after a 401", async () => {
   expect(await transport.json(get)).toBe("Bearer new");
 });
 
+const idToken = `e30.${btoa(JSON.stringify({ exp: 4_000_000_000 }))}.signature`;
+
+it.each([
+  ["a token", { token: "plain" }, "Bearer plain"],
+  ["a password", { username: "a", password: "b" }, `Basic ${btoa("a:b")}`],
+  ["an auth provider", { "auth-provider": { name: "oidc", config: { "id-token": idToken } } }, `Bearer ${idToken}`],
+])("logs in with %s", async (_, user, header) => {
+  const { transport } = await transportTo(echoToken, { user });
+  expect(await transport.json(get)).toBe(header);
+});
+
 it("gets a token from an exec plugin", async () => {
   const args = ["-p", 'JSON.stringify({ status: { token: "from-plugin" } })'];
   const { transport } = await transportTo(echoToken, { user: { exec: { command: process.execPath, args } } });

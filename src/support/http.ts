@@ -6,6 +6,7 @@ import {
   type OutgoingHttpHeaders,
 } from "node:http";
 import { type AgentOptions, Agent as HttpsAgent, request as httpsRequest, type RequestOptions } from "node:https";
+import { createSecureContext } from "node:tls";
 import { HttpProxyAgent, HttpsProxyAgent } from "hpagent";
 import { onAbort, openScope, unlessAborted } from "./async.js";
 import { getOrCreate } from "./collections.js";
@@ -38,11 +39,17 @@ export function sendRequest(url: URL, { body, headers, signal, ...options }: Sen
 }
 
 /** A pool of connections to `url`, through `proxy` if there is one. */
-export function createAgent(url: URL, proxy: string | undefined, tls: AgentOptions): HttpAgent {
-  const options = { keepAlive: true, ...tls };
+export function createAgent(
+  url: URL,
+  proxy: string | undefined,
+  { ca, cert, key, minVersion, ...rest }: AgentOptions,
+): HttpAgent {
+  const options = { keepAlive: true, ...rest };
   if (url.protocol === "http:") return proxy ? new HttpProxyAgent({ ...options, proxy }) : new HttpAgent(options);
-  if (!proxy) return new HttpsAgent(options);
-  return new HttpsProxyAgent({ ...options, proxy, proxyRequestOptions: { ca: tls.ca as string[] | undefined } });
+  // Made once, since each new connection would otherwise parse every certificate again.
+  const secure = { ...options, secureContext: createSecureContext({ ca, cert, key, minVersion }) };
+  if (!proxy) return new HttpsAgent(secure);
+  return new HttpsProxyAgent({ ...secure, proxy, proxyRequestOptions: { ca: ca as string[] | undefined } });
 }
 
 export interface HttpRequest {

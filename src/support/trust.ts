@@ -18,9 +18,12 @@ export function trustedAuthorities(): string[] {
     ifReadable(() => readdirSync(directory).map((name) => join(directory, name))),
   );
   const files = [NODE_EXTRA_CA_CERTS ?? "", ...(SSL_CERT_FILE ? [SSL_CERT_FILE] : SYSTEM_BUNDLES), ...inDirectories];
-  return [
-    ...new Set([...rootCertificates, ...files.flatMap((file) => ifReadable(() => [readFileSync(file, "utf8")]))]),
-  ];
+  const pem = [...rootCertificates, ...files.flatMap((file) => ifReadable(() => [readFileSync(file, "utf8")]))].join(
+    "\n",
+  );
+  // These places mostly hold the same certificates, and parsing one takes a millisecond.
+  const certificates = pem.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
+  return [...new Map(certificates.map((one) => [one.replace(/\s/g, ""), one])).values()];
 }
 
 /** The same, but only if a variable names more than Node knows. A list costs time at each new connection. */
