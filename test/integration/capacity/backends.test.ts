@@ -5,6 +5,7 @@ import { Nodes } from "../../../src/api/core.js";
 import { MachineClaims } from "../../../src/api/machine-claim.js";
 import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
 import { CLUSTER_API_NAMESPACE } from "../../../src/sandbox/stand-ins/cluster-api.js";
+import { startEngine } from "../../support/engine.js";
 import {
   CLUSTER_API,
   describeWithPeers,
@@ -18,7 +19,6 @@ import { GPU, job, wrapper, wrapperUser } from "../../support/wrappers.js";
 import { BACKENDS, deploymentStock, type Stock } from "./backends.js";
 import { autoscalerSuite, karpenterSuite } from "./backends-pools.js";
 import { deploymentCopySuite, machineSetCopySuite, machineSetReuseSuite, ocmSuite } from "./backends-sets.js";
-import { startEngine } from "./engine.js";
 
 const parts = ["queue", "capacity"];
 const settings = { capacity: { maxMachines: 30 } };

@@ -10,9 +10,9 @@ import { Ledger, PageView } from "../../../src/capacity/usage/ledger.js";
 import { startMeter } from "../../../src/capacity/usage/meter.js";
 import { timestamp } from "../../../src/kube/time.js";
 import { defineLoop } from "../../../src/runtime/index.js";
+import { startEngine } from "../../support/engine.js";
 import { uniqueName, useSandbox } from "../../support/index.js";
 import { job, wrapper } from "../../support/wrappers.js";
-import { startEngine } from "./engine.js";
 import { tenantWithStock } from "./tenants.js";
 
 const box = useSandbox({ parts: [] });

@@ -11,10 +11,10 @@ import { defineKind } from "../../../src/kube/kind.js";
 import { installCrds, looseCrd } from "../../../src/sandbox/crds.js";
 import { readDocument, readDocuments } from "../../../src/support/documents.js";
 import { packagePath } from "../../../src/support/package.js";
+import { startEngine } from "../../support/engine.js";
 import { describeWithPeers, KUEUE, uniqueName, useControlPlane, useSandbox } from "../../support/index.js";
 import { GPU, job, wrapperUser } from "../../support/wrappers.js";
 import { machineSetStock } from "./backends.js";
-import { startEngine } from "./engine.js";
 import { requestSuite } from "./kueue-requests.js";
 
 const { Workloads, AdmissionChecks, ResourceFlavors, LocalQueues } = KueueV1beta2;

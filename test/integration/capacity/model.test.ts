@@ -12,10 +12,10 @@ import { accessObjects } from "../../../src/operator/install/access.js";
 import { parseSettings } from "../../../src/operator/settings.js";
 import type { Engine } from "../../../src/runtime/engine.js";
 import { pause } from "../../../src/support/async.js";
+import { startEngine } from "../../support/engine.js";
 import { useSandbox } from "../../support/index.js";
 import { GPU, job, wrapper, wrapperUser } from "../../support/wrappers.js";
 import { BACKENDS } from "./backends.js";
-import { startEngine } from "./engine.js";
 
 const SEED = Number(process.env.SLIPWAY_MODEL_SEED ?? 1);
 const STEPS = Number(process.env.SLIPWAY_MODEL_STEPS ?? 12);

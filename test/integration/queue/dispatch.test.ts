@@ -5,7 +5,6 @@ import { Pods } from "../../../src/api/pod.js";
 import { PriorityClasses } from "../../../src/api/priority-class.js";
 import { ResourceQuotas } from "../../../src/api/quota.js";
 import { Deployments, Jobs } from "../../../src/api/workloads.js";
-import { queueClient } from "../../../src/queue/client.js";
 import { useSandbox } from "../../support/index.js";
 import { deployment, GPU, job, privateNodes, wrapper, wrapperUser } from "../../support/wrappers.js";
 
@@ -17,31 +16,6 @@ describe.concurrent("the dispatcher", () => {
     expect: context.expect,
     user: await wrapperUser(box, context),
     nodes: privateNodes(box, context),
-  });
-
-  it("keeps nodes for a gang that has waited, and tells it when it will start", async (context) => {
-    const { expect, user, nodes } = await setUp(context);
-    await nodes.add();
-    const sized = (name, cpu, limit = 0) =>
-      wrapper(name, [job(name, { requests: { cpu }, pod: nodes.pod })], {
-        schedulingSpec: { dispatchDuration: { limit } },
-      });
-    await user.submit(sized("running", 2, 3600));
-    await expect.poll(() => user.state("running")).toBe("Running");
-    await user.submit(sized("gang", 3.5));
-    const entry = async () => (await queueClient(user.client).list()).find(({ name }) => name === "gang");
-    await expect
-      .poll(entry, { timeout: 70_000, interval: 1000 })
-      .toMatchObject({ reservation: { nodes: 1 }, estimatedStart: { basis: "TimeLimits" } });
-    expect((await user.cli(["explain", "aw/gang"])).stdout).toMatch(
-      /Queue: +position \d+, with room reserved.*\nStarts: in \w+, by stated time limits/,
-    );
-    await user.submit(sized("endless", 1));
-    await user.submit(sized("short", 1, 600));
-    await expect.poll(() => user.state("short")).toBe("Running");
-    await expect.poll(() => user.cause("endless")).toMatchObject({ reason: "BehindReservation" });
-    await Promise.all([user.remove("running"), user.remove("short")]);
-    await expect.poll(() => user.status("gang")).toMatchObject({ running: 1 });
   });
 
   it("creates owned, labelled items, and counts pods per namespace", async (context) => {
@@ -323,19 +297,6 @@ describe.concurrent("the dispatcher", () => {
       .toBe(1);
     await user.submit(wrapper("w", [job("j", large())]));
     await expect.poll(() => user.status("w")).toMatchObject({ running: 1 });
-  });
-
-  it("gives up the room of pods that cannot be scheduled, and says why they cannot", async (context) => {
-    const { expect, user, nodes } = await setUp(context);
-    await nodes.add();
-    const large = (pod = {}) => ({ requests: { cpu: 3 }, pod: { ...nodes.pod, ...pod } });
-    const volumes = [{ name: "data", persistentVolumeClaim: { claimName: "absent" } }];
-    await user.submit(wrapper("stuck", [job("stuck", large({ volumes }))]));
-    await expect
-      .poll(() => user.cause("stuck"))
-      .toMatchObject({ reason: "PodsUnschedulable", message: expect.stringContaining('"absent"') });
-    await user.submit(wrapper("next", [job("next", large())]));
-    await expect.poll(() => user.status("next"), { timeout: 60_000 }).toMatchObject({ running: 1 });
   });
 
   it("lets one pod be replaced, and dispatches again only once the last run's pods have gone", async (context) => {

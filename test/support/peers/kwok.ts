@@ -5,7 +5,7 @@ import type { Sandbox } from "../../../src/sandbox/sandbox.js";
 import { GPU } from "../../../src/sandbox/stand-ins/node-agents.js";
 import { readyCondition } from "../../../src/sandbox/stand-ins/node-shape.js";
 import { GPUS_ANNOTATION, STARTING } from "../../../src/sandbox/stand-ins/node-status.js";
-import { startEngine } from "../../integration/capacity/engine.js";
+import { startEngine } from "../engine.js";
 
 /** Hands the bare Nodes that a kwok provider creates to the sandbox's kubelets. Returns what stops that. */
 export function runKwokKubelets({ plane, standIns }: Sandbox): () => unknown {
