@@ -33,6 +33,7 @@ export const part: Part<NumaSettings> = {
         allow(["list", "watch"], kind),
       ),
       allow(settings().removeOldMachineConfigs ? ["list", "watch", "delete"] : ["list", "watch"], MachineConfigs),
+      allow(["list", "watch"], NodeResourceTopologies),
       allow(["get", "create", "patch"], CustomResourceDefinitions, { names: [resourceName(NodeResourceTopologies)] }),
       allow(["get"], SecurityContextConstraints, { names: [BUILT_IN_POLICY.scc] }),
       // That right is a wide one, and on OpenShift the policy comes from KubeletConfigs.

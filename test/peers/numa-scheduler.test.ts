@@ -7,9 +7,10 @@ import { POD_STATE_ANNOTATION } from "../../src/sandbox/stand-ins/kubelets.js";
 import { fakeNode } from "../support/fake-node.js";
 import { describeWithPeers, runCli, scratchDirectory, useSandbox } from "../support/index.js";
 import { NUMA_SCHEDULER } from "../support/peers/numa-scheduler.js";
+import { startPeer } from "../support/peers/peer.js";
 
-describeWithPeers("the exporter's fingerprint", [NUMA_SCHEDULER], (peers) => {
-  const box = useSandbox({ parts: ["numa"], platform: "kubernetes", peers });
+describeWithPeers("the exporter's fingerprint", [NUMA_SCHEDULER], () => {
+  const box = useSandbox({ parts: ["numa"], platform: "kubernetes", dedicated: true });
 
   it("frees the scheduler's reservation on a node with a finished pod", async (context) => {
     const { expect } = context;
@@ -27,6 +28,9 @@ describeWithPeers("the exporter's fingerprint", [NUMA_SCHEDULER], (peers) => {
       node.stop();
     });
     await expect.poll(() => box.admin.find(NodeResourceTopologies, { name: "zoned" })).toBeDefined();
+    // The operator restarts the scheduler for each new topology, because it reads them only as it starts.
+    const scheduler = await startPeer(NUMA_SCHEDULER, box.sandbox);
+    context.onTestFinished(async () => void (await scheduler.kill()));
 
     const add = (name, cpu, annotations = {}) =>
       box.admin.create(Pods, {

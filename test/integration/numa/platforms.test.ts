@@ -129,6 +129,16 @@ describe("on plain Kubernetes", () => {
       await userMay(box.admin, account, { verb: "create", group: "", resource: "pods", subresource: "binding" }),
     ).toBe(true);
 
+    // With a cache, it must start again to learn of a new node.
+    await box.admin.patch(NumaResourcesSchedulers, metadata, { spec: { cacheResyncPeriod: "5s" } });
+    const late = await box.admin.create(NodeResourceTopologies, { metadata: { name: "late" }, zones: [] });
+    const template = async () =>
+      (await box.admin.get(Deployments, { name: "secondary-scheduler", namespace })).spec.template;
+    await expect.poll(template).toMatchObject({
+      metadata: { annotations: { "slipway.dev/newest-topology": late.metadata.creationTimestamp } },
+    });
+    await box.admin.delete(NodeResourceTopologies, late);
+
     await box.admin.patch(NumaResourcesSchedulers, metadata, { spec: { replicas: 99 } });
     await expect.poll(trueOnes).toContain("InternalError");
   });

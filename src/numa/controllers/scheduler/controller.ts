@@ -1,5 +1,6 @@
 import { type ConfigMap, Nodes } from "../../../api/core.js";
 import { NUMA_SCHEDULER_NAME, NumaResourcesSchedulers } from "../../../api/numa.js";
+import { NodeResourceTopologies } from "../../../api/topology.js";
 import { Deployments } from "../../../api/workloads.js";
 import { isConditionTrue } from "../../../kube/conditions.js";
 import {
@@ -23,7 +24,7 @@ import {
   reportWrongName,
   type State,
 } from "../common.js";
-import { resolveScheduler, SCHEDULER, schedulerConfig, schedulerDeployment } from "./objects.js";
+import { NEWEST_TOPOLOGY, resolveScheduler, SCHEDULER, schedulerConfig, schedulerDeployment } from "./objects.js";
 
 const NodeRoles = view(Nodes, {
   pageSize: 200,
@@ -32,6 +33,8 @@ const NodeRoles = view(Nodes, {
     return { controlPlane: has("control-plane") || has("master"), worker: has("worker") };
   },
 });
+
+const Topologies = view(NodeResourceTopologies, { metadataOnly: true, keep: () => ({}) });
 
 export function schedulerController(
   { namespace, settings }: PartEnvironment<NumaSettings>,
@@ -43,10 +46,10 @@ export function schedulerController(
   return defineController(NumaResourcesSchedulers, {
     name: "numa-scheduler",
     owns: [OwnDeployments, OwnConfigMaps],
-    watches: [NodeRoles, ...PLATFORM_VIEWS].map((source: View) =>
+    watches: [NodeRoles, Topologies, ...PLATFORM_VIEWS].map((source: View) =>
       watch(source, (_changed, cache) => cache.list(NumaResourcesSchedulers)),
     ),
-    optional: PLATFORM_VIEWS,
+    optional: [Topologies, ...PLATFORM_VIEWS],
     async reconcile(resource, { cache, client, apply, report }): Promise<void> {
       if (isPaused(resource)) return;
       if (resource.metadata.name !== NUMA_SCHEDULER_NAME) {
@@ -62,9 +65,14 @@ export function schedulerController(
       };
       const scheduler = resolveScheduler(resource.spec, cluster);
       const config = schedulerConfig(scheduler, namespace);
+      // The earlier value counts too, so that a node that leaves restarts nothing.
+      const known = cache.get(OwnDeployments, deployment)?.spec.template.metadata?.annotations?.[NEWEST_TOPOLOGY];
+      const created = cache.list(Topologies).map(({ metadata }) => metadata.creationTimestamp);
+      const newestTopology = [known ?? "", ...created].sort().at(-1);
+      const wanted = schedulerDeployment(scheduler, config, pullSecretsOf(settings()), newestTopology);
       await apply([
         ensure(OwnConfigMaps, config, { replace: true }),
-        ensure(OwnDeployments, schedulerDeployment(scheduler, config, pullSecretsOf(settings())), { replace: true }),
+        ensure(OwnDeployments, wanted, { replace: true }),
       ]);
 
       const available = isConditionTrue(cache.get(OwnDeployments, deployment)?.status?.conditions, "Available");

@@ -91,11 +91,19 @@ export function schedulerConfig(scheduler: Scheduler, namespace: string): Config
   return { metadata: { name: CONFIG_MAP, namespace }, data: { "config.yaml": toYaml(config) } };
 }
 
+/**
+ * The plugin fills its cache of topologies once, as it starts, and lets any pod onto a node that it does not know. So
+ * its pods carry the time of the newest topology under this annotation, and a new node restarts them.
+ */
+export const NEWEST_TOPOLOGY = "slipway.dev/newest-topology";
+
 export function schedulerDeployment(
-  { imageSpec, replicas, logLevel, cacheResyncDebug }: Scheduler,
+  { imageSpec, replicas, resyncSeconds, logLevel, cacheResyncDebug }: Scheduler,
   config: ConfigMap,
   imagePullSecrets: PodSpec["imagePullSecrets"],
+  newestTopology: string | undefined,
 ): Deployment {
+  const restarts = resyncSeconds > 0 && newestTopology ? { [NEWEST_TOPOLOGY]: newestTopology } : {};
   const labels = { app: SCHEDULER };
   const dumps = cacheResyncDebug !== "Disabled";
   const apart = {
@@ -110,7 +118,7 @@ export function schedulerDeployment(
       // A lone replica holds no Lease, so two must never run at once.
       strategy: { type: replicas > 1 ? "RollingUpdate" : "Recreate" },
       template: {
-        metadata: { labels, annotations: { "configmap.hash": digest(config.data) } },
+        metadata: { labels, annotations: { "configmap.hash": digest(config.data), ...restarts } },
         spec: {
           serviceAccountName: SCHEDULER,
           imagePullSecrets,
