@@ -5,7 +5,7 @@ const onControlPlane = {
   isolate: false,
   testTimeout: 90_000,
   hookTimeout: 180_000,
-  expect: { poll: { timeout: 30_000, interval: 50 } },
+  expect: { poll: { timeout: 30_000, interval: 125 } },
 };
 
 // Between them these write each kind of another project, so a conformance run repeats them on its real CRDs.

@@ -25,7 +25,7 @@ export interface Tenant extends Actor {
 
 export interface TestCluster {
   /**
-   * A fresh namespace and its user, removed after the test. A concurrent test passes its context for that;
+   * A fresh namespace and its user, whose workloads are removed after the test. A concurrent test passes its context for that;
    * otherwise, and in `beforeAll`, it lasts until the suite ends.
    */
   tenant(context?: TestContext, options?: { namespace?: string }): Promise<Tenant>;
@@ -42,7 +42,7 @@ export function uniqueName(prefix: string): string {
   return `${prefix}-${randomBytes(4).toString("hex")}`;
 }
 
-/** Registers the hooks that remove tenants. `vacate` runs before a tenant's namespace is deleted. */
+/** Registers the hooks that remove tenants. `vacate` removes a namespace's workloads. */
 export function useTenants(plane: () => ControlPlane, vacate?: (namespace: string) => Promise<void>): TestCluster {
   const cleanups: Array<() => unknown> = [];
   const cleanFrom = (start: number) => Promise.all(cleanups.splice(start).map((cleanup) => cleanup()));
@@ -62,11 +62,14 @@ export function useTenants(plane: () => ControlPlane, vacate?: (namespace: strin
     ...commandsFor(() => plane().adminKubeconfig),
     installCrds: (crds) => installCrds(plane().admin, crds, realCrdDirectory),
     user: async (user, groups) => actor(user, await plane().writeKubeconfig(uniqueName("user"), { user, groups })),
-    async tenant(context, { namespace = uniqueName("t") } = {}) {
+    async tenant(context, { namespace: named } = {}) {
+      const namespace = named ?? uniqueName("t");
       const user = `${namespace}-user`;
       const kubeconfig = await addUser(plane(), user, namespace);
       const remove = async () => {
         await vacate?.(namespace);
+        // Deleting a namespace costs the API server hundreds of requests, so it is done only to free a name.
+        if (!named) return;
         // A second delete of a namespace that is being emptied is a conflict.
         const stored = await plane().admin.find(Namespaces, { name: namespace });
         if (stored && !stored.metadata.deletionTimestamp) await plane().admin.delete(Namespaces, stored);

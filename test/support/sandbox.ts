@@ -1,8 +1,10 @@
 import { afterAll, beforeAll, expect, vi } from "vitest";
-import { Nodes } from "../../src/api/core.js";
+import { Nodes, PersistentVolumeClaims } from "../../src/api/core.js";
 import { CustomResourceDefinitions } from "../../src/api/crd.js";
+import { Ingresses } from "../../src/api/networking.js";
 import { Pods } from "../../src/api/pod.js";
-import { Deployments, Jobs } from "../../src/api/workloads.js";
+import { PodTemplates } from "../../src/api/provisioning-request.js";
+import { DaemonSets, Deployments, Jobs } from "../../src/api/workloads.js";
 import { ifVisible } from "../../src/kube/errors.js";
 import { collectionPath, defineKind } from "../../src/kube/kind.js";
 import type { ControlPlane } from "../../src/sandbox/control-plane/control-plane.js";
@@ -130,7 +132,7 @@ async function start({ platform, ray, without, peers }: UseSandboxOptions): Prom
   return { ...sandbox, stop: () => Promise.all(children.map((child) => child.kill())).then(sandbox.stop) };
 }
 
-/** The namespace controller waits five seconds, during which a finished test's workloads would hold room. */
+/** Deletes what would hold room, a host name or a volume, or show in a later test's list of all namespaces. */
 async function vacate({ plane, crds }: Sandbox, namespace: string): Promise<void> {
   const custom = crds
     .filter(({ spec }) => spec.scope === "Namespaced")
@@ -138,7 +140,16 @@ async function vacate({ plane, crds }: Sandbox, namespace: string): Promise<void
       defineKind(`${group}/${versions[0]?.name}`, names.kind, names.plural),
     );
   const body = { propagationPolicy: "Background" };
-  for (const kind of [...custom, Deployments, Jobs, Pods]) {
+  for (const kind of [
+    ...custom,
+    DaemonSets,
+    Deployments,
+    Jobs,
+    Pods,
+    PodTemplates,
+    Ingresses,
+    PersistentVolumeClaims,
+  ]) {
     await ifVisible(plane.admin.request({ method: "DELETE", path: collectionPath(kind, namespace), body }));
   }
 }
