@@ -8,42 +8,61 @@ import type { BoughtMachine } from "./fleet.js";
 import type { CostGrouping, CostRow } from "./usage/cost.js";
 
 interface CallOptions {
+  /** Default: the connection's namespace. */
   readonly namespace?: string | undefined;
   readonly signal?: AbortSignal | undefined;
 }
 
 interface ListOptions extends CallOptions {
+  /** Covers every namespace, which needs rights in the whole cluster. Default: false. */
   readonly allNamespaces?: boolean | undefined;
 }
 
+/** The period that `machines.cost` covers, and how it groups the rows. */
 export interface CostOptions extends ListOptions {
   /** How far back to count, in milliseconds. Default: 30 days. */
   readonly sinceMs?: number | undefined;
-  /** Default: `namespace`. */
+  /** What each row is the total of. Default: `namespace`. */
   readonly by?: CostGrouping | undefined;
 }
 
-/** Machines, their prices and their cost. The first five work with rights in one namespace. */
+/**
+ * Machines, their prices and their cost. `list`, `types`, `quote`, `cost` and `limits` work with rights in one
+ * namespace. The other methods need an admin's rights.
+ *
+ * @example
+ * const [cheapest] = await slipway.machines.types();
+ * console.log(cheapest?.type, cheapest?.pricePerHour);
+ */
 export interface MachinesClient {
-  /** Longest held first. A caller who may not read the grants gets what the workloads themselves say. */
+  /**
+   * Lists the machines that workloads hold, the longest held first. A caller who may not read MachineGrants gets the
+   * summaries that the operator writes on the workloads.
+   */
   list(options?: ListOptions): Promise<HeldMachines[]>;
-  /** What the namespace may get, cheapest first. */
+  /** Lists the machine types that the namespace may get, the cheapest first. */
   types(options?: CallOptions): Promise<MachineType[]>;
-  /** What would be bought for an AppWrapper, or for a workload in a Kueue queue. Nothing is created. */
+  /**
+   * Says what would be bought for an AppWrapper, or for a workload in a Kueue queue. Nothing is created.
+   *
+   * @example
+   * const { manifest } = await slipway.ray.up({ name: "demo", workerGpus: 1, machineTypes: "auto" }, { dryRun: true });
+   * const { machines, pricePerHour } = await slipway.machines.quote(manifest);
+   */
   quote(
     manifest: { apiVersion: string; kind: string; metadata: { name: string; namespace?: string } },
     options?: CallOptions,
   ): Promise<Quote>;
   /**
-   * Hours and money, ended work included.
+   * Sums up the hours and the cost of machines, including those of work that has ended.
    *
    * @example
    * for (const { workload, cost } of await slipway.machines.cost({ by: "workload" })) console.log(workload, cost);
    */
   cost(options?: CostOptions): Promise<CostRow[]>;
-  /** Each limit and budget, and the use against it. */
+  /** Lists each limit and budget, and how much of it is used. */
   limits(options?: ListOptions): Promise<LimitRow[]>;
-  /** Every bought machine of the cluster, those that do no work first. */
+  /** Lists every bought machine of the cluster. Those that do no work come first. */
   fleet(options?: CallOptions): Promise<BoughtMachine[]>;
   /** Stops new purchases in one namespace, or in all if none is given. Running work is left alone. */
   pause(options?: CallOptions & { readonly reason?: string | undefined }): Promise<void>;
@@ -51,7 +70,10 @@ export interface MachinesClient {
   resume(options?: CallOptions): Promise<string[]>;
   /** Ends a workload and returns its machines. `workload` is its name, or kind/name. */
   takeBack(workload: string, options?: CallOptions & { readonly reason?: string | undefined }): Promise<void>;
-  /** Gives a bought Node back, and buys another if its pods need one. */
+  /**
+   * Gives a bought Node back, and buys another if its pods need one. It fails with `ApiError` 404 if Slipway did not
+   * buy the Node.
+   */
   replace(node: string, options?: CallOptions): Promise<void>;
 }
 

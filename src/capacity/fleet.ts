@@ -10,23 +10,30 @@ import { timestamp } from "../kube/time.js";
  */
 export type MachinePhase = "Booting" | "Busy" | "GpusIdle" | "Idle" | "Unhealthy" | "Spare" | "Releasing";
 
+/** One machine that Slipway has bought, as `machines.fleet` lists it for an admin. */
 export interface BoughtMachine {
-  /** Null until it has joined. */
+  /** The name of its Node. Null until it has joined the cluster. */
   readonly node: string | null;
+  /** The name of the MachineClaim that records it. */
   readonly claim: string;
-  /** Who pays for it: its holder, or the last holder of a spare. */
+  /** The workload that pays for it: the one that holds it or, for a spare, the one that held it last. */
   readonly owner: { readonly kind: string; readonly namespace: string; readonly name: string };
+  /** When that workload got it or, for a spare, left it, in ISO 8601. */
   readonly heldSince: string;
+  /** The instance type, such as `g4dn.xlarge`. */
   readonly type: string;
   readonly zone: string | null;
   readonly market: Market;
   readonly gpus: number;
+  /** The hourly price at the time of the purchase. Null if it was not known. */
   readonly pricePerHour: number | null;
+  /** What it is doing now. */
   readonly phase: MachinePhase;
+  /** When it entered that phase, in ISO 8601. */
   readonly phaseSince: string;
-  /** When it goes back if nothing changes. Null if it stays for as long as its work runs. */
+  /** When it will be given back if nothing changes, in ISO 8601. Null if no time is set. */
   readonly goesAt: string | null;
-  /** Why it goes back, as a sentence. */
+  /** A sentence that says what will make it go back. */
   readonly goesBecause: string;
 }
 

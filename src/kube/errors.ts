@@ -1,7 +1,16 @@
 import { codeOf, messageOf, SlipwayError } from "../support/errors.js";
 import { isRecord } from "../support/json.js";
 
-/** The API server answered with a failure. */
+/**
+ * The Kubernetes API server answered with a failure.
+ *
+ * @example
+ * try {
+ *   await slipway.ray.up({ name: "demo" });
+ * } catch (error) {
+ *   if (!(error instanceof ApiError && error.reason === "AlreadyExists")) throw error;
+ * }
+ */
 export class ApiError extends SlipwayError {
   override name = "ApiError";
   /** The HTTP status. */
@@ -21,7 +30,7 @@ export class ConnectionError extends SlipwayError {
   override name = "ConnectionError";
 }
 
-/** The cluster does not serve this kind of object. */
+/** The cluster does not serve a kind of object that the call needs, usually because its CRD is not installed. */
 export class MissingApiError extends ApiError {
   override name = "MissingApiError";
 

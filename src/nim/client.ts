@@ -27,7 +27,13 @@ export function createNim(kube: KubeClient): Nim {
   };
 }
 
-/** Checks an NGC key against NVIDIA. It needs no cluster, and gives one result for each check. */
+/**
+ * Checks an NGC key with the calls that the operator would make to NVIDIA. It needs no cluster. A check that fails is
+ * reported in its result, and does not throw.
+ *
+ * @example
+ * for (const { check, result, message } of await checkNimKey({ key })) console.log(check, result, message);
+ */
 export async function checkNimKey(options: NimCheckOptions): Promise<NimCheckResult[]> {
   const { check } = await import("./client/check.js");
   return check(options);

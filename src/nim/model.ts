@@ -1,13 +1,15 @@
 import type { StringMap } from "../kube/objects.js";
 import { isRecord, tryParseJson } from "../support/json.js";
 
-/** One model, as the catalog ConfigMap holds it. Whole replies would overflow a ConfigMap, so it has just these. */
+/** A model in NVIDIA's NIM catalog. */
 export interface NimModel {
+  /** The name to pass as `model` to `deploy`, `cache` and `profiles`. */
   readonly name: string;
   readonly displayName: string;
   readonly shortDescription: string;
-  /** The image is `nvcr.io/<namespace>/<name>:<tag>`. */
+  /** Its namespace in NVIDIA's registry, not in Kubernetes. The image is `nvcr.io/<namespace>/<name>:<tag>`. */
   readonly namespace: string;
+  /** The tags of its image. */
   readonly tags: readonly string[];
   readonly latestTag: string;
   readonly updatedDate: string;
@@ -15,7 +17,10 @@ export interface NimModel {
 
 export const REGISTRY = "nvcr.io";
 
-/** Cuts NGC's reply, or a stored entry, down to a model. Undefined if it is not one. */
+/**
+ * Cuts NGC's reply, or a stored entry, down to a model, since whole replies would overflow the catalog's ConfigMap.
+ * Returns undefined if the value is not a model.
+ */
 export function toModel(value: unknown): NimModel | undefined {
   if (!isRecord(value) || typeof value.name !== "string" || typeof value.namespace !== "string") return undefined;
   const text = (field: unknown): string => (typeof field === "string" ? field : "");

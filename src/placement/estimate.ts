@@ -2,8 +2,12 @@ import { formatDuration } from "../support/duration.js";
 
 /** When a waiting workload is expected to start. */
 export interface StartEstimate {
+  /** The expected start, in ISO 8601. */
   readonly at: string;
-  /** `TimeLimits`: the stated limits of the work ahead of it. `BootTime`: how long its machine types last took to boot. */
+  /**
+   * What the estimate rests on. `TimeLimits`: the stated limits of the work ahead of it. `BootTime`: how long its
+   * machine types last took to boot.
+   */
   readonly basis: "TimeLimits" | "BootTime";
 }
 

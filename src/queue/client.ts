@@ -10,25 +10,41 @@ import type { StartEstimate } from "../placement/estimate.js";
 import { byRank, reportedRank } from "../placement/order.js";
 import { TimeoutError } from "../support/errors.js";
 
-/** A v1beta1 AppWrapper, as the queue sees it. */
+/** One workload in Slipway's queue, which is a v1beta1 AppWrapper. */
 export interface QueueEntry {
   readonly namespace: string;
   readonly name: string;
+  /** The AppWrapper's `status.state`. It is `Pending` while it waits. */
   readonly state: AppWrapperState;
-  /** From 1, among all wrappers of the cluster that wait. Absent once dispatched, and until the operator has seen it. */
+  /**
+   * Its place among all waiting workloads of the cluster, from 1. Absent until the operator has seen it, and once it is
+   * dispatched.
+   */
   readonly position?: number;
+  /** Absent if nothing allows an estimate. */
   readonly estimatedStart?: StartEstimate;
-  /** Set while nodes are kept for it. */
+  /** Set while room on the cluster's nodes is kept for it: on how many nodes, and since when. */
   readonly reservation?: { readonly nodes: number; readonly since: string };
+  /** Its priority, including what it has gained by waiting. Higher goes first. */
   readonly priority: number;
+  /** When it was created, in ISO 8601. */
   readonly createdAt: string;
-  /** A stable code. Absent until the operator has seen the wrapper. */
+  /** A stable code for why it is in this state. Absent until the operator has seen it. */
   readonly reason?: string;
   readonly message?: string;
 }
 
+/**
+ * Reads Slipway's queue.
+ *
+ * @example
+ * for (const { position, name, message } of await slipway.queue.list()) console.log(position, name, message);
+ */
 export interface QueueClient {
-  /** Those that wait, front first, then those that run, then those that have ended. */
+  /**
+   * Lists the workloads of the connection's namespace, or of all namespaces. Those that wait come first, in the queue's
+   * order, then those that run, then those that have ended.
+   */
   list(options?: { readonly allNamespaces?: boolean }): Promise<QueueEntry[]>;
 }
 

@@ -48,7 +48,17 @@ export interface RayWriteOptions extends CallOptions {
   readonly dryRun?: boolean | undefined;
 }
 
-/** Ray clusters, for a user with rights in one namespace. */
+/**
+ * Starts, uses and takes down Ray clusters. It needs rights in one namespace only.
+ *
+ * @example
+ * await slipway.ray.up({ name: "demo", numWorkers: 2, workerGpus: 1, machineTypes: "auto" });
+ * await slipway.ray.waitReady("demo");
+ * const jobs = await slipway.ray.jobs("demo");
+ * await jobs.wait(await jobs.submit({ entrypoint: "python train.py", workingDir: "." }));
+ * jobs.close();
+ * await slipway.ray.down("demo");
+ */
 export interface Ray {
   /** Asks for a cluster and returns at once. It fails with `ApiError` 409 if there is one of this name. */
   up(cluster: RayClusterOptions, options?: RayWriteOptions): Promise<RayLaunch>;
@@ -81,9 +91,12 @@ export interface Ray {
    * await slipway.ray.scale("demo", { workers: 4 });
    */
   scale(name: string, size: RaySize, options?: RayCallOptions): Promise<void>;
-  /** The state is `Unknown` if there is no such cluster. */
+  /** Returns the state of a cluster, and what it waits for. The state is `Unknown` if there is no such cluster. */
   status(name: string, options?: RayCallOptions): Promise<RayClusterStatus>;
-  /** `selector` is a label selector, such as `sweep=lr`. */
+  /**
+   * Lists the clusters of a namespace, or of all. `queued` keeps only those that wait in a queue. `selector` is a label
+   * selector, such as `sweep=lr`.
+   */
   list(
     options?: RayCallOptions & {
       readonly queued?: boolean;
@@ -99,30 +112,43 @@ export interface Ray {
    * for await (const { stage, message } of slipway.ray.progress("demo")) console.log(stage, message);
    */
   progress(name: string, options?: RayWaitOptions): AsyncIterable<RayClusterStatus>;
-  /** The last status of `progress`. */
+  /**
+   * Waits until the cluster is ready, and returns its status. It throws `RayClusterError` if the cluster fails or is
+   * deleted, and `TimeoutError` after `timeoutMs`.
+   */
   waitReady(name: string, options?: RayWaitOptions): Promise<RayClusterStatus>;
-  /** Ends the cluster's pods, so that its machines go back. Its URL and token stay. False if it was paused already. */
+  /**
+   * Ends the cluster's pods, so that its machines go back. Its URL and token stay. With `wait` it returns once the pods
+   * are gone. Returns false if it was paused already.
+   */
   pause(name: string, options?: RayCallOptions & { readonly wait?: boolean }): Promise<boolean>;
   /** Starts a paused cluster's pods again. False if it was not paused. */
   resume(name: string, options?: RayCallOptions): Promise<boolean>;
   /**
-   * Deletes the cluster, its wrapper and its local certificates. False if there was none.
-   * It fails, and deletes nothing, if the wrapper holds other work too.
+   * Deletes the cluster, its AppWrapper and its local certificates. With `wait` it returns once the objects are gone.
+   * Returns false if there was no such cluster. It fails, and deletes nothing, if the AppWrapper holds other work too.
    */
   down(name: string, options?: RayCallOptions & { readonly wait?: boolean }): Promise<boolean>;
+  /** Returns the dashboard's URL and token. It opens a port-forward if the dashboard is not exposed. */
   dashboard(name: string, options?: RayAccessOptions): Promise<RayDashboard>;
-  /** A client for the cluster's Jobs API, through its Route or Ingress, or else a port-forward. */
+  /** Returns a client for the cluster's Jobs API, through its Route or Ingress, or else through a port-forward. */
   jobs(name: string, options?: RayAccessOptions): Promise<Jobs>;
   /** Writes a client certificate if one is needed, and returns the variables for Python's `ray.init()`. */
   env(name: string, options?: RayCallOptions & CertificateOptions): Promise<Record<string, string>>;
-  /** Runs a program in the cluster's head, and returns its exit code. */
+  /**
+   * Runs a program in the cluster's head, and returns its exit code.
+   *
+   * @example
+   * await slipway.ray.exec("demo", ["ray", "status"], { onOutput: (bytes) => process.stdout.write(bytes) });
+   */
   exec(name: string, command: readonly string[], options?: RayExecOptions): Promise<number>;
   /** Copies a file or directory to the cluster's head, as `cp -r` would. The image needs `tar`. */
   upload(name: string, localPath: string, podPath: string, options?: RayPodOptions): Promise<void>;
   /** Copies a file or directory from the cluster's head. Links arrive as the files that they lead to. */
   download(name: string, podPath: string, localPath: string, options?: RayPodOptions): Promise<void>;
-  /** The namespace's Kueue queues; none if there is no Kueue or the caller may not list them. */
+  /** Lists the namespace's Kueue queues. The list is empty if there is no Kueue or the caller may not read them. */
   localQueues(options?: RayCallOptions): Promise<RayLocalQueue[]>;
+  /** Submits and follows RayJobs, which run without a client that stays connected. */
   readonly rayJobs: RayJobs;
 }
 

@@ -1,6 +1,12 @@
-/** A failure with a message that is fit to show: what happened and, in `hint`, what to do about it. */
+/**
+ * The base class of Slipway's errors. Its message says what happened, in words that are fit to show to a user.
+ *
+ * @example
+ * if (error instanceof SlipwayError) console.error(error.message, error.hint ?? "");
+ */
 export class SlipwayError extends Error {
   override name = "SlipwayError";
+  /** What to do about it, if there is advice to give. */
   readonly hint: string | undefined;
 
   constructor(message: string, options: { hint?: string; cause?: unknown } = {}) {
@@ -14,7 +20,7 @@ export class InvalidInputError extends SlipwayError {
   override name = "InvalidInputError";
 }
 
-/** A wait ended before its condition held. */
+/** A wait reached its time limit. The work that it waited for is not stopped. */
 export class TimeoutError extends SlipwayError {
   override name = "TimeoutError";
 }

@@ -10,20 +10,24 @@ import type { Kind } from "../../kube/kind.js";
 
 /** The machines of one type that one workload holds. */
 export interface HeldMachines {
+  /** The workload that holds the machines. */
   readonly owner: { readonly kind: string; readonly namespace: string; readonly name: string };
+  /** The instance type, such as `g4dn.xlarge`. */
   readonly type: string;
   readonly market: Market;
   readonly count: number;
+  /** How many of the `count` machines are ready for pods. */
   readonly ready: number;
-  /** How many came from a source that has changed since, as after a new machine image. */
+  /** How many were made from a source, such as a MachineSet, that has changed since, as by a new machine image. */
   readonly drifted: number;
-  /** Of one machine, at the time of the purchase. Null if it was not known. */
+  /** The hourly price of one machine at the time of the purchase. Null if it was not known. */
   readonly pricePerHour: number | null;
+  /** The phase of the workload's MachineGrant. */
   readonly phase: GrantPhase;
-  /** A stable code. */
+  /** A stable code for why it is in that phase. `message` says the same in a sentence. */
   readonly reason: string;
   readonly message: string;
-  /** When they were asked for. */
+  /** When the machines were asked for, in ISO 8601. */
   readonly heldSince: string;
 }
 

@@ -5,15 +5,23 @@ import { BUDGET_MEASURES } from "../plan/budget.js";
 import { spendingOf } from "../usage/cost.js";
 import { plainReport, type Report, readCatalog, readPublished } from "./published.js";
 
+/** One limit or budget, and how much of it is used. */
 export interface LimitRow {
-  /** `cluster`, `namespace/NAME`, `limit/NAME` for an entry of `capacity.limits`, or `namespace/*` for the default. */
+  /**
+   * What it applies to: `cluster`, `namespace/NAME`, `limit/NAME` for an entry of `capacity.limits`, or `namespace/*`
+   * for the default.
+   */
   readonly scope: string;
-  /** `cost` and `gpuHours` are budgets for the calendar month, in UTC. */
+  /**
+   * What it counts. `machines` and `gpus` limit what is held at once. `cost` and `gpuHours` are budgets for the
+   * calendar month, in UTC.
+   */
   readonly measure: "machines" | "gpus" | "cost" | "gpuHours";
-  /** Null for a namespace that is listed only because it is paused. */
+  /** The most that is allowed. Null for a scope that is listed only because it is paused. */
   readonly limit: number | null;
+  /** How much is in use, or has been spent this month. Null if `limit` is. */
   readonly used: number | null;
-  /** Why purchases are paused in this scope, if they are. It is empty if the admin gave no reason. */
+  /** The admin's reason for pausing purchases in this scope, which may be empty. Null if they are not paused. */
   readonly paused: string | null;
 }
 

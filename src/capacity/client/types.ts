@@ -7,21 +7,25 @@ import { groupBy } from "../../support/collections.js";
 import { SlipwayError } from "../../support/errors.js";
 import { readPublished } from "./published.js";
 
-/** One type in one market. What is not known is null. */
+/** An instance type that can be bought in one market. A fact that is not known is null. */
 export interface MachineType {
+  /** The cloud's name for it, such as `g4dn.xlarge`. */
   readonly type: string;
   readonly market: Market;
-  /** What is left for pods after the kubelet and DaemonSets. */
+  /** The cores that are left for pods after the kubelet and DaemonSets have taken their share. */
   readonly cpu: number | null;
+  /** The memory that is left for pods, in bytes. */
   readonly memoryBytes: number | null;
+  /** The number of GPUs in one machine. */
   readonly gpus: number | null;
   readonly gpuModel: string | null;
   readonly zones: readonly string[];
+  /** The hourly price of one machine. */
   readonly pricePerHour: number | null;
   readonly priceOrigin: PriceOrigin | null;
-  /** Purchases that failed within the last day. */
+  /** Where and when, in ISO 8601, a purchase of this type failed within the last day. */
   readonly stockOuts: ReadonlyArray<{ readonly zone: string | null; readonly at: string }>;
-  /** How long the last one took to become ready. */
+  /** How long the last machine took to become ready, in the slowest zone. */
   readonly bootSeconds: number | null;
 }
 

@@ -6,34 +6,41 @@ import { accrued, dayOf, monthOf, type Period, periodsOf, totalOf, type Usage, w
 
 export type CostGrouping = "namespace" | "workload" | "type" | "day";
 
-/** Hours and money. Money is null where a machine's price was not known. */
+/**
+ * Machine hours and what they cost. Amounts are in the currency of the configured prices, and are null if any machine's
+ * price was not known.
+ */
 export interface Cost {
+  /** All hours: the sum of `bootingHours`, `usedHours` and `idleHours`. */
   readonly machineHours: number;
   readonly gpuHours: number;
   readonly cost: number | null;
-  /** From the order until the Node was ready. */
+  /** Hours from the order until the Node was ready. */
   readonly bootingHours: number;
   readonly bootingCost: number | null;
-  /** With pods of the workload running. */
+  /** Hours in which pods of the workload ran. */
   readonly usedHours: number;
   readonly usedCost: number | null;
-  /** Ready or being removed, with none running. */
+  /** Hours in which the machine was ready or being removed, and ran no pod of the workload. */
   readonly idleHours: number;
   readonly idleCost: number | null;
-  /** Those of the GPU-hours in use during which the GPUs were measured to do nothing. */
+  /** GPU-hours in which pods ran, but their GPUs were measured to do nothing. */
   readonly idleGpuHours: number;
-  /** The cost of the machines whose price was known, and the hours of the others. */
+  /** The cost of the machines whose price was known. Unlike `cost`, it is never null. */
   readonly knownCost: number;
+  /** The hours of the machines whose price was not known. */
   readonly unpricedHours: number;
 }
 
+/** One row of `machines.cost`: the totals of one namespace, workload, instance type or day. */
 export interface CostRow extends Cost {
-  /** Absent from a row by type. */
+  /** Set unless the rows are grouped by type. */
   readonly namespace?: string;
-  /** As kind/name. Null for work so old that only totals are left. */
+  /** In rows by workload: its `kind/name`. Null for work so old that only totals are left. */
   readonly workload?: string | null;
+  /** In rows by type: the instance type. */
   readonly type?: string;
-  /** As 2030-01-31, in UTC. */
+  /** In rows by day: the date in UTC, such as `2030-01-31`. */
   readonly day?: string;
 }
 

@@ -2,7 +2,7 @@
 import type { CallOptions } from "../jobs/types.js";
 import type { RayCallOptions, RayLaunch } from "./types.js";
 
-/** A cluster that has been asked for, and that goes when the function that was given it ends. */
+/** The cluster that `ray.withCluster` passes to its function. It is taken down when that function ends. */
 export interface RayScope extends RayLaunch {
   /** Aborts when the cluster is about to go. Give it to the calls that wait. */
   readonly signal: AbortSignal;
@@ -18,11 +18,12 @@ export interface RayPodOptions extends RayCallOptions {
   readonly pod?: string | undefined;
 }
 
+/** Where `ray.exec` runs a command, and how its input and output are connected. */
 export interface RayExecOptions extends RayPodOptions {
-  /** For the command's standard input. The command never sees the end of it. */
+  /** Bytes for the command's standard input. The command is never told that they have ended. */
   readonly input?: AsyncIterable<Uint8Array> | undefined;
   /** Gives the command a terminal, and yields its size at the start and at each change. */
   readonly terminal?: AsyncIterable<{ readonly columns: number; readonly rows: number }> | undefined;
-  /** No more is read until a returned promise has settled. */
+  /** Called with each piece of output. If it returns a promise, no more is read until that has settled. */
   onOutput?(bytes: Uint8Array, stream: "stdout" | "stderr"): unknown;
 }

@@ -17,6 +17,7 @@ export function waitHint(status: RayClusterStatus): string {
 /** A cluster is absent, has failed or is not ready for what was asked. `status` says which, and why. */
 export class RayClusterError extends SlipwayError {
   override name = "RayClusterError";
+  /** The cluster's status at the time of the failure. */
   readonly status: RayClusterStatus;
 
   constructor(status: RayClusterStatus, hint?: string) {

@@ -16,16 +16,28 @@ import { troubleOf } from "./status.js";
 import { takeDown } from "./teardown.js";
 import type { RayCallOptions, RayJobOptions, RayJobStatus, RayLaunch } from "./types.js";
 
-/** KubeRay's RayJobs: the cluster runs them by itself, so nothing has to stay connected. */
+/**
+ * Submits and follows KubeRay's RayJobs. The cluster runs them by itself, so no client has to stay connected.
+ *
+ * @example
+ * await slipway.ray.rayJobs.submit({ name: "train", entrypoint: "python train.py", workingDir: ".", cluster: {} });
+ * for await (const { state } of slipway.ray.rayJobs.progress("train")) console.log(state);
+ */
 export interface RayJobs {
+  /** Creates a RayJob and returns at once. With `dryRun` the API server checks it, but stores nothing. */
   submit(job: RayJobOptions, options?: CallOptions & { readonly dryRun?: boolean | undefined }): Promise<RayLaunch>;
-  /** It fails with `ApiError` 404 if there is no such job. */
+  /** Returns the state of a job. It fails with `ApiError` 404 if there is no such job. */
   status(name: string, options?: RayCallOptions): Promise<RayJobStatus>;
-  /** `selector` is a label selector, such as `sweep=lr`. */
+  /**
+   * Lists the jobs of a namespace, including those that are queued. `selector` is a label selector, such as `sweep=lr`.
+   */
   list(options?: RayCallOptions & { readonly selector?: string | undefined }): Promise<RayJobStatus[]>;
-  /** The job's log, also after its cluster has gone. With `follow` it waits for the job to start, and then to end. */
+  /**
+   * Yields the job's log, also after its cluster has gone. With `follow` it waits for the job to start, and goes on
+   * until it ends.
+   */
   logs(name: string, options?: RayCallOptions & { readonly follow?: boolean | undefined }): AsyncIterable<string>;
-  /** Yields the status at each change, and ends after the job has, however it ended. */
+  /** Yields the status at each change, until the job has ended. A job that fails does not make it throw. */
   progress(name: string, options?: RayCallOptions): AsyncIterable<RayJobStatus>;
   /** Suspends a job that has a cluster of its own, which takes that cluster down and returns its machines. */
   stop(name: string, options?: RayCallOptions): Promise<void>;
