@@ -84,7 +84,7 @@ export interface AppWrapperStatus {
   totalcpu?: number;
   totalmemory?: number;
   totalgpu?: number;
-  /** Set by MCAD only. */
+  /** Only MCAD sets this, so it shows that MCAD has handled the wrapper. */
   sender?: string;
 }
 

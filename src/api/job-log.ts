@@ -57,7 +57,8 @@ export async function* jobLog(
       yield line;
     }
   } catch (error) {
-    // A pod's object outlives its machine by a minute, and nobody answers for it meanwhile.
+    // A pod's object outlives its machine by a minute, and no kubelet serves its log meanwhile. The kept log is used
+    // then.
     if (lines > 0 || !(error instanceof ApiError) || isForbidden(error)) throw error;
     failure = error;
   }

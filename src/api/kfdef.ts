@@ -41,7 +41,10 @@ export const OssmResourceTrackers = defineKind(
 );
 
 export const KFDEF_FINALIZER = "kfdef-finalizer.kfdef.apps.kubeflow.org";
-/** On an inventory. When the namespace is deleted, the list of what lies outside it must outlast the clean-up. */
+/**
+ * Finalizer on a KfDef's inventory. If the namespace is deleted, the list of objects outside it must last until they
+ * are cleaned up.
+ */
 export const INVENTORY_FINALIZER = "slipway.dev/inventory";
 export const MESH_PLUGIN_KIND = "KfOssmPlugin";
 /** Annotation on what a KfDef applied, trackers included. Its value is `instanceOf(kfdef)`. */

@@ -9,7 +9,7 @@ import { OWNER_LABEL, type OwnerRef, POOL_LABEL } from "./machine-grant.js";
 /** Label on whatever a backend makes, and on its Nodes: the name of the claim. */
 export const CLAIM_LABEL = "slipway.dev/claim";
 
-/** A Node is born with this taint, so that no pod lands on it before it has a holder. */
+/** A bought Node registers with this taint, so that no pod lands on it before it has a holder. */
 export const UNASSIGNED_TAINT = {
   key: OWNER_LABEL,
   value: "unassigned",

@@ -1,4 +1,4 @@
-// One owner's side of its machines: what it asked for, and how its attempts went. The machines are in MachineClaims.
+// A MachineGrant records what one workload asked for, and how its attempts went. The machines are in MachineClaims.
 import type * as z from "zod";
 import { defineKind } from "../kube/kind.js";
 import { isDeleting, type KubeObject } from "../kube/objects.js";

@@ -12,7 +12,7 @@ export type ByState = Partial<Record<UsageState, number>>;
 export type UsageRow = z.infer<typeof usageRowSchema>;
 export type MachineUsage = KubeObject & z.infer<typeof machineUsageSchema>;
 
-/** It belongs to no namespace, so that it outlives the one that it is about. */
+/** Usage pages are cluster-scoped, so that they outlive the namespace that they are about. */
 export const MachineUsages = defineKind<MachineUsage>(
   "slipway.dev/v1alpha1",
   "MachineUsage",

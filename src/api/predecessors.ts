@@ -1,4 +1,4 @@
-// The operators that Slipway replaces act on the same objects, so each part stands back while one of its own runs.
+// The operators that Slipway replaces act on the same objects, so each part stays idle while its predecessor runs.
 import type { KubeClient } from "../kube/client.js";
 import type { Kind } from "../kube/kind.js";
 import { type KubeObject, keyOf } from "../kube/objects.js";
@@ -13,10 +13,12 @@ import { type ResourceAttributes, serviceAccountUser, userMay } from "./rbac.js"
 import type { Deployment } from "./workloads.js";
 
 interface Predecessor {
-  /** Of its Deployment. */
+  /** Matches the name of its Deployment. */
   readonly name: RegExp;
   readonly parts: readonly string[];
-  /** Its account holds one of these in the whole cluster. A tenant can copy its name, but not that. */
+  /**
+   * Its ServiceAccount has one of these rights cluster-wide. A tenant can copy a Deployment's name, but not its rights.
+   */
   readonly rights: readonly ResourceAttributes[];
 }
 
@@ -51,7 +53,7 @@ export interface RunningPredecessor {
   readonly part: string;
 }
 
-/** Those suspects that are what they are named. `isTrusted` may waive the check of rights. */
+/** The suspects that really are predecessors, going by their rights. `isTrusted` may waive that check. */
 export async function confirmPredecessors(
   client: KubeClient,
   suspects: readonly Suspect[],

@@ -22,19 +22,19 @@ export type RoomReason = (typeof LACKS_ROOM)[number];
 
 export type QueueReason =
   | RoomReason
-  // Pending
+  // The state is Pending.
   | "QuotaExceeded"
   | "AccessCheckMissing"
   | "Unreviewed"
   | "DiscoveryFailed"
   | "Requeued"
-  // Running
+  // The state is Running.
   | "CreatingItems"
   | "ItemsCreated"
   | "PodsUnschedulable"
-  // Pending, and still dispatched
+  // The state is Pending, but the wrapper is still dispatched.
   | "Suspended"
-  // Final
+  // The state is final.
   | "Completed"
   | "InvalidWrapper"
   | "ItemRefused"
@@ -46,7 +46,7 @@ export type QueueReason =
 
 /** The `reason` of a grant and of its summary. */
 export type GrantReason =
-  // Nothing is bought yet
+  // Nothing is bought yet.
   | "NoBackend"
   | "BackendError"
   | "MachineLimit"
@@ -57,7 +57,7 @@ export type GrantReason =
   | "PriceUnknown"
   | "ReleasingAll"
   | "VolumeMissing"
-  // Refused before anything is bought
+  // The request was refused before anything was bought.
   | "InvalidRequest"
   | "UnknownMachineType"
   | "MachineTooSmall"
@@ -65,14 +65,14 @@ export type GrantReason =
   | "NoMatchingMachine"
   | "MachineTypeNotAllowed"
   | "AboveLimit"
-  // Held
+  // The machines are held.
   | "Booting"
   | "MachinesReady"
   | "BudgetNearlySpent"
   | "GpusIdle"
   | "SetBusy"
   | "ReplicasChanged"
-  // Given back
+  // The machines were given back.
   | "MachineFailed"
   | "ProvisioningTimeout"
   | "NeverStarted"
@@ -94,7 +94,10 @@ export const PLACEMENT_CONDITION = "Placement";
 /** A v1beta1 condition whose `message` is the wrapper's uid when the queue first saw it. */
 export const IDENTITY_CONDITION = "Identity";
 
-/** A v1beta1 condition that says that the queue is deleting the items, so that their going is not taken for a user's. */
+/**
+ * A v1beta1 condition which says that the queue is deleting the items, so that this is not mistaken for a user's
+ * deletion.
+ */
 export const TEARDOWN_CONDITION = "Teardown";
 
 /** Where a dispatched wrapper's pods go: to free room, to its own machines, or to nodes that an autoscaler will add. */
@@ -139,7 +142,7 @@ export function lacksRoom(reason: string | undefined): boolean {
 /** A message about missing room starts with MCAD's sentence, which its users' tools look for. */
 export const INSUFFICIENT = "Insufficient resources to dispatch AppWrapper.";
 
-/** For people, to whom that sentence says nothing that the reason has not. */
+/** Removes that sentence from a message for people, to whom it adds nothing. */
 export function withoutMcadPrefix(message: string): string {
   return message.replace(`${INSUFFICIENT} `, "");
 }

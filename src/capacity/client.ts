@@ -1,4 +1,4 @@
-// The SDK's door to machines and what they cost. Planning code is loaded when it is first used.
+// The SDK's client for machines and what they cost. Planning code is loaded when it is first used.
 import type { Quote } from "../api/quote.js";
 import type { KubeClient } from "../kube/client.js";
 import { type HeldMachines, listHeld } from "./client/held.js";

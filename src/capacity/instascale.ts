@@ -1,4 +1,4 @@
-// InstaScale's configuration, which keeps its meaning.
+// Reads InstaScale's ConfigMap, whose settings Slipway still honours.
 import { type ConfigMap, ConfigMaps } from "../api/core.js";
 import { type Context, view } from "../runtime/index.js";
 
@@ -24,7 +24,8 @@ export interface InstaScaleConfig {
   readonly maxScaleout: number;
 }
 
-// InstaScale reused sets by default. That can delete a Machine that is not ours, so it must be asked for by name.
+// InstaScale reused sets by default. That can delete a Machine that is not ours, so here `reuse` must be set
+// explicitly.
 const DEFAULTS: InstaScaleConfig = { strategy: "duplicate", maxScaleout: 3 };
 
 /** A wrong value is named in `problems`, and keeps the value that it had in `before`. */

@@ -7,7 +7,8 @@ const reported = new WeakSet<object>();
 
 /**
  * Reads what one object means for machines. If the object is malformed, that is reported and the result is empty, so
- * that it stops no other. Machines that it holds stay, since an owner that exists and is not listed counts as unknown.
+ * that other workloads are not affected. Machines that it holds stay, since an owner that exists and is not listed
+ * counts as unknown.
  */
 export function ifReadable<T>(object: Stored<KubeObject>, { events }: Pick<Context, "events">, read: () => T[]): T[] {
   try {

@@ -83,7 +83,7 @@ const common = {
   }),
   nameLabels: looseBoolean().default(false),
   releaseAll: looseBoolean().default(false),
-  /** Where a Deployment counts as a predecessor by its name alone. */
+  /** Namespaces in which a Deployment with a predecessor's name is believed without a check of its rights. */
   predecessorNamespaces: z.array(z.string()).default([]),
 };
 

@@ -1,4 +1,4 @@
-// What capacity keeps of the cluster. A heartbeat changes none of it.
+// The cached views of the capacity part. They omit fields that a Node's heartbeat changes.
 import { Namespaces, type Node, Nodes, PersistentVolumeClaims } from "../api/core.js";
 import { NODE_MACHINE_ANNOTATION } from "../api/machine-api.js";
 import { PAUSE_ANNOTATION, REPLACE_ANNOTATION } from "../api/machine-catalog.js";
@@ -25,7 +25,7 @@ export const OPENING_ANNOTATION = "slipway.dev/daemonsets";
 export interface Opening {
   /** Set while the cordon is Slipway's, in epoch milliseconds. */
   readonly openedAt?: number;
-  /** A digest of the DaemonSets that it was last tried for, and how often in vain. */
+  /** A digest of the DaemonSets that the Node was last opened for. `tries` counts the failed attempts. */
   readonly wanted?: string;
   readonly tries?: number;
   readonly retryAt?: number;
@@ -74,7 +74,7 @@ export const NamespaceView = view(Namespaces, {
   }),
 });
 
-/** What the queue knows of each namespace's turn. */
+/** Each namespace's recent use and priority cap, as the queue reports them. */
 export const StandingView = view(QueueReports, { keep: ({ report: { use, priorityCap } }) => ({ use, priorityCap }) });
 
 export const VolumeClaimView = view(PersistentVolumeClaims, { metadataOnly: true, keep: () => ({}) });

@@ -3,8 +3,9 @@ import { getHeapStatistics, setFlagsFromString } from "node:v8";
 const LARGE_HEAP_BYTES = 64 * 2 ** 20;
 
 /**
- * For a process that stays. V8 grows its young generation to 32 MiB in any burst of parsing, such as a first list,
- * and keeps it. That is put off until the heap is large anyway, when a small one would cost more than it saves.
+ * Keeps the heap of a long-running process small. V8 grows its young generation to 32 MiB in any burst of parsing, such
+ * as a first list, and never shrinks it. We allow that only once the heap is large anyway, when a small young
+ * generation would cost more than it saves.
  */
 export function keepHeapSmall(): void {
   setFlagsFromString("--semi-space-growth-factor=1");

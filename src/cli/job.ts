@@ -99,7 +99,7 @@ export function addJobCommands(program: Command): void {
     .action((id: string, { follow }: { follow?: boolean }, command: Command) =>
       withJobs(command, async (jobs) => {
         if (!follow) return writeLog(await jobs.logs(id));
-        // Following rides out an outage, so a wrong address or id must show first.
+        // Following a log retries through outages, so one plain call first reports a wrong address or id.
         await jobs.get(id);
         await attach(jobs, id, command);
       }),
@@ -160,7 +160,7 @@ async function attach(jobs: Jobs, id: string, command: Command): Promise<void> {
   }
 }
 
-/** A log that Ray cannot give says nothing about how the job went. */
+/** A failure to read the log is reported, but does not change the job's result. */
 async function printLog(jobs: Jobs, id: string): Promise<void> {
   try {
     for await (const text of jobs.tail(id)) await writeLog(text);

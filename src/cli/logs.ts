@@ -8,7 +8,7 @@ export async function writeLog(text: string): Promise<void> {
   if (!process.stdout.write(text)) await once(process.stdout, "drain");
 }
 
-/** A log that cannot be read says nothing about how the work went. */
+/** A failure to read the log is reported, but does not change the work's result. */
 export async function despiteLog(read: () => Promise<void>): Promise<void> {
   await read().catch((error: unknown) => {
     interrupted().throwIfAborted();

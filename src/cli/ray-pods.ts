@@ -31,7 +31,7 @@ export function addPodCommands(ray: Command): void {
           });
           process.exitCode = await session.finally(() => stdin.setRawMode(false).destroy());
         } else {
-          // The shell never sees the end of a script that is piped in, so it is told to exit there.
+          // The exec API cannot signal the end of a piped script, so an `exit` is appended to it.
           process.exitCode = await run(program, { input: followedBy(stdin, "\nexit\n") }).finally(() =>
             stdin.destroy(),
           );

@@ -24,7 +24,10 @@ export function addWaitFlags(command: Command): Command {
     .addOption(outputOption());
 }
 
-/** One name gives its status. Several, or a selector, give a list, and only to programs. */
+/**
+ * Waits for each cluster. One name prints its status. Several, or a selector, print a list, and only if an output
+ * format was asked for.
+ */
 export async function waitForAll(
   sdk: Ray,
   names: readonly string[],
@@ -36,7 +39,7 @@ export async function waitForAll(
   const ready: RayClusterStatus[] = [];
   try {
     await forEachTarget(names, async (name) => {
-      // One that waited for its turn still gets a second for its look.
+      // Even after the timeout, a cluster that has not been checked yet gets one second.
       const left = timeout && Math.min(timeout, Math.ceil(Math.max(startedAt + timeout - Date.now(), 1) / 1000) * 1000);
       for await (const status of sdk.progress(name, {
         ...accessOptions(flags),

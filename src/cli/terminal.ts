@@ -17,7 +17,10 @@ export function paint(style: Style, text: string, stream: NodeJS.WriteStream = p
   return stream.isTTY && stream.hasColors() ? styleText(style, text) : text;
 }
 
-/** Text from the cluster, without the control characters by which its author could drive the reader's terminal. */
+/**
+ * Removes control characters from text that comes from the cluster, so that its author cannot control the reader's
+ * terminal.
+ */
 export function printable(text: string): string {
   return text.replace(/[^\P{Cc}\n\t]/gu, "\uFFFD");
 }

@@ -22,7 +22,7 @@ export interface FeedOptions {
 
 /** Changes that come closer together than this go out as one update. */
 const BATCH_MS = 300;
-/** A Lease that runs out sends no event. */
+/** How often to check the operator again, since no event announces a Lease that runs out. */
 const RECHECK_MS = 10_000;
 
 /** One set of watches, shared by every open page. It runs until the client's signal aborts. */
@@ -43,7 +43,7 @@ export class Feed {
     return this.#tables;
   }
 
-  /** Calls `listener` with everything now, and then with each change. Returns the way to stop. */
+  /** Calls `listener` with all rows now, and then with each change. Returns a function that unsubscribes. */
   subscribe(listener: (update: Update) => void): () => void {
     this.#listeners.add(listener);
     listener({ status: this.#status, changes: this.#tables });

@@ -64,7 +64,7 @@ function recordedUsage({ claims, usagePages }: Snapshot): Usage[] | undefined {
     dailyPages.set(page, summed);
     return summed;
   });
-  // The sums name no claim, so one that is on a page already is left out here.
+  // The sums do not name their claims, so a claim that is on a page already is left out here, or it would count twice.
   const open = claims.filter((claim) => {
     const [id, ended] = [claimId(claim), claim.spec.machines.every((_, index) => isGone(claim, index))];
     return !ended || !usagePages.some(({ spec }) => spec.rows.some((row) => row.claim === id));

@@ -74,7 +74,7 @@ export interface Status {
   /** What a command needs to reach the same cluster, such as `--context x`. */
   readonly flags: readonly string[];
   readonly loaded: boolean;
-  /** Why the API server's news may be out of date. */
+  /** Why the data may be out of date, while the API server cannot be reached. */
   readonly outage?: string | undefined;
   /** For each view, the collections that the caller may not list, and those that the cluster does not serve. */
   readonly gaps: Readonly<Record<ViewName, { forbidden: readonly string[]; missing: readonly string[] }>>;

@@ -95,7 +95,7 @@ function keyed<T>(rows: readonly T[], key: (row: T, index: number) => string): R
 export function gapsOf(snapshot: Snapshot): Status["gaps"] {
   const of = (...names: CollectionName[]): Status["gaps"]["queue"] => ({
     forbidden: lacking(snapshot, "forbidden", names),
-    // Few clusters serve every kind of workload. It is news only if a view has none.
+    // Few clusters serve every kind of workload, so missing kinds are reported only if a view has none at all.
     missing: names.every((name) => snapshot.gaps[name] === "missing") ? lacking(snapshot, "missing", names) : [],
   });
   return {

@@ -20,7 +20,7 @@ export interface Chain {
   readonly rayJob: RayJob | undefined;
   readonly cluster: RayCluster | undefined;
   readonly pods: readonly Pod[];
-  /** All of it, as the Ray client reads it. */
+  /** The same objects, in the form that the Ray client's functions take. */
   readonly observed: Observed;
 }
 

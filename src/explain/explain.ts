@@ -1,4 +1,5 @@
-// Reads what bears on one object, explains it, and adds what only a call can tell.
+// Reads the objects that concern one object and explains its state. It also probes the dashboard and the operator,
+// which no object reports on.
 import type { KubeClient } from "../kube/client.js";
 import { readCollections, WatchedCollections } from "../kube/collections.js";
 import { ApiError } from "../kube/errors.js";
@@ -36,7 +37,7 @@ const KINDS: Record<Target["kind"], { home: CollectionName; sources(namespace: s
 };
 
 const DASHBOARD_TIMEOUT_MS = 15_000;
-/** A Lease that runs out and a dashboard that comes up send no event. */
+/** How often to check again, since no event announces a Lease that runs out or a dashboard that comes up. */
 const RECHECK_MS = 5000;
 const SETTLE_MS = 250;
 
@@ -125,7 +126,7 @@ async function explainWorkload(
   const all = chainsOf(snapshot)
     .filter(({ subjects }) => subjects.some(({ kind, name }) => kind === target.kind && name === target.name))
     .map((chain) => ({ chain, explanation: explainChain(chain, snapshot, { ingress }) }));
-  // A wrapper may hold several clusters. The one in trouble speaks for it.
+  // A wrapper may hold several clusters. If one is blocked, that one is explained.
   const chosen = all.find(({ explanation }) => explanation.blocker) ?? all[0];
   if (!chosen) return undefined;
   const { chain, explanation } = chosen;

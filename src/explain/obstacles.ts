@@ -47,7 +47,7 @@ function firstObstacle(chain: Chain, ray: Verdict | undefined, seesPods: boolean
   return { stage: "pods", reason: "NoPods", message: "it has been let through, but has no pods" };
 }
 
-/** Whether it makes pods that we would know for its own. */
+/** Whether the workload should have pods that we can recognise as its own. */
 function expectsPods({ wrapper, workload }: Chain): boolean {
   if (!wrapper) return workload?.metadata.ownerReferences?.some(({ kind }) => kind === "Job") ?? false;
   if (isV1beta2(wrapper) || wrapper.status?.state !== "Running") return false;
@@ -72,7 +72,7 @@ function rayJobObstacle({ rayJob }: Chain, ray: Verdict | undefined): Obstacle |
   const shared = rayJob?.spec.clusterSelector?.[RAY_CLUSTER_LABEL];
   if (shared && state)
     return { stage: "job", reason: "AwaitingCluster", message: `it waits for Ray cluster ${shared}`, cluster: shared };
-  // A job needs its cluster's pods, but no way in from outside.
+  // A job needs its cluster's pods, but not its Route or Ingress.
   if (ray?.stage === "pods") return placed(ray);
   return state
     ? { stage: "job", reason: "JobStarting", message: rayJob?.status?.message || `the job is ${state}` }
@@ -91,7 +91,7 @@ function podObstacle(pods: readonly Pod[]): Obstacle | undefined {
   if (unready.length > 0) {
     return { stage: "pods", reason: "PodsStarting", message: `${unready.length} of ${pods.length} pods are not ready` };
   }
-  // A failed pod that has been replaced is history.
+  // A failed pod is ignored if another has replaced it.
   const [failed] = pods.every(({ status }) => status?.phase === "Failed") ? pods : [];
   if (!failed) return undefined;
   const { reason = "PodFailed", message = "it has failed" } = failed.status ?? {};

@@ -44,7 +44,10 @@ const OF_OTHERS = [
   "KubeRayMissing",
 ];
 
-/** Whether only the operator can move it on. Kubernetes, Kueue and KubeRay do the rest. */
+/**
+ * Whether the workload cannot make progress without Slipway's operator. Other waits are for Kubernetes, Kueue or
+ * KubeRay.
+ */
 export function dependsOnOperator({ state, blocker }: Explanation): boolean {
   if (state !== "Waiting" || !blocker) return false;
   return !["pods", "job", "dashboard"].includes(blocker.stage) && !OF_OTHERS.includes(blocker.reason);
@@ -61,7 +64,7 @@ export function withLeaseChecked(explanation: Explanation, snapshot: Snapshot, n
   return withOperatorDown(explanation, lease && leaseTrouble(lease, now));
 }
 
-/** For each part, an object that its schema lets through to the webhook. */
+/** For each part, a minimal object that passes the schema, so that a dry run of it reaches the webhook. */
 export const WEBHOOK_PROBES = {
   queue: { kind: AppWrappers, spec: { resources: { GenericItems: [] } } },
   nim: { kind: Accounts, spec: { apiKeySecret: { name: "slipway-probe" } } },

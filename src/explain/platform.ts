@@ -1,4 +1,4 @@
-// Pure: the objects that set a platform up, rather than run on it.
+// Explains the objects that set up a platform, as opposed to the workloads that run on it. Pure.
 import type { AppWrapper } from "../api/appwrapper.js";
 import { featuresOf, type KfDef, kfDefState, MESH_FEATURES } from "../api/kfdef.js";
 import { SERVICE_LABEL } from "../api/kserve.js";

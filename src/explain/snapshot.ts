@@ -1,4 +1,4 @@
-// The objects that explanations are made from, and what of them the caller could not have.
+// The objects that explanations are made from, and which collections the caller could not read.
 import type { Lease } from "../api/coordination.js";
 import type { KfDef } from "../api/kfdef.js";
 import type { InferenceService } from "../api/kserve.js";
@@ -56,7 +56,7 @@ const TITLES: Readonly<Record<CollectionName, string>> = {
   leases: "the operator's Lease",
 };
 
-/** Those of `names` that have this gap, as people call them. */
+/** The display names of those collections in `names` that have this gap. */
 export function lacking({ gaps }: Snapshot, gap: Gap, names: readonly CollectionName[]): string[] {
   return names.filter((name) => gaps[name] === gap).map((name) => TITLES[name]);
 }

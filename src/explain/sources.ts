@@ -26,7 +26,7 @@ export function numaSources(): Sources {
 }
 
 export function workloadSources(namespace: string | undefined): Sources {
-  // A cluster with no Ray has other workloads.
+  // The Ray collections are optional here, since a cluster without KubeRay can have other workloads.
   const ray = Object.entries({ ...clusterSources({ namespace }), ...rayJobSources({ namespace }) });
   return {
     ...Object.fromEntries(ray.map(([name, source]) => [name, { ...source, required: false }])),

@@ -1,13 +1,13 @@
 import { type Involved, remedyFor } from "./remedies.js";
 import type { Blocker, Explanation, Stage, Subject } from "./types.js";
 
-/** A stage as it reads once passed. */
+/** A stage, with the message that it shows once it is done. */
 export interface Step {
   readonly name: string;
   readonly message: string;
   readonly endedAt?: string | undefined;
   readonly details?: readonly string[];
-  /** What would show it is hidden, or was not tried. */
+  /** True if the caller may not see whether it is done, or that was not checked. */
   readonly unknown?: boolean;
 }
 
@@ -16,7 +16,10 @@ export interface Obstacle extends Omit<Blocker, "remedy">, Involved {
   readonly failed?: boolean | undefined;
 }
 
-/** Lays steps end to end from `createdAt`, up to the one that the obstacle is in. */
+/**
+ * Builds an explanation from steps that follow each other from `createdAt`. Those after the obstacle's are marked
+ * `ahead`.
+ */
 export function walk(
   subject: Subject,
   createdAt: string | undefined,
@@ -41,7 +44,7 @@ export function walk(
   return { ...subject, state, createdAt, stages, blocker: obstacle && blockerOf(obstacle, subject) };
 }
 
-/** Puts a cause in front of all stages: one that holds up whatever they wait for. */
+/** Adds a failed stage in front of all others, for a cause that blocks them all, such as an operator that is down. */
 export function withPrecondition(explanation: Explanation, obstacle: Obstacle): Explanation {
   const stage: Stage = { name: obstacle.stage, state: "failed", message: obstacle.message, details: [] };
   return { ...explanation, stages: [stage, ...explanation.stages], blocker: blockerOf(obstacle, explanation) };

@@ -29,7 +29,7 @@ export interface WorkloadExtras {
   readonly probed?: Verdict | undefined;
 }
 
-/** Pure. */
+/** Explains one workload, stage by stage. Pure. */
 export function explainChain(chain: Chain, snapshot: Snapshot, { ingress, probed }: WorkloadExtras = {}): Explanation {
   const [subject] = chain.subjects;
   const { name, namespace = "" } = chain.cluster?.metadata ?? subject;

@@ -15,7 +15,7 @@ export class Failure extends SlipwayError {
 
 export type WaitReason = "Unreviewed" | "Preparing" | "WaitingForMesh" | "WaitingForObject" | "WaitingForPods";
 
-/** Nothing is wrong yet. A watch on what was read brings the next pass, or `retryMs` where none can. */
+/** The pass has to wait, but nothing is wrong. A watch on what it read starts the next pass, or else `retryMs` does. */
 export class Waiting extends SlipwayError {
   override name = "Waiting";
   readonly reason: WaitReason;
@@ -28,12 +28,15 @@ export class Waiting extends SlipwayError {
   }
 }
 
-/** Runs `work`, and puts `subject` before whatever stops it. An error with no reason of its own gets `reason`. */
+/**
+ * Runs `work`, and puts `subject` in front of the message of any error. An error with no reason of its own gets
+ * `reason`.
+ */
 export async function during<T>(subject: string, reason: KfDefFailure, work: () => Promise<T>): Promise<T> {
   try {
     return await work();
   } catch (error) {
-    // A lost race is retried without a word.
+    // A conflict is retried without being reported.
     if (isConflict(error)) throw error;
     const message = `${subject}: ${messageOf(error)}`;
     if (error instanceof Waiting) throw new Waiting(error.reason, message, error.retryMs);

@@ -14,7 +14,10 @@ export const meshSettings = section({
   localRoot: z.string().min(1).optional(),
   caFile: z.string().optional(),
   oauthDiscoveryUrl: privateUrl().optional(),
-  /** What `${NAME}` stands for in a parameter. Nothing else is filled in, least of all the operator's environment. */
+  /**
+   * The value of each `${NAME}` in a parameter. Nothing else is substituted, in particular not the operator's
+   * environment.
+   */
   variables: z
     .record(
       z.string().regex(/^[A-Za-z_]\w*$/, "is not the name of a variable"),

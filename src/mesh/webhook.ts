@@ -9,7 +9,7 @@ export const kfDefWebhook: Webhook = defineWebhook(KfDefs, {
   path: "/validate-kfdef-apps-kubeflow-org-v1-kfdef",
   operations: ["CREATE", "UPDATE"],
   coversOwnNamespace: true,
-  // Finalizers and labels can then be edited while the operator is down.
+  // Only changes to the spec call the webhook, so finalizers and labels can be edited while the operator is down.
   matchConditions: [{ name: "spec-changes", expression: "oldObject == null || object.?spec != oldObject.?spec" }],
   async review({ userInfo }, { client }): Promise<Verdict> {
     if (await userMay(client, userInfo, { verb: "*", group: "*", resource: "*" })) return admit();

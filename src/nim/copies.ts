@@ -10,8 +10,8 @@ import { KEY_VARIABLE, PLACEHOLDER } from "./serving-runtime.js";
 /** On a copy: the Account that it follows, as NAMESPACE/NAME. */
 export const SOURCE_ANNOTATION = "slipway.dev/nim-account";
 /**
- * On an Account: the other namespaces whose copies get each new key, separated by commas. A copy's own word is not
- * enough, or any tenant could ask for any key.
+ * On an Account: the other namespaces whose copies get each new key, separated by commas. The annotation on a copy is
+ * not enough, since any tenant could write one to get any key.
  */
 export const SHARED_WITH_ANNOTATION = "slipway.dev/nim-shared-with";
 
@@ -28,7 +28,7 @@ export const KEY_COPY: CopyForm = {
 };
 export const PULL_COPY: CopyForm = { name: PLACEHOLDER.pullSecret, content: pullSecretContent, keyIn: keyInPullSecret };
 
-/** The usual name, and one for a namespace in which that is taken. */
+/** The names that a copy may have: the usual one, and a fallback for a namespace in which that is taken. */
 export function namesOf({ name }: CopyForm, account: Account): string[] {
   return [name, `${name}-${digest(keyOf(account), 8)}`];
 }

@@ -32,7 +32,7 @@ export const part: Part<NimSettings> = {
       ...[ServingRuntimes, InferenceServices].map((kind) => allow([...READ, "create", "delete"], kind)),
       allow(["get", "create", "patch", "delete"], Secrets),
       allow(["get", "create", "patch", "delete"], PersistentVolumeClaims),
-      // A ServingRuntime already runs any pod, so Jobs give no new power.
+      // Users who may create a ServingRuntime can already run any pod, so Jobs give them no new power.
       allow([...READ, "create", "delete"], Jobs),
       allow(READ, Pods),
       allow(["get"], Pods, { subresource: "log" }),

@@ -15,7 +15,7 @@ export const accountWebhook: Webhook = defineWebhook(Accounts, {
   path: "/validate-nim-opendatahub-io-v1-account",
   operations: ["CREATE", "UPDATE"],
   coversOwnNamespace: true,
-  // Finalizers and labels can then be edited while the operator is down.
+  // Only these changes call the webhook, so finalizers and labels can be edited while the operator is down.
   matchConditions: [
     {
       name: "spec-or-sharing-changes",

@@ -35,7 +35,8 @@ export const part: Part<NumaSettings> = {
       allow(settings().removeOldMachineConfigs ? ["list", "watch", "delete"] : ["list", "watch"], MachineConfigs),
       allow(["get", "create", "patch"], CustomResourceDefinitions, { names: [resourceName(NodeResourceTopologies)] }),
       allow(["get"], SecurityContextConstraints, { names: [BUILT_IN_POLICY.scc] }),
-      // That right is a wide one, and on OpenShift the policy comes from KubeletConfigs.
+      // The right to get nodes/proxy is a wide one. OpenShift does not need it, since there the policy comes from
+      // KubeletConfigs.
       ...(settings().askKubelet && !settings().installScc ? [allow(["get"], Nodes, { subresource: "proxy" })] : []),
     ],
     ownNamespaceRules: [

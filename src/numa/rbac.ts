@@ -36,7 +36,7 @@ export function schedulerAccount(namespace: string): Manifest[] {
     manifest(ServiceAccounts, { metadata: account }),
     manifest(ClusterRoles, { metadata: { name }, rules: [allow(READ, NodeResourceTopologies)] }),
     binding({ name }, name, account),
-    // The cluster's own roles stay right for its version of the scheduler.
+    // Bind the cluster's built-in roles, which always match its version of the scheduler.
     ...["kube-scheduler", "volume-scheduler"].map((role) =>
       binding({ name: `${name}-as-${role}` }, `system:${role}`, account),
     ),

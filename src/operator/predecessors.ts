@@ -6,7 +6,7 @@ import { sameJson, valueAt } from "../support/json.js";
 import type { Settings } from "./settings.js";
 
 const Suspects = view(Deployments, { pageSize: 100, keep: asSuspect });
-/** What an account may do cannot be watched. It is asked again only while there is a suspect. */
+/** How often to ask again about the rights of a suspected predecessor, since those cannot be watched. */
 const RECHECK_MS = 5000;
 
 /** Knows which parts have a predecessor that still runs. */

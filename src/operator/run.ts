@@ -37,11 +37,13 @@ export async function runOperator(options: OperatorOptions, stop: AbortSignal): 
   );
   const instance = instanceOf(settings.parts, core.namespace ?? client.namespace, () => settings);
   const lease = { name: instance.name, namespace: instance.namespace };
-  // A client of its own keeps a scrape out of the request counts that it reads. It must answer within a scrape's 10 s.
+  // A separate client, so that authorising a scrape does not change the request counts that it reads. It must answer
+  // within a scrape's 10 s.
   const reviewer = new KubeClient(new Transport(client.connection), { timeoutMs: 4000 });
 
   try {
-    // Later failures are retried for ever. One at the start is most likely a wrong kubeconfig or missing RBAC.
+    // Fail at the start, where the cause is most likely a wrong kubeconfig or missing RBAC. Later failures are retried
+    // for ever.
     await client.with({ signal: stop }).find(Leases, lease);
     log.info({ version: packageVersion(), parts: core.parts, namespace: instance.namespace }, "starting");
     telemetry.metrics.includeProcess();

@@ -16,7 +16,7 @@ export function daemonSetFacts({ spec: { template } }: DaemonSet): DaemonSetFact
   return { ...constraintsOf(template.spec as object as JsonObject, "spec.template.spec"), requests };
 }
 
-/** Whether its pods get on a bought Node whoever holds that. */
+/** Whether a DaemonSet's pods tolerate the owner taint for every holder. */
 export function toleratesOwners({ tolerations }: Constraints): boolean {
   return !untolerated([{ key: OWNER_LABEL, value: "any holder", effect: "NoSchedule" }], tolerations);
 }

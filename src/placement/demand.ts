@@ -20,7 +20,7 @@ export interface Constraints {
 }
 
 export interface PodGroup extends PodResources, Constraints {
-  /** For messages. */
+  /** The group's name in messages. */
   readonly name: string;
   readonly count: number;
   /** The template's pod spec, for rules that look at single containers. Empty if the group has no template. */
@@ -63,7 +63,7 @@ export function constraintsOf(spec: Readonly<JsonObject>, field: string): Constr
   };
 }
 
-/** The affinity that holds where both do. */
+/** Combines two required node affinities into one that holds only where both do. */
 export function bothOf(a: Constraints["terms"], b: Constraints["terms"]): Constraints["terms"] {
   if (!a || !b) return a ?? b;
   return a.flatMap((one) =>
@@ -165,7 +165,7 @@ export function demandDigest({ metadata, spec }: AppWrapper): string {
   return digest([metadata.labels?.[MACHINE_TYPES_LABEL], spec.resources, ...(market ? [market] : [])]);
 }
 
-/** What is left of `groups` once these pods exist. A pod that matches no group stands for the smallest. */
+/** What is left of `groups` once these pods exist. A pod that matches no group is counted against the smallest. */
 export function remainingAfter<G extends PodGroup>(groups: readonly G[], pods: readonly Amounts[]): G[] {
   const left = groups.map((group) => ({ ...group })).sort(bySize);
   const take = (group: { count: number } | undefined): boolean => group !== undefined && group.count-- > 0;

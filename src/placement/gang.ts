@@ -1,4 +1,5 @@
-// Places a gang pod by pod. Sums over the cluster would count tainted nodes and scattered GPUs.
+// Places a gang pod by pod. Comparing totals would be wrong, since they include tainted nodes and GPUs that are
+// scattered over many nodes.
 import type { Cause } from "../api/reasons.js";
 import { type Amounts, addTo } from "./amounts.js";
 import { bySize, type PodGroup } from "./demand.js";
@@ -23,7 +24,7 @@ export function placeGang(groups: readonly PodGroup[], rooms: readonly NodeRoom[
   const shortfall = explainShortfall(first.stuck.group, first.stuck.missing, rooms, owner);
   vacate(first.assignments);
 
-  // A larger group may have taken the only nodes that the stuck one can use.
+  // A larger group may have taken the only nodes that the stuck group can use, so we try again with that one first.
   const { group } = first.stuck;
   if (group === largestFirst[0]) return { shortfall };
   const second = placeInOrder([group, ...largestFirst.filter((other) => other !== group)], rooms, owner);
@@ -32,7 +33,7 @@ export function placeGang(groups: readonly PodGroup[], rooms: readonly NodeRoom[
   return { shortfall };
 }
 
-/** Takes room for as many pods as fit, for a gang that is already on its way. */
+/** Takes room for as many pods as fit, for a gang that has been dispatched already. */
 export function placeWhatFits(groups: readonly PodGroup[], rooms: readonly NodeRoom[], owner: string): Assignment[] {
   return [...groups].sort((a, b) => bySize(b, a)).flatMap((group) => placeInOrder([group], rooms, owner).assignments);
 }
@@ -56,7 +57,7 @@ function placeInOrder(
       while (wanted > 0) {
         const requests = alignedRequests(group, room);
         if (typeof requests === "string") break;
-        // Each pod changes which zone the next one gets.
+        // On a node with NUMA zones, pods are placed one at a time, because each changes which zone the next one gets.
         const count = room.node.topology ? 1 : wanted;
         addTo(room.free, requests, -count);
         assignments.push({ room, requests, count });

@@ -43,7 +43,7 @@ interface ItemCache {
 /** Views for the runtime's caches. The queue and capacity share them. */
 export const ItemViews: readonly ItemView[] = WATCHED_KINDS.map((kind) => ({
   ...(kind as ItemView),
-  // Pods share the watch of all pods. To list by label, the server may have to read every pod in one request.
+  // Pods use the existing watch of all pods, because a list by label may make the server read every pod in one request.
   scope:
     kind === Pods ? { pageSize: 200 } : { labels: { matchExpressions: [{ key: WRAPPER_LABEL, operator: "Exists" }] } },
   keep(item: KubeObject): object | undefined {
@@ -124,7 +124,10 @@ export function watchedState(cache: ItemCache, wrapper: AppWrapper, object: Mani
   return haveItemsExisted(wrapper) ? DELETED : undefined;
 }
 
-/** Only then does a missing item mean that someone deleted it. MCAD's wrappers have no cause, and do not say. */
+/**
+ * Whether all items have been created. Only then does a missing one mean that someone deleted it. This is unknown for
+ * wrappers that MCAD dispatched.
+ */
 export function haveItemsExisted(wrapper: AppWrapper): boolean {
   return wrapper.status?.canrun === true && (causeOf(wrapper)?.reason ?? "CreatingItems") !== "CreatingItems";
 }

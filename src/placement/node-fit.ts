@@ -38,13 +38,16 @@ export function nodeFacts({ metadata, spec, status }: Node): NodeFacts {
   };
 }
 
-/** How many pods of the group the node takes now, if its zones allow. `owner` is the uid of the group's workload. */
+/**
+ * How many pods of the group fit on the node now, before NUMA zones are considered. `owner` is the uid of the group's
+ * workload.
+ */
 export function podsThatFit(group: PodGroup, { node, free }: NodeRoom, owner: string): number {
   const count = timesWithin(group.requests, free);
   return count > 0 && obstacleTo(group, node, owner) === undefined ? count : 0;
 }
 
-/** What keeps the pods off the node, however empty it is. */
+/** What keeps the pods off the node even when it is empty. */
 export function obstacleTo(constraints: Constraints, node: NodeFacts, owner: string): Obstacle | undefined {
   const { nodeSelector, terms, tolerations } = constraints;
   const { labels = {} } = node.metadata;

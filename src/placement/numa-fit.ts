@@ -91,7 +91,7 @@ export function alignPod(pod: PodShape, topology: Topology, free: readonly Amoun
   const wantedBy = (request: Request): Wanted =>
     Object.entries(request.amounts).flatMap(([resource, amount]): Wanted => {
       if (!isCompute(resource)) return zones.some(({ available }) => resource in available) ? [[resource, amount]] : [];
-      // For the scheduler, what a pod does not get for itself need only be offered.
+      // The topology-aware scheduler only requires that a zone offers a resource that the pod does not get exclusively.
       if (!asKubelet) return [[resource, pod.guaranteed ? amount : 0]];
       const own = resource === "cpu" ? ownCpu(request) : amount;
       return pod.guaranteed && own > 0 && zones.some(({ allocatable }) => allocatable[resource])
@@ -169,7 +169,10 @@ function chooseZones(
   return reasons.join(", ");
 }
 
-/** On an empty node. The kubelet counts reserved CPUs and unhealthy devices here, but not reserved memory. */
+/**
+ * The fewest zones that could hold the amount on an empty node. The kubelet counts reserved CPUs and unhealthy devices
+ * here, but not reserved memory.
+ */
 function fewestZones(zones: Topology["zones"], resource: string, amount: number): number {
   const side = isCompute(resource) && resource !== "cpu" ? "allocatable" : "capacity";
   const sizes = zones.map((zone) => zone[side][resource] ?? 0).sort((a, b) => b - a);

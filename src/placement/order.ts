@@ -14,7 +14,7 @@ export interface Rank {
   readonly key: string;
 }
 
-/** How a namespace stands against the others. */
+/** What decides a namespace's turn among the others. */
 export interface Standing {
   /** What it runs now plus what it ran lately, in the units of `weightOf`. */
   readonly use: number;
@@ -25,7 +25,7 @@ export interface Standing {
 const USE_HALF_LIFE_MS = 3_600_000;
 /** One GPU weighs as much as this many CPUs, or this much memory. */
 const [CPUS_PER_GPU, BYTES_PER_GPU] = [8, 64 * 2 ** 30];
-/** Work that requests nothing still takes its turn. */
+/** The weight of work that requests nothing, so that it too uses up its namespace's turn. */
 const LEAST_WEIGHT = 0.01;
 
 /** The order within one namespace, front first. */
@@ -53,7 +53,7 @@ export function reportedRank(wrapper: AppWrapper): Rank {
   return { ...rank, priority: reported ?? rank.priority };
 }
 
-/** How much use these resources are, counted in GPUs. */
+/** Converts resources to one number for fair sharing, in units of one GPU. */
 export function weightOf(total: Amounts): number {
   const { cpu = 0, memory = 0 } = total;
   return Math.max(LEAST_WEIGHT, gpusIn(total), cpu / UNIT / CPUS_PER_GPU, memory / UNIT / BYTES_PER_GPU);
@@ -94,7 +94,7 @@ export function* takeTurns<T extends { readonly rank: Rank }>(
   const front = ({ waiting }: Line): Rank => (waiting.at(-1) as T).rank;
   const byTurn = (a: Line, b: Line): number =>
     clusterPriority(front(b), b) - clusterPriority(front(a), a) || a.use - b.use || byAge(front(a), front(b));
-  // Both lists keep their front at the end, where taking it is cheap.
+  // Both lists are sorted backwards, so that the next item can be popped off the end cheaply.
   lines.sort((a, b) => byTurn(b, a));
   while (lines.length > 0) {
     const line = lines.pop() as Line;

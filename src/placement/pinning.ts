@@ -31,7 +31,10 @@ export function nameLabelKeys({ name, namespace }: { name: string; namespace: st
   return [`${name}-${namespace}`, name];
 }
 
-/** Adds the pin. Affinity to InstaScale's name label becomes affinity to the owner: tenants do not choose Node labels. */
+/**
+ * Adds the pin to a pod's constraints. An affinity for InstaScale's name label is replaced by one for the owner label,
+ * because tenants may not choose Node labels.
+ */
 export function pinned(constraints: Constraints, pin: Pin, owner: GrantSpec["owner"]): Constraints {
   const rewrite = (requirement: Requirement): Requirement => {
     const { key, operator, values } = requirement;

@@ -21,7 +21,7 @@ export function explainShortfall(group: PodGroup, missing: number, rooms: readon
     if (obstacle === "taint" && timesWithin(group.requests, room.free) > 0) behindTaint ??= room;
   }
 
-  // A node that is open and has the room can only have been kept by its zones.
+  // If a node that the pods may use has enough room, only its NUMA zones can have kept them off.
   const roomy = open.find((room) => room.node.topology && timesWithin(group.requests, room.free) > 0);
   const misfit = roomy && alignedRequests(group, roomy);
   if (typeof misfit === "string") {
@@ -48,7 +48,7 @@ function scarcest(group: PodGroup, missing: number, open: readonly NodeRoom[]): 
     }
     return { name, wanted, total, most };
   });
-  // Name a resource of which no node has enough. A device comes first: it is what new machines must bring.
+  // Name a resource of which no node has enough. Devices come first, since they decide which machines are needed.
   const short = lacks.filter(({ wanted, most }) => most < wanted);
   const lack = short.find(({ name }) => name.includes("/")) ?? short[0];
   if (!lack) {

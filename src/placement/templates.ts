@@ -60,7 +60,10 @@ const jobSet: Finder = (spec, field) =>
     return job(jobSpec, `${at}.template.spec`).map((found) => ({ ...found, count: found.count * jobs }));
   });
 
-/** A predictor is a pod spec with its labels and its container inline, so this template reads and writes through to it. */
+/**
+ * A KServe predictor has its labels and its container inline. This presents it as a pod template, whose reads and
+ * writes go to the predictor.
+ */
 const inferenceService: Finder = (spec, field) => {
   const at = `${field}.predictor`;
   const predictor = asObject(spec.predictor, at);

@@ -1,5 +1,5 @@
-// Each zone's room is kept among the node's own resources, under keys that no resource can have. Promising room and
-// giving it back then work for zones as they do for nodes.
+// Each NUMA zone's free room is stored among the node's own resources, under keys that no real resource can have. The
+// code that takes and returns room on a node then works for zones too.
 import type { Pod } from "../api/pod.js";
 import { formatQuantity, parseMilli } from "../kube/quantity.js";
 import { sum } from "../support/collections.js";
@@ -30,8 +30,8 @@ export function exclusiveCpuOf({ spec, status }: Pod): number | undefined {
 }
 
 /**
- * The node with its zones, if they decide admission. A topology trails the pods by a scan. What the node's pods hold
- * beyond what it reports could be in any zone, so it is taken from each.
+ * The node with its zones, if they decide admission. A topology is one scan behind the pods. Resources that pods hold
+ * but that it does not report yet could be in any zone, so they are subtracted from each.
  */
 export function withZones(node: NodeFacts, topology: Topology | undefined, residents: readonly Resident[]): NodeFacts {
   if (!topology || !decidesAdmission(topology)) return node;
@@ -90,7 +90,7 @@ function byDefaultScheduler({ spec }: PodGroup): boolean {
 
 const shapes = new WeakMap<JsonObject, PodShape>();
 
-/** The kubelet sees the template. A group that has none counts as one container. */
+/** The shape of a group's pods, from their template. A group that has no template counts as one container. */
 export function shapeOfGroup({ spec, requests, limits }: PodGroup): PodShape {
   const quantities = (amounts: Amounts): JsonObject =>
     Object.fromEntries(

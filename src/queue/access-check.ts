@@ -13,7 +13,10 @@ import type { QueueSettings } from "./settings.js";
 
 export const ACCESS_CHECK_NAME = "appwrappers.queue.slipway.dev";
 
-/** A burst from one author asks one question many times, so a yes is reused for this long. A no never is. */
+/**
+ * How long an allowed access review is reused, since a burst from one author repeats the same review. A denial is never
+ * reused.
+ */
 const ALLOWED_MS = 1000;
 
 /** The metadata that says which machines a wrapper gets. */
@@ -38,7 +41,8 @@ export function accessCheck(settings: () => QueueSettings): Webhook {
     path: "/validate/appwrappers",
     operations: ["CREATE", "UPDATE"],
     coversOwnNamespace: true,
-    // Other updates, such as the removal of a finalizer, must work while the operator is down.
+    // Only these updates call the webhook. Others, such as the removal of a finalizer, must work while the operator is
+    // down.
     matchConditions: [
       {
         name: "items-change",
@@ -93,7 +97,7 @@ function correctsImages(before: AppWrapper, after: AppWrapper): boolean {
 
 function rightsFor(object: Manifest, kind: Kind | undefined): ResourceAttributes[] {
   const create = { verb: "create", group: groupOf(object), resource: kind?.plural ?? "*" };
-  // OpenShift asks a further right of whoever chooses a Route's host or certificate.
+  // OpenShift requires an extra permission from whoever chooses a Route's host or certificate.
   const chosen = [
     ["host"],
     ["tls", "certificate"],

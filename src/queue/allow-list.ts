@@ -1,5 +1,6 @@
 // The operator creates wrapped objects with its own account. Some checks look only at the creator (RBAC's escalate and
-// bind rules, OpenShift's choice of SCC for a bare Pod), so an access review alone would still lend its rights.
+// bind rules, OpenShift's choice of SCC for a bare Pod). An access review of the author is therefore not enough, and
+// only the kinds on an allow-list may be wrapped.
 import { type AppWrapper, AppWrappers } from "../api/appwrapper.js";
 import { ClusterRoles } from "../api/rbac.js";
 import type { KubeClient } from "../kube/client.js";
@@ -49,11 +50,11 @@ export function objectsOf(wrapper: Pick<AppWrapper, "spec">): Manifest[] {
   });
 }
 
-/** Throws unless the wrapper has items, and all of them in the field that is run. */
+/** Throws unless the wrapper has items and all are in `GenericItems`, which is the only list that is run. */
 export function requireItems({ spec: { resources } }: Pick<AppWrapper, "spec">): void {
   const how = "list each object as a generictemplate under spec.resources.GenericItems";
   if (resources.Items?.length) throw new InvalidInputError(`spec.resources.Items is not supported: ${how}`);
-  // MCAD's CRD has no `Items`, so the API server may have dropped them without a word.
+  // MCAD's CRD has no `Items`, so the API server may have pruned them silently.
   if (!resources.GenericItems?.length) throw new InvalidInputError(`the AppWrapper holds nothing: ${how}`);
 }
 
@@ -90,7 +91,7 @@ export class KindResolver {
     if ((object.metadata.namespace || namespace) !== namespace) {
       refuse(`it names the namespace ${object.metadata.namespace}, and the wrapper is in ${namespace}`);
     }
-    // Before discovery, so that a tenant cannot make the queue wait for an API of their choice.
+    // This check comes before discovery, so that a tenant cannot make the queue wait for an API of their choice.
     if (!allowedKinds.some((name) => parseResource(name).group === group)) refuse(unlisted);
     const kind = await this.find(client, object);
     if (kind && !kind.namespaced) refuse("it is cluster-scoped");

@@ -48,7 +48,7 @@ export interface QueueClient {
   list(options?: { readonly allNamespaces?: boolean }): Promise<QueueEntry[]>;
 }
 
-/** A report trails its wrappers by a moment. */
+/** How long to wait for the QueueReports, which are written a moment after the wrappers change. */
 const REPORT_WAIT_MS = 1500;
 
 export function queueClient(client: KubeClient): QueueClient {
@@ -109,7 +109,7 @@ export function queueEntry(wrapper: AppWrapper, reports: readonly QueueReport[])
   const { name, namespace = "", creationTimestamp: createdAt = "" } = wrapper.metadata;
   const cause = causeOf(wrapper);
   const machines = grantSummary(wrapper);
-  // While machines are what it lacks, how they stand says more than that the cluster is full.
+  // While it waits for machines, their state is more useful to the user than the fact that the cluster is full.
   const waitsForMachines = lacksRoom(cause?.reason) && machines && !["Ready", "Released"].includes(machines.phase);
   const { reason, message = wrapper.status?.message } = (waitsForMachines ? machines : cause) ?? {};
   const booted = waitsForMachines && typeof machines.expectedAt === "string" ? machines.expectedAt : undefined;

@@ -64,7 +64,7 @@ const status = z.object({
   totalcpu: int32,
   totalmemory: int32,
   totalgpu: int32,
-  // MCAD's own.
+  // Only MCAD writes the fields from here on.
   isdispatched: z.boolean(),
   filterignore: z.boolean(),
   sender: z.string(),

@@ -18,7 +18,7 @@ export const queueSettings = section({
   dynamicPriority: looseBoolean().default(false),
   externalAutoscaler: looseBoolean().default(false),
   autoscalerTimeout: interval.prefault("15m"),
-  /** Where a Deployment counts as a predecessor by its name alone. */
+  /** Namespaces in which a Deployment with a predecessor's name is believed without a check of its rights. */
   predecessorNamespaces: z.array(z.string()).default([]),
 });
 

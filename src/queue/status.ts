@@ -84,7 +84,8 @@ export function tearingDown(status: AppWrapperStatus, now: number): AppWrapperSt
   return withMark(status, { type: TEARDOWN_CONDITION, status: "True", reason: "DeletingItems" }, now);
 }
 
-// Slipway's own conditions go in front: readers take the last one for the state.
+// Sets one of Slipway's own conditions. These go at the front of the list, because MCAD's readers take the last
+// condition to be the state.
 export function withMark(status: AppWrapperStatus, mark: AppWrapperCondition, now: number): AppWrapperStatus {
   const conditions = status.conditions ?? [];
   const before = conditions.find(({ type }) => type === mark.type);
@@ -111,7 +112,7 @@ function stamped(
   };
 }
 
-/** The status of a wrapper that has had its turn in the queue. */
+/** Fills in what MCAD writes when it first considers a wrapper: its first conditions, its priority and its totals. */
 export function considered(
   { status = {}, metadata }: AppWrapper,
   { priority, total }: { priority: number; total: Amounts },
@@ -174,8 +175,8 @@ export function queuedAt(wrapper: AppWrapper): number {
 }
 
 /**
- * Adds the conditions that `kubectl wait` and health checks read, and turns off the steps that the wrapper has left
- * behind. Readers of MCAD's history go by type and reason, which stay.
+ * Adds the conditions that `kubectl wait` and health checks read, and sets the waiting conditions to False once the
+ * wrapper no longer waits. Readers of MCAD's history use only type and reason, which do not change.
  */
 export function withHealth(status: AppWrapperStatus, now: number): AppWrapperStatus {
   const { reason, message } = causeOf({ status }) ?? {};

@@ -1,4 +1,4 @@
-// The SDK's door. Work that needs a heavy library is loaded when it is first used.
+// The SDK's client for Ray. Work that needs a heavy library is loaded when it is first used.
 import type { Quote } from "../api/quote.js";
 import { RayClusters } from "../api/ray.js";
 import type { KubeClient } from "../kube/client.js";
@@ -37,7 +37,7 @@ import type { CallOptions, Jobs } from "./jobs/types.js";
 
 export { ingressOf } from "./client/access.js";
 export { admissionVerdict, kueueVerdict, type Verdict } from "./client/admission.js";
-// For `explain` and the console, which bring objects of their own.
+// These are for `explain` and the console, which read the objects themselves.
 export { clusterSources, type Observed, rayJobSources } from "./client/observe.js";
 export { describeRayJob } from "./client/ray-jobs.js";
 export { clusterRefs, describeCluster, troubleOf } from "./client/status.js";

@@ -58,7 +58,9 @@ export function isExposureKind(text: string | undefined): boolean {
 
 export const PLATFORM_ANNOTATION = "odh.ray.io/secure-trusted-network";
 
-/** OpenShift AI 3 marks the clusters to which it adds TLS, a proxy and a way in, at the paths and the port that we use. */
+/**
+ * Whether OpenShift AI 3 secures the cluster. It adds TLS, a proxy and a route, at the same paths and port as we would.
+ */
 export function isSecuredByPlatform({ metadata }: RayCluster): boolean {
   return /^(true|1|yes|on)$/i.test(metadata.annotations?.[PLATFORM_ANNOTATION] ?? "");
 }
@@ -156,7 +158,10 @@ export function idleTimeoutOf(cluster: RayCluster): number | undefined {
   return onBoughtMachines && cluster.metadata.labels?.[MANAGED_LABEL] === "true" ? DEFAULT_IDLE_TIMEOUT_MS : undefined;
 }
 
-/** No schema has checked what a webhook is shown or a wrapper holds. Ask this before reading such a spec. */
+/**
+ * Whether the spec has its pod templates. Call it before reading a spec from a webhook or a wrapper, which no schema
+ * has checked.
+ */
 export function hasTemplates(cluster: RayCluster): boolean {
   const groups: unknown = cluster.spec?.workerGroupSpecs ?? [];
   if (!cluster.spec?.headGroupSpec || !Array.isArray(groups) || !groups.every(Boolean)) return false;

@@ -23,7 +23,9 @@ export interface Pausable {
   readonly byKueue: boolean;
 }
 
-/** The cluster itself, unless a v1beta2 wrapper holds it: that one would take the missing pods for a failure. */
+/**
+ * The object to pause: the cluster, or its v1beta2 wrapper, which would otherwise treat the missing pods as a failure.
+ */
 export function pausableOf(live: Pausable["object"] | undefined, wrapper: Wrapper | undefined): Pausable | undefined {
   const [kind, object] = wrapper && isV1beta2(wrapper) ? [kindOfWrapper(wrapper), wrapper] : [RayClusters, live];
   return object && { kind, object, byKueue: object.metadata.labels?.[QUEUE_NAME_LABEL] !== undefined };
@@ -36,7 +38,10 @@ export function pauseOf(pausable: Pausable | undefined): Pause | undefined {
   return { reason: reason === "IdleTimeout" ? reason : "Requested", since };
 }
 
-/** Without a reason, it resumes. Kueue would undo a change of `spec.suspend`, so there the operator tells Kueue. */
+/**
+ * Pauses, or resumes if there is no reason. Kueue would undo a change of `spec.suspend`, so under Kueue the operator
+ * deactivates the Workload instead.
+ */
 export async function setPaused(
   client: KubeClient,
   { kind, object, byKueue }: Pausable,

@@ -1,4 +1,4 @@
-// The SDK's door. Work that needs a heavy library is loaded when it is first used.
+// The SDK's client for runs. Work that needs a heavy library is loaded when it is first used.
 import { type AppWrapper, AppWrappers } from "../api/appwrapper.js";
 import { JOB_LABEL, jobLog } from "../api/job-log.js";
 import { Pods } from "../api/pod.js";
@@ -93,7 +93,7 @@ async function look(client: KubeClient, ref: Ref): Promise<Look> {
   throw new ApiError(404, "NotFound", `there is no run "${ref.name}" in namespace ${ref.namespace}`, hint);
 }
 
-/** The run now and after each change, up to its end. */
+/** Yields the run now and after each change, until it ends. */
 async function* looks(client: KubeClient, ref: Ref): AsyncGenerator<Look> {
   for await (const seen of followCollections<Seen>(client, sourcesOf(ref))) {
     const watched = lookAt(seen);

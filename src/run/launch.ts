@@ -30,7 +30,7 @@ export async function launchRun(client: KubeClient, options: RunOptions, dryRun?
   await checkFree(client, name, namespace);
   const assignsUids = (await servedKinds(client, "security.openshift.io/v1")).length > 0;
   const wrapper = wrapperFor(run, namespace, { assignsUids });
-  // A wrapper's content meets the API server only after its machines were bought, so we ask about it first.
+  // Check the Job with a dry run. Otherwise the API server would first see it after its machines were bought.
   const job = wrapper.spec.resources.GenericItems?.[0]?.generictemplate as KubeObject;
   await client.create(
     Jobs as Kind,
@@ -41,13 +41,13 @@ export async function launchRun(client: KubeClient, options: RunOptions, dryRun?
   const launch = { name, namespace, manifest: wrapper };
   if (!archive || dryRun) return launch;
 
-  // Its owner must exist first. The pods wait for the Secret.
+  // The Secret is created after the wrapper, whose uid it needs as its owner. The pods wait for it.
   const ownerReferences = [{ apiVersion: created.apiVersion, kind: created.kind, name, uid: created.metadata.uid }];
   const metadata = { name: filesSecretName(name), namespace, ownerReferences };
   try {
     await client.create(Secrets, { metadata, data: { [ARCHIVE_KEY]: archive.toString("base64") } });
   } catch (error) {
-    // Also after an abort: a run without its files would hold its machines and never start.
+    // Clean up even after an abort: a run without its files would hold its machines and never start.
     await client.with({ signal: new AbortController().signal }).delete(AppWrappers, created);
     throw error;
   }
@@ -57,7 +57,8 @@ export async function launchRun(client: KubeClient, options: RunOptions, dryRun?
 async function checkFree(client: KubeClient, name: string, namespace: string): Promise<void> {
   const kinds: Kind[] = [AppWrappers, Jobs, Services];
   const [wrapper, ...items] = await Promise.all(kinds.map((kind) => client.find(kind, { name, namespace })));
-  // The queue waits for what an earlier wrapper of this name has left to the garbage collector.
+  // Objects left by an earlier wrapper of this name are no clash: the queue waits until the garbage collector has
+  // removed them.
   const taken = wrapper ?? items.find((item) => item && controllerOf(item)?.kind !== AppWrappers.kind);
   if (!taken) return;
   const isRun = taken === wrapper && taken.metadata.labels?.[RUN_LABEL] !== undefined;

@@ -93,11 +93,13 @@ function podSpec(run: Run, { assignsUids }: Platform): PodSpec {
     name: "unpack-files",
     ...common,
     command: ["tar", "-xzf", `${ARCHIVE.mountPath}/${ARCHIVE_KEY}`, "-C", FILES.mountPath],
-    // The main container's size passes any quota that it passes, and adds nothing to the pod's request.
+    // An init container of the main one's size passes any quota that the main one passes, and adds nothing to the pod's
+    // request.
     resources: { requests, limits },
     volumeMounts: [ARCHIVE, FILES],
   };
-  // Most training images name root as their user, and the kubelet would refuse them once the machines were paid for.
+  // Most training images run as root, which `runAsNonRoot` would refuse only after the machines were paid for. So we
+  // name a user.
   const user = { runAsUser: UNPRIVILEGED_ID, fsGroup: UNPRIVILEGED_ID, fsGroupChangePolicy: "OnRootMismatch" };
   return {
     restartPolicy: "Never",

@@ -5,7 +5,10 @@ import { tryParseQuantity } from "../kube/quantity.js";
 import { looseCount, looseNumber, looseString, parseInput } from "../support/schema.js";
 import type { RunOptions } from "./types.js";
 
-/** Kubernetes adds the rank and five characters to name a pod, and the rank could not be read from a name that it cut. */
+/**
+ * Kubernetes names a pod by adding its rank and five characters. A longer name would be cut, and the rank could not be
+ * read from it.
+ */
 const MAX_NAME = 52;
 
 const objectName = z.string().refine(isDnsSubdomain, "is not the name of a Kubernetes object");

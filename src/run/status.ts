@@ -1,4 +1,4 @@
-// Pure: how a run stands, from its wrapper, its Job and its pods.
+// Derives the status of a run from its wrapper, its Job and its pods. Pure.
 import { type AppWrapper, hasFinished } from "../api/appwrapper.js";
 import { grantSummary } from "../api/grant-summary.js";
 import { hasStarted, jobIndexOf } from "../api/job-log.js";

@@ -1,4 +1,4 @@
-// The seam between Slipway and a place that has machines. A backend is one folder, and one line in registry.ts.
+// The interface between Slipway and a provider of machines. A new backend is one folder, and one line in registry.ts.
 import type * as z from "zod";
 import type { Taint } from "../../api/core.js";
 import type { ClaimSpec, MachineClaim } from "../../api/machine-claim.js";
@@ -17,7 +17,7 @@ export interface BackendDefinition<Settings = unknown> {
   readonly name: string;
   /** The values of `spec.backend.type` in the claims that it serves. */
   readonly types: readonly string[];
-  /** Where both are present, it manages the same machines as this backend, which is then not asked for offers. */
+  /** The name of a backend that manages the same machines. If both are present, only this one is asked for offers. */
   readonly supersedes?: string;
   /** Its own block of settings, under `capacity`. */
   readonly settings?: { readonly key: string; readonly schema: z.ZodType<Settings> };
@@ -27,7 +27,7 @@ export interface BackendDefinition<Settings = unknown> {
   readonly ownNamespaceRules?: readonly PolicyRule[];
   /** What `sources` reads from the cache. The cluster need not serve these kinds. */
   readonly sourceViews: readonly View[];
-  /** Which claims to look at again when an object changes. Their views are read from the cache too. */
+  /** Which claims to reconcile again when an object changes. The backend may read these views from the cache too. */
   readonly claimTriggers: readonly Trigger[];
   create(environment: BackendEnvironment<Settings>): Backend;
 }
@@ -42,12 +42,20 @@ export interface BackendEnvironment<Settings> extends PartEnvironment<Settings> 
  * again, and may be repeated or cut short after any write.
  */
 export interface Backend {
-  /** Undefined if the cluster does not have this backend. `required` says that the settings name it. */
+  /**
+   * Lists the sources of machines. Undefined if the cluster does not have this backend. `required` is true if the
+   * settings name it.
+   */
   sources(context: Context, options: { required: boolean }): Promise<Source[] | undefined>;
   resize(claim: Claim, goal: Goal, context: Context): Promise<Fleet>;
-  /** What InstaScale bought for a wrapper. `labels` are the Node labels that may be trusted to name it. */
+  /**
+   * Finds the machines that InstaScale bought for a wrapper. `labels` are the Node labels that may be trusted to name
+   * it.
+   */
   leftovers?(owner: OwnerRef, labels: readonly string[], context: Context): Promise<Leftover[]>;
-  /** Runs until `context.signal` aborts, and enqueues the claims whose machines change where no view sees it. */
+  /**
+   * Runs until `context.signal` aborts, and enqueues claims whose machines change in ways that no cached view shows.
+   */
   listen?(context: Context): Promise<void>;
 }
 
@@ -75,7 +83,7 @@ export interface Size {
   readonly gpus: number | undefined;
   /** The name under which a Node advertises its GPUs. */
   readonly gpuResource: string | undefined;
-  /** The share of `memory` to reckon with, where the platform leaves pods less than OpenShift does. */
+  /** The share of `memory` that a Node shows, for a platform that leaves pods less than OpenShift does. */
   readonly visibleMemory?: number;
 }
 
@@ -86,7 +94,7 @@ export interface Goal {
   readonly keep: readonly string[];
   /** Names of machines that must go. */
   readonly remove: readonly string[];
-  /** The machines that go have taken too long, so they go without a drain. */
+  /** True if the removal has taken too long, so that the machines go without a drain. */
   readonly force: boolean;
 }
 
@@ -107,7 +115,7 @@ export interface Fleet {
   readonly failure?: string | undefined;
   /** What the provider says of a machine that is late, or why nothing can be done now. */
   readonly note?: { readonly reason: GrantReason; readonly message: string } | undefined;
-  /** Set if no watch will announce the next change. */
+  /** When to ask again. Set if no watch will announce the next change. */
   readonly pollMs?: number | undefined;
 }
 

@@ -10,7 +10,7 @@ export interface Catalog {
   /** The backends that the cluster has and the settings allow. */
   readonly present: readonly Backend[];
   readonly sources: readonly Source[];
-  /** What those that could not be asked have thrown. */
+  /** The errors of the backends that could not be asked. */
   readonly errors: readonly unknown[];
 }
 
@@ -18,7 +18,7 @@ export interface Catalog {
 export class Backends {
   /** Emits `sources` when a backend's sources have changed where no view shows it. */
   readonly changes = new EventTarget();
-  /** Those that were on when the process started. */
+  /** The backends that were enabled when the process started. */
   readonly definitions: readonly BackendDefinition[];
   readonly #settings: () => CapacitySettings;
   readonly #running: ReadonlyMap<BackendDefinition, Backend>;

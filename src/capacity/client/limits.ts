@@ -58,7 +58,7 @@ export function limitRows(
     });
     return rowsOf(scope, report, budgets);
   });
-  // A named limit is in the report of every namespace that it covers.
+  // A named limit appears in the report of every namespace that it covers, so repeated rows are dropped.
   return [
     ...new Map([...rowsOf("cluster", catalog, []), ...own].map((row) => [`${row.scope} ${row.measure}`, row])).values(),
   ];

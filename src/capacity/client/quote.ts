@@ -1,4 +1,4 @@
-// Prices a workload before it exists, with the functions by which the operator buys.
+// Prices a workload before it exists, with the same planning functions that the operator buys with.
 import { type AppWrapper, AppWrappers, AUTO_MACHINE_TYPES, MACHINE_TYPES_LABEL } from "../../api/appwrapper.js";
 import { LimitRanges } from "../../api/quota.js";
 import type { Quote } from "../../api/quote.js";
@@ -68,7 +68,10 @@ function quoteOf(orders: readonly Order[]): Quote {
   return { machines, pricePerHour: Number.isNaN(total) ? null : Math.round(total * 1e6) / 1e6 };
 }
 
-/** Under Kueue the pods' own selectors name the types, and their annotations the market. */
+/**
+ * Presents any workload as an AppWrapper. Under Kueue the pods' own selectors name the types, and their annotations
+ * name the market.
+ */
 function asWrapper(manifest: Manifest): AppWrapper {
   if (manifest.apiVersion === AppWrappers.apiVersion) return manifest as KubeObject as AppWrapper;
   const components = asObjects(valueAt(manifest, ["spec", "components"]), "spec.components");

@@ -1,4 +1,4 @@
-// Reads the cost record: all of it with an admin's rights, and else what the namespace's report says.
+// Reads the cost record. An admin reads the claims and usage pages, and a tenant reads their namespace's report.
 import { MACHINE_REPORT_NAME, MachineReports } from "../../api/machine-catalog.js";
 import { type MachineClaim, MachineClaims } from "../../api/machine-claim.js";
 import { type MachineUsage, MachineUsages, USAGE_NAMESPACE_LABEL } from "../../api/machine-usage.js";
@@ -10,7 +10,7 @@ import { currentPages, type Usage, usageOf } from "../usage/rows.js";
 
 export async function readUsage(client: KubeClient, only: string | undefined): Promise<Usage[]> {
   try {
-    // A claim is on a page before it is deleted, so in this order none is missed.
+    // A claim's usage is copied to a page before the claim is deleted, so reading claims first misses none.
     const claims = await client.list(MachineClaims);
     const labelSelector = only === undefined ? undefined : withLabels({ [USAGE_NAMESPACE_LABEL]: only });
     const usage = usageIn(claims, await client.list(MachineUsages, { labelSelector }));

@@ -30,12 +30,15 @@ import type { Reports } from "./reports.js";
 
 const PASS = "all";
 const CONCURRENCY = 8;
-/** Summaries beyond these wait for the next pass, so that a crowd of waiters never delays a release. */
+/** The most summaries that one pass writes. The rest wait for the next, so that a long queue never delays a release. */
 const MAX_SUMMARIES = 32;
 const RETRY_MS = 1000;
 const STALE_RETRY_MS = 50;
 
-/** The allocator, once for each version of Kueue. Exactly one is awake, whether or not the cluster has Kueue. */
+/**
+ * One allocator controller for each version of Kueue's API. Exactly one is active, whether or not the cluster has
+ * Kueue.
+ */
 export function allocatorControllers(
   settings: () => CapacitySettings,
   { backends, gpus, reports }: { backends: Backends; gpus: GpuActivity; reports: Reports },
@@ -72,7 +75,7 @@ export function allocatorControllers(
         return whenAborted(signal);
       },
       reconcile(_key, context): Promise<Result> {
-        // When Kueue is upgraded, one allocator wakes while the other finishes its last pass.
+        // Passes must not overlap. When Kueue is upgraded, one allocator starts while the other finishes its last pass.
         const run = async (): Promise<Result> => {
           const observation = await observer.observe(kueue, context);
           reports.update(observation.snapshot);
@@ -134,7 +137,7 @@ async function pass({ snapshot, owners }: Observation, context: Context): Promis
     await dropFinalizers(owner, outcome, snapshot, context);
   };
 
-  // A failure with one owner stops no other.
+  // A failure with one owner is retried later, and does not stop the work on the others.
   const retryLater =
     (subject: string) =>
     (error: unknown): void => {
@@ -153,7 +156,10 @@ async function pass({ snapshot, owners }: Observation, context: Context): Promis
   return Number.isFinite(soonest) ? requeueAfter(soonest) : undefined;
 }
 
-/** A claim whose creation seemed to fail may exist all the same, unknown to the cache and so to the limits. */
+/**
+ * Checks the cached claims against the API server before a purchase. A claim whose creation seemed to fail may exist
+ * all the same, and would not be counted against the limits.
+ */
 async function verifyClaims({ claims }: Snapshot, { client }: Context): Promise<void> {
   const known = new Set(claims.map(({ metadata }) => metadata.uid));
   const live = await client.list(MachineClaims, { metadataOnly: true });

@@ -1,4 +1,4 @@
-// Drives each claim through its backend, from the claim alone. Nothing else changes anything at a backend.
+// Reconciles each MachineClaim with its backend, using nothing but the claim. No other controller writes to a backend.
 import { type ClaimStatus, isReleased, type MachineClaim, MachineClaims } from "../../api/machine-claim.js";
 import { MACHINES_FINALIZER } from "../../api/machine-grant.js";
 import { isConflict } from "../../kube/errors.js";

@@ -12,7 +12,9 @@ import type { CapacitySettings } from "../settings.js";
 
 type Settings = CapacitySettings["gpuMetrics"];
 
-/** The first that has a value for a pod counts. Each is idle below one percent. */
+/**
+ * The metrics of GPU activity. The first that has a value for a pod is used, and a value below one percent means idle.
+ */
 const SERIES = [
   { name: "DCGM_FI_PROF_GR_ENGINE_ACTIVE", idleBelow: 0.01 },
   { name: "DCGM_FI_DEV_GPU_UTIL", idleBelow: 1 },
@@ -26,7 +28,7 @@ const answerSchema = z.object({
 });
 
 export class GpuActivity extends EventTarget {
-  /** As namespace/name. A change emits `change`. */
+  /** The pods whose GPUs are idle, as namespace/name. The event `change` is emitted when this changes. */
   idlePods: ReadonlySet<string> = new Set();
 
   controller(settings: () => CapacitySettings): Controller {
@@ -83,7 +85,8 @@ async function idlePods(
       const known = new Set(idle.keys());
       const { data } = parseInput(answerSchema, tryParseJson(body.toString()), url.host);
       for (const { metric, value } of data.result) {
-        // Where Prometheus sets these labels to the exporter's own pod, it moves the exporter's aside.
+        // If Prometheus gives `pod` and `namespace` the exporter's own values, it renames the originals to
+        // `exported_*`.
         const prefix = metric.exported_pod === undefined ? "" : "exported_";
         const pod = keyOf({ namespace: metric[`${prefix}namespace`], name: metric[`${prefix}pod`] ?? "" });
         if (!known.has(pod)) idle.set(pod, (idle.get(pod) ?? true) && Number(value[1]) < idleBelow);

@@ -91,7 +91,7 @@ function countBoots(before: MachineClaim | undefined, { spec }: MachineClaim, { 
     const { readyAt, release } = machine;
     const was = before?.spec.machines[index];
     const labels = { namespace: payerOf(machine)?.namespace ?? "", type };
-    // Prometheus sees no increase in a series that first appears with a value above zero.
+    // These series start at zero, because Prometheus sees no increase in one that first appears with a higher value.
     for (const reason of ["MachineFailed", "ProvisioningTimeout"]) {
       const failed = !readyAt && !was?.release && release?.reason === reason;
       metrics.counter(FAILURES).inc({ ...labels, reason }, Number(failed));

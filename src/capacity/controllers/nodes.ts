@@ -69,7 +69,8 @@ async function tend(node: BoughtNode, now: number, context: Context): Promise<Re
   // A machine that waits for its next holder must not attract the pods of its last.
   const vacated = !holder && !released && OWNER_LABEL in node.labels && { [OWNER_LABEL]: null, [POOL_LABEL]: null };
   const taint: Taint = { ...UNASSIGNED_TAINT, ...(holder && { value: holder.owner.uid }) };
-  // Pods that MCAD started tolerate nothing, and their replacements must still get on.
+  // An adopted Node gets no owner taint: pods that MCAD started have no toleration, and their replacements need the
+  // Node.
   const isPrivate = !claim.spec.adopted;
   const waiting = isPrivate && holder ? lockedOut(node, taint, context.cache) : [];
   const opening = nextOpening(node, waiting, now);
@@ -79,7 +80,7 @@ async function tend(node: BoughtNode, now: number, context: Context): Promise<Re
   const others = node.taints.filter((one) => !isOwnerTaint(one));
   const tainted = node.taints.some((one) => isOwnerTaint(one) && one.value === taint.value);
   const taints = open ? (wasOpen ? undefined : others) : isPrivate && !tainted ? [...others, taint] : undefined;
-  // A drain or an update may have begun under our cordon, and then needs it.
+  // A drain or an update may have begun while our cordon was set. The cordon then stays, because they rely on it.
   const unschedulable = open ? true : wasOpen && !released && !node.updating ? null : undefined;
   if (taints || vacated || !sameJson(opening, node.opening) || !containsJson(node.labels, labels)) {
     const annotations = { [OPENING_ANNOTATION]: Object.keys(opening).length > 0 ? JSON.stringify(opening) : null };
@@ -93,8 +94,9 @@ async function tend(node: BoughtNode, now: number, context: Context): Promise<Re
 }
 
 /**
- * DaemonSet pods tolerate a cordon and ordinary pods do not. So for a moment the owner taint gives way to a cordon:
- * the DaemonSets place their pods, which then stay, and no tenant's pod can enter.
+ * Decides when to open a Node to DaemonSets that lack our toleration. Their pods tolerate a cordon and ordinary pods do
+ * not, so for a moment the owner taint is replaced by a cordon. The DaemonSets place their pods, which then stay, and
+ * no tenant's pod can enter.
  */
 export function nextOpening(node: NodeRecord, waiting: readonly string[], now: number): Opening {
   const { openedAt, retryAt = 0, ...last } = node.opening;
@@ -125,7 +127,7 @@ function lockedOut(node: BoughtNode, taint: Taint, cache: CacheReader): string[]
     .sort();
 }
 
-/** The Machine API puts a taint back on a Node for as long as the Node's Machine lists it. */
+/** Removes the owner taint from the Node's Machine. The Machine API would otherwise put it back on the Node. */
 async function detachTaint({ machine: key }: BoughtNode, { client }: Context): Promise<void> {
   const machine = key ? await ifVisible(client.get(Machines, refOf(key))) : undefined;
   if (!machine?.spec?.taints?.some(isOwnerTaint)) return;

@@ -40,7 +40,7 @@ export class Observer {
   readonly #samples = new Samples();
   readonly #readConfig = configReader();
   #passiveFor: string | undefined;
-  /** Plans are remembered for as long as these stay the same arrays. */
+  /** These arrays are reused while their content is the same, because the plan cache is keyed by their identity. */
   #stable: Pick<Snapshot, "offers" | "daemonSets"> | undefined;
 
   constructor(settings: () => CapacitySettings, backends: Backends, gpus: GpuActivity) {
@@ -83,7 +83,7 @@ export class Observer {
 
     const granted = new Set(cache.list(MachineGrants).map(({ spec }) => spec.owner.uid));
     const inherited = owners.filter(({ instaScaleLabels, need }) => instaScaleLabels && !granted.has(need.owner.uid));
-    // While a backend cannot be asked, nobody knows what InstaScale left there.
+    // If a backend cannot be asked, we cannot know what InstaScale left there, so those wrappers are not adopted yet.
     const unadopted = new Set(catalog.errors.length > 0 ? inherited.map(({ need }) => need.owner.uid) : []);
     const adoption = { backends: catalog.present, offers, provisioningTimeout: settings.provisioningTimeout };
     for (const owner of unadopted.size > 0 ? [] : inherited) await adopt(owner, adoption, context);
@@ -92,7 +92,7 @@ export class Observer {
     const unknown = new Set(unadopted);
     for (const holder of holdersWithoutOwner(cache, owners))
       if (await stillExists(holder, context)) unknown.add(holder.uid);
-    // From here on nothing is awaited, so that all of the snapshot is of one moment.
+    // Nothing is awaited from here on, so that the whole snapshot shows the caches at one moment.
     if (inherited.length > 0 || checked.size > 0) owners = listOwners();
     for (const { uid } of holdersWithoutOwner(cache, owners)) if (!checked.has(uid)) unknown.add(uid);
 
@@ -189,7 +189,10 @@ function holdersWithoutOwner(cache: CacheReader, owners: readonly Owner[]): Owne
   return [...missing.values()];
 }
 
-/** The cache alone does not prove that an owner is gone, or has been stripped of all that made it one. */
+/**
+ * Asks the API server. An owner may be missing from the cache because that is behind, or because its labels were
+ * removed.
+ */
 async function stillExists(holder: OwnerRef, { client }: Context): Promise<boolean> {
   for (const kind of OWNER_KINDS.find(({ name }) => name === holder.kind)?.versions ?? []) {
     const live = await client.find(kind, holder).catch((error: unknown) => {
@@ -200,7 +203,10 @@ async function stillExists(holder: OwnerRef, { client }: Context): Promise<boole
   return false;
 }
 
-/** A namespace can hang in its deletion, or be forced out from around its objects, which then take no more writes. */
+/**
+ * Treats an owner as ended once its namespace is being deleted. The deletion can hang, or be forced, and the owner then
+ * stays but accepts no more writes.
+ */
 function endedWithNamespace(owner: Owner, cache: CacheReader): Owner {
   const namespace = cache.get(NamespaceView, owner.need.owner.namespace);
   return namespace && !isDeleting(namespace) ? owner : { ...owner, need: { ...owner.need, stage: "ended" } };

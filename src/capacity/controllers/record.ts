@@ -14,7 +14,7 @@ import type { Owner } from "../owners/owner.js";
 import type { ClaimChange, Outcome } from "../plan/outcome.js";
 import type { Snapshot } from "../plan/snapshot.js";
 
-/** The grant comes before its claims, and the claims before any status, so that a crash anywhere loses nothing. */
+/** Writes the grant, then its claims, then the status. In this order a crash at any point loses no machine. */
 export async function record(
   outcome: Outcome,
   {
@@ -44,7 +44,7 @@ export async function record(
   else if (grant) await client.delete(MachineGrants, grant);
 }
 
-/** A claim's machines may have several holders, so it is enough that the changed ones are as they were planned on. */
+/** A claim's machines may have several holders, so only the entries that change must be as the plan saw them. */
 export async function changeClaim({ claim, records }: ClaimChange, { client, cache }: Context): Promise<void> {
   const current = cache.get(MachineClaims, claim.metadata.name);
   const isAsPlanned = (index: number): boolean =>
@@ -76,9 +76,9 @@ export function changedSummary(owner: Owner, outcome: Outcome): { summary: Grant
   return { summary: summary && { ...summary, since: (shown?.phase === summary.phase && since) || timestamp() } };
 }
 
-/** What an owner without a grant is left with. */
+/** The summary for an owner that no longer has a grant. */
 function afterwards({ answer }: Owner, shown: GrantSummary | undefined): GrantSummary | undefined {
-  // A refusal that was passed on as an answer has stopped the owner, so it is still the news.
+  // A refusal that was passed to `Owner.answer` has stopped the workload, so it stays on show.
   if (!shown || !(shown.attempt || (answer && shown.phase === "Failed"))) return undefined;
   const { phase, reason, message, attempt } = shown;
   if (phase === "Failed") return { phase, reason, message, attempt };
@@ -94,7 +94,7 @@ export async function annotate(
   await client.patch(kind, object, { metadata: { uid: object.metadata.uid, annotations } });
 }
 
-/** Lets an owner go once nothing that it holds could be forgotten. */
+/** Removes an owner's finalizers once its deletion can no longer leak a machine. */
 export async function dropFinalizers(
   owner: Owner,
   { grant, settled }: Outcome,

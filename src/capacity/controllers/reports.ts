@@ -30,9 +30,12 @@ import { type Ledger, PageView, pagesByNamespace, unrecordedUsage } from "../usa
 import { currentPages, dayOf, rollUp } from "../usage/rows.js";
 import { NamespaceView } from "../views.js";
 
-/** A report names the workloads on this many of the newest pages, and has totals of the rest. */
+/** A report names the workloads of this many of the newest usage pages, and has only totals of the rest. */
 const DETAILED_PAGES = 4;
-/** Machines change often while work comes and goes, so after a round of writes the next waits this many times as long. */
+/**
+ * Machines change often while work comes and goes. After a round of writes, the next waits this many times as long as
+ * that round took.
+ */
 const REST_FACTOR = 10;
 const LEAST_REST_MS = 200;
 const HOUR_MS = 3_600_000;
@@ -44,7 +47,10 @@ export class Reports {
   #snapshot: Snapshot | undefined;
   #wake: (() => void) | undefined;
   #restUntil = 0;
-  /** Claims that have changed since the catalog was written. One that failed may have come and gone meanwhile. */
+  /**
+   * Claims that have changed since the catalog was written. They are kept here because a failed one may be deleted
+   * before the next write.
+   */
   readonly #recent = new Map<string, MachineClaim>();
   /** For each namespace, a digest of what its report was made from and of the version that was written. */
   readonly #written = new Map<string, string>();
@@ -77,7 +83,7 @@ export class Reports {
         const dueAt = await this.#publish(this.#snapshot, context);
         this.#restUntil =
           performance.now() + Math.max(LEAST_REST_MS, REST_FACTOR * Math.min(performance.now() - began, 1000));
-        // A stock-out is forgotten, and a page expires, with no event.
+        // No event announces that a stock-out or a usage page has expired, so a timer is needed.
         return requeueAfter(Math.min(HOUR_MS, dueAt - context.now()));
       },
     });
@@ -173,7 +179,7 @@ export class Reports {
     const daily = pages.slice(0, -DETAILED_PAGES).flatMap(({ page, totals }) => (page > 0 ? totals : []));
     const read = await Promise.all(detailed.map((page) => client.get(MachineUsages, page)));
     const recorded = read.flatMap(({ spec }) => spec.rows);
-    // A claim may have been recorded since the cache was read.
+    // A claim may have been copied to a usage page since the cache was read, and must not be counted twice.
     const claims = new Set(recorded.map(({ claim }) => claim));
     const usage = [
       ...monthly,

@@ -8,7 +8,9 @@ import { type Offer, offerKey, type Snapshot } from "../plan/snapshot.js";
 const STOCK_OUT_MEMORY_MS = 86_400_000;
 const FAILURES = ["MachineFailed", "ProvisioningTimeout"];
 
-/** `before` is what the catalog said last. It is the only memory of claims that have gone. */
+/**
+ * `before` is the previous catalog. It is the only record of the boot times and stock-outs of claims that have gone.
+ */
 export function catalogOffers(
   { offers, daemonSets, claims }: Pick<Snapshot, "offers" | "daemonSets" | "claims">,
   before: readonly CatalogOffer[],
@@ -30,7 +32,10 @@ export function catalogOffers(
   });
 }
 
-/** An offer to plan with. Its Node is already net of DaemonSets, and nothing can be bought through it. */
+/**
+ * Turns a catalog entry into an offer for quotes. DaemonSets are already subtracted from its Node, and nothing can be
+ * bought through it.
+ */
 export function offerOf({ gpus, ...offer }: CatalogOffer): Offer {
   return { ...offer, gpus, backend: { type: "" }, setName: "" };
 }

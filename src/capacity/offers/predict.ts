@@ -21,7 +21,7 @@ const INHERITED_LABEL =
 
 type Settings = Pick<CapacitySettings, "machineTypes" | "prices"> & { readonly strategy: "duplicate" | "reuse" };
 
-/** `sample` is a real Node from the same source. What it shows is trusted over any formula. */
+/** `sample` is a real Node from the same source. Its values take precedence over estimates. */
 export function offerFrom(source: Source, settings: Settings, sample?: NodeShape): Offer {
   const { backend, revision, type, market, removable, set, size } = source;
   const stated = Object.hasOwn(settings.machineTypes, type) ? settings.machineTypes[type] : undefined;
@@ -78,7 +78,10 @@ function hasDevices(amounts: Amounts): boolean {
   return extendedResources(amounts).some((name) => /gpu|mig-|neuron|gaudi/.test(name));
 }
 
-/** What is left for pods under OpenShift's reserve, which from 4.21 grows with the machine. Few kubelets keep more. */
+/**
+ * Estimates what is left for pods by OpenShift's reserve, which from 4.21 grows with the machine. Few kubelets reserve
+ * more.
+ */
 function allocatableOf(
   cpu: number,
   memory: number,

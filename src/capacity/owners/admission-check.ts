@@ -42,7 +42,7 @@ export function activationController(
 export async function answerCheck(question: Question, { cache, client, now }: Context): Promise<void> {
   const { kind, workload, checks } = question;
   const current = cache.get(kind, workload);
-  // The answer is about the reservation that this pass saw.
+  // The answer is for the quota reservation that this pass saw, so it is dropped if the status has changed since.
   if (!current || !sameJson(current.status, workload.status)) return;
   const entries = answered(current, checks, answerFor(question, now()));
   if (sameJson(entries, workload.status?.admissionChecks)) return;
@@ -60,19 +60,22 @@ export function holdsQuota({ spec, status, metadata }: Workload): boolean {
   );
 }
 
-/** The attempt failed during this very reservation, so Kueue has yet to hear of it. */
+/** True if the attempt failed during the current quota reservation, so that Kueue has not been told yet. */
 export function owesRetry({ status }: Workload, grant: GrantSpec | undefined): boolean {
   const { retryAt, at = "" } = grant?.release ?? {};
   const reservedAt = findCondition(status?.conditions, "QuotaReserved")?.lastTransitionTime ?? "";
   return retryAt !== undefined && Date.parse(reservedAt) <= Date.parse(at);
 }
 
-/** Undefined when nothing may be written: `Retry` on an evicted Workload would strand it. */
+/**
+ * The state to give our admission check. Undefined if nothing may be written: `Retry` on an evicted Workload would
+ * leave it stuck.
+ */
 function answerFor({ workload, need, outcome: { grant, summary } }: Question, now: number): Answer | undefined {
   if (!holdsQuota(workload)) return undefined;
   const { message = "" } = summary ?? {};
   const release = grant?.release;
-  // Once it has started the check stays Ready, also while it has no machines: they follow its pods.
+  // Once the workload has started, the check stays Ready even while it has no machines, since those follow its pods.
   if (grant?.readyAt && !release) {
     const podSetUpdates = workload.spec.podSets.flatMap(({ name }, index) => {
       const pin = pinFor(grant, [index]);
@@ -102,7 +105,7 @@ function answered(
     if (!answer || !checks.has(entry.name) || entry.state === "Retry" || entry.state === "Rejected") return entry;
     let next = answer;
     if (entry.state === "Ready" && (answer.state === "Ready" || answer.state === "Pending")) {
-      // Kueue has frozen the pods' selectors. If their machines are gone, only a new admission can mend that.
+      // Kueue fixes the pods' selectors at admission. If their machines are gone, only a new admission can change them.
       if (answer.podSetUpdates || !entry.podSetUpdates?.length) return entry;
       next = { state: "Retry", message: "Its machines were released." };
     }

@@ -1,4 +1,4 @@
-// A kind of workload that machines are bought for is one row in the table of owners.
+// The interface for a kind of workload that machines are bought for. Each kind is one row in table.ts.
 import type { KueueKinds } from "../../api/kueue.js";
 import type { OwnerRef } from "../../api/machine-grant.js";
 import type { PolicyRule } from "../../api/rbac.js";
@@ -24,7 +24,7 @@ export interface OwnerKind {
   list(inputs: OwnerInputs): Owner[];
 }
 
-/** What one pass has to read owners with. */
+/** What `list` needs to read the owners during one pass. */
 export interface OwnerInputs {
   readonly cache: CacheReader;
   readonly events: Context["events"];
@@ -45,7 +45,7 @@ export interface Owner {
   readonly need: Need;
   /** Set on a wrapper that InstaScale served: the Node labels that may be trusted to name it. */
   readonly instaScaleLabels?: readonly string[] | undefined;
-  /** Tells whoever starts the workload how its machines stand. */
+  /** Tells the controller that starts the workload, such as Kueue, the state of its machines. */
   answer?(outcome: Outcome, context: Context): Promise<void>;
 }
 

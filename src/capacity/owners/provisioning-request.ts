@@ -109,7 +109,9 @@ function stageOf(request: Request): Stage {
   return is("Provisioned") ? "using" : "wanting";
 }
 
-/** Once provisioned, a request stays so while machines come and go with its pods. Only the end of the grant is news. */
+/**
+ * Once provisioned, a request stays so while machines come and go with its pods. Only the end of the grant changes it.
+ */
 export function conditionsFor(
   stage: Stage,
   { grant, summary }: Pick<Outcome, "grant" | "summary">,
@@ -139,7 +141,8 @@ function groupsOf({ metadata, spec }: Request, { cache, settings }: OwnerInputs)
     const template = cache.get(PodTemplates, { name, namespace })?.template;
     if (!template) return [];
     const group = groupFrom({ name: `PodTemplate ${name}`, count, template, field: "template" }, defaults);
-    // A request can hand its pods a selector, but no toleration.
+    // A ProvisioningRequest can give its pods a selector but no toleration, so they must tolerate the owner taint
+    // already.
     if (untolerated([{ key: OWNER_LABEL, value: metadata.uid, effect: "NoSchedule" }], group.tolerations)) {
       throw new InvalidInputError(
         `The pods of ${group.name} must tolerate ${OWNER_LABEL} with the operator Exists. Under Kueue, add that to the ResourceFlavor's tolerations.`,

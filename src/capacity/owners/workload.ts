@@ -68,13 +68,16 @@ function holderOf(
   return holders.get(uid) ?? namesakes.find((holder) => first !== name || recorded.includes(holder.uid));
 }
 
-/** Of the slices of one job, the machines follow the newest that has quota, or else the newest that still waits. */
+/**
+ * Ranks the slices of one elastic job. The machines follow the newest slice that has quota, or else the newest that
+ * waits.
+ */
 function weight(workload: Stored<Workload>): number {
   const standing = holdsQuota(workload) ? 2 : Number(!hasEnded(workload));
   return standing * 1e15 + Date.parse(workload.metadata.creationTimestamp);
 }
 
-/** A slice that has been replaced, or has yet to replace another. */
+/** The owner for a slice that holds no machines, because it has been replaced or has yet to replace another. */
 function withoutMachines(workload: Stored<Workload>, { kueue }: OwnerInputs): Owner {
   const owner = { ...ownerRef(workload), uid: `slice-${workload.metadata.uid}` };
   return {
@@ -173,7 +176,8 @@ function groupsOf(
       defaults,
     );
     const nodeSelector = Object.assign({}, ...flavors.map(({ nodeLabels }) => nodeLabels), group.nodeSelector);
-    // Kueue's figure may leave resources out or add ones that exist only as quota, so it can only raise the pod's own.
+    // Kueue's figure may omit resources or add some that exist only as quota, so it is used only to raise the pod's own
+    // requests.
     const charged = Object.entries(amountsOf(assigned?.resourceUsage))
       .filter(
         ([resource]) => count > 0 && (resource in group.requests || !resource.includes("/")) && resource !== "pods",

@@ -26,7 +26,7 @@ import { ifReadable } from "../set-aside.js";
 import { defaultsIn, readGroups } from "./groups.js";
 import { type Owner, type OwnerInputs, type OwnerKind, ownerRef } from "./owner.js";
 
-/** Most wrappers want no machines. They are dropped, so that their changes wake nothing. */
+/** The wrappers that want machines. The others are dropped from the cache, so that their changes start no pass. */
 export const Wrappers: View<AppWrapper> = view(AppWrappers, {
   pageSize: 100,
   keep: ({ metadata: { labels, annotations = {}, finalizers }, spec, status }) => {
@@ -43,7 +43,7 @@ export const wrapperOwners: OwnerKind = {
   list: (inputs) =>
     inputs.cache
       .list(Wrappers)
-      // Beside a predecessor nothing is bought for a wrapper, but what was bought still goes back.
+      // While MCAD or InstaScale runs, nothing is bought for a wrapper, but machines that were bought still go back.
       .filter((wrapper) => !inputs.predecessor || hasFinalizer(wrapper, MACHINES_FINALIZER))
       .flatMap((wrapper) => ifReadable(wrapper, inputs, () => [wrapperOwner(wrapper, inputs)])),
 };
@@ -100,7 +100,8 @@ function wrapperOwner(wrapper: Stored<AppWrapper>, inputs: OwnerInputs): Owner {
     workEndedAt: held?.lastTransitionMicroTime ? Date.parse(held.lastTransitionMicroTime) : undefined,
     nodeLabels: names.length > 0 ? Object.fromEntries(names.map((key) => [key, key])) : undefined,
   };
-  // A tenant can add the finalizer, and name a wrapper after any label. Only MCAD could have written `sender`.
+  // A tenant can add InstaScale's finalizer and name a wrapper after any Node label. So the bare name is trusted only
+  // if `sender` is set, which only MCAD writes.
   const marks = nameLabelKeys(owner).slice(0, wrapper.status?.sender ? 2 : 1);
   const inherited = hasFinalizer(wrapper, INSTASCALE_FINALIZER) && !predecessor;
   return { kind: AppWrappers, object: wrapper, need, instaScaleLabels: inherited ? marks : undefined };
@@ -112,6 +113,6 @@ function stageOf(wrapper: AppWrapper): Stage {
   if (!wrapper.metadata.labels?.[MACHINE_TYPES_LABEL]) return "content";
   const reason = causeOf(wrapper)?.reason;
   if (lacksRoom(reason)) return "wanting";
-  // After a requeue, its own last pods may still fill the quota.
+  // After a requeue, the quota may be full only of the wrapper's own terminating pods.
   return reason === "QuotaExceeded" && !wrapper.status?.numberOfRequeueings ? "content" : "undecided";
 }

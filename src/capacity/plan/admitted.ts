@@ -12,9 +12,9 @@ import { InvalidInputError } from "../../support/errors.js";
 import { valueAt } from "../../support/json.js";
 import type { Denial, NeedGroup } from "./snapshot.js";
 
-/** What bears on the pods of one namespace. */
+/** The cluster's settings and objects that change the pods of one namespace when they are admitted. */
 export interface Admission {
-  /** The namespace's own, as `a=b,c=d`. */
+  /** The node selector that the namespace adds to its pods, as `a=b,c=d`. */
   readonly nodeSelector: string | undefined;
   runtimeClass(name: string): RuntimeClass | undefined;
   claimTemplate(name: string): ResourceClaimTemplate | undefined;

@@ -1,4 +1,4 @@
-// Once a gang has run, its machines follow its pods: more for those that find no room, and none for those that have gone.
+// After a gang has started, machines are bought for pods that find no room, and given back when their pods have gone.
 import type { GrantSpec } from "../../api/machine-grant.js";
 import { addTo, plus } from "../../placement/amounts.js";
 import { bothOf, bySize } from "../../placement/demand.js";
@@ -67,7 +67,7 @@ export function followPods(allocation: Allocation, grant: GrantSpec): void {
   allocation.release(idle, idleFor(settings.idleTimeout));
 }
 
-/** Returns the machines that it has given back. */
+/** Gives back the machines that are broken, and returns them. */
 function releaseBroken(allocation: Allocation): Machine[] {
   const broken = allocation.live.filter(({ state }) => state === "broken");
   const failed = broken.filter(({ problem }) => problem?.reason !== "MachineUnhealthy");
@@ -77,7 +77,7 @@ function releaseBroken(allocation: Allocation): Machine[] {
   return broken;
 }
 
-/** Pods that still run on machines that are about to go. Their next machines boot while they finish. */
+/** The pods that still run on machines that are about to go, so that replacements can boot while they finish. */
 function displacedPods(going: readonly Machine[], allocation: Allocation, grant: GrantSpec): Waiting[] {
   const own = going
     .flatMap(({ work, busy }) => (busy ? work : []))
@@ -93,7 +93,10 @@ function onePodEach(groups: readonly NeedGroup[]): NeedGroup[] {
   return groups.map((group) => ({ ...group, count: 1, size: undefined }));
 }
 
-/** Gives machines back after a failure, and delays the next purchase. Machines of one purchase spend one retry. */
+/**
+ * Gives machines back after a failure, and delays the next purchase. Machines that were bought before the last failure
+ * do not use up another retry.
+ */
 function setBack(allocation: Allocation, machines: readonly Machine[], why: Reason, pods: readonly PodState[]): void {
   const before = allocation.grant?.setback;
   allocation.release(machines, why);
@@ -105,7 +108,7 @@ function setBack(allocation: Allocation, machines: readonly Machine[], why: Reas
   allocation.notices.push({ type: "warning", ...why });
 }
 
-/** Retries are for one fault. They are given back once the pods have changed, or have run well on a later machine. */
+/** Resets the count of failures once the pod template has changed, or the pods have run well on a later machine. */
 function forgiveFailures(allocation: Allocation): void {
   const { grant, live, pods, clock, settings } = allocation;
   const { at, templates = [] } = grant?.setback ?? {};
@@ -125,7 +128,7 @@ function forgiveFailures(allocation: Allocation): void {
 
 function roomLeft(machine: Machine, allocation: Allocation): Room {
   const room = emptyRoom(machine, allocation);
-  // A pod that is on its way out will make room for its successor.
+  // A terminating pod is not counted, because its room goes to the pod that replaces it.
   const own = machine.work.filter(({ pin, terminating }) => pin?.owner === allocation.need.owner.uid && !terminating);
   for (const { requests } of own) addTo(room.free, requests, -1);
   const group = allocation.need.groups.find(
@@ -172,7 +175,8 @@ function grow(allocation: Allocation, { demand, pods }: Waiting, rooms: Readonly
   const orders = unlessDenied(allocation, () => provide(demand, all, choice, zone));
   if (!orders?.length) return;
 
-  // Buying again would bring the same useless machine, for as long as the limits allow.
+  // A new machine that takes none of these pods counts as a failure. Otherwise we would keep buying the same useless
+  // machine until a limit stopped us.
   const unfit = [...rooms].flatMap(([machine, { pool, placed }]) => {
     const unused = machine.state === "ready" && !machine.record.usedAt && machine.work.length === 0;
     return pool === demand.pool && placed === 0 && unused ? machine : [];
@@ -214,7 +218,7 @@ function newRooms({ demand, offer, podsPerMachine }: Order, count: number, { sna
 
 /**
  * Keeps room for pods that the work wants but has not made yet, such as a Job's next one. Returns the pools whose size
- * is known: there, a machine that nothing was placed on is plainly not needed.
+ * is known: in those, a machine that nothing was placed on can go back at once.
  */
 function reserveForMissingPods(
   allocation: Allocation,
@@ -235,7 +239,7 @@ function reserveForMissingPods(
     const bound = sum(rooms.map((room) => (room.pool === demand.pool ? room.bound : 0)));
     const unbound = sum(waiting.map((entry) => (entry.demand.pool === demand.pool ? entry.demand.count : 0)));
     const left = place(demand, Math.max(0, size - bound - unbound), rooms, choice);
-    // Pods that fit nowhere by our count may be smaller than we took them to be.
+    // The pods may be smaller than we assumed, so if some fit nowhere, no machine of the pool is treated as surplus.
     if (left > 0) known.delete(demand.pool);
   }
   return known;

@@ -1,4 +1,4 @@
-// Every decision about money. It is pure: the same snapshot at the same time gives the same plan.
+// Decides which machines to buy, hand over and give back. It is pure: the same snapshot and time give the same plan.
 import type { MachineClaim } from "../../api/machine-claim.js";
 import { GRANT_FORMAT, type GrantPool, type GrantSpec, type OwnerRef } from "../../api/machine-grant.js";
 import { plus } from "../../placement/amounts.js";
@@ -23,9 +23,9 @@ import { watchSpending } from "./warnings.js";
 export interface Plan {
   /** In the order in which purchases were decided. */
   readonly outcomes: readonly Outcome[];
-  /** What becomes of machines that have no holder, and get none. */
+  /** Changes to the spare machines that no workload has taken over. */
   readonly spares: readonly ClaimChange[];
-  /** When time alone could change the plan. */
+  /** The next time at which the plan could change even if the cluster does not. */
   readonly dueAt: number;
 }
 
@@ -37,7 +37,7 @@ export function allocate(snapshot: Snapshot, now: number): Plan {
   for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
 }
 
-/** The same, with a pause after each holder, in which the operator can renew its Lease and answer webhooks. */
+/** Like `allocate`, but yields after each holder, so that the operator can renew its Lease and answer webhooks. */
 export function* allocateInSteps(snapshot: Snapshot, now: number): Generator<void, Plan> {
   const clock = new Clock(now);
   const podsByNode = groupBy(snapshot.pods, ({ node }) => node);
@@ -96,14 +96,14 @@ interface Entry {
   readonly owner: OwnerRef | undefined;
 }
 
-/** Its machines have all joined, or it will get none. */
+/** Whether a grant needs no more machines: they have all joined, or it has failed and will not be tried again. */
 function isServed(grant: GrantSpec | undefined): boolean {
   return Boolean(grant?.release ? grant.release.final || grant.release.untilEdited : grant?.readyAt);
 }
 
 /**
- * Yields the holders in the queue's order. Work that has machines completes or replaces them before a new gang gets
- * any, or both would hold some and wait.
+ * Yields the holders in the queue's order. Those that have machines go first, so that they can complete or replace
+ * them. Otherwise two gangs could each hold some machines and wait for the rest.
  */
 function* inTurn(all: readonly Allocation[], snapshot: Snapshot): Generator<Allocation> {
   const ordered = new Map<string, number>();
@@ -119,7 +119,8 @@ function* inTurn(all: readonly Allocation[], snapshot: Snapshot): Generator<Allo
     for (const turn of takeTurns(turns.get(underWay) ?? [], standingOf)) {
       const { allocation, rank } = turn.item;
       yield allocation;
-      // The queue counts a wrapper's use once it has dispatched it. Until then, and for other owners, machines do.
+      // Fair sharing needs each namespace's use. The queue counts a wrapper once it is dispatched, so the machines of
+      // every other workload are counted here.
       const { need, live, purchases } = allocation;
       const specs = [
         ...live.map(({ claim }) => claim.spec),
@@ -132,7 +133,7 @@ function* inTurn(all: readonly Allocation[], snapshot: Snapshot): Generator<Allo
   }
 }
 
-/** The need of a holder whose owner is not among the owners. */
+/** The need of a holder whose workload is not in the snapshot: it wants nothing. */
 function noNeed(owner: OwnerRef): Need {
   return {
     owner,
@@ -156,7 +157,7 @@ function allocateSafely(allocation: Allocation): void {
   try {
     allocateFor(allocation);
   } catch (error) {
-    // The API server does not validate a wrapped object, and one that is malformed must stop no other.
+    // The API server does not validate a wrapped object, and a malformed one must not stop other workloads.
     if (!(error instanceof InvalidInputError || error instanceof TypeError)) throw error;
     allocation.denial = { phase: "Failed", reason: "InvalidRequest", message: error.message };
     onlyIdle();
@@ -223,7 +224,7 @@ function follow(allocation: Allocation, grant: GrantSpec): void {
   if (allocation.grant?.started && !allocation.grant.release) followPods(allocation, allocation.grant);
 }
 
-/** The grant of a holder that has lost its own, from what its machines record. */
+/** Rebuilds a grant that was deleted, from what the holder's machines record. */
 function rebuiltGrant({ need, machines, clock }: Allocation): GrantSpec {
   const pools = new Map<string, GrantPool>();
   for (const { holder } of machines.map(({ record }) => record)) {

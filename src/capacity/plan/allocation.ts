@@ -35,7 +35,7 @@ const MAX_RETRY_DELAY_MS = 3_600_000;
 
 export class Allocation {
   readonly need: Need;
-  /** Those that it held when the pass began, and those that it has taken over since. */
+  /** The machines that the holder had when the pass began, and those that it has taken over since. */
   readonly machines: Machine[];
   /** The pods that are pinned to the holder's machines, bound or not. */
   readonly pods: readonly PodState[];
@@ -47,9 +47,9 @@ export class Allocation {
   readonly purchases: NewClaim[] = [];
   readonly takenOver: Machine[] = [];
   readonly notices: Notice[] = [];
-  /** Why machines that it needs are not being bought. */
+  /** Why machines that the holder needs are not being bought. */
   denial: Denial | undefined;
-  /** What its owner should know, although it has its machines. */
+  /** A warning for the owner of a holder that has its machines, such as that its budget is nearly spent. */
   warning: Reason | undefined;
   /** Some of its pods wait for a machine that will come. */
   awaitingMachines = false;
@@ -89,7 +89,7 @@ export class Allocation {
     return zones.size === 1 ? [...zones][0] : undefined;
   }
 
-  /** The next number in the sequence of the holder's claims, by those that are stored. */
+  /** The next number in the sequence of the holder's claims. Purchases of this pass are not counted. */
   get sequence(): number {
     const stored = this.machines.reduce((most, { claim }) => Math.max(most, claim.spec.sequence + 1), 0);
     return Math.max(stored, this.grant?.sequence ?? 0);
@@ -99,7 +99,7 @@ export class Allocation {
     if (this.grant) this.grant = { ...this.grant, ...change };
   }
 
-  /** Lets machines go. Those that are merely not needed may stay for another workload. */
+  /** Gives machines back. Healthy ones that are only no longer needed may be kept as spares for another workload. */
   release(machines: readonly Machine[], why: Reason): void {
     const now = this.clock.timestamp;
     const { owner } = this.need;
@@ -116,7 +116,10 @@ export class Allocation {
     this.#tell("MachinesReturned", kept, (list) => `Left ${list} for the next workload. ${why.message}`);
   }
 
-  /** Those of `machines` that can go back without taking a machine that is still needed with them. */
+  /**
+   * Those of `machines` that can go back now. Some backends can only remove a whole claim, so there all of its machines
+   * must be going.
+   */
   removable(machines: readonly Machine[]): Machine[] {
     const going = new Set(machines);
     const kept = new Set(this.live.filter((machine) => !going.has(machine)).map(({ claim }) => claim));
@@ -131,7 +134,10 @@ export class Allocation {
     if (more) this.notices.push({ type: "warning", ...why });
   }
 
-  /** Spends one retry, and returns how long to wait before the next. The offers of `culprits` are tried last. */
+  /**
+   * Counts one failure, and returns how long to wait before the next attempt, which tries the offers of `culprits`
+   * last.
+   */
   spendRetry(culprits: readonly Machine[]): { delay: number; retryAt: string; last: boolean } {
     const failures = (this.grant?.failures ?? 0) + 1;
     const keys = [...new Set(culprits.map(({ claim }) => offerKey(claim.spec.offer)))];
@@ -142,8 +148,8 @@ export class Allocation {
   }
 
   /**
-   * Gets all of the orders, from spare machines where it can, or none of them and sets `denial`. A replacement is no
-   * new purchase, so neither a pause nor a budget stops it.
+   * Gets the machines of all the orders, using spares where it can, or gets none and sets `denial`. A replacement does
+   * not count as a new purchase, so neither a pause nor a budget stops it.
    */
   buy(orders: readonly Order[], pools: readonly GrantPool[], { replacing }: { replacing: boolean }): boolean {
     const found = new Set<Machine>();
@@ -193,7 +199,10 @@ export class Allocation {
     return purchaseBar(this.need.owner.namespace, this.#pass);
   }
 
-  /** Counts the orders against the limits, or says why not. `more` machines were reserved just before. */
+  /**
+   * Counts the orders against the limits, or returns why they do not fit. `more` is the number of machines that the
+   * caller has reserved already and not yet acquired.
+   */
   #reserve(
     orders: readonly Order[],
     spares: readonly Machine[],
@@ -243,7 +252,7 @@ export class Allocation {
   }
 }
 
-/** Why a namespace may buy nothing new, whatever the limits say. */
+/** Why a namespace may not buy anything at all: purchases are paused, or its budget is spent. */
 export function purchaseBar(
   namespace: string,
   { snapshot, clock }: Pick<Pass, "snapshot" | "clock">,

@@ -37,11 +37,15 @@ export function openAttempt(allocation: Allocation): void {
   };
 }
 
-/** What has been called failed must not start later, when its user has left, because the cluster has changed. */
+/**
+ * Stores a refusal in the grant. A workload that was reported as failed must not start and cost money later, after its
+ * user has left, only because the cluster has changed.
+ */
 function recordRefusal(allocation: Allocation): void {
   const { need, grant, denial, clock } = allocation;
   if (denial?.phase !== "Failed" || !need.editable) return;
-  // A workload is often applied together with what it needs, such as a RuntimeClass.
+  // A workload is often applied together with what it needs, such as a RuntimeClass, so in its first second it waits
+  // instead of failing.
   if (!clock.elapsed(need.owner.createdAt, 0)) {
     allocation.denial = { ...denial, phase: "Waiting" };
     return;
@@ -62,7 +66,9 @@ function recordRefusal(allocation: Allocation): void {
   allocation.notices.push({ type: "warning", reason, message });
 }
 
-/** Runs a choice of offers. If that cannot be made, says why on the allocation and returns undefined. */
+/**
+ * Runs `choose`, which picks offers. If the request is refused, sets the allocation's `denial` and returns undefined.
+ */
 export function unlessDenied<T>(allocation: Allocation, choose: () => T): T | undefined {
   const { need, snapshot } = allocation;
   if (need.denial) {
@@ -86,7 +92,7 @@ export function hasStarted({ need, pods, grant }: Allocation): boolean {
   return ran.length >= sum(served.map((group) => currentCount(group)));
 }
 
-/** Completes the gang's machines, and gives all back if it cannot become whole. */
+/** Buys the machines that the gang still lacks, and gives all back if it cannot get them all. */
 export function followGang(allocation: Allocation, grant: GrantSpec): void {
   const { need, clock } = allocation;
   const broken = allocation.live.filter(({ state }) => state === "broken");
@@ -131,7 +137,7 @@ export function followGang(allocation: Allocation, grant: GrantSpec): void {
   if (!booting) giveUpIfStuck(allocation);
 }
 
-/** A machine that is ready now is both sooner and cheaper than one that has yet to boot. */
+/** Replaces booting machines with spares, which are ready sooner and cost no boot. */
 function swapForSpares(allocation: Allocation, demands: readonly PoolDemand[]): void {
   const { choice } = allocation;
   if (!choice.spares?.size) return;
@@ -147,14 +153,14 @@ function swapForSpares(allocation: Allocation, demands: readonly PoolDemand[]): 
 
 function giveUpIfStuck(allocation: Allocation): void {
   const { live, pods, clock, settings, grant, need } = allocation;
-  // A machine that joined early has waited for the others through no fault of the gang.
+  // Idle time counts from when the last machine joined, since the gang could not start before that.
   const since = [grant?.readyAt, ...live.map(({ record }) => record.readyAt)].reduce(later, grant?.grantedAt ?? "");
   const idle = allocation.removable(live).filter((machine) => isIdle(machine, allocation, since));
   const stuck = pods.filter(({ activity }) => activity === "stuck" || activity === "unschedulable");
   const starting = pods.some(({ activity }) => activity === "starting");
   const overdue = stuck.length > 0 && !starting && clock.elapsed(since, settings.idleTimeout);
   if (idle.length === 0 && !overdue) return;
-  // Its pods may have run one after the other, or ended before they were all seen running.
+  // Every machine has been used, so the gang has started, although its pods were never all seen running at once.
   if (need.stage === "using" && stuck.length === 0 && live.every(({ record }) => record.usedAt)) {
     allocation.update({ started: true });
     return;
@@ -203,7 +209,7 @@ export function emptyRoom({ node, pods, record }: Machine, { snapshot, need }: A
   return { pool: record.holder?.pool ?? "", node, free, bound: 0, placed: 0 };
 }
 
-/** False for a Node that has joined, has never been used, and takes not one pod of its pool. */
+/** False if the Node has joined, has never been used, and has no room for even one pod of its pool. */
 function suits(
   { state, record }: Machine,
   room: Room,

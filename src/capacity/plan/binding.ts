@@ -16,7 +16,9 @@ export function goalOf(claim: MachineClaim): Omit<Goal, "force"> {
   };
 }
 
-/** The claim's machines as they are now. An entry keeps its machine for as long as that exists. */
+/**
+ * Returns the claim's `status.machines` as they are now. An entry stays with its machine for as long as that exists.
+ */
 export function bind(claim: MachineClaim, fleet: Fleet, now: string): ObservedMachine[] {
   const { spec, status } = claim;
   const unbound = new Map(fleet.machines.map((machine) => [machine.name, machine]));
@@ -24,7 +26,7 @@ export function bind(claim: MachineClaim, fleet: Fleet, now: string): ObservedMa
     if (!machine) return entry;
     unbound.delete(machine.name);
     const { name, node, failure } = machine;
-    // Once a launch has failed, the machine's removal may hide the failure.
+    // A failed launch is remembered, because the backend may stop reporting the failure once it removes the machine.
     const launched = node !== undefined || (!failure && !fleet.failure && entry.launched !== false);
     return { lostAt: entry.lostAt, name, node, failure, launched };
   };
@@ -48,13 +50,13 @@ export function bind(claim: MachineClaim, fleet: Fleet, now: string): ObservedMa
     if (isReleased(claim, index)) return machine ? take(entry, machine) : { launched: entry.launched };
     return machine && !machine.deleting ? take(entry, machine) : { lostAt: now };
   });
-  // After a restore that brought back no status, each entry finds the Node that it had.
+  // After a restore from a backup without status, each entry is matched by the Node name in its spec.
   entries = fill(
     entries,
     ({ node, deleting }, index) => !deleting && node !== undefined && node === spec.machines[index]?.node,
   );
   entries = fill(entries, ({ deleting }, index) => !deleting && !isReleased(claim, index));
-  // Machines that came late still cost money, so entries that were released stand for them until they are gone.
+  // A machine that appears after its entry was released still costs money, so that entry tracks it until it is gone.
   entries = fill(entries, (_, index) => isReleased(claim, index));
 
   const partial = spec.offer.removable && fleet.progress === "accepted" && goalOf(claim).count > 0;

@@ -10,7 +10,7 @@ export type Budget = NonNullable<NamespaceRules["budget"]>;
 export const WARNING_SHARE = 0.8;
 export const BUDGET_MEASURES = ["cost", "gpuHours"] as const;
 
-/** Says that `share` of the budget is spent, or returns undefined if it is not. */
+/** Returns a message if at least `share` of the budget is spent, and otherwise undefined. */
 export function budgetReached(
   namespace: string,
   budget: Budget | undefined,
@@ -24,7 +24,7 @@ export function budgetReached(
     const { spent = 0, perHour = 0 } = spending?.[measure] ?? {};
     const left = share * limit - spent;
     if (!clock.passed(left <= 0 ? clock.now : clock.now + Math.ceil((left / perHour) * 3_600_000))) continue;
-    // The next month starts with a whole budget.
+    // Schedules a pass for the start of the next month, when the budget is whole again.
     clock.passed(monthOf(clock.now).to);
     const what = `this month's budget of ${limit}${measure === "gpuHours" ? " GPU-hours" : ""}`;
     return `Namespace ${namespace} has spent ${share < 1 ? `${share * 100}% of ` : ""}${what}.`;

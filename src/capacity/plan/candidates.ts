@@ -22,18 +22,18 @@ export class Refusal extends SlipwayError {
   }
 }
 
-/** What one holder can choose from. */
+/** The offers that one holder can choose from, and what restricts its choice. */
 export interface Choice extends Tenancy {
   readonly offers: readonly Offer[];
   /** Keys of offers that failed, the latest last. They are taken only if no other will do. */
   readonly avoid: readonly string[];
   /** The types that its namespace may have. Undefined allows all. */
   readonly allowedTypes: readonly string[] | undefined;
-  /** A plan that needs more than this is taken only if no other will do. */
+  /** What the backends' own limits have left. A plan that needs more is taken only if no other will do. */
   readonly limitRoom?: LimitRoom;
-  /** Its namespace has a budget in money, against which a machine with no price could not be counted. */
+  /** True if the namespace has a cost budget. A machine with no price could not be counted against it. */
   readonly needsPrice?: boolean;
-  /** How many machines of each offer stand ready for it, by `offerKey`. */
+  /** How many spare machines of each offer the holder could take over, by `offerKey`. */
   readonly spares?: ReadonlyMap<string, number>;
 }
 
@@ -50,7 +50,7 @@ export const SPOT_LABEL = "machine.openshift.io/interruptible-instance";
 
 interface Test {
   passes(offer: Offer): boolean;
-  /** Says why none of the offers that came this far passes. */
+  /** The reason and message for when all of `offers`, which passed the earlier tests, fail this one. */
   refusal(offers: readonly [Offer, ...Offer[]]): [GrantReason, string];
 }
 
@@ -90,7 +90,10 @@ function typesThatFit(demand: PoolDemand, choice: Choice): string {
   return types.length > 0 ? ` These would fit: ${[...new Set(types)].slice(0, 3).join(", ")}.` : "";
 }
 
-/** When the best offer is sold out, another may stand in only if it is about as large and as dear. */
+/**
+ * When the best offer is sold out, another type may replace it only if it has no more GPUs, and at most twice the CPUs
+ * and the price.
+ */
 function isNoSurprise(order: Order, best: Order): boolean {
   if (order.offer.type === best.offer.type) return true;
   const within = (times: number, of: (offer: Offer) => number | undefined): boolean =>
@@ -244,14 +247,14 @@ function testsFor(demand: PoolDemand, choice: Choice): Test[] {
   ];
 }
 
-/** A trait of the offer that would surprise a pod that did not ask for it. */
+/** Names a trait of the offer that a pod must ask for to get, such as spot or another OS, if this group has not. */
 function unaskedTrait({ node: { labels }, market }: Offer, group: NeedGroup): string | undefined {
   const mentions = (key: string): boolean => selectedKeys(group).includes(key);
   if (market === "spot" && group.market === "on-demand" && !mentions(SPOT_LABEL)) return "spot machines";
   if (INFRA_LABEL in labels && !mentions(INFRA_LABEL)) return "infra nodes";
   const os = valueAt(group.spec, ["os", "name"]) ?? (mentions(OS_LABEL) ? labels[OS_LABEL] : "linux");
   if (labels[OS_LABEL] !== os) return `${labels[OS_LABEL]} machines`;
-  // Few images run on every architecture.
+  // Many images are built only for amd64, so another architecture must be asked for.
   const unusual = labels[ARCH_LABEL] !== "amd64" && group.type === undefined && !mentions(ARCH_LABEL);
   return unusual ? `${labels[ARCH_LABEL]} machines` : undefined;
 }

@@ -1,4 +1,4 @@
-// Writes an order down as claims.
+// Turns an order for machines into the MachineClaims that record it.
 import type { ClaimSpec, Holder } from "../../api/machine-claim.js";
 import { DEVICE_CLASS_PREFIX } from "../../api/scheduling.js";
 import type { StringMap } from "../../kube/objects.js";
@@ -21,7 +21,9 @@ interface Purchase {
   /** The next number in the sequence of the holder's claims. */
   readonly sequence: number;
   readonly timeout: number;
-  /** A claim keeps its name when its machines pass to another holder. */
+  /**
+   * The names of all claims. A new claim must avoid them, since a claim keeps its name when its machines change holder.
+   */
   readonly takenNames: ReadonlySet<string>;
 }
 

@@ -1,9 +1,9 @@
 import { timestamp } from "../../kube/time.js";
 
-/** The time of one pass. It remembers the earliest moment at which one of its answers would change. */
+/** The time of one pass. It remembers the earliest future time that it was asked about, when the next pass is due. */
 export class Clock {
   readonly now: number;
-  /** `now` as it is stored. */
+  /** `now` as a Kubernetes timestamp. */
   readonly timestamp: string;
   dueAt: number = Number.POSITIVE_INFINITY;
 

@@ -1,4 +1,4 @@
-// How many pods one machine takes. Real and predicted Nodes are judged alike.
+// Works out how many pods fit on one machine, by the same rules for real and predicted Nodes.
 import { HOSTNAME_LABEL } from "../../api/core.js";
 import { OWNER_LABEL, POOL_LABEL } from "../../api/machine-grant.js";
 import type { StringMap } from "../../kube/objects.js";
@@ -20,7 +20,7 @@ export interface PoolDemand {
   readonly count: number;
   /** What each pod is taken to request: the most that any of them does. */
   readonly requests: Amounts;
-  /** Room that stays free on every machine for the pods that are not counted. */
+  /** Room that stays free on every machine for the pods of the `extras` groups. See `demandOf`. */
   readonly spare: Amounts;
   readonly spread: Spread;
 }
@@ -75,7 +75,7 @@ export function roomOn(node: NodeShape, daemonSets: readonly DaemonSetFacts[]): 
 }
 
 function willRunOn(daemonSet: DaemonSetFacts, { labels, taints, allocatable }: NodeShape): boolean {
-  // NVIDIA's DaemonSets select labels that its operator sets minutes after the boot.
+  // NVIDIA's DaemonSets select labels that its operator sets only minutes after the boot, so those are assumed.
   const coming = Object.entries(daemonSet.nodeSelector).filter(
     ([key]) => allocatable[NVIDIA_GPU] && key.startsWith("nvidia.com/gpu.deploy."),
   );
@@ -98,7 +98,10 @@ export function podsPerNode(demand: PoolDemand, node: NodeShape, free: Amounts, 
   return spread.oneNode && count < demand.count ? 0 : count;
 }
 
-/** The Node that an offer becomes. One whose GPUs nobody has counted is taken to have enough for one pod. */
+/**
+ * The Node that an offer's machine will become. If its number of GPUs is unknown, it is assumed to be enough for one
+ * pod.
+ */
 export function nodeFor({ requests, spare }: PoolDemand, { node, gpus }: Offer): NodeShape {
   const wanted = plus(requests, spare)[NVIDIA_GPU];
   if (gpus !== undefined || !wanted) return node;

@@ -20,7 +20,7 @@ export function ownPool({ index }: Pick<NeedGroup, "index">): GrantPool {
 /** Throws a Refusal that names the pod group and what no offer has. */
 export function planGang(groups: readonly NeedGroup[], choice: Choice): GangPlan {
   const demands = groups.filter(({ count }) => count > 0).map((group) => demandOf(ownPool(group).id, [group]));
-  // This also refuses a group that no zone can serve, with the true cause.
+  // This throws for a group that no zone can serve, so that the refusal names the real cause and not one zone's.
   const choices = demands.map((demand) => ordersByZone(demand, choice));
   const anywhere = choices.flatMap((ordersIn) => ordersIn(undefined));
   const zones = [...new Set(choice.offers.flatMap(({ zone }) => zone ?? []))].sort();
@@ -36,7 +36,7 @@ export function planGang(groups: readonly NeedGroup[], choice: Choice): GangPlan
   });
   const together = plans.filter((orders) => zonesOf(orders) <= 1);
   const best = cheapestFirst(together.length > 0 ? together : plans, choice)[0];
-  // Whoever names types that no zone has together has asked for several zones.
+  // If the user has named types that no single zone offers together, the gang may span zones.
   const mayScatter = demands.every((demand) => demand.groups[0].type !== undefined || choosesZone(demand));
   if (!best && refusals[0] && !mayScatter) throw refusals[0];
 

@@ -1,4 +1,4 @@
-// The one rule for giving back: a machine that runs none of its holder's pods for idleTimeout goes back.
+// Decides when a machine is idle: it has run none of its holder's pods for `idleTimeout`. It is then given back.
 import { formatDuration } from "../../support/duration.js";
 import type { Allocation } from "./allocation.js";
 import type { Machine, Reason } from "./machines.js";
@@ -20,7 +20,7 @@ export function isIdle(
   return clock.elapsed(idleSince > notBefore ? idleSince : notBefore, allowed);
 }
 
-/** What keeps these pods from running, if one of them says. */
+/** Why these pods do not run, if the status of one of them gives a reason. */
 export function idleCause(pods: readonly PodState[]): Reason | undefined {
   const problems = pods.flatMap(({ problem }) => problem ?? []);
   const first = problems.find(({ pull }) => pull) ?? problems[0];

@@ -12,7 +12,7 @@ import { type Batch, SourceLimits } from "./source-limits.js";
 export interface Charge {
   readonly namespace: string;
   readonly machines: number;
-  /** In all of them. */
+  /** The GPUs of all the machines together. */
   readonly gpus: number;
   readonly gpuModel?: string | undefined;
   readonly offer: Batch["offer"];
@@ -23,7 +23,7 @@ type Maximums = Pick<NamespaceRules, "maxMachines" | "maxGpus">;
 
 interface Account {
   readonly scope: string;
-  /** How a sentence names it. */
+  /** Its name in messages, such as "the cluster". */
   readonly name: string;
   readonly max: Readonly<Record<LimitUse["measure"], number | undefined>>;
   readonly used: Record<LimitUse["measure"], number>;
@@ -31,7 +31,7 @@ interface Account {
   readonly gpuModel?: string | undefined;
   /** It covers every namespace. */
   readonly shared?: boolean;
-  /** Somebody waits for this limit. With `queue`, those behind wait too. */
+  /** Set once a workload has been denied by this limit. With `queue`, the workloads behind it must wait too. */
   wanted?: "queue" | "room";
 }
 
@@ -66,11 +66,11 @@ export class Limits {
   }
 
   /**
-   * Counts all of the machines as bought, or none of them and says why. `freed` are machines that exist already and
-   * pass to the new holder. With `queues`, a denial holds back others.
+   * Counts all of `wanted` as bought, or none of it and returns why. `freed` are spares that pass to the new holder,
+   * and so stop counting for their last one. With `queues`, a denial also holds back later workloads.
    */
   take(wanted: readonly Charge[], { queues, freed = [] }: { queues: boolean; freed?: Charge[] }): Denial | undefined {
-    // The namespace comes first, so that one that is over its own limit holds back no other.
+    // The namespace's own limit is checked first, so that a namespace that is over it holds back no other.
     const checks = this.#accountsOf(wanted[0]?.namespace ?? "").flatMap((one) =>
       MEASURES.flatMap(({ measure, noun, reason }) => {
         const totalOf = (charges: readonly Charge[]): number =>
@@ -79,7 +79,7 @@ export class Limits {
         if (max === undefined || more === 0) return [];
         const facts = `It needs ${counted(more, noun)}, and the limit for ${one.name} is ${max}`;
         const over = one.used[measure] - totalOf(freed) + more > max;
-        // A limit of zero is how an admin closes the tap for a while, so it is no reason to give up.
+        // An admin sets a limit to zero to stop purchases for a while, so the workload waits instead of failing.
         return { account: one, reason, facts, closed: max === 0, never: max > 0 && more > max, over };
       }),
     );
@@ -109,7 +109,7 @@ export class Limits {
     return this.#accountsOf(charge.namespace).some((one) => one.wanted && counts(one, charge));
   }
 
-  /** The use of the limits that cover every namespace, or else of the others that cover this one. */
+  /** The use of the cluster-wide limits or, given a namespace, of the other limits that cover it. */
   use(namespace?: string): LimitUse[] {
     const shared = [this.#cluster, ...this.#named.filter((one) => one.shared)];
     const accounts =

@@ -1,4 +1,4 @@
-// How each held machine stands, judged by its Node and the pods on it, and never by what an object says of itself.
+// Works out each bought machine's state from its Node and its pods, and never from a workload's own status.
 import { type ClaimedMachine, isGone, isReleased, type MachineClaim, payerOf } from "../../api/machine-claim.js";
 import type { UsageState } from "../../api/machine-usage.js";
 import type { GrantReason } from "../../api/reasons.js";
@@ -9,7 +9,9 @@ import { startMeter, switchMeter } from "../usage/meter.js";
 import type { Clock } from "./clock.js";
 import type { NodeShape, NodeState, PodState, Snapshot } from "./snapshot.js";
 
-/** `unhealthy` is within its grace, and still counts. `broken` is past it, or will never join. */
+/**
+ * An `unhealthy` machine is within its grace period, and may recover. A `broken` one is past it, or will never join.
+ */
 export type MachineState = "booting" | "ready" | "unhealthy" | "broken" | "releasing" | "gone";
 
 export interface Reason {
@@ -52,7 +54,7 @@ export function giveBack(machine: Machine, { reason, message }: Reason, at: stri
   machine.state = "releasing";
 }
 
-/** Judges one machine, and brings the times and the meter in its record up to date. */
+/** Works out one machine's state, and brings the times and the meter in its record up to date. */
 export function judge(claim: MachineClaim, index: number, around: Surroundings): Machine {
   const machine = stateOf(claim, index, around);
   const { record } = machine;
@@ -83,7 +85,7 @@ function stateOf(claim: MachineClaim, index: number, around: Surroundings): Mach
     ({ namespace, daemon, pin }) =>
       namespace === record.holder?.owner.namespace && !daemon && !endedItems.includes(pin?.item ?? ""),
   );
-  // A kubelet that has stopped reporting leaves its pods looking as they last did.
+  // The Node must be ready, because the pods of a kubelet that has stopped reporting still look as if they run.
   const busy = real?.ready === true && work.some((pod) => isWorking(pod, settings.startTimeout, clock));
   const facts = { claim, index, record, nodeName, pods, work, busy, node: claim.spec.offer.node };
   if (isReleased(claim, index)) return { ...facts, state: isGone(claim, index) ? "gone" : "releasing" };
@@ -139,7 +141,7 @@ function troubleWith(
   return missing && `advertises no ${missing}`;
 }
 
-/** Why a machine that is not ready yet never will be. */
+/** Why a machine that is not ready yet has failed, if it has. */
 function bootProblem(
   claim: MachineClaim,
   index: number,
@@ -163,11 +165,12 @@ function bootProblem(
   return { reason: "ProvisioningTimeout", message };
 }
 
-/** The Node without the taints that come and go, and with the devices that no Node lists among its resources. */
+/** The Node for placing pods on: without transient taints, and with the DRA devices, which a Node does not list. */
 function asUsable({ labels, taints, allocatable }: NodeState, { spec }: MachineClaim): NodeShape {
   const predicted = spec.offer.node;
   const devices = Object.entries(predicted?.allocatable ?? {}).filter(([name]) => name.startsWith(DEVICE_CLASS_PREFIX));
-  // Labels arrive in waves after the boot, and a device plugin that restarts withdraws its devices for a moment.
+  // Labels arrive some time after the boot, and a restarting device plugin withdraws its devices for a moment. The
+  // prediction fills both gaps.
   const withdrawn = spec.resources.flatMap((name) =>
     allocatable[name] ? [] : [[name, predicted?.allocatable[name] ?? 0]],
   );

@@ -9,7 +9,9 @@ import { type NodeShape, offerKey } from "./snapshot.js";
 /** A machine that a holder has or awaits, while pods are being placed on it. */
 export interface Room {
   readonly pool: string;
-  /** Undefined for a machine that an earlier release ordered, until it has joined. It is trusted to hold its pods. */
+  /**
+   * Undefined for a machine that an earlier release ordered, until it has joined. Its pods are assumed to fit on it.
+   */
   readonly node: NodeShape | undefined;
   readonly free: Record<string, number>;
   /** Pods of the holder that are bound to it. */
@@ -80,7 +82,7 @@ function provideAcross(demand: PoolDemand, rooms: readonly Room[], choice: Choic
   ];
   const suffice = (domains: readonly unknown[]): boolean => domains.length * limit(domains.length) >= total;
 
-  // Machines that already hold the whole spread need no offer, which may have been withdrawn since.
+  // The existing machines are tried first. If they hold all the pods, it does not matter that the offer may be gone.
   const trial = rooms.map((room) => ({ ...room, free: { ...room.free } }));
   const served = suffice([...held.keys()]) && place(demand, demand.count, trial, choice) === 0;
   const offers = suitable(demand, choice, served);

@@ -15,17 +15,20 @@ export interface ClaimChange {
   readonly records: ReadonlyMap<number, ClaimedMachine>;
 }
 
-/** What is to become of one holder. Write it in the order of the fields. */
+/** The changes for one holder. They must be written in the order of these fields. */
 export interface Outcome extends Report {
   readonly owner: OwnerRef;
-  /** Nodes that change hands only because they have no pod of a namespace. Check that on the API server first. */
+  /**
+   * Nodes that are handed over because they seem to have no pod of a namespace. The cache may be behind, so the writer
+   * must confirm that with the API server first.
+   */
   readonly emptied: ReadonlyArray<{ readonly node: string; readonly namespace: string }>;
-  /** Undefined if there is to be none. */
+  /** The grant to store. Undefined if the holder should have none. */
   readonly grant: GrantSpec | undefined;
   readonly changes: readonly ClaimChange[];
   readonly purchases: readonly NewClaim[];
   readonly notices: readonly Notice[];
-  /** The owner may go: no machine is left that the backend has not agreed to remove. */
+  /** True if the owner's finalizer may be removed: the backend has agreed to remove every machine. */
   readonly settled: boolean;
 }
 

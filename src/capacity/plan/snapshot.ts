@@ -19,7 +19,9 @@ export interface Snapshot {
   readonly needs: readonly Need[];
   readonly grants: readonly MachineGrant[];
   readonly claims: readonly MachineClaim[];
-  /** Uids of holders whose owner cannot be read or is another controller's. Only idleness returns their machines. */
+  /**
+   * Uids of holders whose owner cannot be read or belongs to another controller. Their machines go back only when idle.
+   */
   readonly unknown: ReadonlySet<string>;
   readonly offers: readonly Offer[];
   /** Why there are no offers to choose from. */
@@ -41,7 +43,7 @@ export interface NamespaceState {
   readonly labels?: StringMap | undefined;
   /** Why its purchases are paused, if they are. */
   readonly paused?: string | undefined;
-  /** How it stands in the queue. */
+  /** The namespace's recent use and priority cap, which decide its turn in the queue. */
   readonly standing?: Standing | undefined;
   /** Known for a namespace that has a budget. */
   readonly spending?: Spending | undefined;
@@ -66,7 +68,7 @@ export interface Offer {
   readonly zone?: string | undefined;
   readonly market: Market;
   readonly price?: Price | undefined;
-  /** Whole GPUs in one machine. Undefined if nobody says whether it has any. */
+  /** Whole GPUs in one machine. Undefined if that is not known. */
   readonly gpus: number | undefined;
   readonly gpuModel?: string | undefined;
   /** The Node that it will become. It has nothing allocatable if its size is not known. */
@@ -80,12 +82,15 @@ export interface Offer {
   readonly limit?: (SourceLimit & { readonly each: Amounts }) | undefined;
 }
 
-/** A limit that the backend's own objects state, and that nobody but Slipway applies to Slipway's machines. */
+/**
+ * A limit stated by the backend's own objects, such as a NodePool's. The backend does not apply it to Slipway's
+ * machines, so Slipway must.
+ */
 export interface SourceLimit {
-  /** How a sentence names it. */
+  /** Its name in messages. */
   readonly name: string;
   readonly max: Amounts;
-  /** By machines that are not Slipway's. */
+  /** How much of it is used by machines that are not Slipway's. */
   readonly used: Amounts;
 }
 
@@ -107,7 +112,7 @@ export interface NeedGroup extends PodGroup {
   readonly market: MarketChoice;
   /** The part of its requests and affinity that the spec of a real pod does not show: its devices and its volumes. */
   readonly implied?: Pick<PodGroup, "requests" | "terms">;
-  /** How many pods the running work wants now. Undefined if nothing says. */
+  /** How many pods the running work wants now. Undefined if its objects do not say. */
   readonly size?: number | undefined;
 }
 
@@ -116,21 +121,21 @@ export interface Need {
   readonly owner: OwnerRef;
   readonly rank: Rank;
   readonly stage: Stage;
-  /** Changes with what it asks for. */
+  /** A digest of what the owner asks for, by which an edit is noticed. */
   readonly demand: string;
   readonly groups: readonly NeedGroup[];
   /** Why nothing may be bought for it. */
   readonly denial?: Denial | undefined;
-  /** Its pods were sent to machines of its own, so it must have a grant. */
+  /** True if its pods were pinned to machines of its own, so that it must have a grant. */
   readonly pinned?: boolean;
-  /** Its work can be suspended, and it can be corrected in place. Other owners are stopped by their `answer`. */
+  /** True if its work can be suspended and edited in place. Other kinds of owner are stopped through `Owner.answer`. */
   readonly editable?: boolean;
   /** Pods beyond a group's `size` get no machines. */
   readonly capped?: boolean;
   readonly maxMachines?: number | undefined;
   /** Items whose work has ended. Pods that they leave running are not work. */
   readonly endedItems?: readonly string[];
-  /** When all of its work ended, if something such as a dashboard runs on. */
+  /** When all of its work ended, if something such as a dashboard still runs. */
   readonly workEndedAt?: number | undefined;
   /** Further labels for its Nodes. */
   readonly nodeLabels?: StringMap | undefined;
@@ -168,7 +173,10 @@ export interface PodState {
   readonly terminating: boolean;
   /** The uid of its DaemonSet, or of its Node if it is a static pod. */
   readonly daemon?: string | undefined;
-  /** While `starting`, when it was bound. While `running` after crashes, when it will have outlasted them. */
+  /**
+   * While `starting`: when it was bound. While `running` after crashes: when it will have run long enough to count as
+   * stable.
+   */
   readonly at?: number | undefined;
   readonly problem?: { readonly pull: boolean; readonly message: string } | undefined;
   /** Its GPUs were measured, and did nothing. */

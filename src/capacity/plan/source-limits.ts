@@ -44,12 +44,15 @@ export class SourceLimits {
     return Object.fromEntries([...this.#accounts.values()].map(({ name, free }) => [name, { ...free }]));
   }
 
-  /** Why these cannot be had. A negative count is a machine that exists already. With `queues`, others wait behind. */
+  /**
+   * Why the limits do not allow these machines, if they do not. A negative count is a spare that exists already. With
+   * `queues`, a denial also holds back later workloads.
+   */
   refuse(batches: readonly Batch[], queues: boolean): Denial | undefined {
     for (const [account, wanted] of this.#totals(batches)) {
       const { name, max, free } = account;
       const over = Object.keys(max).filter((key) => (wanted[key] ?? 0) > Math.max(0, free[key] ?? 0));
-      // A limit of zero is how an admin closes the tap for a while, so it is no reason to give up.
+      // An admin sets a limit to zero to stop purchases for a while, so the workload waits instead of failing.
       const never = over.find((key) => max[key] && (wanted[key] ?? 0) > (max[key] ?? 0));
       const resource = never ?? over[0];
       if (resource === undefined) {
@@ -84,7 +87,7 @@ export class SourceLimits {
       const account = this.#accountOf(offer);
       if (!account) continue;
       const total = totals.get(account) ?? {};
-      // Of a type that is no longer offered, only the Node that was expected is known.
+      // If the type is no longer offered, the Node that was predicted at its purchase is counted instead.
       addTo(total, account.each.get(offer.type) ?? offer.node?.allocatable ?? {}, count);
       totals.set(account, total);
     }

@@ -10,7 +10,7 @@ import { chargeOf, type Limits } from "./limits.js";
 import { giveBack, type Machine } from "./machines.js";
 import { offerKey, type Snapshot } from "./snapshot.js";
 
-/** How long the last holder's pods may take to leave, if they have been told to and if they have not. */
+/** How long to wait for the last holder's pods to leave: those that are terminating, and those that are not yet. */
 const [TERMINATING_MS, LINGERING_MS] = [3 * 60_000, 20_000];
 /** Each holder adds a term to a machine's meter, and a claim must stay far below the size limit of an object. */
 const MAX_TERMS_PER_CLAIM = 1000;
@@ -19,7 +19,7 @@ export class Spares {
   readonly #snapshot: Snapshot;
   readonly #clock: Clock;
   readonly #machines: readonly Machine[];
-  /** Those that could pass on now, by offer. */
+  /** The spares that could be handed over now, by offer. */
   readonly #free: ReadonlyMap<string, Machine[]>;
   readonly #waiting: ReadonlySet<string>;
 
@@ -55,7 +55,7 @@ export class Spares {
     const left = this.#machines.filter(({ record, state }) => !record.holder && state !== "releasing");
     for (const siblings of groupBy(left, ({ record }) => record.lastHolder?.owner.uid).values()) {
       const { namespace = "" } = siblings[0]?.record.lastHolder?.owner ?? {};
-      // A gang may need them all, so those that are empty wait for the others.
+      // A waiting gang may need all of one holder's machines, so the empty ones are kept until the rest are empty too.
       const expected = this.#isAwaited(namespace) && siblings.some((machine) => this.#isEmptying(machine));
       for (const machine of siblings) {
         const warm =
@@ -90,7 +90,8 @@ export class Spares {
       !settings.releaseAll &&
       state === "ready" &&
       offer.removable &&
-      // Format 1 predicted no Node. Its machines, like InstaScale's, carry their first holder in their template.
+      // Machines of format 1, which have no predicted Node, and InstaScale's name their first holder in their template,
+      // so they cannot be handed over.
       offer.node !== undefined &&
       strategy !== "reuse" &&
       !adopted &&
@@ -100,7 +101,7 @@ export class Spares {
     );
   }
 
-  /** The last holder's pods are gone, and no more of them can come, since the Node no longer bears its name. */
+  /** The last holder's pods are gone, and no more can come, since the Node no longer has its owner label. */
   #isEmpty({ pods, nodeName = "" }: Machine): boolean {
     return pods.every(({ daemon }) => daemon) && !this.#snapshot.nodes.get(nodeName)?.labels[OWNER_LABEL];
   }
@@ -111,7 +112,7 @@ export class Spares {
   }
 }
 
-/** Whether the claim's source still makes the machines that it made for the claim. */
+/** Whether the claim's source is unchanged, so that a new machine from it would be the same as the claim's. */
 export function isCurrent({ spec: { offer } }: MachineClaim, offers: Snapshot["offers"]): boolean {
   return offers.some(
     (one) => one.source === offer.source && one.type === offer.type && one.revision === offer.revision,

@@ -1,4 +1,4 @@
-// How an allocation looks to its owner and to an admin.
+// Derives a grant's status, and the summary for its owner, from an allocation.
 import type { GrantPhase, GrantSummary } from "../../api/grant-summary.js";
 import type { ClaimSpec } from "../../api/machine-claim.js";
 import type { GrantSpec, GrantStatus } from "../../api/machine-grant.js";

@@ -4,7 +4,10 @@ import { budgetReached, WARNING_SHARE } from "./budget.js";
 import { rulesFor } from "./limits.js";
 import type { Reason } from "./machines.js";
 
-/** Warns the owner once of each, and ends or suspends the work if the admin has said so. */
+/**
+ * Warns the owner, once each, of a budget that runs out and of idle GPUs. It ends or suspends the work if the settings
+ * say so.
+ */
 export function watchSpending(allocation: Allocation): void {
   const { need, settings, snapshot, clock, grant, live } = allocation;
   const { namespace } = need.owner;
@@ -37,7 +40,7 @@ export function watchSpending(allocation: Allocation): void {
   });
 }
 
-/** Says so if every GPU that the holder's pods have has done nothing for too long. */
+/** Returns a message if all the GPUs of the holder's pods have done nothing for too long. */
 function idleGpus({ live, clock, settings }: Allocation): string | undefined {
   const { idleAfter } = settings.gpuMetrics;
   const meters = live.flatMap(({ claim, record, busy }) => (busy && claim.spec.offer.gpus > 0 ? [record.meter] : []));

@@ -22,7 +22,7 @@ export interface GroupOptions {
   readonly types: ReadonlySet<string>;
   readonly market: MarketChoice;
   readonly defaults?: PodResources;
-  /** How each item stands, once they exist. */
+  /** The state of each item, once the items exist. */
   readonly states?: ReadonlyArray<ItemState | undefined>;
 }
 
@@ -49,7 +49,7 @@ export function servedGroups(wrapper: AppWrapper, { types, market, defaults, sta
       ...real,
       index: group.index,
       type: named ? named[position] : real.nodeSelector[NODE_TYPE_LABEL],
-      // Ray loses the whole cluster with its head.
+      // The head stays on demand, because Ray loses the whole cluster when its head is interrupted.
       market: isHead && (market === "spot-first" || all.length > 1) ? "on-demand" : market,
       // The submitter runs beside the head, so that no machine is needed for it alone.
       requests: plus(real.requests, submitter?.requests ?? {}),
@@ -58,7 +58,7 @@ export function servedGroups(wrapper: AppWrapper, { types, market, defaults, sta
   });
 }
 
-/** `custompodresources` is only the author's word. The scheduler goes by the templates. */
+/** Corrects a group by its pod templates. The scheduler goes by those, whatever `custompodresources` declares. */
 function asTemplatesSay(group: WrapperGroup): PodGroup {
   const { actual, name, count, template } = group;
   if (!actual) return group;

@@ -12,7 +12,7 @@ import { type CacheReader, type Context, index, view } from "../../runtime/index
 import { groupBy } from "../../support/collections.js";
 import { claimId, currentPages, dayOf, monthOf, rollUp, type Usage, usageOf } from "./rows.js";
 
-/** About 60 kB, which every ended claim rewrites once. */
+/** A full page is about 60 kB. The newest page is rewritten each time that a claim ends. */
 const ROWS_PER_PAGE = 250;
 /** How long rows name their workload. It covers a whole month and the two weeks in which its bill is read. */
 export const DETAIL_MS = 45 * 86_400_000;
@@ -51,7 +51,7 @@ function isRecorded(cache: CacheReader, namespace: string, claim: string): boole
 
 /** Each write names the version of the page that it read, so a stale cache or a second leader only causes a retry. */
 export class Ledger {
-  /** Writers of one page would only make each other retry, so they take turns. */
+  /** Writes are made one at a time, since concurrent writes to one page would only conflict. */
   #last: Promise<unknown> = Promise.resolve();
 
   /** Adds the rows of a claim whose machines are all gone. It may be repeated until the claim is deleted. */

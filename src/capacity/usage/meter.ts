@@ -1,4 +1,4 @@
-// The meter that each machine carries in its claim. It is written only when the machine starts doing something else.
+// The meter in each machine's claim, which records how its time was spent. It is written only when the state changes.
 import type { Meter } from "../../api/machine-claim.js";
 import type { OwnerRef } from "../../api/machine-grant.js";
 import type { UsageState } from "../../api/machine-usage.js";

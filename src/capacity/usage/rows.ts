@@ -7,7 +7,7 @@ import { readMeter } from "./meter.js";
 
 export type Usage = UsageRow & { readonly namespace: string };
 
-/** In epoch milliseconds, without its end. */
+/** A span of time in epoch milliseconds. `to` is not part of it. */
 export interface Period {
   readonly from: number;
   readonly to: number;
@@ -15,7 +15,7 @@ export interface Period {
 
 const DAY_MS = 86_400_000;
 
-/** It tells a claim from a later one of the same name, and survives a restore from backup, as a uid would not. */
+/** An id that tells a claim from a later one of the same name. Unlike a uid, it survives a restore from backup. */
 export function claimId({ metadata, spec }: MachineClaim): string {
   return `${metadata.name}@${Date.parse(spec.orderedAt) / 1000}`;
 }
@@ -41,7 +41,7 @@ export function usageOf(claim: MachineClaim): Usage[] {
   return [...alike.values()].map(combined);
 }
 
-/** The row as it stands at `now`, if its machines have gone on as they were. */
+/** The row with the time up to `now` added, assuming that its machines have not changed state. */
 export function accrued<Row extends UsageRow>(row: Row, now: number): Row {
   const passed = (now - Date.parse(row.to)) / 1000;
   if (!row.accruing || passed <= 0) return row;

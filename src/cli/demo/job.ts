@@ -1,4 +1,4 @@
-// The main job. The user's side of it is the public SDK and nothing else; the admin only looks on.
+// The demo of the main job. The user's side uses only the public SDK, and the admin's side only reads.
 import { Nodes } from "../../api/core.js";
 import { MachineSets, Machines } from "../../api/machine-api.js";
 import { type MachineReport, MachineReports } from "../../api/machine-catalog.js";

@@ -3,7 +3,7 @@ import { note, paint, printable } from "../terminal.js";
 /** A wait that has not moved for this long is no longer ordinary. */
 const STALL_MS = 60_000;
 
-/** Tells the demo's story on stderr, with the time since it began. */
+/** Prints the demo's progress on stderr, with the time since it began. */
 export class Narrator {
   readonly #startedAt = performance.now();
   readonly #said = new Set<string>();
@@ -24,7 +24,7 @@ export class Narrator {
     this.#said.add(text);
   }
 
-  /** Says `progress` now, and `cause` only if there is no further news for a long time. */
+  /** Prints `progress` now, and `cause` only if nothing else happens for a long time. */
   waiting(progress: string, cause: string): void {
     this.detail(progress);
     clearTimeout(this.#stall);

@@ -1,8 +1,8 @@
 import type { RayClusterStatus } from "../../index.js";
 
 /**
- * A status as a step forward. Its own message names whatever is still missing, which reads like a fault while all is
- * well, so the demo keeps that for a step that takes too long.
+ * Words a status as progress. The status's own message names what is still missing, which reads like a fault, so the
+ * demo shows that only for a step that takes too long.
  */
 export function progressOf({ stage, reason, message, workers }: RayClusterStatus): string {
   switch (stage) {

@@ -26,7 +26,7 @@ interface Exhibit {
 const JOBS: readonly Exhibit[] = [
   { name: "fine-tune", pods: 1, limits: { cpu: 20, memory: "256Gi", [GPU]: 5 }, machineType: "p4d.24xlarge" },
   { name: "embed-corpus", pods: 2, limits: { cpu: 2, memory: "8Gi", [GPU]: 1 }, machineType: "g4dn.xlarge" },
-  // These two wait. Neither asks for machines, or it would stand in front of the user's own requests.
+  // These two stay queued. Neither asks for machines, or it would hold up the user's own requests.
   { name: "sweep", pods: 16, limits: { cpu: 2, [GPU]: 1 } },
   { name: "evaluate", pods: 1, limits: { [GPU]: 1 }, pod: { nodeSelector: { "nvidia.com/gpu.product": "H100" } } },
 ];

@@ -134,7 +134,10 @@ export function Cost({ tables }: { tables: Tables }): VNode {
   );
 }
 
-/** Where a day mixes known and unknown prices, what is known of it has no split, and is drawn by its hours. */
+/**
+ * If a day mixes known and unknown prices, its known cost is not split by use, so it is divided in proportion to the
+ * hours.
+ */
 const BY_USE: readonly Series[] = USES.map((use) => ({
   name: use,
   amountOf: (row) =>

@@ -4,7 +4,7 @@ import { Badge, Command, Elapsed, inNamespace, poolsText, Remedy, standingOf } f
 
 const MARKS: Record<StageState, string> = { done: "✓", waiting: "●", failed: "✕", ahead: "", unknown: "?" };
 
-/** One object's way through its stages, what blocks it, and what to do. */
+/** Shows one object's stages, what blocks it, and what to do. */
 export function Timeline(props: { of: Explanation; onClose?: () => void; children?: ComponentChildren }): VNode {
   const { of, onClose, children } = props;
   const { kind, name, namespace, stages, blocker, machines, unseen } = of;

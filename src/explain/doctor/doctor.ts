@@ -15,7 +15,7 @@ export interface DoctorOptions {
   readonly parts: ReadonlyArray<{ readonly name: string; readonly userRules: readonly PolicyRule[] }>;
 }
 
-/** Throws only if the cluster cannot be reached at all. After that, a check that breaks is one more finding. */
+/** Throws only if the cluster cannot be reached at all. After that, a check that throws is reported as a finding. */
 export async function diagnose(
   client: KubeClient,
   { operatorNamespace, parts, settings }: DoctorOptions,

@@ -1,7 +1,7 @@
 export interface Finding {
   /** Stable, such as `operator` or `part/ray`. */
   readonly check: string;
-  /** `unknown`: the caller may not see what would tell. Only `failure` fails the command. */
+  /** `unknown` means that the caller may not read what the check needs. Only `failure` fails the command. */
   readonly status: "ok" | "warning" | "failure" | "unknown";
   readonly message: string;
   /** Present unless all is well. */

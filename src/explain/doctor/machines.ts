@@ -14,7 +14,7 @@ import { shellQuote } from "../../support/shell.js";
 import { type Finding, failure, hidden, ok, warning } from "./finding.js";
 import { visible } from "./visible.js";
 
-/** Finds machines that cost money while no workload answers for them, and DaemonSets that bought Nodes lock out. */
+/** Finds machines that cost money although no workload holds them, and DaemonSets that cannot run on bought Nodes. */
 export async function checkMachines(client: KubeClient): Promise<Finding[]> {
   return [...(await checkClaims(client)), ...(await checkDaemonSets(client))];
 }
@@ -23,7 +23,8 @@ async function checkClaims(client: KubeClient): Promise<Finding[]> {
   const before = await visible(client, MachineClaims);
   const kinds: Kind[] = [MachineSets, MachineDeployments, NodeClaims, ProvisioningRequests, Nodes];
   const lists = await Promise.all(kinds.map((kind) => visible(client, kind, { metadataOnly: true })));
-  // The claims are read on both sides, or one that begins or ends meanwhile would look like a leak.
+  // The claims are read before and after the machines. Otherwise one that begins or ends meanwhile would look like a
+  // leak.
   const claims = await visible(client, MachineClaims);
   if (!before || !claims || lists.includes(undefined))
     return [hidden("machines", "list MachineClaims, machine sets and Nodes")];

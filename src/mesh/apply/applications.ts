@@ -9,7 +9,7 @@ import { type Inventory, leftovers, withLeftovers } from "./inventory.js";
 import type { Owner, Wanted } from "./ownership.js";
 import { generatedClient, generatedIds, generatedSecret, secretRequests } from "./secret-generator.js";
 
-/** Others' work lives in or on these, so one that was there before a KfDef never becomes its own. */
+/** Other people's workloads depend on objects of these kinds, so a KfDef never adopts one that existed before it. */
 const NEVER_ADOPTED = ["Namespace", "ServiceMeshControlPlane", "Istio"];
 const DISCOVERY_LAG_MS = 500;
 

@@ -18,15 +18,15 @@ export interface Identity {
   readonly resourceVersion: string;
 }
 
-/** The version of each object that was last found right, by a digest of what was wanted. */
+/** For each object that was last found up to date, its uid and version, by a digest of what was wanted. */
 export type Settled = Map<string, Identity>;
 
 /** Writes and deletes objects for one pass over one KfDef. */
 export class Applier {
   readonly cluster: Cluster;
-  /** Hand it to the next pass, which then neither reads nor writes an object that has not changed. */
+  /** Pass this to the next Applier, which then neither reads nor writes an object that has not changed. */
   readonly settled: Settled = new Map();
-  /** What was no longer wanted, but was not for a KfDef to delete. */
+  /** Objects that are no longer wanted, but that a KfDef may not delete. */
   readonly kept: ObjectId[] = [];
   readonly #before: Settled;
   readonly #inUse = new Set<string>();
@@ -69,7 +69,7 @@ export class Applier {
 
     const placed = { ...object, metadata: { ...object.metadata, ...ref } };
     const write = await planWrite(cluster, { object: placed, ifFound }, live, owner, clash);
-    // What was left alone may be ours to take once its owner has gone, so that is decided anew.
+    // An object that was left alone is not remembered as settled, because we may adopt it once its owner has gone.
     if (live && !write) return live.metadata;
     if (live && containsJson(live, write)) return settle(live.metadata);
     return settle((await cluster.client.apply(kind, write as Manifest, { fieldManager: FIELD_MANAGER })).metadata);
@@ -89,7 +89,7 @@ export class Applier {
       await (isSubscription ? unsubscribe(this.cluster, live) : this.cluster.client.delete(kind, live));
     if (!live.metadata.finalizers?.length) return;
 
-    // What comes next may be the operator that has to run those finalizers.
+    // Wait for the finalizers, because the next object to be deleted may be the operator that has to run them.
     const left = patienceLeft(live);
     if (left > 0) throw new Waiting("WaitingForObject", `waiting for ${live.metadata.finalizers.join(", ")}`, left);
   }

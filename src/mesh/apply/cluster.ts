@@ -78,7 +78,10 @@ export class Cluster implements Reader {
     this.#served.clear();
   }
 
-  /** Kustomize gives a namespace to every kind that it does not know. Only discovery can tell. */
+  /**
+   * Where an object is stored. Kustomize gives a namespace to every kind that it does not know, so discovery decides
+   * whether it has one.
+   */
   async addressOf(id: ObjectId): Promise<Address | undefined> {
     const kind = await this.kindOf(id);
     return (

@@ -7,7 +7,7 @@ import { digest, isRecord, tryParseJson, valueAt } from "../../support/json.js";
 import type { Checksums } from "../repo/source.js";
 import { type Cluster, isObjectId, type ObjectId } from "./cluster.js";
 
-/** `wanted`, after those of `recorded` that it lacks. */
+/** The recorded entries that are no longer wanted, followed by `wanted`. */
 export function withLeftovers<T>(recorded: readonly T[], wanted: readonly T[]): T[] {
   return [...leftovers(recorded, wanted), ...wanted];
 }

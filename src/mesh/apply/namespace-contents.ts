@@ -21,7 +21,7 @@ const FURNISHINGS: Readonly<Record<string, RegExp>> = {
   "rolebindings.authorization.openshift.io": /^system:/,
 };
 
-/** Whether a namespace holds no data, and nothing that `isOwn` does not vouch for. False if that cannot be told. */
+/** Whether a namespace holds no data, and only objects that `isOwn` accepts. False if that cannot be found out. */
 export async function isVacant(
   client: KubeClient,
   namespace: string,
@@ -32,7 +32,7 @@ export async function isVacant(
       const objects = await client.list(kind, { namespace, metadataOnly: true });
       const staying = objects.filter((object) => !isDeleting(object));
       if (resourceName(kind) === resourceName(PersistentVolumeClaims) && staying.length > 0) return false;
-      // An object with an owner is judged through that owner.
+      // An object with an owner goes with that owner, so only objects without one are checked.
       const roots = staying.filter(({ metadata }) => !metadata.ownerReferences?.length);
       const furnishing = FURNISHINGS[resourceName(kind)];
       if (roots.some((object) => !isOwn(object) && !furnishing?.test(object.metadata.name))) return false;

@@ -1,4 +1,4 @@
-// Whose an object is, and so what a KfDef may do to it. The controller and `mesh diff` both ask here.
+// Decides who owns an object, and so what a KfDef may do to it. The controller and `mesh diff` both use this.
 import { CustomResourceDefinitions } from "../../api/crd.js";
 import { INSTANCE_ANNOTATION, type KfDefFailure, KfDefs, OssmResourceTrackers } from "../../api/kfdef.js";
 import { APPLIED_ANNOTATION } from "../../api/labels.js";
@@ -20,8 +20,8 @@ const STORAGE_KINDS = ["PersistentVolumeClaim", "PersistentVolume"];
 export interface Wanted {
   readonly object: Manifest;
   /**
-   * What to do about one that is there and is nobody's: look after it as ours, only update it, leave it as it
-   * is, or accept it only if it already says the same. None of them is ever deleted.
+   * What to do if the object exists and has no owner. `adopt` manages it as ours, `update` only updates it, `leave`
+   * leaves it as it is, and `compare` accepts it only if it already matches. In no case is it ever deleted.
    */
   readonly ifFound: "adopt" | "update" | "leave" | "compare";
 }
@@ -95,7 +95,7 @@ export async function mayDelete(cluster: Cluster, live: Stored<Manifest>, owner:
   return instances.every((instance) => isMadeBy(instance, owner));
 }
 
-/** The merge patch that makes an object nobody's, so that it does not go with its tracker either. */
+/** The merge patch that removes our ownership, so that the object is not garbage-collected with its tracker. */
 export function disowning({ metadata }: Stored<Manifest>, { tracker }: Owner): object {
   const { resourceVersion } = metadata;
   const annotations = { [INSTANCE_ANNOTATION]: null, [ADOPTED_ANNOTATION]: null };
@@ -111,7 +111,8 @@ function stamp(object: Manifest, { instance, tracker }: Owner, adopted = false):
     tracker && isCollectable
       ? [{ apiVersion, kind, name: tracker.metadata.name, uid: tracker.metadata.uid }]
       : object.metadata.ownerReferences;
-  // The digest tells a dropped field from an unchanged object. It leaves out values that could be guessed from it.
+  // The digest shows when a field has been dropped from the manifest. It leaves out string values, since a secret could
+  // be guessed from it.
   const shape = JSON.parse(JSON.stringify(object, (_key, value) => (typeof value === "string" ? "" : value)));
   const annotations = {
     ...object.metadata.annotations,

@@ -16,7 +16,8 @@ export async function unsubscribe(cluster: Cluster, subscription: Stored<Subscri
   for (const version of new Set(versionsOf(subscription).filter((candidate) => !shared.includes(candidate)))) {
     const live = await cluster.find(ClusterServiceVersions, { name: version, namespace });
     if (!live) continue;
-    // The Subscription must go first, or OLM installs again. If this process ends in between, the garbage collector finishes.
+    // The Subscription must go first, or OLM installs the operator again. The owner reference lets the garbage
+    // collector finish if we crash in between.
     const ownerReferences = [...(live.metadata.ownerReferences ?? []).filter((other) => other.uid !== uid), owner];
     const metadata = { resourceVersion: live.metadata.resourceVersion, ownerReferences };
     versions.push(await client.patch(ClusterServiceVersions, live, { metadata }));

@@ -70,7 +70,7 @@ async function forecastFeatures(
   }
 }
 
-/** Follows the steps of a pass, and keeps how each object would end up. */
+/** Simulates the steps of a pass, and records how each object would end up. */
 class Forecast {
   readonly #cluster: Cluster;
   readonly #created: ObjectId[] = [];

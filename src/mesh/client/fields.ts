@@ -18,7 +18,7 @@ const BOOKKEEPING: readonly Path[] = [
   ["metadata", "generation"],
   ["metadata", "resourceVersion"],
   ["metadata", "annotations", APPLIED_ANNOTATION],
-  // It repeats the whole object, secrets included.
+  // This annotation repeats the whole object, secrets included.
   ["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"],
 ];
 

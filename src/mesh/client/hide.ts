@@ -11,7 +11,7 @@ export function secretFields(object: Pick<Manifest, "apiVersion" | "kind">): str
   return object.kind === OAuthClients.kind ? ["secret", "additionalSecrets"] : [];
 }
 
-/** The keys stay, and the values go. */
+/** Replaces the values of a secret field, and keeps its keys. */
 export function hide(value: unknown): unknown {
   if (value === undefined) return undefined;
   return isRecord(value) ? Object.fromEntries(Object.keys(value).map((key) => [key, HIDDEN])) : HIDDEN;

@@ -52,7 +52,7 @@ export async function loadMeshSettings({
   const { mesh } = parseInput(z.object({ mesh: meshSettings }), content ?? {}, inputName(config ?? "settings"));
   return {
     ...mesh,
-    // The operator's is a path in its pod.
+    // The operator's own work directory is a path in its pod, so the default is used here.
     workDirectory: meshSettings.parse({}).workDirectory,
     kustomize: kustomize ?? mesh.kustomize,
     localRoot: localRoot ?? mesh.localRoot ?? dirname(filename),

@@ -14,7 +14,7 @@ import { type RenderedApplication, type RenderOptions, Workspace } from "../rend
 import { type Definition, type MeshPlugin, parseDefinition } from "../spec.js";
 import { withSecretsHidden } from "./hide.js";
 
-/** What the operator would discover. */
+/** The facts that the operator would discover, for rendering without a cluster. */
 export interface Assumptions {
   readonly platform: "openshift" | "kubernetes";
   /** Default: Service Mesh 2 on OpenShift, else Sail. */

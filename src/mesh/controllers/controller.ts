@@ -67,7 +67,8 @@ export function kfDefController(
     finalizer: { name: KFDEF_FINALIZER, cleanup: inPass(uninstall) },
     async gone(key, { client }): Promise<void> {
       await state.forget(key);
-      // If someone removed the KfDef's finalizer by hand, the inventory's must not hold the namespace.
+      // If someone removed the KfDef's finalizer by hand, the inventory's finalizer must not block the namespace's
+      // deletion.
       await (await Inventory.of(new Cluster(client, ""), refOf(key))).discard();
     },
     async onError(kfdef, error, context): Promise<void> {
@@ -122,7 +123,7 @@ async function uninstall({ kfdef, owner, context, applier, renderer }: Pass): Pr
   context.events.normal(kfdef, "KfDefDeletionSuccessful", "its objects are deleted");
 }
 
-/** Gives `work` its tools, and turns a wait into a status and a requeue. */
+/** Sets up one pass and runs `work` in it. A `Waiting` that it throws becomes a status and a requeue. */
 async function runPass(
   work: (pass: Pass) => Promise<Result>,
   state: ControllerState,

@@ -22,7 +22,7 @@ interface Job {
   outcome: { readonly rendering: Rendering } | { readonly error: unknown };
 }
 
-/** Fetches and renders one KfDef beside the workers, so that a slow repository holds none of them. */
+/** Fetches and renders one KfDef in the background, so that a slow repository blocks no reconcile worker. */
 export class Renderer {
   readonly #hooks: RendererHooks;
   readonly #workspace = new Workspace();
@@ -74,7 +74,7 @@ export class Renderer {
         this.#hooks.onChange();
       }
       await pause(backoffDelay({ firstMs: settings.retryDelay, maxMs: MAX_RETRY_MS }, ++failures), signal);
-      // The mistake may be in the repository, and mended there.
+      // Fetch again next time, since the mistake may be in the repository and be fixed there.
       if (!signal.aborted) await this.#workspace.clear().catch(() => undefined);
     }
   }

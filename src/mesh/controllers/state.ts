@@ -4,7 +4,7 @@ import type { Settled } from "../apply/applier.js";
 import { Renderer } from "./renderer.js";
 import { Watches } from "./watches.js";
 
-/** Changes come in bursts, and another controller may be undoing ours. This bounds the passes that either causes. */
+/** How long changes are gathered before a pass. They come in bursts, and another controller may keep undoing ours. */
 const GATHER_MS = 200;
 
 const STEPS = {

@@ -5,7 +5,7 @@ import type { Waiting, WaitReason } from "../outcomes.js";
 
 const MAX_MESSAGE_LENGTH = 2048;
 
-/** The waits that have a time limit, and what each is called after it. */
+/** The waits that have a time limit, and the failure reason that each gets once it is over. */
 const OVERDUE: Partial<Record<WaitReason, KfDefFailure>> = {
   WaitingForMesh: "MeshNotReady",
   WaitingForPods: "PodsNotReady",
@@ -30,7 +30,7 @@ export function judgeWait(
   { readyTimeout, now }: { readyTimeout: number; now: number },
 ): { verdict?: Verdict; until?: number } {
   const state = kfDefState(kfdef);
-  // A restarted operator renders again. That alone is no news.
+  // A restarted operator has to render again. That alone must not change the status.
   const isOverdue = Object.values(OVERDUE).some((name) => name === state.reason);
   const isNews = state.message !== available(kfdef).message && !isOverdue;
   if (reason === "Preparing" && !isNews) return {};
@@ -44,7 +44,7 @@ export function judgeWait(
     : { verdict: { phase: "Pending", reason, message }, until };
 }
 
-/** `Available`, and beside it at most one other condition. Times move only with what they describe. */
+/** The condition `Available`, and at most one other. A timestamp changes only when its condition does. */
 export function conditionsFor(kfdef: KfDef, { phase, reason, message: text }: Verdict, now: number): KfDefCondition[] {
   const message = text.slice(0, MAX_MESSAGE_LENGTH);
   const condition = (type: string, status: string): KfDefCondition => {

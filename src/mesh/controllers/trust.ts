@@ -17,7 +17,7 @@ export async function requireReviewed(
   context: Context,
 ): Promise<void> {
   if (signatures.verify(context.cache, kfdef)) return;
-  // A spec that was never edited is the one that ran.
+  // An unedited spec that is Available has been applied before, so it needs no signature.
   if (kfdef.metadata.generation === 1 && kfDefState(kfdef).phase === "Available")
     return signatures.sign(context.client, kfdef);
   const { name, namespace } = kfdef.metadata;

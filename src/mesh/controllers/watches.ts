@@ -18,8 +18,8 @@ interface Watch {
 }
 
 /**
- * Wakes a KfDef when anything that it has read changes. A KfDef can hold any kind, so these watches come and go
- * with their readers. This one mechanism restores drift and ends waits.
+ * Wakes a KfDef when anything that it has read changes. A KfDef can hold any kind, so these watches come and go with
+ * their readers. They are how drift is corrected, and how a wait ends.
  */
 export class Watches {
   readonly #client: KubeClient;

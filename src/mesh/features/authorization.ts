@@ -62,7 +62,7 @@ export const dashboardProtection: Steps = (mesh) => {
     namespace: { value: mesh.home },
     name: { value: DASHBOARD },
   };
-  // Before v1beta3 an AuthConfig can name only fixed groups, and not the caller's.
+  // Before v1beta3 an AuthConfig can name only fixed groups, and cannot pass on the caller's own.
   const groups = mesh.authConfigs.version === "v1beta3" ? { selector: "auth.identity.user.groups" } : undefined;
   const rules = isOldAuthorino(mesh)
     ? rulesAsLists(mesh, resourceAttributes)

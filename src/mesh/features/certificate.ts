@@ -29,7 +29,7 @@ export const gatewayCertificate: Steps = async ({ controlPlane, definition, host
   ];
 };
 
-/** Long past, if the pair is damaged or for another host. */
+/** When to renew the certificate. The time is in the past if the pair is damaged or is for another host. */
 function renewalTime({ cert, key }: KeyPair, host: string): number {
   try {
     const certificate = new X509Certificate(cert);

@@ -9,7 +9,7 @@ import type { Cluster, ObjectId } from "../apply/cluster.js";
 /** Says which entry of which list is ours. */
 export interface ListEntry {
   readonly target: ObjectId;
-  /** The way to the list. Within a list, a step is an item's `name`. */
+  /** The path to the list. Within a list, a step is an item's `name`. */
   readonly list: readonly string[];
   readonly key: readonly string[];
   readonly name: string;
@@ -40,7 +40,7 @@ export function withoutEntry<T>(object: T, { list, key, name }: ListEntry): T {
   return update(object, list, () => items.filter((item) => valueAt(item, key) !== name)) as T;
 }
 
-/** Lists are sent whole, so the version guards the entries of others. */
+/** A merge patch replaces a whole list, so the write names the version that it read, to protect others' entries. */
 export async function saveEdit(cluster: Cluster, kind: Kind, live: Stored<KubeObject>, edited: unknown): Promise<void> {
   if (sameJson(live, edited)) return;
   const { resourceVersion } = live.metadata;

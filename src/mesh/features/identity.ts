@@ -28,7 +28,10 @@ export async function discoverAudiences(cluster: Cluster): Promise<string[]> {
   return [...new Set([USUAL_AUDIENCE, ...(typeof issuer === "string" ? [issuer] : [])])];
 }
 
-/** Only a 404 means that there is none: taking an outage for that would remove the login. */
+/**
+ * Finds OpenShift's OAuth server. Only a 404 means that there is none: mistaking an outage for that would remove the
+ * login.
+ */
 export async function discoverOAuth(cluster: Cluster, settings: MeshSettings): Promise<OAuthServer | undefined> {
   const { oauthDiscoveryUrl: url } = settings;
   const document = await (url ? askOutside(cluster, url, settings) : askApiServer(cluster, OAUTH_DISCOVERY_PATH));

@@ -42,7 +42,7 @@ export function tokensMount({ home }: Mesh): { secretName: string; mountPath: st
   return { secretName, mountPath: `/etc/istio/${secretName}` };
 }
 
-/** The Secret is the one source of the values, so it is written before the client. */
+/** The OAuthClient takes its values from the Secret, so the Secret is written first. */
 export const oauthClient: Steps = async (mesh) => {
   if (!mesh.oauth) return [];
   const metadata = { name: tokensMount(mesh).secretName, namespace: mesh.controlPlane.namespace };

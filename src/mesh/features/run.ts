@@ -76,7 +76,7 @@ async function take(applier: Applier, step: Step, owner: Owner): Promise<void> {
   });
 }
 
-/** Unlike apply, create succeeds for only one of two that try at once. */
+/** Uses create and not apply, because create succeeds for only one of two KfDefs that try at once. */
 async function claim(cluster: Cluster, { object, because }: Step & { action: "claim" }, owner: Owner): Promise<void> {
   const { kind, ref } = await cluster.requireAddress(idOf(object));
   if (!(await cluster.find(kind, ref))) {

@@ -11,9 +11,9 @@ export type Step =
   | ({ readonly action: "create"; readonly renewAt?: number } & Wanted)
   /** An object that only one KfDef can hold. Clean-up deletes it. */
   | ({ readonly action: "claim"; readonly because: string } & Wanted)
-  /** Our entry in a list of another's object. Clean-up takes it out. */
+  /** An entry of ours in a list in someone else's object. Clean-up removes the entry. */
   | ({ readonly action: "insert"; readonly value: JsonObject } & ListEntry)
-  /** Fields of another's object. They stay. */
+  /** Fields of someone else's object. Clean-up leaves them as they are. */
   | { readonly action: "set"; readonly target: ObjectId; readonly fields: JsonObject };
 
 export function create<T extends KubeObject>(

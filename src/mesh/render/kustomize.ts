@@ -29,7 +29,7 @@ export async function kustomizeBuild(
   const documents: unknown[] = [];
   for (const text of stdout.split(/^---\n/m)) {
     documents.push(...parseDocuments(text, "kustomize's output"));
-    // Megabytes of YAML take seconds, during which the Lease must be renewed.
+    // Parsing megabytes of YAML takes seconds, so yield to the event loop, which must renew the Lease.
     await nextTurn();
     signal.throwIfAborted();
   }

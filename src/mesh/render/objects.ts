@@ -29,7 +29,7 @@ export function inApplyOrder(objects: readonly Manifest[]): Manifest[] {
   return objects.toSorted((a, b) => rank(a) - rank(b));
 }
 
-/** A rendered document without what the cluster would rewrite, and we would then restore without end. */
+/** A rendered document without the fields that the cluster rewrites. We would otherwise set them back on every pass. */
 export function toManifest(document: unknown): Manifest {
   const names = [["apiVersion"], ["kind"], ["metadata", "name"]].map((path) => valueAt(document, path));
   if (!isRecord(document) || !names.every((name) => typeof name === "string" && name)) {

@@ -13,7 +13,10 @@ export function buildsOn(overlay: JsonObject, base: string): boolean {
   return "bases" in overlay || listOf(overlay.resources).includes(base);
 }
 
-/** One kustomization that holds `base` once, and does what all the overlays do. Their paths must share its home. */
+/**
+ * One kustomization that holds `base` once, and does what all the overlays do. Their paths must be relative to the same
+ * directory.
+ */
 export function flatten(base: string, overlays: readonly JsonObject[], namespace: string): JsonObject {
   const parent = new Map<string, unknown>([["resources", [base]]]);
   for (const { apiVersion: _version, kind: _kind, metadata: _metadata, bases, resources, ...rest } of overlays) {

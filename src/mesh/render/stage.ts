@@ -79,7 +79,7 @@ export class Stage {
     else if ((await stat(join(this.#root, real))).isDirectory()) {
       await this.writeKustomization(copy, await this.kustomization(real, copy));
     } else {
-      // A ConfigMap may be made of a kustomization. That must not replace the checked one.
+      // A kustomization file can also be the input of a ConfigMap. That copy must not overwrite the checked one.
       if (KUSTOMIZATION_NAMES.some((name) => real.toLowerCase().endsWith(name.toLowerCase()))) {
         this.#staged.delete(real);
         return this.#extra(await this.read(real));
@@ -94,7 +94,7 @@ export class Stage {
     return write(join(home, "kustomization.yaml"), toYaml(kustomization));
   }
 
-  /** Slow on large files, so it is for when kustomize has found such a key. */
+  /** This is slow on large files, so call it only after kustomize has reported a repeated key. */
   async dropRepeatedKeys(): Promise<void> {
     for (const copy of this.#manifests) {
       this.#signal.throwIfAborted();

@@ -11,7 +11,7 @@ export type Checksums = Readonly<Record<string, string>>;
 export function parseSource(uri: string): Source {
   const [, location = "", fragment] = /^([^#]*)(?:#(.*))?$/s.exec(uri.trim()) ?? [];
   const sha256 = fragment && /^sha256=([0-9a-f]{64})$/i.exec(fragment)?.[1]?.toLowerCase();
-  // A mistyped pin must not pass for none.
+  // A mistyped checksum is an error, so that it is not silently treated as no checksum.
   if (fragment !== undefined && !sha256) throw new InvalidInputError("may end only in #sha256= and 64 hex digits");
 
   if (location.startsWith("file://")) return { path: fileURLToPath(location), sha256 };

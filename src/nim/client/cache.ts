@@ -44,7 +44,7 @@ export async function readProfiles(client: KubeClient, options: NimProfilesOptio
   });
 }
 
-/** `known` spares the look at the manifest. */
+/** Pass `known` if the profiles have been read already, to save the Job that reads them. */
 export async function cache(
   client: KubeClient,
   options: NimCacheOptions,

@@ -70,7 +70,7 @@ function asFailure(error: unknown): Finding {
   throw error;
 }
 
-/** Denied models are normal, unless all are. */
+/** Sums up the outcomes. A key that is denied some models passes, as long as it can use one. */
 function tally(outcomes: readonly ModelOutcome<unknown>[], verb: string): Finding {
   const errors = outcomes.flatMap((outcome) => ("error" in outcome ? [outcome.error] : []));
   const usable = outcomes.length - errors.length;

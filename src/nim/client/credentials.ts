@@ -27,7 +27,7 @@ export interface CredentialPlan {
   readonly present: Array<Secret & Manifest>;
 }
 
-/** Beside its Account a model uses the Account's own Secrets. Elsewhere it gets copies. */
+/** In its Account's namespace a model uses the Account's own Secrets. In any other it gets copies. */
 export async function planCredentials(
   client: KubeClient,
   account: Account,
@@ -55,7 +55,7 @@ export async function planCredentials(
 
   const keyReference = async (): Promise<Credentials["key"]> => {
     if (keyRef?.namespace === namespace) {
-      // A variable gets the value as it is stored, so one saved with a line end would not work.
+      // The pod gets the key exactly as it is stored, so a key that was saved with a line end would not work.
       const stored = secretValue(await ifVisible(client.get(Secrets, keyRef)), API_KEY_FIELD) ?? "";
       if (stored === stored.trim()) return { name: keyRef.name, key: API_KEY_FIELD };
     }

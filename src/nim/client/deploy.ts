@@ -31,7 +31,7 @@ export async function deploy(client: KubeClient, options: NimDeployOptions): Pro
     [ServingRuntimes, runtimeFor(target, site, sized)],
     machineTypes ? [AppWrappers, wrapperFor(service, machineTypes)] : [InferenceServices, service],
   ];
-  // A wrapper's own check does not show whether KServe accepts what it holds.
+  // A dry run of the wrapper does not show whether KServe accepts the InferenceService in it, so that is checked too.
   if (machineTypes) await checkAll(client, [[InferenceServices, service], ...serving]);
   // Machines cost money from their first minute, so the download comes before them.
   if (machineTypes && profile && !dryRun && !cached.some(({ id }) => id === profile.id)) {
@@ -39,7 +39,7 @@ export async function deploy(client: KubeClient, options: NimDeployOptions): Pro
     await cache(client, { ...options, nodeSelector: Object.fromEntries(zones) }, [profile]);
     claim = await findClaim(client, target, options);
   }
-  // A Job may have made the copies of the key by now.
+  // A Job that ran meanwhile may have created the copies of the key, so read them again.
   if (site.missing.length > 0) site = await observe(client, options);
 
   const newClaim = claimFor(target, options);

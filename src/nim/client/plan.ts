@@ -37,7 +37,7 @@ export interface Credentials {
   readonly pullSecret?: string | undefined;
 }
 
-/** What a model's objects depend on, beside the request. */
+/** The facts about the cluster and the Account that a model's objects depend on. */
 export interface Site {
   /** The Account's runtime. */
   readonly base: ServingRuntime;
@@ -179,7 +179,8 @@ export function serviceFor(target: Target, site: Site, options: NimDeployOptions
         nodeSelector,
         tolerations: tolerations && [...tolerations],
         securityContext: podSecurity(site),
-        // The runtime has this volume too. Here it tells the capacity part in which zone to buy.
+        // The runtime has this volume too. It is repeated here so that the capacity part buys machines in the volume's
+        // zone.
         volumes: options.machineTypes && [cacheVolume(target)],
         model: {
           modelFormat: { name: target.model },

@@ -1,4 +1,4 @@
-// What every command that starts a pod reads and creates first.
+// Reads and creates what every NIM command that starts a pod needs first.
 import { type PersistentVolumeClaim, PersistentVolumeClaims, Secrets } from "../../api/core.js";
 import type { Account } from "../../api/nim.js";
 import { DataScienceClusterVersions } from "../../api/open-data-hub.js";
@@ -106,7 +106,7 @@ export async function createAll(
   try {
     for (const [kind, object] of creations) created.push([kind, await client.create(kind, object)]);
   } catch (error) {
-    // The caller's signal may be why we are here.
+    // The failure may be the caller's abort, so the clean-up uses a signal of its own.
     const undoing = client.with({ signal: new AbortController().signal });
     await Promise.allSettled(created.map(([kind, object]) => undoing.delete(kind, object)));
     throw error;

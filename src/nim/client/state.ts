@@ -1,4 +1,4 @@
-// Pure: how a deployed model stands. `deploy --wait`, `list` and `explain` all say the same.
+// Derives the status of a deployed model, for `deploy --wait`, `list` and `explain` alike. Pure.
 import { type AppWrapper, hasFinished } from "../../api/appwrapper.js";
 import { grantSummary } from "../../api/grant-summary.js";
 import {
@@ -110,7 +110,7 @@ function inKServe(service: InferenceService, pods: readonly Pod[]): Finding {
     : { state: "Waiting", stage: "kserve", reason: "AwaitingController", message: said };
 }
 
-/** What holds up one of these pods. One in trouble speaks before one that is only starting. */
+/** What holds up one of these pods. A pod in trouble takes precedence over one that is only starting. */
 export function podCause(pods: readonly Pod[]): PodCause | undefined {
   const live = pods.filter((pod) => !isDeleting(pod) && !hasEnded(pod));
   const causes = (live.length > 0 ? live : pods.filter((pod) => !isDeleting(pod))).map((pod) => {
@@ -152,7 +152,7 @@ function exampleCall(service: InferenceService, url: string | undefined): string
   const base = access === "cluster" || !url ? `http://localhost:${SERVING_PORT}` : url;
   const curl = access === "login" ? 'curl -H "Authorization: Bearer $(oc whoami -t)"' : "curl";
   const body = JSON.stringify({ model, messages: [{ role: "user", content: "Hello" }], max_tokens: 64 });
-  // Only language models take a chat. Every NIM answers on its health path.
+  // Only language models have the chat endpoint. Every NIM answers on its health path.
   const call = /instruct|chat/.test(model)
     ? `${curl} ${shellQuote(`${base}/v1/chat/completions`)} -H 'Content-Type: application/json' -d ${shellQuote(body)}`
     : `${curl} ${shellQuote(`${base}/v1/health/ready`)}`;

@@ -163,7 +163,7 @@ export interface NimUndeployOptions {
  * Serves NVIDIA NIM models with KServe, in the connection's namespace.
  *
  * @example
- * const { name } = await slipway.nim.deploy({ model: "llama3-8b-instruct" });
+ * const { name } = await slipway.nim.deploy({ model: "llama-3.1-8b-instruct" });
  * const { url } = await slipway.nim.waitUntilReady(name);
  */
 export interface Nim {

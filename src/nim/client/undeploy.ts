@@ -60,7 +60,7 @@ export async function undeploy(
       if (object && wasDeployed(object) && !isDeleting(object)) doomed.push([kind, object]);
     }
   }
-  // The runtime is the record of the rest, so it goes last: a run that is cut short can be repeated.
+  // The runtime names the other objects, so it is deleted last. An undeploy that is cut short can then be repeated.
   if (retired) doomed.push([ServingRuntimes, retired]);
   for (const [kind, object] of doomed) await client.delete(kind, object, { propagationPolicy: "Background" });
   return doomed.map(([{ kind }, { metadata }]) => `${kind}/${metadata.name}`);

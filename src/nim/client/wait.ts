@@ -36,8 +36,9 @@ export function waitUntilReady(client: KubeClient, name: string, options: NimWai
 }
 
 /**
- * Watches several collections until `check` returns an object. A string from it is the reason to wait on. The first
- * collection is required; another that is not served, or that the caller may not read, counts as empty.
+ * Watches several collections until `check` returns an object. If it returns a string, that is the reason for waiting
+ * longer. The first collection is required; another that is not served, or that the caller may not read, counts as
+ * empty.
  */
 export async function waitForAll<T extends Record<string, KubeObject>, R extends object>(
   parent: KubeClient,

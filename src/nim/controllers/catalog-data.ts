@@ -16,7 +16,10 @@ export function sealOf(wanted: readonly string[], data: StringMap | undefined): 
   return digest([wanted.toSorted(), data ?? {}]);
 }
 
-/** The names to keep, where none means all. A list that cannot be read must never open the whole catalog. */
+/**
+ * The names of the models to keep; an empty list keeps all. A list that cannot be read throws, so that it never opens
+ * the whole catalog.
+ */
 export function parseModelList(ref: ObjectRef, configMap: ConfigMap | undefined): string[] {
   if (!configMap) throw new InvalidInputError(`The model list ConfigMap ${keyOf(ref)} does not exist`);
   const names = tryParseJson(configMap.data?.models?.trim() ?? "");

@@ -37,7 +37,7 @@ export async function refreshCatalog(pass: Pass, key: string): Promise<Verdict> 
     pass.wakeAt(refreshDueAt(account));
     return STORED;
   }
-  // An outage leaves a stored catalog as good as it was.
+  // If NVIDIA is down, a catalog that is already stored stays valid.
   const despite = (error: Error): Verdict =>
     error instanceof NgcUnavailableError && existing ? STORED : failed(error.message);
   const inputs = digest([key, wanted, pacing.forced?.revision]);
@@ -51,9 +51,10 @@ export async function refreshCatalog(pass: Pass, key: string): Promise<Verdict> 
   const answers = pacing.models.resume(inputs, PROGRESS_MAX_AGE_MS);
   const answered = answers.size;
   const retryLater = (error: Error): void => {
-    // Only a rate limit is resumed, or one model that always fails would freeze the entries of the rest.
+    // Partial results are kept only after a rate limit. Otherwise one model that always fails would stop the rest from
+    // ever being refreshed.
     if (!(error instanceof NgcUnavailableError && error.retryAfterMs !== undefined)) pacing.models.finish();
-    // The wait grows only while no attempt gets any further.
+    // An attempt that got further than the last resets the back-off.
     else if (answers.size > answered) pacing.refresh.succeeded();
     const reason = error instanceof NgcUnavailableError ? "NvidiaUnavailable" : "CatalogNotStored";
     events.warning(account, reason, `Cannot refresh the whole catalog: ${error.message}`);
@@ -98,7 +99,10 @@ async function fetchAndStore(
   return gap;
 }
 
-/** Finds the catalog that an admin wrote. One left from before the cluster was air-gapped comes last. */
+/**
+ * Finds the catalog that an admin wrote. One that is left from before the cluster was air-gapped is used only if there
+ * is no other.
+ */
 export async function findAirGappedCatalog(
   { account, client, status }: Pass,
   applicationsNamespace: string,

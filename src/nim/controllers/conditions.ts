@@ -14,7 +14,10 @@ export const undecided = (message: string): Verdict => ({ status: "Unknown", mes
 
 const STEPS: readonly Step[] = ["APIKeyValidation", "ConfigMapUpdate", "TemplateUpdate", "SecretUpdate"];
 
-/** All five conditions. A step that is left out was not reached. The overall one repeats the first step that is not well. */
+/**
+ * All five conditions. A step that is missing from `steps` was not reached. The overall condition repeats the first
+ * step that has not passed.
+ */
 export function conditionsFor(steps: Partial<Record<Step, Verdict>>, overall?: Verdict): ConditionUpdate[] {
   const verdicts = STEPS.map((type) => ({ type, ...(steps[type] ?? undecided("Not reached")) }));
   const blamed = verdicts.find(({ status }) => status !== "True");

@@ -141,7 +141,10 @@ function sole<T extends KubeObject>(cache: CacheReader, versions: readonly View<
   return objects.length === 1 ? objects[0] : undefined;
 }
 
-/** An air-gapped catalog, or a stranger in the way of ours, has no owner to say which Account it concerns. */
+/**
+ * Finds Accounts by a ConfigMap's name. An air-gapped catalog, or someone else's ConfigMap with our name, has no owner
+ * reference to go by.
+ */
 function accountsWithCatalogName({ metadata }: KubeObject, cache: CacheReader): Stored<Account>[] {
   const isUnowned = metadata.ownerReferences === undefined;
   return isUnowned && metadata.name.endsWith("-cm") ? cache.lookup(accountsByName, metadata.name.slice(0, -3)) : [];

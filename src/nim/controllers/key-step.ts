@@ -20,7 +20,9 @@ export interface KeyOutcome {
 
 const VALID: KeyOutcome = { state: "valid", verdict: passed("NVIDIA accepts the key") };
 
-/** Asks NVIDIA about the key if it is new, due or forced. While NVIDIA cannot answer, what was known stands. */
+/**
+ * Asks NVIDIA about the key if it is new, or a check is due or requested. While NVIDIA is down, the last result stands.
+ */
 export async function checkKey(pass: Pass, key: string): Promise<KeyOutcome> {
   const { account, pacing, client, events, signal } = pass;
   const isAdopted = account.metadata.annotations?.[KEY_RECORD_ANNOTATION] === undefined;
@@ -62,7 +64,7 @@ export async function checkKey(pass: Pass, key: string): Promise<KeyOutcome> {
     if (error instanceof KeyRejectedError) outcome = rejection(pass, error);
     else if (error instanceof NgcUnavailableError) {
       events.warning(account, "NvidiaUnavailable", `Cannot check the key: ${error.message}`);
-      // The wait grows only while no attempt gets any further.
+      // An attempt that got further than the last resets the back-off.
       if (answers.size > answered) pacing.validation.succeeded();
       pass.wakeAt(pacing.validation.failed(inputs, error, pass));
       return known(error);

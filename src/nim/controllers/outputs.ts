@@ -9,7 +9,9 @@ import { pullSecretContent } from "../pull-secret.js";
 import { baseRuntime, MANAGED_LABEL, RUNTIME_FIELD } from "../serving-runtime.js";
 import { ConfigMapChanges, SecretChanges, TemplateChanges } from "./views.js";
 
-/** The upstream controller's, so that fields it no longer sets are removed from adopted objects. */
+/**
+ * The upstream controller's field manager, so that fields which it set and we do not are removed from adopted objects.
+ */
 const fieldManager = "nim-account-controller";
 
 export interface Output<T extends KubeObject = KubeObject> {

@@ -14,7 +14,7 @@ const ROUTINE_SLOTS = 2;
 class RetryGate {
   #last: { inputs: string; failures: number; notBefore: number; error: Error } | undefined;
 
-  /** The failure that still stands, and until when. */
+  /** The last failure and the end of its back-off, if that has not passed and the inputs are the same. */
   standing(inputs: string, now: number): { notBefore: number; error: Error } | undefined {
     return this.#last?.inputs === inputs && now < this.#last.notBefore ? this.#last : undefined;
   }
@@ -37,7 +37,7 @@ class RetryGate {
   }
 }
 
-/** What this process remembers of an Account. It only spares NVIDIA calls: to lose it costs one more of them. */
+/** What this process remembers of an Account. It only saves calls to NVIDIA, so losing it does no other harm. */
 export class AccountPacing {
   readonly validation: RetryGate = new RetryGate();
   readonly refresh: RetryGate = new RetryGate();

@@ -24,7 +24,7 @@ import { KEY_RECORD_ANNOTATION, type KeyState, keyRecord } from "./schedule.js";
 /** How soon a step that was refused, by a quota for instance, is tried again if no event says that it can be. */
 const REFUSAL_RETRY_MS = 60_000;
 
-/** An Account on a cluster that reaches NVIDIA. */
+/** Reconciles an Account on a cluster that can reach NVIDIA. */
 export async function reconcileConnected(pass: Pass, key: string): Promise<void> {
   let outcome: KeyOutcome = await checkKey(pass, key);
   let steps: Partial<Record<Step, Verdict>> = {};
@@ -36,7 +36,7 @@ export async function reconcileConnected(pass: Pass, key: string): Promise<void>
         SecretUpdate: await storeKey(pass, key),
       };
     } catch (error) {
-      // A legacy key meets another of NVIDIA's servers during the refresh.
+      // The refresh sends a legacy key to another of NVIDIA's servers, which may reject it although the check passed.
       if (!(error instanceof KeyRejectedError)) throw error;
       outcome = rejection(pass, error);
     }
@@ -47,7 +47,7 @@ export async function reconcileConnected(pass: Pass, key: string): Promise<void>
   await recordKey(pass, key, outcome.state);
 }
 
-/** An Account on a cluster that does not. Its key is optional, and taken on trust. */
+/** Reconciles an Account on a cluster that cannot reach NVIDIA. Its key is optional, and is not checked. */
 export async function reconcileAirGapped(
   pass: Pass,
   key: string | undefined,
@@ -97,7 +97,10 @@ function store(pass: Pass, output: Output, change: Change): Promise<Verdict> {
   });
 }
 
-/** A refusal fails this step alone. A passing fault of the API server fails the pass, which leaves the status as it is. */
+/**
+ * Runs one step. A refusal fails only this step. A transient error of the API server fails the whole pass, which leaves
+ * the status as it is.
+ */
 async function blameOnly(pass: Pass, step: () => Promise<Verdict>): Promise<Verdict> {
   try {
     return await step();

@@ -4,7 +4,10 @@ import { findCondition } from "../../kube/conditions.js";
 import { parseDuration } from "../../support/duration.js";
 import { digest } from "../../support/json.js";
 
-/** On the Account: NVIDIA's last word and a salted digest of the key it was about. The upstream status has no room for it. */
+/**
+ * Annotation on the Account: NVIDIA's last verdict, and a salted digest of the key that it was about. The upstream
+ * status has no field for it.
+ */
 export const KEY_RECORD_ANNOTATION = "slipway.dev/nim-key";
 
 export type KeyState = "valid" | "rejected" | "unproven";
@@ -22,7 +25,7 @@ export function keyRecord(account: Account, key: string, state: KeyState): strin
 export function keyStateOf(account: Account, key: string, pulledKey: string | undefined): KeyState {
   const record = account.metadata.annotations?.[KEY_RECORD_ANNOTATION];
   const status = findCondition(account.status?.conditions, "APIKeyValidation")?.status;
-  // The record and the status are two writes. Where they disagree, neither counts.
+  // The annotation and the status are written separately. If they disagree, neither is trusted.
   if (status === "False" && record === keyRecord(account, key, "rejected")) return "rejected";
   const vouchedFor = record === undefined ? pulledKey === key : record === keyRecord(account, key, "valid");
   return status === "True" && vouchedFor ? "valid" : "unproven";
@@ -50,7 +53,8 @@ export function refreshDueAt(account: Account): number {
   return dueAt(account, lastSuccessfulConfigRefresh, account.spec?.nimConfigRefreshRate);
 }
 
-// Each Account is late by its own share of a twentieth of the rate, so that those made together drift apart.
+// When the next check is due. Each Account adds its own delay of up to 5% of the interval, so that Accounts made
+// together do not call NVIDIA together.
 function dueAt(account: Account, last: string | undefined, rateText: string | undefined): number {
   const rate = refreshRate(rateText);
   const share = Number.parseInt(digest(account.metadata.uid ?? "", 4), 16) / 0xffff;

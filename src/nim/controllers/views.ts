@@ -13,7 +13,7 @@ import { index, type View, view } from "../../runtime/index.js";
 function changesOf<T extends KubeObject>(kind: Kind<T>): View<T> {
   const changes: View = view(kind, {
     metadataOnly: true,
-    // Annotations come along, and kubectl's holds a copy of the whole object.
+    // Pages are small because metadata includes annotations, and kubectl's holds a copy of the whole object.
     pageSize: 100,
     keep: ({ metadata: { resourceVersion, ownerReferences } }) => ({
       revision: resourceVersion,

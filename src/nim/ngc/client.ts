@@ -19,7 +19,7 @@ export interface NgcOptions {
   readonly timeoutMs?: number | undefined;
   readonly concurrency?: number | undefined;
   readonly requestsPerSecond?: number | undefined;
-  /** Hears of every request. No URL holds a key. `status` is undefined if no reply came. */
+  /** Called for every request. No URL holds a key. `status` is undefined if no reply came. */
   readonly onRequest?: ((call: string, url: URL, status: number | undefined) => void) | undefined;
 }
 
@@ -50,7 +50,7 @@ interface Call {
   readonly query?: Record<string, string>;
   readonly headers?: Record<string, string>;
   readonly form?: Record<string, string>;
-  /** The statuses that condemn the key. */
+  /** The HTTP statuses which mean that the key is rejected. */
   readonly rejects?: readonly number[];
   /** The model that the call is about, if any. */
   readonly model?: string;

@@ -41,7 +41,7 @@ export type ModelOutcome<T> = { readonly entry: CatalogEntry } & (
   | { readonly error: ModelDeniedError | NgcUnavailableError }
 );
 
-/** What NGC has settled already, by `resourceId`. It is not asked about those again. */
+/** The outcomes that NGC has given already, by `resourceId`. It is not asked about those models again. */
 export type Answers<T> = Map<string, ModelOutcome<T>>;
 
 export async function fetchModels(

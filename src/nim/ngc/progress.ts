@@ -1,4 +1,7 @@
-/** The answers of a series of requests that was cut short. Under a rate limit, to start over could mean never to finish. */
+/**
+ * Keeps the answers of a series of requests that was cut short. Under a rate limit, a series that always started over
+ * might never finish.
+ */
 export class Progress<K, V> {
   #series: { readonly inputs: string; readonly startedAt: number; readonly answers: Map<K, V> } | undefined;
 

@@ -55,7 +55,10 @@ export function conditionsOf(state: State): ConditionUpdate[] {
 
 type Reported = KubeObject & { status?: { conditions?: Condition[] } };
 
-/** v1's rule on the name also refuses a status for such an object, so this one is written through v1alpha1. */
+/**
+ * Reports that an object has the wrong name. The v1 schema would refuse even a status for it, so this writes through
+ * v1alpha1.
+ */
 export async function reportWrongName(
   client: KubeClient,
   kind: Kind,

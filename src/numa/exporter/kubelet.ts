@@ -50,7 +50,9 @@ const DEADLINE_MS = 10_000;
 const MAX_REPLY_BYTES = 16 * MiB;
 const RATE_LIMIT_RETRIES = 4;
 
-/** Asks afresh each time, since a device plugin can register at any moment and a restarted kubelet has a new socket. */
+/**
+ * Connects anew each time, since a device plugin can register at any moment and a restarted kubelet has a new socket.
+ */
 export async function askKubelet(
   socket: string,
   signal: AbortSignal,
@@ -75,7 +77,7 @@ export async function askKubelet(
 
 async function call<T>(client: grpc.Client, method: string, signal: AbortSignal): Promise<T> {
   const type = MESSAGES.lookupType(method);
-  // An empty node message is zone 0, so defaults must be filled in.
+  // Protobuf omits a zero, so NUMA node 0 arrives as an empty message unless defaults are filled in.
   const decode = (bytes: Buffer): T => type.toObject(type.decode(bytes), { longs: Number, defaults: true }) as T;
   for (let attempt = 1; ; attempt++) {
     let unsubscribe = (): void => undefined;

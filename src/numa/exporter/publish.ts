@@ -7,7 +7,7 @@ import type { ObjectRef } from "../../kube/objects.js";
 import { sameJson } from "../../support/json.js";
 import { FINGERPRINT_ANNOTATION } from "./scan.js";
 
-/** Stores a scan unless it says what `stored` says already. Returns whether it wrote. */
+/** Stores a scan unless it is the same as `stored`. Returns whether it wrote. */
 export async function publish(
   client: KubeClient,
   scanned: NodeResourceTopology,

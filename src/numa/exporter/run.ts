@@ -13,12 +13,15 @@ import { offersAnything } from "./zones.js";
 
 const EVENT_GAP_MS = 1000;
 const RETRY_MS = 2000;
-/** A kubelet that is starting offers nothing for a while. One that has been reconfigured does so for good. */
+/**
+ * How long an empty reply is ignored. A kubelet that is starting gives one for a while, and one that was reconfigured
+ * gives one for good.
+ */
 const EMPTY_REPLY_GRACE_MS = 120_000;
 
 type Trigger = "periodic" | "reactive";
 
-/** Publishes this node's topology until `signal` aborts. Nothing that a scan meets ends it. */
+/** Publishes this node's topology until `signal` aborts. A failed scan never ends it. */
 export async function runExporter(
   connection: KubeClient,
   options: ExporterOptions,

@@ -14,7 +14,7 @@ import { RESTART_SETTINGS } from "./workload.js";
 
 /** The templates put the release's namespace in its place. */
 const NAMESPACE = "release-namespace";
-/** The one list that changes rights. templates/access.yaml expands it. */
+/** The only list setting that changes RBAC rules. templates/access.yaml expands it. */
 const KIND_LIST = "allowedKinds";
 
 /** The generated files, by their path in the chart. */
@@ -39,7 +39,8 @@ async function describePart(part: Part): Promise<JsonObject> {
   const own = defaults.ofPart[part.name] as JsonObject;
   const withOwn = (changed: JsonObject): Settings => ({ ...defaults, ofPart: { [part.name]: changed } });
 
-  // Helm cannot run our code, so it gets the outcome of each way to set the switches that this code looks at.
+  // Helm cannot run our code. So we note which boolean settings the code reads, and give Helm the result for each
+  // combination of them.
   const read = new Set<string>();
   accessObjects(withOwn(new Proxy(own, { get: (target, key: string) => read.add(key) && target[key] })));
   const switches = [...read].filter((key) => key !== KIND_LIST).sort();

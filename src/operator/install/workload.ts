@@ -20,7 +20,10 @@ export const PART_OF = { "app.kubernetes.io/part-of": "slipway" } as const;
 
 export const SETTINGS_NAME = "slipway-settings";
 export const SETTINGS_FILE = "settings.yaml";
-/** The operator reads these only as it starts. The pod template holds their values, so that a change rolls the pods. */
+/**
+ * The operator reads these settings only when it starts. Their values go in the pod template, so that a change restarts
+ * the pods.
+ */
 export const RESTART_SETTINGS = [
   "capacity.autoscaler",
   "capacity.karpenter",
@@ -71,7 +74,7 @@ export function workloadObjects(instance: Instance, values: Values): Manifest[] 
     { name: "metrics", port: 8080, targetPort: "metrics" },
   ];
   const budget = { maxUnavailable: 1, unhealthyPodEvictionPolicy: "AlwaysAllow", selector: { matchLabels } };
-  // With the node's ports, a new pod may have to wait for an old one to go.
+  // With hostNetwork, a new pod may need the ports of an old one, so the old one may stop first.
   const rollingUpdate = { maxSurge: 1, maxUnavailable: values.hostNetwork ? 1 : 0 };
   return [
     manifest(Services, { metadata, spec: { selector: matchLabels, ports } }),

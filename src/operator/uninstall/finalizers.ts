@@ -43,7 +43,9 @@ export async function findFinalized(client: KubeClient, parts: readonly string[]
   return found;
 }
 
-/** Repeats until it finds none, because an object may change, or gain one, on the way. */
+/**
+ * Removes the parts' finalizers. It repeats until it finds none, because an object may change or gain one meanwhile.
+ */
 export async function releaseFinalizers(
   client: KubeClient,
   parts: readonly string[],

@@ -9,15 +9,15 @@ import { heldMachines, refuseIfHeld, returnMachines } from "./machines.js";
 import { findInstalled, type Installed } from "./objects.js";
 
 export interface UninstallOptions {
-  /** The operator's. */
+  /** The operator's namespace. */
   readonly namespace: string;
   /** Comma-separated part names. Default: all of Slipway. */
   readonly parts?: string | undefined;
   readonly returnMachines?: boolean | undefined;
-  /** For the machines to go. */
+  /** How long to wait for the machines to go. */
   readonly timeoutMs: number;
   readonly dryRun?: boolean | undefined;
-  /** Hears of each change, once it is made. */
+  /** Called with a line for each change, once it is made. */
   readonly onChange: (line: string) => void;
 }
 
@@ -59,7 +59,7 @@ async function giveBack(client: KubeClient, options: UninstallOptions): Promise<
   for (const machines of held) options.onChange(`${machines} returned`);
 }
 
-/** Roles and finalizers are the whole cluster's, so a wrong namespace would cripple the real install. */
+/** Roles and finalizers are cluster-wide, so an uninstall in the wrong namespace would break the real install. */
 async function requireInstalledIn(client: KubeClient, namespace: string): Promise<void> {
   for (const name of ["slipway-runtime", "slipway-mesh-runtime"]) {
     const actual = (await client.find(ClusterRoleBindings, { name }))?.subjects?.[0]?.namespace ?? namespace;

@@ -5,10 +5,10 @@ import type { KubeClient } from "../../kube/client.js";
 import { keyOf, type ObjectRef } from "../../kube/objects.js";
 import { SlipwayError } from "../../support/errors.js";
 
-/** Any value that is no signature asks the webhook to check the caller, and to put a signature in its place. */
+/** Any value that is not a signature makes the webhook check the caller and replace it with a signature. */
 const REQUEST = "requested";
 
-/** The wrappers that wait for a review, or will once the queue takes over from MCAD. */
+/** The wrappers whose author has not been checked. They wait, or will wait once the queue takes over from MCAD. */
 export async function findUnreviewed(client: KubeClient, namespace: string | undefined): Promise<ObjectRef[]> {
   const unreviewed = (await client.list(AppWrappers, { namespace })).filter(
     (wrapper) =>
@@ -18,9 +18,9 @@ export async function findUnreviewed(client: KubeClient, namespace: string | und
   return unreviewed.map(({ metadata }) => metadata);
 }
 
-/** Saves a wrapper again in the caller's name. */
+/** Saves a wrapper again as the caller, so that the webhook checks the caller's rights and signs it. */
 export async function release(client: KubeClient, ref: ObjectRef): Promise<void> {
-  // A value of its own each time, because a write that changes nothing is no save.
+  // The value differs each time, because a write that changes nothing is not stored.
   const annotations = { [REVIEWED_ANNOTATION]: `${REQUEST}-${Date.now()}` };
   const { metadata } = await client.patch(AppWrappers, ref, { metadata: { annotations } });
   if (!metadata.annotations?.[REVIEWED_ANNOTATION]?.startsWith(REQUEST)) return;

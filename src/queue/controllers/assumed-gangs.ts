@@ -12,7 +12,10 @@ import { grantOf, podsOf, type Wrapper } from "./views.js";
 
 /** Room is kept this long for pods that their controller has not created. They may never come. */
 const ASSUMED_MS = 5 * 60_000;
-/** The scheduler tries a pod again within 10 s of a change. One that still has no node lacks something else than room. */
+/**
+ * The scheduler retries a pod within 10 s of a change. A pod that is unbound for longer lacks something other than
+ * room.
+ */
 const BINDING_MS = 15_000;
 
 interface AssumedGang {
@@ -23,7 +26,7 @@ interface AssumedGang {
   readonly expiresAt: number;
   /** The scheduler has turned down every pod that is not bound. */
   readonly refused: boolean;
-  /** Since when that has been so although they have assignments. */
+  /** Since when the scheduler has refused the pods although we found nodes for them. */
   refusedSince?: number | undefined;
 }
 
@@ -98,12 +101,12 @@ export class AssumedGangs {
     this.#byKey.delete(key);
   }
 
-  /** Takes room away from pods that the scheduler will not bind although it is there. */
+  /** Stops keeping room for pods that the scheduler refuses to bind although the room is there. */
   dropRefused(now: number): void {
     for (const [key, { refusedSince = now }] of this.#byKey) if (now >= refusedSince + BINDING_MS) this.forget(key);
   }
 
-  /** Call it once the assumptions have their assignments. Returns when time alone changes one of them. */
+  /** Call it after the room tracker has assigned nodes. Returns when the next assumption expires. */
   noteAssignments(now: number): number {
     let dueAt = Number.POSITIVE_INFINITY;
     for (const assumed of this.#byKey.values()) {

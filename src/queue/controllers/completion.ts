@@ -1,4 +1,4 @@
-// How the work in a dispatched wrapper stands, from what each of its items says.
+// Works out the state of a dispatched wrapper's work from the status of each of its items.
 import type { AppWrapper, GenericItem } from "../../api/appwrapper.js";
 import { isTearingDown } from "../../api/reasons.js";
 import { ifVisible } from "../../kube/errors.js";
@@ -41,7 +41,7 @@ export interface SeenItem {
   readonly state: ItemState | undefined;
 }
 
-/** `polled` says that no watch will announce the next change. */
+/** Reads the state of the items. In the result, `polled` is true if no watch will announce the next change. */
 export async function observeWork(
   { client, kinds, cache }: ItemAccess & { cache: CacheReader },
   wrapper: Stored<AppWrapper>,
@@ -51,7 +51,8 @@ export async function observeWork(
   const read = async (item: GenericItem, object: Manifest): Promise<ItemState | undefined> => {
     const watched = viewOfItem(cache, object);
     const cached = watchedState(cache, wrapper, object);
-    // The watch goes by a label, so an item that has only lost that looks deleted too.
+    // The watch selects by a label, so an item that has only lost the label looks deleted. That is confirmed by a live
+    // read.
     if (watched ? cached !== DELETED : !isDecisive(item)) return cached;
     const kind = await kinds.find(client, object);
     const target = { name: object.metadata.name, namespace: wrapper.metadata.namespace };
@@ -95,7 +96,7 @@ export function workOf(seen: readonly SeenItem[]): Work {
   };
 }
 
-/** Whether the wrapper's end depends on this item's. */
+/** Whether the wrapper can finish only after this item has. */
 function isDecisive(item: GenericItem): boolean {
   return item.generictemplate?.kind === "RayJob" || finishingTypes(item).length > 0;
 }

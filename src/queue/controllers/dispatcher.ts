@@ -1,4 +1,5 @@
-// The loop's state around `schedule`: it keeps the room up to date, and hands the outcome on. See pending-decisions.ts.
+// Keeps the state that `schedule` needs between passes: it tracks free room, and passes each decision on to be written.
+// See pending-decisions.ts.
 import { hasFinished } from "../../api/appwrapper.js";
 import { QueueReports } from "../../api/queue-report.js";
 import { ResourceQuotas } from "../../api/quota.js";
@@ -27,7 +28,7 @@ import { RoomTracker } from "./room-tracker.js";
 import { UseTracker } from "./use-tracker.js";
 import { NodeView, podsByNode, Topologies, type Wrapper, Wrappers } from "./views.js";
 
-/** The most reasons that one pass works out again merely because they are old. */
+/** The most wait reasons that one pass recomputes only because they are old. */
 const MAX_REFRESHES = 20;
 
 interface Entry {
@@ -38,9 +39,9 @@ interface Entry {
   rank: Rank;
   /** Whether a webhook has checked its author. */
   reviewed?: boolean;
-  /** The allow-list that it passed. */
+  /** The allow-list that it last passed, so that it is validated again only when the setting changes. */
   vetted?: readonly string[];
-  /** The last failure to place it, which stands until a node gains room for one of its pods. */
+  /** Why it last did not fit. This is reused until a node gains room for one of its pods. */
   misfit?: { readonly cause: Cause; readonly at: number; readonly grant: string | undefined } | undefined;
 }
 
@@ -63,7 +64,7 @@ interface Pass {
 }
 
 export class Dispatcher {
-  /** What has changed since the last pass. `nodeFacts` says that a Node itself has, and not only its pods. */
+  /** What has changed since the last pass. `nodeFacts` is true if a Node itself has changed, and not only its pods. */
   readonly dirty = { nodes: new Set<string>(), wrappers: new Set<string>(), nodeFacts: false };
   readonly #cache: CacheReader;
   readonly #shared: Shared;
@@ -133,7 +134,8 @@ export class Dispatcher {
   async #catchUp(now: number, yieldIfDue: () => Promise<void> | undefined): Promise<void> {
     const { dirty } = this;
     for (const key of this.#assumed.expired(now)) dirty.wrappers.add(key);
-    // A pod that is bound meanwhile must reach its node before it leaves its assumption, or it would count nowhere.
+    // Wrappers are updated before nodes. A pod that is bound meanwhile must be counted on its node before it is dropped
+    // from its gang's assumption, or for a moment it would be counted nowhere.
     for (const key of [...dirty.wrappers]) {
       dirty.wrappers.delete(key);
       this.#track(key, now);
@@ -216,7 +218,7 @@ export class Dispatcher {
     if (settings.dynamicPriority) entry.rank = rankOf(wrapper, now);
     pass.dueAt = Math.min(pass.dueAt, deadlineOf(wrapper));
     const eligible = eligibility(this.#cache, entry, now);
-    // Room may grow unseen during a wait for something else, so an earlier misfit no longer stands.
+    // Room may come free unnoticed while it waits for something else, so an earlier failure to fit is forgotten.
     entry.misfit = undefined;
     if ("action" in eligible) return eligible;
 
@@ -257,7 +259,7 @@ export class Dispatcher {
       return;
     }
     const { cause } = turn;
-    // A reservation or a quota can go without any node gaining room.
+    // These causes are not remembered, because a reservation or a quota can go away without any node gaining room.
     if (cause.reason === "BehindReservation" || !lacksRoom(cause.reason)) entry.misfit = undefined;
     else if (cause !== entry.misfit?.cause) entry.misfit = { cause, at: now, grant: grantVersion };
     if (entry.misfit) pass.dueAt = Math.min(pass.dueAt, entry.misfit.at + settings.backoffTime);

@@ -23,7 +23,7 @@ const MACHINES_PENDING: Cause = {
 };
 const PODS_TERMINATING: Cause = { reason: "Requeued", message: "The pods of its last run have not all gone yet." };
 
-/** Why it may not be placed now; or else the grant, if it has one, on whose machines it must go. */
+/** Returns why the wrapper may not be placed now, or else its grant, if it must go on machines of its own. */
 export function eligibility(
   cache: CacheReader,
   { wrapper, reviewed }: { wrapper: Wrapper; reviewed?: boolean },
@@ -46,13 +46,15 @@ export function eligibility(
   return isReady(grant) && !edited ? { grant } : wait(MACHINES_PENDING);
 }
 
-/** Between attempts to get machines, the reason why the last one failed says more than the lack of room. */
+/**
+ * Why the last attempt to get machines failed. Between attempts, that is more useful to the user than the lack of room.
+ */
 export function lastFailure(cache: CacheReader, wrapper: Wrapper): Cause | undefined {
   const { retryAt, untilEdited, message } = grantOf(cache, wrapper)?.spec.release ?? {};
   return retryAt || untilEdited ? { reason: "WaitingForMachines", message: `${INSUFFICIENT} ${message}` } : undefined;
 }
 
-/** A wrapper that the autoscaler could not serve lets others have a turn first. */
+/** When the wrapper may next be handed to the autoscaler. One that it failed to serve lets others go first. */
 export function autoscalerTurnAt(wrapper: Wrapper, { backoffTime }: QueueSettings): number {
   const since = requeuedAt(wrapper);
   const policy = { firstMs: backoffTime, maxMs: 64 * backoffTime };

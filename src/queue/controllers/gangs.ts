@@ -27,7 +27,7 @@ export interface Gang {
   readonly shape: string;
   /** The use that it adds to its namespace. */
   readonly weight: number;
-  /** The scheduler preempts pods of a lower priority than this for all of its pods. */
+  /** The scheduler may preempt pods with a priority below this for any pod of the gang. */
   readonly preemptsBelow: number;
   /** The longest `activeDeadlineSeconds` of its items, if each that makes pods has one. */
   readonly activeMs?: number | undefined;
@@ -81,7 +81,10 @@ export function demandOf(wrapper: Wrapper): string {
   return demands.get(wrapper) as string;
 }
 
-/** Why the wrapper may never be dispatched, or why that cannot be told now. */
+/**
+ * Checks the wrapper's name and the kinds of its items. Returns why it can never be dispatched, or why the check
+ * failed.
+ */
 export async function vet(
   wrapper: Wrapper,
   gang: Gang,

@@ -77,8 +77,8 @@ function passedToPods(labels: StringMap = {}): StringMap {
 }
 
 /**
- * The scheduler knows nothing of reservations, and likes the emptiest node. This is only a preference, since the pods
- * may outlive the reservation.
+ * Makes the pods prefer nodes that are not reserved for another gang, since the scheduler knows nothing of reservations
+ * and favours the emptiest node. It is only a preference, because the pods may outlive the reservation.
  */
 function steerAway(template: JsonObject, nodes: readonly string[]): void {
   const spec = asObject(template.spec, "spec");
@@ -101,7 +101,7 @@ function pinTemplate(template: JsonObject, grant: GrantSpec, groups: readonly nu
   return true;
 }
 
-/** An item will never be created as it is. */
+/** The API server refuses an item, and would refuse it again. */
 export class ItemRefusedError extends SlipwayError {
   override name = "ItemRefusedError";
 }
@@ -111,7 +111,7 @@ export interface ItemAccess {
   readonly kinds: KindResolver;
 }
 
-/** Creates the objects in order. False if one must wait for its predecessor of an earlier dispatch to go. */
+/** Creates the objects in order. Returns false if an object from an earlier dispatch still has one's name. */
 export async function createItems(
   { client, kinds }: ItemAccess,
   wrapper: Stored<AppWrapper>,
@@ -125,7 +125,7 @@ export async function createItems(
     const kind = await kinds.permitted(client, object, { namespace: wrapper.metadata.namespace, allowedKinds });
     if (!kind) throw new InvalidInputError(`the cluster does not serve ${object.kind} in ${object.apiVersion}`);
     try {
-      // Real files carry fields that their kind does not have.
+      // Users' manifests often have fields that their kind lacks, so those only draw a warning.
       await client.create(kind, object, { fieldValidation: "Warn" });
       return true;
     } catch (error) {
@@ -134,7 +134,7 @@ export async function createItems(
     const existing = await client.find(kind, object);
     if (!existing || isDeleting(existing)) return false;
     if (wasMadeFor(existing, wrapper)) return true;
-    // Garbage collection is about to remove what a deleted wrapper of this name left.
+    // If a deleted wrapper of the same name owned the object, garbage collection is about to remove it.
     const owner = existing.metadata.ownerReferences?.find(({ controller }) => controller);
     if (owner?.kind === wrapper.kind && owner.name === wrapper.metadata.name) return false;
     throw new InvalidInputError("an object of that name already exists and does not belong to this AppWrapper");
@@ -200,7 +200,7 @@ async function findItem(
     const existing = kind?.namespaced ? await ifVisible(client.get(kind, target)) : undefined;
     return kind && existing && wasMadeFor(existing, wrapper) ? { kind, existing } : undefined;
   } catch (error) {
-    // No object can have an invalid name.
+    // An item with an invalid name cannot exist, so there is nothing to find.
     if (error instanceof InvalidInputError) return undefined;
     throw error;
   }

@@ -23,7 +23,7 @@ import { createItems, deleteItems, ItemRefusedError, stopItems } from "./items.j
 import type { PendingDecisions } from "./pending-decisions.js";
 import { grantOf, PodView, podsOf, type Wrapper, Wrappers } from "./views.js";
 
-/** How soon to look again at an object that is in the way but on its way out. Its kind may not be watched. */
+/** How soon to check again for a terminating object that has an item's name. Its kind may not be watched. */
 const IN_THE_WAY_MS = 500;
 
 type Run = ObjectContext<AppWrapper> & {
@@ -93,7 +93,7 @@ async function follow(dispatchedWrapper: Wrapper, run: Run): Promise<Result> {
       if (error instanceof ItemRefusedError) return refuse(wrapper, error, run);
       throw error;
     }
-    // From here on a missing item stays missing: a Job that its TTL removed must not run again.
+    // From here on a missing item is not created again: a Job that its TTL has removed must not run twice.
     wrapper = { ...wrapper, status: withCause(wrapper.status ?? {}, CREATED, run.now()) };
   }
 

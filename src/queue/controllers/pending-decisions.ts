@@ -10,13 +10,13 @@ export type Verdict =
   | { readonly action: "wait" | "fail"; readonly cause: Cause };
 
 export type Decision = Verdict & {
-  /** Which state of which wrapper it is about. */
+  /** Identifies the wrapper and the version of it that the decision is about. See `subjectOf`. */
   readonly subject: string;
   readonly priority: number;
   readonly total: Amounts;
 };
 
-/** A decision stands until the wrapper is replaced, edited or requeued. */
+/** Changes when the wrapper is replaced, edited or requeued, which makes earlier decisions about it void. */
 export function subjectOf({ metadata, status }: Wrapper): string {
   return `${metadata.uid}/${metadata.generation}/${status?.numberOfRequeueings ?? 0}`;
 }
@@ -30,7 +30,7 @@ export class PendingDecisions {
   readonly #byKey = new Map<string, Decision>();
   readonly #writers = new Map<"dispatch" | "reasons", Context>();
 
-  /** A controller's `background`: it hears of decisions for as long as it is awake. */
+  /** Returns a controller's `background` task, which enqueues the decisions of this role while the controller runs. */
   writer(role: "dispatch" | "reasons"): (context: Context) => Promise<void> {
     return async (context) => {
       this.#writers.set(role, context);

@@ -10,7 +10,7 @@ interface Entry extends RoomNode {
   node: NodeFacts;
   readonly free: Record<string, number>;
   lowestPriority: number;
-  /** Allocatable less what bound pods use. `free` is this less the assumptions. */
+  /** Allocatable less what bound pods request. `free` also subtracts the assumed pods. */
   unused: Amounts;
   /** Owners that have assignments here. */
   readonly assumedOwners: Set<string>;
@@ -79,7 +79,7 @@ export class RoomTracker {
     addTo(entry.free, unused);
     Object.assign(entry, { unused, lowestPriority });
 
-    // The scheduler knows nothing of assignments, so it may have given these to other pods.
+    // The scheduler knows nothing of our assignments, so it may have given their room to other pods.
     const overbooked = Object.values(entry.free).some((amount) => amount < 0);
     if (replaced || overbooked)
       for (const owner of [...entry.assumedOwners]) this.assume(owner, this.#assumptions.get(owner));

@@ -9,7 +9,7 @@ export class UseTracker {
   readonly #running = new Map<string, Map<string, number>>();
   readonly #changed: Set<string>;
 
-  /** `stored` is what the namespaces' reports said last. */
+  /** `stored` is the use in each namespace's QueueReport, by which it survives a restart. */
   constructor(stored: ReadonlyArray<readonly [string, RecentUse]>) {
     this.#use = new Map(stored);
     this.#changed = new Set(this.#use.keys());

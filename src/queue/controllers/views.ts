@@ -1,4 +1,4 @@
-// What the queue keeps of the cluster. It caches every Node and pod, so these hold as little as they can.
+// The cached views of the queue. It caches every Node and pod, so they keep as few fields as they can.
 import { ValidatingWebhookConfigurations, webhookConfigurationName } from "../../api/admission.js";
 import { type AppWrapper, AppWrappers, MARKET_ANNOTATION, WRAPPER_LABEL } from "../../api/appwrapper.js";
 import { Nodes } from "../../api/core.js";
@@ -18,7 +18,10 @@ import { type CacheReader, index, type View, view } from "../../runtime/index.js
 import { ACCESS_CHECK_NAME } from "../access-check.js";
 import { DISPATCH_LABEL, dispatchId } from "./items.js";
 
-/** Only in the cache: why a wrapper may not buy machines. The rest of its summary would wake the queue for nothing. */
+/**
+ * A key that exists only in the cache: why a wrapper may not buy machines. The rest of its grant summary is dropped,
+ * since changes to it would start needless passes.
+ */
 export const PURCHASE_WAIT = "purchase-wait";
 /** A tenant can write a summary, so only these of its reasons become labels of a metric. */
 const PURCHASE_WAITS = ["MachineLimit", "GpuLimit", "BehindOthers", "PurchasesPaused", "BudgetSpent"];
@@ -61,7 +64,7 @@ export const Topologies = view(NodeResourceTopologies, {
 export interface PodFacts extends Resident {
   readonly node: string | undefined;
   readonly ended: boolean;
-  /** Left out if it is 0, like `daemon` if it is false, which most are. */
+  /** To save memory it is left out if it is 0, as `daemon` is if it is false. */
   readonly priority?: number;
   readonly daemon?: boolean;
   /** Only for a pod of a wrapper. */
@@ -121,7 +124,7 @@ function podFacts(pod: Pod): PodFacts | undefined {
     wrapper: keyOf({ name, namespace }),
     dispatch: labels[DISPATCH_LABEL],
     phase: pod.status?.phase ?? "Pending",
-    // A pod with a nominated node only waits for the pods that it has preempted.
+    // A pod with a nominated node is not stuck: it only waits for the pods that it has preempted to stop.
     unschedulable: pod.status?.nominatedNodeName
       ? undefined
       : pod.status?.conditions?.find(({ type, status }) => type === "PodScheduled" && status === "False"),

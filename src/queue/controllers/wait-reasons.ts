@@ -24,7 +24,8 @@ export function waitReasonController(settings: () => QueueSettings, decisions: P
         await setStatus(withHealth(stopped(status, { state: "Failed", step, cause }, now), now));
         return events.warning(wrapper, cause.reason, cause.message);
       }
-      // The figures in a message move with every pod in the cluster. A new reason is news; new figures can wait.
+      // The numbers in a message change with every pod in the cluster. So a new reason is written at once, but new
+      // numbers only after a delay.
       const shown = wrapperCondition(wrapper, CAUSE_CONDITION);
       const dueAt = Date.parse(shown?.lastUpdateMicroTime ?? "") + settings().backoffTime;
       if (shown?.reason === cause.reason && shown.message !== cause.message && now < dueAt) return requeueAt(dueAt);

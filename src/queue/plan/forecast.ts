@@ -1,4 +1,4 @@
-// Where each waiting gang stands, and when it will start as far as stated time limits tell. Pure.
+// Works out each waiting gang's position, and its start as far as stated time limits tell. Pure.
 import { takeTurns } from "../../placement/order.js";
 import { FreeRoom } from "./free-room.js";
 import type { Assignment, Room, Waiter } from "./types.js";
@@ -44,7 +44,7 @@ export function forecast(order: readonly Waiter[], room: Room, now: number): Map
         endings.push(...fit.assignments.map((assignment) => ({ ...assignment, at: time + limitMs })));
       continue;
     }
-    // A gang that no limit makes room for could hold up all those behind it.
+    // If no time limit ever frees room for this gang, those behind it get no estimate either.
     const next = endings.sort((a, b) => b.at - a.at).at(-1)?.at;
     if (next === undefined) break;
     time = Math.max(time, next);

@@ -69,7 +69,7 @@ export function without(
   return room;
 }
 
-/** Work that the queue dispatched has had its turn, so it is never counted as preemptible. */
+/** Whether the scheduler would preempt this pod. Work that the queue has dispatched is never counted on for that. */
 export function isPreempted({ kind, priority }: Occupant, below: number): boolean {
   return kind === "other" && priority < below;
 }

@@ -1,4 +1,4 @@
-// What becomes of a dispatched wrapper. Pure: all timers are derived from its status.
+// Decides the next status of a dispatched wrapper. Pure: all timers are derived from its status.
 import type { AppWrapper, AppWrapperState, AppWrapperStatus, Requeuing } from "../../api/appwrapper.js";
 import { isEnding, MACHINES_FINALIZER, type MachineGrant } from "../../api/machine-grant.js";
 import { type Cause, causeOf, isTearingDown, placementOf, wrapperCondition } from "../../api/reasons.js";
@@ -37,7 +37,7 @@ export interface Progress {
   readonly removeItems?: boolean;
   /** What still runs must be scaled to zero before the status is written. */
   readonly stopItems?: boolean;
-  /** When time alone could change the outcome. */
+  /** The next time at which the outcome could change even if the cluster does not. */
   readonly dueAt?: number;
 }
 
@@ -99,7 +99,7 @@ export function planProgress(observed: Observed): Progress {
     return fail(STEPS.failed, { reason: "MachinesFailed", message: release.message });
   }
   if (now >= deadlineOf(wrapper)) return fail(STEPS.pastDeadline, pastDeadline(wrapper));
-  // MCAD dispatched a wrapper that has no placement, and did not label all pods: a count of them proves nothing.
+  // A wrapper with no placement was dispatched by MCAD, which did not label all pods, so they cannot be counted.
   if (finished || !placement) return { status, stopItems: stranded, dueAt: deadlineOf(wrapper) };
   if (stranded) return requeue(status, `Its machines were released. ${release?.message ?? ""}`.trim(), now);
   const progress = checkPods(status, observed);
@@ -114,7 +114,7 @@ function ended(status: AppWrapperStatus, now: number): AppWrapperStatus {
     return { ...withStep(withCause(status, cause, now), step, now), state, canrun: false };
   };
   if (reason === "Failed") return end("Failed", STEPS.itemFailed, { reason: "ItemFailed", message });
-  // A wrapper that an earlier release was holding has no result, and had finished well.
+  // An earlier release wrote no result, and held a wrapper in this state only if its work had succeeded.
   if (reason === "Succeeded" || (status.state === "RunningHoldCompletion" && !reason)) {
     return end("Completed", STEPS.completed, { reason: "Completed", message: "The wrapped work has ended." });
   }
@@ -215,7 +215,8 @@ function withPods(status: AppWrapperStatus, { pods }: Observed): AppWrapperStatu
   };
 }
 
-// The server drops a pod condition's other fields, and the status would then never look unchanged.
+// Keeps only the fields that the CRD stores. The server would prune the others, and the status would always look
+// changed.
 function briefly({ type, status, reason, message }: Condition): Condition {
   return { type, status, reason, message };
 }

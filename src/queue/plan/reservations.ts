@@ -7,21 +7,21 @@ import type { Assignment, Occupant, Reservation, Room, RoomNode, Waiter } from "
 
 type Look = Pick<Room, "occupantsOf">;
 
-/** A reservation as it stands in this pass. */
+/** A reservation with its gang, as checked in this pass. */
 export interface Held extends Reservation {
   readonly waiter: Waiter;
-  /** When the stated limits of the work in its way have all run out. Undefined if some of that work states none. */
+  /** When the time limits of all the work in its way will have run out. Undefined if some of that work has no limit. */
   readonly startsBy: number | undefined;
 }
 
-/** Whether any of the gang's pods could use the node, were that empty. */
+/** Whether any of the gang's pods could run on the node if it were empty. */
 export function couldUse({ groups, uid }: Waiter, { node }: RoomNode): boolean {
   return groups.some(
     (group) => group.count > 0 && timesWithin(group.requests, node.allocatable) > 0 && !obstacleTo(group, node, uid),
   );
 }
 
-/** The assignments that will come free first, or undefined if these nodes could never hold the gang. */
+/** Chooses the room to reserve: that which will come free first. Undefined if these nodes could never hold the gang. */
 export function chooseSeats(
   waiter: Waiter,
   nodes: readonly RoomNode[],
@@ -49,7 +49,7 @@ export function chooseSeats(
   return undefined;
 }
 
-/** Nobody can say which NUMA zones will come free, so a reservation counts whole nodes. */
+/** Nobody can say which NUMA zones will come free, so a reservation ignores a node's zones. */
 function emptied({ node, free }: NodeRoom): NodeRoom {
   return { node: { ...node, topology: undefined }, free };
 }
@@ -73,7 +73,7 @@ export function review(
     lacking += shareLacking(wanted, free);
     startsBy = Math.max(startsBy, freeAt(wanted, free, occupants));
   }
-  // Room that frees and is taken again at once is no progress, so only a new low counts.
+  // Room that comes free and is taken again at once is no progress, so only less missing room than ever before counts.
   const progress = lacking < reservation.lacking && { lacking, progressAt: now };
   return { ...reservation, ...progress, waiter, startsBy: Number.isFinite(startsBy) ? startsBy : undefined };
 }
@@ -95,8 +95,8 @@ function freeAt(wanted: Amounts, freeNow: Amounts, occupants: readonly Occupant[
 }
 
 /**
- * When a reservation lapses unless more of its room comes free. Each time is twice as long as the last, so that a gang
- * outlasts any work that ends. One whose start is promised by stated limits lasts until after that.
+ * When a reservation lapses unless more of its room comes free. The timeout doubles with each lapse, so that a gang
+ * outlasts any work that ends. If time limits promise the gang a start, it lasts at least until then.
  */
 export function lapsesAt({ progressAt, startsBy }: Held, lapses: number, timeout: number, now: number): number {
   const assumed = startsBy !== undefined && startsBy > now ? startsBy : 0;

@@ -136,7 +136,8 @@ class Pass {
     if ("shortfall" in fit) return { cause: BEHIND_RESERVATION };
     this.#start(waiter, fit.assignments);
     const own = new Set(fit.assignments.map(({ node }) => node));
-    // A namespace could otherwise keep nodes for ever, by overtaking its own gang again and again.
+    // A gang of higher priority that takes reserved room cancels the reservation. Otherwise a namespace could keep
+    // nodes for ever, by overtaking its own gang again and again.
     for (const held of this.#held.values()) {
       if (this.#outranks(waiter, held) && held.assignments.some(({ node }) => own.has(node)))
         this.#held.delete(held.waiter);
@@ -177,12 +178,14 @@ class Pass {
     }
   }
 
-  /** A gang is at the head if it could run on nodes that no gang ahead of it waits for. */
+  /**
+   * Reserves room for a gang at the head of the queue: one that could run on nodes that no gang ahead of it waits for.
+   */
   #reserveFor(waiter: Waiter): void {
     const { uid, shape, since } = waiter;
     const { reservationTimeout, memo } = this.#room;
     if (this.#held.has(waiter) || this.#tooLarge.has(shape)) return;
-    // After a lapse, the work that it held up has its turn.
+    // After a reservation has lapsed, the gang waits one timeout, so that the work that it held up can start.
     const lapsedAt = this.#lapses.get(uid)?.at;
     if (lapsedAt !== undefined && !this.#passed(lapsedAt + reservationTimeout)) return;
     const due = this.#passed(since + RESERVE_AFTER_MS);
@@ -203,7 +206,7 @@ class Pass {
     this.#passed(lapsesAt(held, this.#lapses.get(uid)?.count ?? 0, reservationTimeout, this.#now));
   }
 
-  /** Whether a time has come. If not, the schedule is due again then. */
+  /** Whether a time has come. If not, the next pass is scheduled for that time at the latest. */
   #passed(time: number): boolean {
     if (time > this.#now) this.#dueAt = Math.min(this.#dueAt, time);
     return time <= this.#now;

@@ -19,11 +19,11 @@ export interface Waiter {
   readonly since: number;
   /** The longest that its pods can stay, by its own stated limits. */
   readonly limitMs?: number | undefined;
-  /** The scheduler preempts pods of a lower priority than this for it. */
+  /** The scheduler may preempt pods with a priority below this to make room for it. */
   readonly preemptsBelow: number;
   /** It has machines of its own, so it gets no reservation. */
   readonly hasMachines?: boolean;
-  /** Why it last did not fit, if that is recent enough to be trusted while no node has gained room for it. */
+  /** Why it last did not fit. This is reused, without a new search, unless a node has gained room for it. */
   readonly misfit?: Cause | undefined;
 }
 
@@ -56,7 +56,7 @@ export interface Reservation {
   readonly uid: string;
   readonly assignments: readonly Assignment[];
   readonly since: number;
-  /** How much of its room was still taken when that last shrank, and when that was. */
+  /** The least share of its room that has been missing so far. `progressAt` is when that last fell. */
   readonly lacking: number;
   readonly progressAt: number;
 }
@@ -66,7 +66,7 @@ export interface Memo {
   readonly reservations: readonly Reservation[];
   /** For each gang whose reservation has lapsed: how often, and when last. */
   readonly lapses: ReadonlyMap<string, { readonly count: number; readonly at: number }>;
-  /** Shapes that the cluster could not hold even if it were empty. Empty it when a Node changes. */
+  /** Gang shapes that would not fit even in an empty cluster. The caller must clear this when a Node changes. */
   readonly tooLarge: ReadonlySet<string>;
   /** When gangs were last looked at for a new reservation. */
   readonly searchedAt: number;
@@ -98,6 +98,6 @@ export interface Schedule {
   /** In the order in which they were decided. */
   readonly turns: ReadonlyMap<Waiter, Turn>;
   readonly memo: Memo;
-  /** When time alone could change the outcome. */
+  /** The next time at which the outcome could change even if the cluster does not. */
   readonly dueAt: number;
 }

@@ -1,4 +1,4 @@
-// The way to a cluster's dashboard: its URL or a port-forward, and the right credential.
+// Reaches a cluster's dashboard, by its URL or a port-forward, with the right credential.
 import { Secrets, secretValue } from "../../api/core.js";
 import { Gateways, type HttpRoute, HttpRoutes } from "../../api/gateway.js";
 import { INGRESS_EXTENSION, type IngressExtension } from "../../api/ingress-extension.js";
@@ -36,7 +36,10 @@ export function throughIngress(client: KubeClient, url: string): DashboardAddres
   return { url, connectTo: address, ca: ca && Buffer.from(ca, "base64").toString() };
 }
 
-/** A cluster whose head is up, and the ways to it. Otherwise the error says what the cluster waits for. */
+/**
+ * Reads a cluster whose head is ready, with its Routes and Ingresses. Otherwise it throws, saying what the cluster
+ * waits for.
+ */
 export async function requireHead(client: KubeClient, ref: Ref): Promise<{ cluster: RayCluster; observed: Observed }> {
   const observed = await observe(client, accessSources(ref));
   const cluster = findCluster(observed, ref);
@@ -57,7 +60,8 @@ export async function openDashboard(
   const url = endpointOf(cluster, "dashboard", seen, ingressOf(client))?.url;
   const fromKubernetes = (): Promise<string> => kubernetesToken(client);
 
-  // A token never travels in the clear: past a plain HTTP ingress it takes the API server's TLS.
+  // A token is never sent unencrypted. If the ingress has only plain HTTP, a port-forward through the API server is
+  // used.
   if (url && (auth === "none" || url.startsWith("https:"))) {
     const credential = auth === "oauth" || auth === "kubernetes" ? fromKubernetes : async () => token;
     const address = { ...throughIngress(client, url), caFile, insecureSkipTlsVerify, token: credential };
@@ -67,7 +71,7 @@ export async function openDashboard(
   const forward = await forwardPort(client, await headPod(client, cluster), { port: RAY_PORTS.dashboard, localPort });
   const http = await DashboardHttp.open({
     url: `http://127.0.0.1:${forward.port}`,
-    // A port-forward lands behind the OAuth proxy.
+    // A port-forward bypasses the OAuth proxy, so it needs no Kubernetes token for that.
     token: auth === "kubernetes" ? fromKubernetes : async () => token,
     onClose: forward.close,
   });

@@ -41,7 +41,7 @@ function dispatchVerdict(wrapper: AppWrapper): Verdict | undefined {
   } as const;
   if (!state) return { state: "Queueing", ...cause };
   if (state !== "Pending") return { state: "Failed", ...cause };
-  // Machines that have just joined may not take pods yet.
+  // Machines that have just joined may not accept pods yet, so that wait is shown at the stage `machines`.
   const stage = grantSummary(wrapper)?.phase === "Ready" ? "machines" : "queue";
   return machinesVerdict(wrapper) ?? { state: "Queued", ...cause, stage };
 }

@@ -13,7 +13,7 @@ import { childNames } from "../conventions.js";
 import type { Ref } from "./observe.js";
 
 export interface CertificateOptions {
-  /** How long a new certificate lasts. Default 30. */
+  /** How many days a new certificate lasts. Default: 30. */
   readonly days?: number | undefined;
   /** Issue a new one even if the present one is good. */
   readonly force?: boolean | undefined;
@@ -22,7 +22,7 @@ export interface CertificateOptions {
 const DAY_MS = 86_400_000;
 const RENEW_BEFORE_MS = DAY_MS / 2;
 
-/** Where CodeFlare's SDK keeps them too. */
+/** The directory for a cluster's certificates. It is the same one that CodeFlare's SDK uses. */
 function certificateDirectory({ name, namespace }: Ref): string {
   if (![name, namespace].every(isDnsSubdomain)) throw new InvalidInputError(`"${name}" is not a valid name`);
   const { CODEFLARE_TLS_DIR, XDG_DATA_HOME } = process.env;
@@ -85,7 +85,7 @@ async function readAuthority(client: KubeClient, cluster: RayCluster): Promise<K
   });
 }
 
-/** Ray's client would only report a timeout. */
+/** Throws if the CA has expired, since Ray's client would only report a timeout. */
 function refuseExpired({ cert }: KeyPair, name: string): void {
   const end = new Date(new X509Certificate(cert).validTo);
   if (end.getTime() > Date.now()) return;

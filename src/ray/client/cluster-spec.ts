@@ -10,7 +10,7 @@ import type { RayClusterOptions } from "./types.js";
 
 export type Placement = Pick<PodSpec, "affinity" | "nodeSelector">;
 
-/** Annotations that start so tune a v1beta2 wrapper, and mean nothing on what it holds. */
+/** Annotations with this prefix configure a v1beta2 wrapper, and mean nothing on the objects that it holds. */
 export const WRAPPER_TUNING_PREFIX = "workload.codeflare.dev.appwrapper/";
 
 export const DEFAULT_RAY_VERSION = "2.55.1";
@@ -69,7 +69,7 @@ export function clusterSpec(
   };
 }
 
-/** The user's own, and those that carry options to the operator. */
+/** The cluster's labels and annotations: the user's own, and those that carry options to the operator. */
 export function clusterMarks(options: RayClusterOptions): { labels: StringMap; annotations: StringMap } {
   const { auth, localInteractive, ingressDomain, ingressOptions, idleTimeout } = options;
   const carried = Object.entries({

@@ -11,7 +11,7 @@ import { codeOf, InvalidInputError, messageOf, SlipwayError } from "../../suppor
 
 export type Exec = (command: readonly string[], streams: ExecStreams) => Promise<number>;
 
-// The command never sees the end of its input, so `head` is told the size.
+// The exec API cannot signal the end of input, so `head` is told how many bytes to read.
 const RECEIVE = `set -e
 target=$1 name=$2 size=$3
 case $target in */) mkdir -p "$target" ;; esac
@@ -21,7 +21,9 @@ trap 'rm -rf "$draft"' EXIT
 head -c "$size" | tar -xof - -C "$draft"
 mv -f "$draft/$name" "$target"
 `;
-/** The pod could write anything. A link would lead later writes out of the directory. */
+/**
+ * The pod's archive is not trusted. A symbolic link could lead later writes out of the directory, so none is unpacked.
+ */
 const SAFE_ENTRIES = ["File", "OldFile", "Directory", "Link"];
 const MAX_COMPLAINT = 2000;
 
@@ -47,7 +49,7 @@ export async function copyFromPod(exec: Exec, podPath: string, localPath: string
   if (localPath.endsWith("/")) await mkdir(localPath, { recursive: true });
   const isDirectory = (await stat(localPath).catch(() => undefined))?.isDirectory();
   const target = resolve(localPath, isDirectory ? name : "");
-  // On the target's own disk, so that nothing arrives there until all of it has.
+  // Unpack on the target's own file system and then rename, so that a failed copy leaves nothing behind.
   await withDraft(isDirectory ? localPath : dirname(target), async (draft) => {
     const [file, cwd] = [join(draft, "files.tar"), join(draft, "files")];
     const archive = createWriteStream(file);

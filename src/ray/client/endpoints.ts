@@ -1,4 +1,5 @@
-// Pure: where a cluster is reached. Objects are matched by the Service that they lead to, never by a part of a name.
+// Finds the URLs at which a cluster is reached. Pure. Objects are matched by the Service that they lead to, never by a
+// part of a name.
 import type { HttpRoute } from "../../api/gateway.js";
 import type { IngressExtension } from "../../api/ingress-extension.js";
 import type { Ingress } from "../../api/networking.js";
@@ -11,7 +12,7 @@ import type { Observed } from "./observe.js";
 
 export type Port = "dashboard" | "client";
 
-/** One way in from outside: usable, refused by the router, or neither yet. */
+/** A Route, Ingress or HTTPRoute that exposes a port. It is usable, refused by the router, or still pending. */
 export interface Endpoint {
   /** Such as `Route ray-dashboard-demo`. */
   readonly object: string;

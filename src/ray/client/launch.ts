@@ -27,7 +27,7 @@ import {
   refuseUnlessScaling,
 } from "./update.js";
 
-/** CodeFlare's, so that either SDK can update a cluster that the other applied. */
+/** The field manager of CodeFlare's SDK, so that either SDK can update a cluster that the other applied. */
 const FIELD_MANAGER = "codeflare-sdk";
 
 export interface WriteMode {
@@ -53,7 +53,7 @@ export async function launchCluster(client: KubeClient, input: unknown, mode: Wr
   const ref = { name, namespace };
   const [held] = await Promise.all([
     findHeld(client, RayClusters, ref),
-    // A wrapper would be accepted without KubeRay, and could buy machines for nothing.
+    // Check for KubeRay now. Without it a wrapper would still be accepted, and could buy machines for nothing.
     requireKind(client, RayClusters),
   ]);
   await checkFree(client, held, ref, mode);
@@ -126,7 +126,10 @@ async function checkFree(client: KubeClient, held: Held, ref: Ref, { update }: W
   throw new ApiError(409, "AlreadyExists", `Ray cluster "${name}" already exists in namespace ${namespace}`, hint);
 }
 
-/** Applied even when new: fields that were set by a create would conflict with the next apply. */
+/**
+ * Uses server-side apply even for a new object, because fields that were set by a create would conflict with the next
+ * apply.
+ */
 async function write(client: KubeClient, plan: Plan, mode: WriteMode): Promise<Stored<KubeObject>> {
   const { force = false, dryRun } = mode;
   const object = mode.leaseMs === undefined ? plan.object : withLease(plan.object, mode.leaseMs);
@@ -160,13 +163,14 @@ async function tokenSecretFor(
   const cluster = clusterIn(plan);
   if (!cluster.spec.authOptions) return undefined;
   if (before && hasOwnToken(before.spec)) return tokenReference(before).name;
-  // Only a stored cluster has a uid. What a wrapper holds has not met KubeRay's schema yet.
+  // A stored cluster that kept `authOptions` proves that KubeRay supports them. One inside a wrapper, which has no uid,
+  // proves nothing.
   if (before?.metadata.uid && before.spec.authOptions) return undefined;
   const { spec } = await preview(client, RayClusters, cluster);
   return spec.authOptions ? undefined : newTokenSecretName(cluster.metadata.name);
 }
 
-/** KubeRay gives a RayJob with a cluster of its own the Service `NAME-head-svc`, which is a cluster's too. */
+/** Refuses a name that a RayJob has, because KubeRay would give both the same Service, `NAME-head-svc`. */
 async function refuseNamesake(client: KubeClient, ref: Ref): Promise<void> {
   const { live, wrapper } = (await ifVisible(findHeld(client, RayJobs, ref))) ?? {};
   if (!(live ? live.spec.rayClusterSpec : wrapper)) return;
@@ -174,7 +178,9 @@ async function refuseNamesake(client: KubeClient, ref: Ref): Promise<void> {
   throw new ApiError(409, "AlreadyExists", message, `Choose another name, or: ${commandFor("rayjob delete", ref)}`);
 }
 
-/** A wrapper's content meets the API server only after its machines were bought, so we ask about it first. */
+/**
+ * Checks the wrapped object with a dry run. Otherwise the API server would first see it after its machines were bought.
+ */
 export async function checkHeld(client: KubeClient, { held }: Plan): Promise<void> {
   if (held) await client.create(held.kind, held.object, { dryRun: true });
 }
@@ -192,7 +198,7 @@ function queueingOf({ wrapper, live }: Held): Queueing | undefined {
   return { queue, wrapper: wrapper && (isV1beta2(wrapper) ? "v1beta2" : "v1beta1") };
 }
 
-/** A cluster stays what it is, even if the namespace's defaults have changed since. */
+/** An existing cluster keeps its queue and its wrapper, even if the namespace's defaults have changed since. */
 function keeping({ wrapper, queue }: Queueing, options: RayClusterOptions): RayClusterOptions {
   const via = wrapper ? "appwrapper" : queue ? "kueue" : "plain";
   if ((options.via ?? via) !== via) {

@@ -1,4 +1,4 @@
-// Pure: from options and a choice of queue, to the object that is written.
+// Builds the object to write from a cluster's options and its queue. Pure.
 import {
   AppWrappers,
   AppWrappersV1beta2,
@@ -43,7 +43,10 @@ export interface Plan {
 
 export const MAX_CLUSTER_NAME = 53;
 export const PRIORITY_CLASS_LABEL = "kueue.x-k8s.io/priority-class";
-/** By default a v1beta2 wrapper deletes pods that do not run after five minutes, which a large image needs to be pulled. */
+/**
+ * By default a v1beta2 wrapper deletes pods that are not running after five minutes, but a large image takes longer to
+ * pull.
+ */
 const PATIENT_WRAPPER = { [`${WRAPPER_TUNING_PREFIX}warmupGracePeriodDuration`]: "1h" };
 
 export function planCluster(asked: RayClusterOptions, namespace: string | undefined, queueing: Queueing): Plan {
@@ -66,13 +69,13 @@ export function placedSpec(options: RayClusterOptions, sizes: Sizes, queueing: Q
   const placements = groups.map((_, index): Placement => {
     if (!types || types === AUTO_MACHINE_TYPES) return {};
     if (queueing.wrapper !== "v1beta1") return { nodeSelector: { [NODE_TYPE_LABEL]: types[index] ?? "" } };
-    // InstaScale's convention, which the dispatcher points at the machines that were bought.
+    // This affinity is InstaScale's convention. The dispatcher rewrites it to select the machines that were bought.
     const matchExpressions = [{ key: options.name, operator: "In", values: [options.name] }];
     const required = { nodeSelectorTerms: [{ matchExpressions }] };
     return { affinity: { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: required } } };
   });
   const spec = clusterSpec(options, groups, placements);
-  // Kueue copies the pod templates into its Workload, and nothing else that Slipway could read the market from.
+  // The market goes on the pod templates, because those are all that Kueue copies into its Workload.
   for (const template of options.market && queueing.queue ? podTemplatesOf(spec) : []) {
     const annotations = { ...template.metadata?.annotations, [MARKET_ANNOTATION]: options.market as string };
     template.metadata = { ...template.metadata, annotations };

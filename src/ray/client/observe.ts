@@ -15,7 +15,7 @@ import { type KubeObject, keyOf, type Stored } from "../../kube/objects.js";
 import { byName, withLabels } from "../../kube/selector.js";
 import { type Wrapper, wrappedObjects } from "../wrapped.js";
 
-/** Any superset of what concerns a cluster will do: readers pick by namespace, name and owner. */
+/** The objects may include unrelated ones: readers pick theirs by namespace, name and owner. */
 export interface Observed {
   readonly clusters?: readonly RayCluster[];
   readonly rayJobs?: readonly RayJob[];
@@ -48,7 +48,7 @@ function queueSources(namespace: string | undefined): Sources {
   };
 }
 
-/** A cluster and the ways to reach it. */
+/** What to read for a cluster and the objects that expose it. */
 export function accessSources({ name, namespace }: Partial<Ref>): Sources {
   return {
     clusters: { kinds: [RayClusters], options: { namespace, fieldSelector: name && byName(name) }, required: true },
@@ -83,7 +83,7 @@ export function rayJobSources({ name, namespace }: Partial<Ref>): Sources {
   };
 }
 
-/** The keys of the objects of this kind that a label selector matches, by their own labels or by their wrapper's. */
+/** The keys of the objects of this kind that match a label selector, by their own labels or by their wrapper's. */
 export async function selectedKeys(
   client: KubeClient,
   kind: Kind,

@@ -7,7 +7,7 @@ import type { KubeClient } from "../../kube/client.js";
 import type { Kind } from "../../kube/kind.js";
 import type { KubeObject, Stored } from "../../kube/objects.js";
 
-/** The object as the API server would store it, under a name that is free. */
+/** Returns the object as the API server would store it, by a dry run under an unused name. */
 export function preview<T extends KubeObject>(client: KubeClient, kind: Kind<T>, object: T): Promise<Stored<T>> {
   const metadata = { ...object.metadata, name: "", generateName: "preview-" };
   return client.create(kind, { ...object, metadata }, { dryRun: true, fieldValidation: "Ignore" });
@@ -31,7 +31,7 @@ export function withOwnToken(original: RayClusterSpec, secretName: string): RayC
   return spec;
 }
 
-/** Its owner must exist first. Until the Secret does too, no pod starts. */
+/** Call it after creating `owner`, whose uid the Secret needs. No pod starts until the Secret exists. */
 export async function ensureTokenSecret(client: KubeClient, name: string, owner: Stored<KubeObject>): Promise<void> {
   const { apiVersion, kind, metadata } = owner;
   const ref = { name, namespace: metadata.namespace };

@@ -10,7 +10,10 @@ import { RayClusterError, waitHint } from "./errors.js";
 import { clusterSources, observe, type Ref } from "./observe.js";
 import { describeCluster } from "./status.js";
 
-/** A way to run commands in Ray's container of the head, or of the named pod. It need only run: Ray may be broken. */
+/**
+ * Returns a function that runs commands in the Ray container of the head, or of the named pod. The pod need not be
+ * ready, so that a broken Ray can be debugged.
+ */
 export async function execIn(client: KubeClient, ref: Ref, podName: string | undefined): Promise<Exec> {
   const labelSelector = withLabels({ [RAY_CLUSTER_LABEL]: ref.name });
   const all = await client.list(Pods, { namespace: ref.namespace, labelSelector });

@@ -50,7 +50,8 @@ export async function* clusterProgress(
       const cluster = findCluster(observed, ref);
       if (status.stage === "ready" && dashboardCheck && cluster) {
         status = await checkDashboard(client, cluster, observed, status, options);
-        // The operator asks the dashboard too, and then makes the URL. If it cannot reach the head, we go on without.
+        // The operator checks the dashboard's token before it exposes it. We wait a while for that, and then go on
+        // without the URL.
         if (status.reason === "TokenCheckPending" && ++answers < TOKEN_CHECK_PROBES)
           status = { ...status, stage: "route" };
         clearTimeout(retry);
@@ -86,7 +87,7 @@ async function checkDashboard(
   } catch (error) {
     const isPodGone = error instanceof ApiError && error.status === 404;
     if (!isOutage(error) && !isTransient(error) && !isPodGone) throw error;
-    // A port-forward has another port each time, which is no news.
+    // The port of a port-forward differs each time. It is removed, so that the message does not look new.
     return waiting(messageOf(error).replace(/ at http:\/\/127\.0\.0\.1:\d+/, ""));
   }
   if (answer === 200 && dashboardAuthOf(cluster) === "token") {

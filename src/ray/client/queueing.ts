@@ -25,7 +25,10 @@ export interface AvailableQueues {
 /** Kueue gives a job that names no queue to the LocalQueue of this name. */
 const DEFAULT_QUEUE_NAME = "default";
 
-/** Unless told: the default queue, else a wrapper that a dispatcher serves, else a plain cluster. */
+/**
+ * Unless the options choose, it takes the default queue, or else a wrapper if a dispatcher serves those, or else a
+ * plain cluster.
+ */
 export function chooseQueueing(options: RayClusterOptions, { queues, wrapper, mayWrap }: AvailableQueues): Queueing {
   const { via } = options;
   const named = options.localQueue || options.labels?.[QUEUE_NAME_LABEL];

@@ -52,13 +52,13 @@ export async function launchRayJob(client: KubeClient, options: RayJobOptions, d
   const created = await client.create(plan.kind, plan.object, { dryRun });
   if (!files || dryRun) return plan.launch;
 
-  // Its owner must exist first. The submitter's pod waits for the Secret.
+  // The Secret is created after the job, whose uid it needs as its owner. The submitter's pod waits for it.
   const ownerReferences = [{ apiVersion: created.apiVersion, kind: created.kind, name, uid: created.metadata.uid }];
   const data = { [ARCHIVE_KEY]: Buffer.from(files).toString("base64") };
   try {
     await client.create(Secrets, { metadata: { ...secret, ownerReferences }, data });
   } catch (error) {
-    // Also after an abort: a job without its files would hold its cluster and never run.
+    // Clean up even after an abort: a job without its files would hold its cluster and never run.
     await client.with({ signal: new AbortController().signal }).delete(plan.kind, created);
     throw error;
   }
@@ -149,7 +149,7 @@ async function onOwnCluster(client: KubeClient, options: Placed, specFor: SpecFo
   return plan;
 }
 
-/** Without the token that it cannot send, KubeRay would never learn that the job has ended. */
+/** An old KubeRay cannot send the token, so it would never learn that the job has ended. */
 function tooOldForTokens(): InvalidInputError {
   return new InvalidInputError(
     "this cluster's KubeRay is older than 1.5.1, so it cannot run a RayJob with token auth",

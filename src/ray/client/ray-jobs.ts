@@ -79,7 +79,7 @@ export function describeRayJob(observed: Observed, ref: Ref): RayJobStatus | und
   };
 }
 
-/** Under Kueue a job that waits is suspended too, so there only our own mark counts. */
+/** Kueue suspends a job that merely waits, so under Kueue only our own annotation shows that it was stopped. */
 function isStopped(job: RayJob | undefined): boolean {
   const pausable = job && pausableJob(job);
   return pausable?.byKueue ? pauseOf(pausable) !== undefined : job?.spec.suspend === true;
@@ -177,7 +177,7 @@ async function setSuspended(client: KubeClient, ref: Ref, suspend: boolean): Pro
     refuse("runs on a shared cluster, and cannot be suspended", jobId && clusterName ? stopIt : deleteIt);
   }
   if (job) return setPaused(client, pausableJob(job), suspend ? "Requested" : undefined);
-  // A wrapper has no way to wait in the queue without starting.
+  // A job that is still inside its wrapper cannot be suspended: the wrapper would start it when its turn came.
   if (suspend)
     refuse("has not started, so it cannot be stopped", `To withdraw it: ${commandFor("rayjob delete", ref)}`);
 }

@@ -40,7 +40,8 @@ export async function runInScope<T>(
   } finally {
     open.delete(ending);
     if (open.size === 0) stopListening();
-    // The first rejection would end a script that awaits several scopes, and leave the others' clusters behind.
+    // Wait until every scope has closed. The first rejection would end a script that awaits several, and leave the
+    // other clusters behind.
     await stopping;
   }
 }
@@ -67,7 +68,7 @@ async function live<T>(
   }
 }
 
-/** A renewal may fail, since several come before the lease lapses. */
+/** Renews the lease. A failure is ignored, since several renewals are tried before it lapses. */
 async function renew(client: KubeClient, { manifest, name, namespace }: RayLaunch, leaseMs: number): Promise<void> {
   const kind = defineKind(manifest.apiVersion, manifest.kind, `${manifest.kind.toLowerCase()}s`);
   const metadata = { annotations: { [ANNOTATIONS.lease]: leaseValue(leaseMs) } };

@@ -132,7 +132,7 @@ function podOf(
   };
 }
 
-/** A default gives way to what was asked for, so that one number is enough. */
+/** The request and the limit. A default moves to match the one that was given, so that giving either is enough. */
 function rangeOf(size: keyof Sizes, options: RayClusterOptions, sizes: Sizes): Range {
   const [askedRequest, askedLimit] = [options[`${size}Requests`], options[`${size}Limits`]];
   const [request, limit] = [askedRequest ?? sizes[size][0], askedLimit ?? sizes[size][1]];

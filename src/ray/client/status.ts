@@ -148,7 +148,7 @@ function runningVerdict(
     .find(Boolean);
   if (trouble) return starting(trouble.reason, trouble.message);
   if (!status?.conditions?.length && !status?.state) {
-    // KubeRay answers a spec that it refuses with an Event alone.
+    // KubeRay reports a spec that it refuses only in an Event, and writes no status.
     const refusal = observed.events?.findLast(
       ({ involvedObject, reason }) => involvedObject.uid === metadata.uid && reason?.startsWith("InvalidRayCluster"),
     );

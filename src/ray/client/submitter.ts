@@ -1,5 +1,5 @@
-// The pod that hands a RayJob to Ray. KubeRay's own pastes the entrypoint and the environment into a shell command,
-// where quotes, `&&` and `$` change or run. Ours reads them as data.
+// The pod that submits a RayJob to Ray. KubeRay's default pod pastes the entrypoint and the environment into a shell
+// command, which interprets quotes, `&&` and `$`. Ours passes them as data.
 import { KEEP_LOG_LABEL } from "../../api/job-log.js";
 import { OWNER_LABEL } from "../../api/machine-grant.js";
 import type { Container, PodTemplate } from "../../api/pod.js";

@@ -15,7 +15,7 @@ export async function takeDown(client: KubeClient, kind: Kind, ref: Ref, waitOn?
     refuseIfShared(wrapper, kind, ref);
     await client.delete(kindOfWrapper(wrapper), wrapper);
   }
-  // The garbage collector would follow, but it notices a new CRD only after half a minute.
+  // Delete it ourselves, because the garbage collector notices a new CRD only after half a minute.
   if (live) await client.delete(kind, live);
 
   const uids = [live, wrapper].flatMap((object) => object?.metadata.uid ?? []);
@@ -36,7 +36,10 @@ export function refuseIfRayOwns(live: KubeObject | undefined): void {
   });
 }
 
-/** Deleting the one item is no way out: a wrapper makes it again, or fails and deletes the rest. */
+/**
+ * Refuses if the wrapper holds other work. Deleting only this item would not do: the wrapper would make it again, or
+ * fail and delete the rest.
+ */
 function refuseIfShared(wrapper: Wrapper, kind: Kind, ref: Ref): void {
   const others = companionsOf(wrapper, kind, ref.name);
   if (others.length === 0) return;

@@ -49,7 +49,7 @@ export function keptOptions(cluster: RayCluster, holder: KubeObject, changes: Ra
   return { ...overlay(kept, changes), name };
 }
 
-/** An apply would put one RayCluster in place of all that the wrapper holds. */
+/** Refuses a wrapper that holds other objects, which an apply would replace with one RayCluster. */
 export function refuseForeignWrapper({ wrapper }: Held, { name, namespace }: Ref): void {
   if (!wrapper || (wrapper.metadata.name === name && companionsOf(wrapper, RayClusters, name).length === 0)) return;
   throw new InvalidInputError(`"${name}" is part of AppWrapper "${wrapper.metadata.name}", which was written by hand`, {
@@ -69,7 +69,9 @@ export function refuseUnlessScaling(changes: readonly string[], ref: Ref): void 
   );
 }
 
-/** The running head would go on without the protection that the spec then promises. */
+/**
+ * Refuses a change of `auth`, because the running head would keep its old protection while the spec promised the new.
+ */
 export function refuseAuthChange(live: RayCluster, options: RayClusterOptions, ref: Ref): void {
   const [was, is] = [optionsOf(live, live).auth, options.auth ?? "token"];
   if (was === is) return;
@@ -78,7 +80,7 @@ export function refuseAuthChange(live: RayCluster, options: RayClusterOptions, r
   });
 }
 
-/** KubeRay replaces no pod when its template changes. */
+/** Whether running pods still have an old template. KubeRay replaces no pod when its template changes. */
 export function leavesOldPods(live: RayCluster | undefined, stored: RayCluster): boolean {
   if (!live || live.spec.suspend) return false;
   const pods = ({ spec }: RayCluster): unknown => [podTemplatesOf(spec), spec.enableInTreeAutoscaling];

@@ -58,13 +58,13 @@ import {
 type Cluster = Stored<RayCluster>;
 type Context = ObjectContext<RayCluster>;
 
-/** We watch only objects with our label, so nothing tells us when one of someone else's goes or changes. */
+/** How often to check again on someone else's object that has a name we want. We watch only objects with our label. */
 const RECHECK_MS = 10_000;
 const TOKEN_RECHECK_MS = 2000;
 
-/** Gives each managed cluster its ways in from outside, and what protects them. */
+/** Exposes each managed cluster through Routes, Ingresses or an HTTPRoute, and creates what protects it. */
 export function accessController({ settings, namespace: operatorNamespace }: PartEnvironment<RaySettings>): Controller {
-  // The rights for it come with the installation, so it is decided once.
+  // This is read only at the start, because the RBAC rules that the proxy needs come with the installation.
   const oauthIsOn = settings().rayDashboardOAuthEnabled === true;
   const isOurs = (cluster: Cluster): boolean => isManaged(cluster, settings()) && hasTemplates(cluster);
   const needsOAuth = (cluster: Cluster): boolean => oauthIsOn && isOurs(cluster) && hasOAuthProxy(cluster);
@@ -72,7 +72,8 @@ export function accessController({ settings, namespace: operatorNamespace }: Par
     { name: metadata.labels?.[CHILD_LABEL] ?? "", namespace: subjects?.[0]?.namespace },
   ]);
   const children = [ChildRoutes, ChildIngresses, ChildHttpRoutes, ChildPolicies, ChildConfigMaps, ChildSecrets];
-  // Our own writes show in the caches at once, so in this order no two clusters find the same host free.
+  // Hosts are claimed one cluster at a time. Our own writes show in the caches at once, so no two find the same host
+  // free.
   const oneAtATime = pLimit(1);
 
   return defineController(RayClusters, {
@@ -130,7 +131,8 @@ async function claimHosts(
     ingresses: cache.list(ChildIngresses),
     httpRoutes: cache.list(ChildHttpRoutes),
   };
-  // The hosts that it will have once its token has passed: a late suffix would change one that is in its certificate.
+  // Check the hosts that it will have after its token check too. A suffix added later would change a host that is in
+  // its certificate.
   const taken = takenAddress(planExposure(cluster, settings, platform), stored);
   if (taken === undefined) return { cluster, exposure: planExposure(cluster, settings, platform, tokenCheck) };
   if (annotationOf(cluster, "hostSuffix") !== undefined) {
@@ -153,7 +155,10 @@ async function findClientRoute(
   return cache.get(ChildRoutes, ref) ?? client.find(Routes, ref);
 }
 
-/** Their keys are made once and never changed: running pods and issued certificates depend on them. */
+/**
+ * Creates the cluster's Secrets if they are missing. Their keys never change, since running pods and issued
+ * certificates depend on them.
+ */
 async function createSecrets(cluster: Cluster, oauth: boolean, { cache, client }: Context): Promise<void> {
   const createOnce = async (name: string, content: () => Promise<StringMap>): Promise<void> => {
     const metadata = { ...childMetadata(cluster, name), ownerReferences: [controllerReference(cluster)] };
@@ -172,8 +177,8 @@ async function createSecrets(cluster: Cluster, oauth: boolean, { cache, client }
 }
 
 /**
- * Removes first, so that two kinds of exposure never stand at once.
- * True if an object of someone else's has a name that we want. It stays as it is.
+ * Makes the cluster's children match the plan. It deletes first, so that two kinds of exposure never exist at once.
+ * Returns true if someone else's object has a name that we want; that object is left alone.
  */
 async function converge(cluster: Cluster, plan: readonly Children[], { cache, apply }: Context): Promise<boolean> {
   for (const { view, objects } of plan) {

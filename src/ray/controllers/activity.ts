@@ -1,4 +1,4 @@
-// Asks a cluster whether it has work: by its dashboard, or else by the metrics that another of the head's processes serves.
+// Finds out whether a cluster has work, from its dashboard or, if that does not answer, from the head's metrics port.
 import { RAY_PORTS, type RayCluster } from "../../api/ray.js";
 import { isConditionTrue } from "../../kube/conditions.js";
 import type { Context } from "../../runtime/index.js";
@@ -33,11 +33,12 @@ export async function activityOf(cluster: RayCluster, context: Context): Promise
   const answer =
     (await askDashboard(cluster, context).catch(failed)) ?? (await askMetrics(cluster, context).catch(failed));
   if (answer) return answer;
-  // KubeRay's probes ask Ray's own processes. With fault tolerance, though, workers go on serving without a head.
+  // KubeRay's probes check Ray's own processes, so a head that is not ready means that Ray is down. With GCS fault
+  // tolerance, though, workers go on serving without a head.
   return isReady || cluster.spec.gcsFaultToleranceOptions ? { state: "Unknown" } : { state: "Dead", endedJobs: [] };
 }
 
-/** Until a cluster has been whole once, a head that is not ready is only starting. */
+/** Whether the cluster has ever been ready. Until then, a head that is not ready is only starting. */
 export function hasBeenUp(cluster: RayCluster): boolean {
   return isHeadReady(cluster) || isConditionTrue(cluster.status?.conditions, "RayClusterProvisioned");
 }
@@ -68,7 +69,7 @@ async function askMetrics(cluster: RayCluster, { client }: Context): Promise<Act
  */
 export function activityIn(metrics: string): Activity | undefined {
   if (!/^ray_gcs_/m.test(metrics)) return undefined;
-  // One process counts a task up in a state and another counts it down, so only the sum means anything.
+  // One process adds a task to a state and another subtracts it, so only the sum over all series means anything.
   const totals = { actors: 0, tasks: 0 };
   for (const [, kind, labels = "", value] of metrics.matchAll(/^ray_(actors|tasks)\{(.*)\} (\S+)$/gm)) {
     const label = (name: string): string => new RegExp(`(?:^|,)${name}="([^"]*)"`).exec(labels)?.[1] ?? "";

@@ -4,7 +4,7 @@ import { isNotFound } from "../../kube/errors.js";
 import type { Stored } from "../../kube/objects.js";
 import { ANNOTATIONS, annotationOf } from "../conventions.js";
 
-/** KubeRay owns the status, so what we know of a cluster goes in annotations. True if this one changed. */
+/** Sets an annotation, and returns whether it changed. KubeRay owns the status, so our findings go in annotations. */
 export async function annotate(
   client: KubeClient,
   cluster: Stored<RayCluster>,

@@ -54,7 +54,7 @@ const NGINX_LIMITS = {
   [`${NGINX}/proxy-send-timeout`]: "3600",
 };
 
-/** Why a dashboard is kept inside, by how its token check stands. */
+/** Why a dashboard is not exposed, for each state of its token check. */
 const CLOSED: Readonly<Record<TokenCheck, Exposure["dashboard"]>> = {
   Passed: {
     reason: "DashboardUnprotected",
@@ -85,7 +85,7 @@ export function planExposure(
   if (isSecuredByPlatform(cluster)) return closedBecause("SecuredByPlatform", "OpenShift AI protects and exposes it");
   const prepared = annotationOf(cluster, "preparedBy") !== undefined;
   const auth = dashboardAuthOf(cluster);
-  // A proxy or a certificate step that no webhook put there comes with a Route of its own.
+  // A cluster whose proxy or certificate step was not added by a webhook brings its own Route, so we add none.
   const mayOpen = auth === "none" ? annotationOf(cluster, "auth") === "none" : auth !== "oauth" || prepared;
   const dashboard = mayOpen && tokenCheck === "Passed";
   const client = prepared && usesTls(cluster) === true && annotationOf(cluster, "clientAccess") !== "false";
@@ -107,7 +107,7 @@ interface Wanted {
 
 function exposeWith(wanted: Wanted, platform: Platform): Exposure {
   const { cluster, settings } = wanted;
-  // The proxy's login redirects to a Route, so it can have nothing else.
+  // The OAuth proxy's login redirects to a Route, so no other kind of exposure works with it.
   if (dashboardAuthOf(cluster) !== "oauth") {
     const { domain, custom } = tenantIngresses(cluster, settings);
     if (custom) return asIngresses(wanted, custom, domain);
@@ -214,7 +214,10 @@ function httpRouteFor(cluster: RayCluster, { gateway, ingressDomain = "" }: RayS
   };
 }
 
-/** What the cluster's owner asked for. The operator would write it with its own rights, so the admin must allow it. */
+/**
+ * The Ingresses that the cluster's owner asked for. The operator creates them with its own rights, so the settings must
+ * allow them.
+ */
 export function tenantIngresses(
   cluster: RayCluster,
   { allowed, ingressDomain }: RaySettings,

@@ -4,8 +4,8 @@ import { SlipwayError } from "../../support/errors.js";
 import { type DashboardAddress, DashboardHttp } from "../jobs/http.js";
 
 /**
- * The operator's own way to a head's port, exposed or not. From a pod it is the head's address, which no tenant can point
- * elsewhere. From outside the cluster it is a port-forward to that pod.
+ * Connects the operator to a port of the head, exposed or not. Inside the cluster it uses the head pod's address, which
+ * no tenant can redirect. From outside it uses a port-forward to that pod.
  */
 export async function withHead<T>(
   client: KubeClient,

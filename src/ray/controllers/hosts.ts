@@ -1,4 +1,5 @@
-// Pure. `train` in namespace `ml-dev` and `train-ml` in `dev` spell the same host. It stays with whoever had it first.
+// Detects clashes of host names. Pure. `train` in namespace `ml-dev` and `train-ml` in `dev` get the same host, which
+// stays with whoever had it first.
 import type { KubeObject } from "../../kube/objects.js";
 import type { Exposure } from "./exposure.js";
 

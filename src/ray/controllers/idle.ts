@@ -25,7 +25,10 @@ import { isManaged } from "./views.js";
 type Cluster = Stored<RayCluster>;
 type Context = ObjectContext<RayCluster>;
 
-/** Pure: since when the cluster has had no work, or undefined. A job that came and went between two looks restarts the clock. */
+/**
+ * Since when the cluster has had no work, or undefined. A job that came and went between two polls restarts the clock.
+ * Pure.
+ */
 export function idleSince(
   activity: Activity | undefined,
   recorded: string | undefined,
@@ -95,7 +98,7 @@ async function exportUnknown({ cache, metrics, signal }: BaseContext): Promise<v
 }
 
 async function pauseIdle(cluster: Cluster, timeoutMs: number, { client, events, metrics }: Context): Promise<Result> {
-  // The timeout may have been raised a moment ago.
+  // Read the cluster again before pausing it, because its timeout may have been raised a moment ago.
   if ((await client.find(RayClusters, cluster))?.metadata.resourceVersion !== cluster.metadata.resourceVersion) return;
   const wrapper = await v1beta2WrapperOf(cluster, client);
   const others = wrapper ? companionsOf(wrapper, RayClusters, cluster.metadata.name) : [];

@@ -16,12 +16,18 @@ import { bySameName, type Controller, view } from "../../runtime/index.js";
 
 /** Annotation on a kept log: when its pod was made. A Job's later attempt replaces the log of an earlier one. */
 const POD_CREATED_ANNOTATION = "slipway.dev/pod-created";
-/** In characters, which take three bytes at most. The first pod tells the story, and the others only how they ended. */
+/**
+ * How many characters of a log are kept, at up to three bytes each. The first pod's log matters most, so the others
+ * keep only their last lines.
+ */
 const [FIRST_POD_LIMIT, OTHER_POD_LIMIT] = [300_000, 30_000];
 const MAX_LINES = 20_000;
 const CUT_NOTICE = "[Only the end of this log was kept.]\n";
 
-/** A Job deletes the pods that still run when one of them fails, and their logs are wanted most of all. */
+/**
+ * The pods that have ended or are being deleted. A Job deletes its running pods when one fails, and their logs matter
+ * too.
+ */
 const EndingPods = view(Pods, {
   labels: { matchLabels: { [KEEP_LOG_LABEL]: "true" } },
   keep(pod) {
@@ -34,7 +40,7 @@ const EndingPods = view(Pods, {
 
 /** Copies the end of a pod's log when the pod ends, which is a moment before its machine goes back. */
 export function keptLogController(): Controller {
-  // Not `defineController`, which passes over an object that is being deleted.
+  // This does not use `defineController`, which skips objects that are being deleted.
   return {
     name: "kept-logs",
     triggers: [bySameName(EndingPods)],

@@ -43,7 +43,7 @@ function controllerFor(kind: Kind<Workload>, unless: readonly Kind[]): Controlle
       const owners = PAUSED[owner?.kind ?? ""];
       if (!owner || !owners) return;
       const isPaused = cache.get(owners, { name: owner.name, namespace })?.metadata.uid === owner.uid;
-      // The mark keeps a resume from activating a Workload that Kueue or an admin had deactivated.
+      // We resume only a Workload that has our annotation, and never one that Kueue or an admin has deactivated.
       if (isPaused ? !workload.active : !pausedMark(workload)) return;
       const annotations = { [ANNOTATIONS.paused]: isPaused ? "true" : null };
       await client.patch(kind, workload, { metadata: { uid, annotations }, spec: { active: !isPaused } });

@@ -17,7 +17,7 @@ function controllerFor(kind: Kind): Controller {
     metadataOnly: true,
     keep: ({ metadata }) => ({ lease: metadata.annotations?.[ANNOTATIONS.lease] }),
   });
-  // A laptop's clock may be wrong, so a lease runs from when we saw it change. After a restart it runs again in full.
+  // The client's clock may be wrong, so a lease counts from when we saw it change. After a restart it starts afresh.
   const seen = new Map<string, { lease: string; at: number }>();
   return defineController(Scoped, {
     name: `ray-lease-${kind.plural}-${kind.version}`,

@@ -17,7 +17,7 @@ export function networkPolicies(
   const own = { [RAY_CLUSTER_LABEL]: cluster.metadata.name };
   const auth = dashboardAuthOf(cluster);
   const { dashboard, client, metrics } = RAY_PORTS;
-  // Anyone can give a pod KubeRay's label, so without a token its namespace must be right too.
+  // Anyone can give a pod KubeRay's label, so for a dashboard with no token the namespace must match too.
   const kuberay = {
     podSelector: { matchLabels: { "app.kubernetes.io/component": "kuberay-operator" } },
     namespaceSelector: auth === "token" ? {} : namespaces(...kuberayNamespaces),

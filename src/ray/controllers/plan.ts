@@ -1,4 +1,4 @@
-// Pure: everything that one cluster should have, but for the Secrets, whose content is random.
+// Plans all the objects that one cluster should have, except the Secrets, whose content is random. Pure.
 import { RAY_PORTS, type RayCluster } from "../../api/ray.js";
 import { admittedHosts, type Route } from "../../api/route.js";
 import { isDnsSubdomain } from "../../kube/names.js";
@@ -30,7 +30,7 @@ export interface Children {
 export interface Situation {
   readonly cluster: RayCluster;
   readonly exposure: Exposure;
-  /** As the router has left it. */
+  /** The stored Route for Ray clients, with the status that the router has given it. */
   readonly clientRoute: Route | undefined;
   readonly settings: RaySettings;
   readonly oauth: boolean;
@@ -45,7 +45,7 @@ export function hasOAuthProxy(cluster: RayCluster): boolean {
   return isPrepared(cluster) && dashboardAuthOf(cluster) === "oauth";
 }
 
-/** In order: the walls go up before the doors open. */
+/** The objects in the order of creation: what protects the cluster comes before what exposes it. */
 export function planChildren({
   cluster,
   exposure,
@@ -60,7 +60,7 @@ export function planChildren({
   return [
     all(ChildPolicies, isWalled ? networkPolicies(cluster, exposure, settings, operatorNamespace) : []),
     ...(oauth ? [all(ChildAccounts, [oauthAccount(cluster)]), all(ChildServices, [oauthService(cluster)])] : []),
-    // The dashboard's comes last, because a wait ends once that one is there.
+    // The dashboard's Route comes last, because clients stop waiting once it exists.
     all(ChildRoutes, exposure.routes.toReversed()),
     all(ChildIngresses, exposure.ingresses.toReversed()),
     all(ChildHttpRoutes, exposure.httpRoutes),
@@ -72,7 +72,10 @@ function all<T extends KubeObject>(view: View<T>, objects: readonly NoInfer<T>[]
   return { view, objects };
 }
 
-/** Undefined while the router has yet to answer. After a refusal the head starts without, so as not to hold GPUs idle. */
+/**
+ * The hosts for the head's certificate. Undefined while the router has yet to answer. If it refuses the Route, the head
+ * starts without that host, so that no GPUs sit idle.
+ */
 function clientHosts(
   cluster: RayCluster,
   { routes, ingresses }: Exposure,

@@ -16,7 +16,7 @@ const TLS_VARIABLES: EnvVar[] = [
   { name: "RAY_TLS_CA_CERT", value: `${TLS_MOUNT.mountPath}/ca.crt` },
 ];
 
-// Names arrive in variables, so none is ever part of the command. KubeRay sets FQ_RAY_IP.
+// Host names are passed in variables, so that none is ever part of the command. KubeRay sets FQ_RAY_IP.
 const CERT_SCRIPT = `set -ef
 cd "$TLS_DIR"
 names="DNS:localhost,IP:127.0.0.1,IP:$POD_IP"
@@ -41,7 +41,7 @@ export function addTls(cluster: RayCluster): void {
     const [ray] = pod.containers;
     if (!ray) continue;
     const isHead = pod === spec.headGroupSpec.template.spec;
-    // An apply keeps the step that we added before, and it must follow a change of Ray's image or size.
+    // An apply keeps the init container that we added before, so it is updated to follow Ray's image and size.
     const step = certStep(cluster, ray, isHead);
     const { image, imagePullPolicy, securityContext, resources } = step;
     pod.initContainers = withNamed(pod.initContainers, [step]).map((init) =>
@@ -91,7 +91,7 @@ function certStep(cluster: RayCluster, ray: Container, isHead: boolean): Contain
   const { namespace } = cluster.metadata;
   const ofHead: EnvVar[] = [
     { name: "SERVICE_HOSTS", value: `${service} ${service}.${namespace} ${service}.${namespace}.svc` },
-    // Not optional: the head waits until the router has named its host, and the template never has to change.
+    // The key is required, so the head waits until the router has named its host, and the template never has to change.
     { name: "CLIENT_HOSTS", valueFrom: { configMapKeyRef: { name: childNames(cluster).tlsHosts, key: HOSTS_KEY } } },
   ];
   const sizeOf = (amounts: ResourceList = {}): ResourceList =>
@@ -109,7 +109,8 @@ function certStep(cluster: RayCluster, ray: Container, isHead: boolean): Contain
     ],
     volumeMounts: [CA_MOUNT, TLS_MOUNT],
     securityContext: ray.securityContext,
-    // Ray's own size passes any quota or limit range that Ray passes, and adds nothing to the pod's request.
+    // An init container of the same size as Ray's passes any quota or LimitRange that Ray's passes, and adds nothing to
+    // the pod's request.
     resources: { requests: sizeOf(ray.resources?.requests), limits: sizeOf(ray.resources?.limits) },
   };
 }

@@ -1,4 +1,5 @@
-// A spec can ask for a token and not get one: Ray before 2.52 ignores it, and so does KubeRay before 1.5.1.
+// Checks that a dashboard really demands its token. Ray before 2.52 ignores the request for one, and so does KubeRay
+// before 1.5.1.
 import { Secrets } from "../../api/core.js";
 import { type RayCluster, tokenReference } from "../../api/ray.js";
 import type { Stored } from "../../kube/objects.js";
@@ -21,7 +22,7 @@ export async function checkToken(cluster: Stored<RayCluster>, context: Context):
   if (auth === "none" || auth === "oauth" || annotationOf(cluster, "auth") === "none") return "Passed";
   const recorded = annotationOf(cluster, "tokenCheck");
   const image = cluster.spec.headGroupSpec.template.spec.containers[0]?.image;
-  // A running head keeps its image when the spec changes, so a cluster that was in doubt once stays so.
+  // A running head keeps its image when the spec changes, so a cluster that needed the check once always needs it.
   if (recorded === undefined && checksTokens(rayVersionOf(image))) {
     if (auth === "kubernetes" || isExposureKind(annotationOf(cluster, "exposure"))) return "Passed";
     const secret = { name: tokenReference(cluster).name, namespace: cluster.metadata.namespace };

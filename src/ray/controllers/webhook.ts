@@ -37,7 +37,8 @@ export function clusterWebhook({ settings }: PartEnvironment<RaySettings>): Webh
     operations: ["CREATE", "UPDATE"],
     coversOwnNamespace: true,
     objectSelector: { matchExpressions: [{ key: MANAGED_LABEL, ...selection }] },
-    // Scaling, suspending and removing finalizers go on while the operator is down.
+    // Only changes to the pods call the webhook, so scaling, suspending and removing finalizers work while the operator
+    // is down.
     matchConditions: [{ name: "pods-change", expression: `${PODS_CHANGE} || (${ENDS_IDLE_PAUSE})` }],
     // OpenShift AI's webhook may mark the cluster after we have seen it.
     reinvocationPolicy: "IfNeeded",
@@ -70,14 +71,16 @@ const PODS_CHANGE = [
   `${platformMark("object")} != ${platformMark("oldObject")}`,
 ].join(" || ");
 
-/** An update that is no resume, and yet would undo a pause for idleness. */
+/** Matches an update that would undo an idle pause without being a resume, such as a GitOps sync. */
 const ENDS_IDLE_PAUSE = [
   `${annotation("oldObject", ANNOTATIONS.paused)}.startsWith('IdleTimeout')`,
   `(${annotation("object", ANNOTATIONS.paused)} == '' || ${suspended("oldObject")} && !${suspended("object")})`,
   `${annotation("object", ANNOTATIONS.resumed)} in ['', ${annotation("oldObject", ANNOTATIONS.resumed)}]`,
 ].join(" && ");
 
-/** Tells a user the value of the head's PriorityClass, as any pod of that class would. */
+/**
+ * Adds the value of the head's PriorityClass, which users may not read. Any pod of that class would reveal the same.
+ */
 async function withPriority(client: KubeClient, cluster: RayCluster): Promise<RayCluster> {
   const name = cluster.spec.headGroupSpec.template.spec.priorityClassName ?? "";
   const found = isDnsSubdomain(name) ? await client.find(PriorityClasses, { name }) : undefined;
@@ -86,7 +89,10 @@ async function withPriority(client: KubeClient, cluster: RayCluster): Promise<Ra
   return { ...cluster, metadata: { ...cluster.metadata, annotations } };
 }
 
-/** The cluster without what we had added, since two mounts at one path, or two proxies on one port, start no pod. */
+/**
+ * Removes what we added, for a cluster that the platform secures. Pods with two mounts at one path, or two proxies on
+ * one port, would not start.
+ */
 function yielded(original: RayCluster): RayCluster {
   if (annotationOf(original, "preparedBy") !== PREPARED_BY_SLIPWAY) return original;
   const cluster = structuredClone(original);

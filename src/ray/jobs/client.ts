@@ -53,7 +53,7 @@ export function createJobs(http: DashboardHttp, lifetime?: AbortSignal): Jobs {
         return (await call<{ logs: string }>("GET", `${jobPath(id)}/logs`, options)).logs;
       } catch (error) {
         if (!(error instanceof DashboardError) || error.status !== 500) throw error;
-        // Ray fails so on a byte that is not UTF-8. Its state API gives the same file as bytes.
+        // Ray answers 500 if the log has a byte that is not UTF-8. Its state API gives the same file as bytes.
         const asBytes = async (): Promise<string> => {
           const { driver_node_id: node } = await call<WireJob>("GET", jobPath(id), options);
           const query = new URLSearchParams({ submission_id: id, node_id: node ?? "", lines: "-1" });
@@ -112,7 +112,7 @@ export async function listJobs(http: DashboardHttp, limits: Omit<Call, "method" 
 }
 
 function jobPath(id: string): string {
-  // A URL parser folds these away, which would turn the call into another.
+  // A URL parser removes empty and dot segments, so such an id would call another endpoint.
   if (/^\.{0,2}$/.test(id)) throw new InvalidInputError(`${JSON.stringify(id)} is not a job id`);
   return `/api/jobs/${encodeURIComponent(id)}`;
 }

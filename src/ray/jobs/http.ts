@@ -1,4 +1,5 @@
-// Not `fetch`: it always sends Sec-Fetch-Mode, and Ray refuses writes that look like a browser's.
+// An HTTP client for Ray's dashboard. It does not use `fetch`, which always sends Sec-Fetch-Mode, because Ray refuses
+// writes that look like a browser's.
 import { lookup } from "node:dns";
 import type { Agent, OutgoingHttpHeaders } from "node:http";
 import { InvalidInputError, messageOf } from "../../support/errors.js";
@@ -108,7 +109,8 @@ export class DashboardHttp {
       const hint = "With --address, put the token in RAY_AUTH_TOKEN. `slipway ray dashboard NAME` prints it.";
       return new DashboardError(`the Ray dashboard at ${this.url} wants a valid token (${status})`, { status, hint });
     }
-    // Ray answers with a Python traceback, whose last exception is the reason, and a router with a page.
+    // Find the reason in the reply: Ray sends a Python traceback, whose last exception it is, and a router sends an
+    // HTML page.
     const lines = /^\s*</.test(text) ? [] : text.trim().split("\n");
     const reason = (lines.findLast((line) => /^[\w.]*(Error|Exception): /.test(line)) ?? lines[0] ?? "").slice(0, 500);
     return new DashboardError(`the Ray dashboard answered ${status}${reason && `: ${reason}`}`, { status });
@@ -131,7 +133,10 @@ function isLoopback(hostname: string): boolean {
   return /^(127\.[\d.]+|\[::1\]|(.+\.)?localhost)$/.test(hostname);
 }
 
-/** Only on loopback is a missing scheme beyond doubt. The errors quote nothing, since an address can hold a password. */
+/**
+ * The scheme may be left out only for a loopback address. The errors do not quote the address, which can hold a
+ * password.
+ */
 function parseAddress(typed: string): URL {
   const text = typed.trim();
   const hasScheme = /^[a-z][a-z0-9+.-]*:\/\//i.test(text);
@@ -146,7 +151,7 @@ function parseAddress(typed: string): URL {
     throw refuse("starts with ray://, which is for ray.init(); give the dashboard's https:// URL");
   if (!/^https?:$/.test(url.protocol)) throw refuse("must start with https:// or http://");
   if (url.search) throw refuse("has a query; leave out the ? and what follows it");
-  // A browser's address bar ends in the dashboard's page, such as #/jobs.
+  // A URL copied from a browser ends in the dashboard's page, such as #/jobs.
   url.hash = "";
   return url;
 }

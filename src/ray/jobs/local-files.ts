@@ -100,7 +100,10 @@ function isWithin(directory: string, path: string): boolean {
   return path === directory || path.startsWith(join(directory, sep));
 }
 
-/** Ray reads none of these, but a repository's root is where people list their secrets. */
+/**
+ * The ignore files of the directories above. Ray does not read them, but a repository's root is where people list their
+ * secrets.
+ */
 async function rulesAbove(top: string): Promise<Rules[]> {
   const parents: string[] = [];
   for (let directory = top; !existsSync(join(directory, ".git")); directory = dirname(directory)) {

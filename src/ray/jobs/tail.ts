@@ -53,7 +53,8 @@ async function* stream(
     state.opened = true;
     response.socket.setKeepAlive(true, SILENCE_CHECK_MS);
   });
-  // Ray answers no pings, and a half-open socket reports nothing. Silence from a job that has ended gives it away.
+  // Ray answers no pings, and a half-open socket reports nothing. So the socket is given up if it stays silent after
+  // the job has ended.
   const watchdog = setInterval(async () => {
     const silent = !state.heard;
     state.heard = false;

@@ -1,4 +1,5 @@
-// A MachineDeployment refers to templates and is watched by health checks. A copy needs some of its own.
+// A MachineDeployment refers to templates, and health checks select its Machines. A copy of it needs its own copies of
+// some of these.
 import { type MachineHealthCheck, MachineHealthChecks } from "../../../api/cluster-api.js";
 import type { Taint } from "../../../api/core.js";
 import { CLAIM_LABEL, UNASSIGNED_TAINT } from "../../../api/machine-claim.js";

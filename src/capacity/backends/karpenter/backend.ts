@@ -1,4 +1,5 @@
-// Karpenter, as on EKS and AKS. A NodePool is only the pattern: Slipway creates one NodeClaim for each machine.
+// The backend for Karpenter, as on EKS and AKS. A NodePool serves only as a template: Slipway creates one NodeClaim for
+// each machine.
 import { CoreEvents } from "../../../api/core.js";
 import { NodeClaims, NodePools } from "../../../api/karpenter.js";
 import { CLAIM_LABEL } from "../../../api/machine-claim.js";

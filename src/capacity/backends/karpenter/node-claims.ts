@@ -1,4 +1,4 @@
-// Keeps one NodeClaim for each machine of a claim. Karpenter replaces none, so that is done here.
+// Keeps one NodeClaim for each machine of a claim. Karpenter does not replace a lost one, so that is done here.
 import { CoreEvents, NODE_TYPE_LABEL, ZONE_LABEL } from "../../../api/core.js";
 import {
   CAPACITY_TYPE_LABEL,
@@ -34,7 +34,7 @@ export async function resizeNodeClaims(claim: Claim, goal: Goal, { client }: Con
   for (const nodeClaim of surplus) await client.delete(NodeClaims, nodeClaim);
   if (goal.force) await endDrains(client, existing.filter(isDeleting));
 
-  // Karpenter reports a stock-out by deleting the NodeClaim. Another in its place would meet the same end.
+  // Karpenter reports a stock-out by deleting the NodeClaim. A replacement would fail in the same way.
   const staying = existing.filter((nodeClaim) => isLive(nodeClaim) && !surplus.includes(nodeClaim));
   const failed = (claim.status?.machines ?? []).flatMap(({ name = "", node }) =>
     goal.keep.includes(name) && !node && !staying.some(({ metadata }) => metadata.name === name) ? name : [],
@@ -68,7 +68,7 @@ async function launch(
   if (!pool) return { created, failure: `NodePool ${name} no longer exists` };
   if (capacityTypesOf(pool, claim.spec.offer.market).length === 0)
     return { created, failure: `NodePool ${name} no longer allows ${claim.spec.offer.market} machines` };
-  // The names follow from what exists, so a write that is repeated makes no second machine.
+  // New names are derived from the existing ones, so that a repeated write does not make a second machine.
   const used = [...existing.map(({ metadata }) => metadata), ...(claim.status?.machines ?? [])];
   const first = 1 + Math.max(0, ...used.map((one) => Number(one.name?.split("-").at(-1)) || 0));
   try {
@@ -89,7 +89,7 @@ export function nodeClaimFor(claim: Claim, pool: NodePool, number: number): Node
     [CAPACITY_TYPE_LABEL]: capacityTypesOf(pool, market),
     ...(zone && { [ZONE_LABEL]: [zone] }),
   }).map(([key, values]) => ({ key, operator: "In", values }));
-  // `minValues` asks for a choice of types, and this claim has one.
+  // A requirement with `minValues` demands a choice of several types, but this NodeClaim names exactly one.
   const others = spec.requirements
     .filter(({ key }) => !pinned.some((one) => one.key === key))
     .map(({ minValues: _, ...requirement }) => requirement);
@@ -114,14 +114,14 @@ function machineOf(nodeClaim: NodeClaim, claim: Claim): FleetMachine {
   const { metadata, status } = nodeClaim;
   const { name } = metadata;
   const launched = findCondition(status?.conditions, "Launched");
-  // Karpenter would go on trying for five minutes, and provisions for nobody else meanwhile.
+  // Karpenter would retry a failed launch for five minutes, and provisions nothing else meanwhile, so we fail at once.
   if (launched && launched.status !== "True" && launched.reason !== UNSEEN)
     return { name, failure: `NodeClaim ${name}: ${launched.message || launched.reason}` };
   const joined = claim.status?.machines.some((one) => one.name === name && one.node);
   return { name, node: joined || !hasStartupTaints(nodeClaim) ? status?.nodeName : undefined };
 }
 
-/** A Node that is Ready but still has these would look like one that the pods do not fit. */
+/** A Ready Node that still has its startup taints is not reported yet, or it would seem not to fit its pods. */
 function hasStartupTaints({ spec, status }: NodeClaim): boolean {
   const { reason = UNSEEN } = findCondition(status?.conditions, "Initialized") ?? {};
   return Boolean(spec.startupTaints?.length) && [UNSEEN, "NodeNotReady", "StartupTaintsExist"].includes(reason);
@@ -135,7 +135,7 @@ function delayOf({ metadata: { name }, spec, status }: NodeClaim): Fleet["note"]
   return status?.conditions?.length ? undefined : { reason: "Booting", message };
 }
 
-/** Only an Event has the cause. Those of a cluster-scoped object are in the namespace `default`. */
+/** Only an Event says why a NodeClaim was deleted. Events of cluster-scoped objects are in the namespace `default`. */
 async function whyDeleted(client: KubeClient, name: string): Promise<string> {
   const fieldSelector = formatFieldSelector([
     { path: "involvedObject.name", is: name },

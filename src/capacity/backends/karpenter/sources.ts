@@ -68,8 +68,9 @@ export function sourcesOf(pool: NodePool, nodes: readonly NodeLabels[]): Source[
 }
 
 /**
- * Karpenter consolidates and drifts only the Nodes of a NodePool that exists, and no object's name has an underscore.
- * The label cannot be left out, because the providers find their instances by it.
+ * The NodePool label for our NodeClaims. The providers find their instances by this label, so it cannot be left out.
+ * Karpenter consolidates and drifts only the Nodes of a NodePool that exists, so the value has an underscore, which no
+ * object's name can have.
  */
 export function poolLabelFor(pool: string): string {
   return `slipway_${fitName(pool, 55)}`;

@@ -30,7 +30,7 @@ type Settings = z.output<typeof schema>;
 
 const OcmSecrets = view(Secrets, { fields: [{ path: "metadata.name", is: SECRET_NAME }] });
 
-/** Only a Node's coming and going is news to a pool. */
+/** Reconciles a pool's claim when a Node joins or leaves. Other changes to a Node do not affect it. */
 const nodeJoinsOrLeaves: Trigger = {
   view: NodeView,
   keys(before, after, cache): string[] {
@@ -58,7 +58,10 @@ export const ocm: BackendDefinition<Settings> = {
 
 class Ocm implements Backend {
   readonly #environment: PartEnvironment<Settings>;
-  /** Another account may see another cluster and other types, so the cached replies go with it. */
+  /**
+   * Another account may see another cluster and other types, so the cached replies are dropped when the account
+   * changes.
+   */
   #session: { account: string; client: OcmClient; replies: ReplyCache } | undefined;
 
   constructor(environment: PartEnvironment<Settings>) {
@@ -92,7 +95,7 @@ class Ocm implements Backend {
       });
   }
 
-  /** Only an admin's namespaces count, or a tenant's Secret could redirect every purchase. */
+  /** The Secret is read only from an admin's namespaces. Otherwise a tenant's Secret could redirect every purchase. */
   #secret({ cache }: Context): Secret | undefined {
     const { secretNamespace } = this.#environment.settings();
     const namespaces = secretNamespace ? [secretNamespace] : [this.#environment.namespace, INSTASCALE_NAMESPACE];

@@ -41,7 +41,7 @@ interface MachineType {
 
 export const NODE_POOLS = "OCMNodePool";
 export const MACHINE_POOLS = "OCMMachinePool";
-/** Ends the source of a spot offer, which would otherwise be that of the on-demand one. */
+/** The suffix that tells the source of a spot offer from that of the on-demand one. */
 export const SPOT_SUFFIX = "/spot";
 const MAX_PODS = 250;
 const DEFAULT_DISK = 300 * 2 ** 30;

@@ -69,7 +69,7 @@ export class OcmClient {
         this.#access = undefined;
         continue;
       }
-      // Only these say that the request had no effect.
+      // Only after these statuses is it certain that repeating the request does nothing twice.
       const repeatable = status === 429 || status === 503 || (status >= 500 && method === "GET");
       const delay = retryAfterMs(reply.headers["retry-after"]) ?? backoffDelay(RETRY, tries);
       if (!repeatable || tries >= MAX_TRIES || delay > RETRY.maxMs) {
@@ -90,7 +90,7 @@ export class OcmClient {
     });
   }
 
-  /** With a `body`, the list is an inquiry, which is sent by POST. */
+  /** With a `body`, it calls one of OCM's "inquiry" endpoints, which take POST. */
   async list<T>(
     path: string,
     signal: AbortSignal,
@@ -117,7 +117,7 @@ export class OcmClient {
     const { token, clientId } = this.#account;
     if (token && !clientId && isAccessToken(token)) return token;
     if (this.#access && Date.now() < this.#access.renewAt) return this.#access.token;
-    // One at a time: a refresh token may be good for a single use.
+    // Only one renewal runs at a time, because a refresh token may be good for a single use.
     this.#renewal ??= this.#renew().finally(() => {
       this.#renewal = undefined;
     });

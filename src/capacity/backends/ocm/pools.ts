@@ -25,7 +25,7 @@ export async function resizePool(ocm: OcmClient, claim: Claim, { count }: Goal, 
       await ocm.callIfPresent("DELETE", path, signal);
       if (await find()) return { machines, progress: "accepted", pollMs: RELEASE_POLL_MS };
     }
-    // OCM forgets a pool before its machines have drained.
+    // OCM stops listing a pool before its machines have drained, so the claim lasts until its Nodes are gone.
     return { machines, progress: machines.length > 0 ? "accepted" : "gone" };
   }
   if (!pool) {

@@ -1,4 +1,5 @@
-// Cluster Autoscaler and GKE. They own the Nodes: Slipway asks for them all at once, and borrows those that come.
+// The backend for Cluster Autoscaler and GKE. They own the Nodes: Slipway asks for all of a claim's at once, and
+// borrows those that come.
 import { type Taint, ZONE_LABEL } from "../../../api/core.js";
 import { CLAIM_LABEL, isReleased, MachineClaims } from "../../../api/machine-claim.js";
 import { OFFER_LABEL, typeOfGroup } from "../../../api/offers.js";
@@ -25,7 +26,7 @@ const OwnRequests = view(ProvisioningRequests, {
   labels: { matchExpressions: [{ key: CLAIM_LABEL, operator: "Exists" }] },
 });
 
-/** A Node that goes concerns its claim, and one that comes concerns every claim that lacks one. */
+/** When a Node goes, its claim is reconciled. When one joins, so is every claim that lacks a Node. */
 const nodeComesOrGoes: Trigger = {
   view: NodeView,
   keys(before, after, cache): string[] {

@@ -1,4 +1,4 @@
-// Takes an autoscaler's Nodes for a claim, and leaves them to it again.
+// Borrows an autoscaler's Nodes for a claim, and returns them to the autoscaler afterwards.
 import { type Node, Nodes, type Taint } from "../../../api/core.js";
 import { CLAIM_LABEL, UNASSIGNED_TAINT } from "../../../api/machine-claim.js";
 import { OWNER_LABEL, POOL_LABEL } from "../../../api/machine-grant.js";
@@ -37,7 +37,9 @@ export async function borrowNodes(
   return borrowed;
 }
 
-/** Leaves the Nodes that the goal has no place for to the autoscaler, and returns those that are still the claim's. */
+/**
+ * Returns the Nodes that the goal no longer needs to the autoscaler. The result lists those that the claim still has.
+ */
 export async function keepOrReturnNodes(client: KubeClient, claim: Claim, goal: Goal): Promise<FleetMachine[]> {
   const nodes = await client.list(Nodes, { labelSelector: withLabels(claimLabels(claim)) });
   const surplus = surplusOf(nodes, goal);
@@ -45,7 +47,7 @@ export async function keepOrReturnNodes(client: KubeClient, claim: Claim, goal: 
   for (const node of nodes) {
     const { name } = node.metadata;
     if (!surplus.includes(node)) machines.push({ name, node: name, deleting: isDeleting(node) });
-    // The node controller marks a Node again for as long as the claim's status names it, so that changes first.
+    // The node controller would mark the Node again while the claim's status names it, so the status must change first.
     else if (claim.status?.machines.some((one) => one.node === name)) machines.push({ name, deleting: true });
     else await unmark(client, node, claim);
   }
@@ -63,7 +65,7 @@ async function unmark(client: KubeClient, node: Stored<Node>, claim: Claim): Pro
     },
     spec: {
       taints: othersTaints(node),
-      // The cordon under which DaemonSets place their pods is ours too.
+      // Also lifts the cordon that the node controller sets while DaemonSets place their pods.
       unschedulable: annotations[OPENING_ANNOTATION]?.includes("openedAt") ? null : undefined,
     },
   });
@@ -72,7 +74,7 @@ async function unmark(client: KubeClient, node: Stored<Node>, claim: Claim): Pro
 async function isFree(client: KubeClient, node: Stored<Node>): Promise<boolean> {
   const { metadata, spec } = node;
   if (isDeleting(node) || spec?.unschedulable || spec?.taints?.some(({ key }) => key === GOING_TAINT)) return false;
-  // Someone else keeps it for a purpose, and giving it back would end that.
+  // Someone else has protected this Node from scale-down. Returning it later would remove that protection.
   if (metadata.annotations?.[KEEP_ANNOTATION]) return false;
   const fieldSelector = formatFieldSelector([{ path: "spec.nodeName", is: metadata.name }]);
   const pods = await client.list(Pods, { fieldSelector });

@@ -32,7 +32,7 @@ export async function resizeBorrowed(claim: Claim, goal: Goal, { client }: Conte
   const { namespace } = refOf(claim.spec.offer.source);
   const own = { namespace, labelSelector: withLabels(claimLabels(claim)) };
   if (goal.count === 0) {
-    // While its request exists, the autoscaler counts a Node as booked and keeps it.
+    // The request is deleted, because the autoscaler counts its Nodes as booked and keeps them while it exists.
     for (const kind of [ProvisioningRequests, PodTemplates] as Kind[])
       for (const object of await client.list(kind, own)) await client.delete(kind, object);
   }
@@ -58,7 +58,7 @@ export async function resizeBorrowed(claim: Claim, goal: Goal, { client }: Conte
   if (ended) return { ...fleet, failure: say(findCondition(conditions, ended)?.message) };
   if (!isProvisioned(request)) {
     const { reason, message = "no autoscaler has answered it" } = findCondition(conditions, "Provisioned") ?? {};
-    // Cluster Autoscaler would try this group again for days, while another may have machines now.
+    // Cluster Autoscaler would retry this group for days. Failing now lets the allocator try another group.
     if (reason === "CapacityIsNotFound") return { ...fleet, failure: say(message) };
     return { ...fleet, note: { reason: "Booting", message: say(message) } };
   }
@@ -74,7 +74,7 @@ function isProvisioned({ status }: Stored<ProvisioningRequest>): boolean {
   return isConditionTrue(status?.conditions, "Provisioned");
 }
 
-/** Returns why the request cannot be made. */
+/** Creates the ProvisioningRequest and its PodTemplate. Returns the cause if they cannot be made. */
 async function ask(client: KubeClient, claim: Claim, ref: ObjectRef, count: number): Promise<string | undefined> {
   const { source } = claim.spec.offer;
   const group = await client.find(PodTemplates, refOf(source));
@@ -101,7 +101,10 @@ function withoutOurs({ metadata }: PodTemplateObject): Record<string, string> {
   return Object.fromEntries(Object.entries(metadata.labels ?? {}).filter(([key]) => !key.startsWith("slipway.dev/")));
 }
 
-/** A pod that never runs. The autoscaler adds a Node for each, since they share none and fit on no busy one. */
+/**
+ * A pod template that stands for one whole machine. No pod is ever made from it. The autoscaler adds a Node for each
+ * such pod, since they share no Node and fit on no busy one.
+ */
 function wholeMachinePod({ spec }: PodTemplate, claim: Claim): PodTemplate {
   const labels = claimLabels(claim);
   const allocatable = claim.spec.offer.node?.allocatable ?? {};
@@ -115,7 +118,7 @@ function wholeMachinePod({ spec }: PodTemplate, claim: Claim): PodTemplate {
     metadata: { labels },
     spec: {
       nodeSelector: spec.nodeSelector,
-      // The autoscaler may take a borrowed Node, with its taint, as the pattern of the group.
+      // The autoscaler may use a borrowed Node, with our taint, as its template for the group's new Nodes.
       tolerations: [...(spec.tolerations ?? []), { key: OWNER_LABEL, operator: "Exists" }],
       affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [apart] } },
       containers: [{ name: "machine", image: spec.containers[0]?.image, resources: { requests, limits: devices } }],

@@ -18,7 +18,10 @@ export type AnyMachine = Stored<KubeObject>;
 
 export interface MachineProgress {
   readonly node: string | undefined;
-  /** Set once it can never run. A scale-down takes such a Machine as readily as an annotated one. */
+  /**
+   * Set once the Machine can never run. A scale-down removes such a Machine first, like one that is annotated for
+   * deletion.
+   */
   readonly failure: string | undefined;
   readonly delay: string | undefined;
 }
@@ -35,11 +38,13 @@ export interface Dialect {
   typeOf(set: ScalableSet): string | undefined;
   setOf(machine: KubeObject): string | undefined;
   progressOf(machine: KubeObject): MachineProgress;
-  /** A Machine's spec, changed so that its Node is born with the labels and taints, where the API can do that. */
+  /**
+   * Returns a Machine's spec, changed so that its Node registers with these labels and taints, if the API allows that.
+   */
   marked(spec: object | undefined, labels: StringMap, taints: readonly Taint[]): object | undefined;
   /** Whether the set is replacing its Machines, during which a scale-down may take any of them. */
   isRollingOut?(set: ScalableSet, machines: readonly AnyMachine[]): boolean;
-  /** For a copy that needs objects of its own beside it. */
+  /** Set if a copy of a set needs other objects too, such as its own templates. */
   readonly companions?: {
     /** Ways to create the copy, tried in order until the API accepts one. */
     variants(copy: ScalableSet, source: ScalableSet): ScalableSet[];

@@ -8,7 +8,10 @@ import type { AnyMachine, Dialect, ScalableSet } from "./dialect.js";
 import { claimLabels, fleetOf, isLive, machinesOf, type SetAccess, setRef, skipDrains, surplusOf } from "./machines.js";
 import { revisionOf } from "./sources.js";
 
-/** Keys by which an autoscaler, a ClusterClass, a GitOps tool or we ourselves would take the copy for its source. */
+/**
+ * Labels and annotations that a copy must not inherit: an autoscaler, a ClusterClass, a GitOps tool or Slipway would
+ * mistake the copy for its source.
+ */
 const NOT_INHERITED =
   /autoscaler-node-group-|^autoscaling\.openshift\.io\/|^topology\.cluster\.x-k8s\.io\/|^cluster\.x-k8s\.io\/paused$|^machinedeployment\.clusters\.|^kubectl\.|^argocd\.|^app\.kubernetes\.io\/(instance|managed-by)$|fluxcd\.io\/|^hive\.openshift\.io\/|^instascale\.|^slipway\.dev\/(?!instance-type$)/;
 
@@ -61,14 +64,15 @@ export async function resizeCopy(access: SetAccess, claim: Claim, goal: Goal): P
     set ??= await createCopy(access, claim);
     await scale(access, set, claim, goal, { machines, surplus });
   } catch (error) {
-    // A webhook or a quota that refuses now will refuse again. A release is retried for as long as it takes.
+    // A webhook or a quota would refuse again, so a refused purchase fails. A refused release is retried until it
+    // works.
     const growing = (set?.spec.replicas ?? 0) < goal.count;
     if (growing && (error instanceof SourceError || isRefusal(error)))
       return refused(fleetOf(access, machines).machines, error.message);
     throw error;
   }
   if (goal.count === 0 && machines.length === 0) {
-    // The set goes last. Deleted with its Machines, Cluster API would remove their instances before the drain.
+    // The set is deleted last. If it went with its Machines, Cluster API would remove their instances before the drain.
     await dialect.companions?.remove(client, set);
     await client.delete(dialect.sets, set, { propagationPolicy: "Background" });
     return { machines: [], progress: "accepted", pollMs: 0 };
@@ -107,7 +111,7 @@ async function scale(
   }
   const { resourceVersion, labels } = set.metadata;
   if (set.spec.replicas === count && claimNameOf(labels)) {
-    // With its count right, the set sees no reason to remove them.
+    // The set has the right number of Machines, so its controller will not remove these. We delete them ourselves.
     if (machines.filter(isLive).length <= count)
       for (const machine of surplus) await client.delete(dialect.machines, machine);
     return;

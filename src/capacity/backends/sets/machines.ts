@@ -1,4 +1,5 @@
-// What both strategies need of a set and its Machines. They read live: a stale read could cost someone a machine.
+// Helpers that the `duplicate` and `reuse` strategies share. They read from the API server, because a stale read could
+// delete someone else's machine.
 import { CLAIM_LABEL } from "../../../api/machine-claim.js";
 import type { KubeClient } from "../../../kube/client.js";
 import { ifVisible } from "../../../kube/errors.js";
@@ -9,9 +10,9 @@ import type { AnyMachine, Dialect, ScalableSet } from "./dialect.js";
 
 export interface SetAccess {
   readonly dialect: Dialect;
-  /** For the cluster that holds the sets. */
+  /** The client for the cluster that holds the sets. */
   readonly client: KubeClient;
-  /** For the cluster that the Nodes join. */
+  /** The client for the cluster that the Nodes join. */
   readonly local: KubeClient;
   readonly warn: (reason: string, message: string) => void;
 }

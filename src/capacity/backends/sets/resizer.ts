@@ -19,7 +19,7 @@ export function setResizer(
       warn: (reason, message) => events.warning(claim, reason, message),
     };
     if (claim.spec.strategy !== "reuse") return resizeCopy(access, claim, goal);
-    // Claims that share a set take turns, or each would take the other's new Machine for its own.
+    // Claims that share a set are resized one at a time, or each would mistake the other's new Machine for its own.
     const work = (): Promise<Fleet> => resizeShare(access, claim, goal);
     const turn = (turns.get(claim.spec.offer.source) ?? Promise.resolve()).then(work, work);
     turns.set(claim.spec.offer.source, turn);

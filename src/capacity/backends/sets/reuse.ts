@@ -32,7 +32,7 @@ export async function resizeShare(access: SetAccess, claim: Claim, goal: Goal): 
     if (note) return { ...fleetOf(access, shared.claimedBy(name), "blocked"), note };
   }
   const machines = shared.claimedBy(name);
-  // The controller took an equally ranked Machine instead. Its replacement comes when ours goes.
+  // The set's controller may have deleted another Machine in place of ours. We delete ours, and it replaces the other.
   if (shared.settled)
     for (const machine of surplusOf(machines, goal)) await access.client.delete(access.dialect.machines, machine);
   if (goal.count === 0 && machines.length === 0) {
@@ -94,18 +94,18 @@ function obstacleToLowering({ dialect }: SetAccess, shared: SharedSet, name: str
   if (!shared.settled) return busy(shared, "is still scaling or rolling out");
   const mine = shared.claimedBy(name).filter(isLive);
   if (shared.shrunk) return mine.length + shared.newcomers.length > 0 ? shrunkNote(shared) : undefined;
-  // A scale-down for another claim took one of ours. Its replica can come off only with the replacement.
+  // A scale-down for another claim deleted one of our Machines. We can lower the replicas only once it is replaced.
   if (mine.length < due) return busy(shared, "has yet to replace a Machine");
   const rival = shared.machines.find((machine) => {
     if (!isLive(machine) || mine.includes(machine)) return false;
     const marked = dialect.deleteAnnotations.some((key) => machine.metadata.annotations?.[key]);
-    // Two claims that both want to go must not wait for each other.
+    // A Machine of another claim that is also waiting to shrink is no obstacle, or the two would wait for each other.
     return (marked || dialect.progressOf(machine).failure) && !shared.holdOf(machine)?.ending;
   });
   return rival && mine.length > 0 ? busy(shared, `would delete Machine ${rival.metadata.name} first`) : undefined;
 }
 
-/** Labels the new Machines that are the claim's due. Returns those that others' pods got to first. */
+/** Labels as many new Machines as the claim still lacks. Returns those that already run other namespaces' pods. */
 async function labelNewMachines(access: SetAccess, shared: SharedSet, claim: Claim): Promise<AnyMachine[]> {
   // During a scale-down or a rollout, a new Machine may be the set's own.
   if (shared.shrunk || shared.machines.filter(isLive).length > shared.replicas) return [];
@@ -126,7 +126,10 @@ async function labelNewMachines(access: SetAccess, shared: SharedSet, claim: Cla
   return taken;
 }
 
-/** With the claim's label on its Node, it is reported as held by nobody until an admin has dealt with it. */
+/**
+ * Leaves a Machine that runs others' pods in place. Its Node gets the claim's label, so that it is reported as held by
+ * nobody until an admin has dealt with it.
+ */
 async function leaveBehind(access: SetAccess, machine: AnyMachine, claim: Claim): Promise<void> {
   const { node: name } = access.dialect.progressOf(machine);
   if (name) await ifVisible(access.local.patch(Nodes, { name }, { metadata: { labels: claimLabels(claim) } }));
@@ -149,7 +152,10 @@ async function runsOthersPods(
   });
 }
 
-/** Turns InstaScale's label into a hold. It also labelled Machines that were there before, and those stay the set's. */
+/**
+ * Adopts the Machines that InstaScale added to a set. InstaScale also labelled Machines that were there before, and
+ * those stay the set's own.
+ */
 async function takeOver({ local, dialect }: SetAccess, shared: SharedSet, claim: Claim): Promise<void> {
   const owner = ownerOf(claim);
   if (!owner || shared.ledger.holds[claim.metadata.name]) return;

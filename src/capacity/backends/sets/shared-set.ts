@@ -11,14 +11,14 @@ import { isLive, machinesOf, type SetAccess, setRef } from "./machines.js";
 const REUSE_ANNOTATION = "slipway.dev/reuse";
 
 export interface Hold {
-  /** Replicas that are this claim's. 0 once they have been taken off. */
+  /** How many of the set's replicas are this claim's. It is 0 once the set has been scaled down again. */
   readonly count: number;
-  /** Its release is held up. */
+  /** True if the claim wants to shrink, but has to wait. */
   readonly ending?: boolean;
 }
 
 interface Ledger {
-  /** As we last wrote them. */
+  /** The set's replicas as we last wrote them. */
   readonly replicas: number;
   /** Uids of the Machines that are the set's own. */
   readonly baseline: readonly string[];
@@ -55,7 +55,10 @@ export class SharedSet {
     return live.length === this.replicas && !this.#access.dialect.isRollingOut?.(this.set, live);
   }
 
-  /** Someone took replicas away, and we cannot know whose they meant. Added ones are simply theirs. */
+  /**
+   * Someone else has lowered the replicas, and we cannot know whose Machines they meant to remove. Replicas that
+   * someone else adds are simply theirs.
+   */
   get shrunk(): boolean {
     return this.replicas < this.ledger.replicas;
   }
@@ -79,7 +82,7 @@ export class SharedSet {
     return fresh.sort((a, b) => a.metadata.creationTimestamp.localeCompare(b.metadata.creationTimestamp));
   }
 
-  /** The set's own empty slots are filled before any claim's. */
+  /** Counts new Machines as the set's own while it has fewer than it should, before any go to a claim. */
   async refillBaseline(): Promise<void> {
     const { newcomers } = this;
     const own = this.unclaimed.filter((machine) => !newcomers.includes(machine));
@@ -97,7 +100,7 @@ export class SharedSet {
   }): Promise<void> {
     const { add = 0, baseline, hold, dropLabel } = change;
     const holds = { ...this.ledger.holds };
-    // A hold that is dropped with its replicas still on the set was among those that someone else took away.
+    // If a hold is dropped while it still has replicas, someone else has removed those, so we no longer expect them.
     const forgiven = hold && !hold[1] ? (holds[hold[0]]?.count ?? 0) : 0;
     if (hold?.[1]) holds[hold[0]] = hold[1];
     else if (hold) delete holds[hold[0]];

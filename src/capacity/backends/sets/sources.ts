@@ -1,4 +1,4 @@
-// What any set says about the machines that it makes, and which sets InstaScale left.
+// Describes a MachineSet or MachineDeployment as a source of machines, and finds the sets that InstaScale left.
 import type { Taint } from "../../../api/core.js";
 import { claimNameOf } from "../../../api/machine-claim.js";
 import type { OwnerRef } from "../../../api/machine-grant.js";
@@ -78,7 +78,8 @@ export function leftoverIn(
 ): Omit<Leftover, "backend"> | undefined {
   const { name, labels = {}, creationTimestamp } = set.metadata;
   const found = { set: name, source: keyOf(set), type: dialect.typeOf(set) ?? "unknown", removable: true };
-  // "a-b" in "c" has the same label as "a" in "b-c". A copy that is older than the wrapper is the other one's.
+  // Wrapper "a-b" in namespace "c" gets the same label as "a" in "b-c". A copy that is older than this wrapper must
+  // belong to the other.
   const isCopy =
     labels[INSTASCALE_CLONE_LABEL] === `${owner.name}-${owner.namespace}` && creationTimestamp >= owner.createdAt;
   if (isCopy && !claimNameOf(labels) && !isDeleting(set))

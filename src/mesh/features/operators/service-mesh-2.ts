@@ -38,7 +38,7 @@ export const serviceMesh2: MeshOperator = {
     return [settings, insert(target, ["spec", "gateways", "ingress", "volumes"], entry, ["volumeMount", "name"])];
   },
 
-  // The member roll is the operator's to write. The control plane's own namespace is always in the mesh.
+  // Only the mesh operator may write the member roll. The control plane's own namespace is always in the mesh.
   async join({ controlPlane: { name, namespace } }, member): Promise<Step[]> {
     const spec = { controlPlaneRef: { name, namespace } };
     const metadata = { name: "default", namespace: member };
@@ -46,7 +46,8 @@ export const serviceMesh2: MeshOperator = {
   },
 
   async addProvider({ controlPlane, reader }, provider): Promise<Step[]> {
-    // Where this list exists it hides the other, and making it would hide the providers of others.
+    // Istio reads only one of the two lists of providers. We use this one only if it exists, since creating it would
+    // hide others' providers in the older one.
     const supported = ["spec", "meshConfig", "extensionProviders"];
     const preview = ["spec", "techPreview", "meshConfig", "extensionProviders"];
     const live = await reader.find(ServiceMeshControlPlanes, controlPlane);

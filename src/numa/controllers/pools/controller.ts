@@ -52,7 +52,7 @@ const OldMachineConfigs = view(MachineConfigs, {
 
 const NodeLabels = view(Nodes, { pageSize: 200, keep: ({ metadata: { labels } }) => ({ metadata: { labels } }) });
 
-/** Upstream's objects belong to this same resource, to its KubeletConfig, or to nobody. */
+/** Objects that the upstream operator made are owned by this same resource, by its KubeletConfig, or by nobody. */
 const fromUpstream = {
   replace: true,
   adopt: (existing: KubeObject): boolean =>

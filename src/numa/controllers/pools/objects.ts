@@ -106,7 +106,8 @@ function podSpec(pool: Pool, rendering: Rendering, seLinuxType: string | undefin
         image: rendering.image,
         args: argumentsFor(pool, rendering),
         env: Object.entries(downward).map(([name, fieldPath]) => ({ name, valueFrom: { fieldRef: { fieldPath } } })),
-        // No limit, since a large GPU host's replies are large. No CPU, since a sliver would cost pinned pods a core.
+        // There is no memory limit, since the kubelet's replies on a large GPU host are large. There is no CPU request,
+        // since even a small one would cost pinned pods a whole core.
         resources: { requests: { memory: "80Mi" } },
         // The kubelet's socket belongs to root.
         securityContext: {

@@ -111,7 +111,7 @@ function nodesByLabel(pool: string, { platform, settings }: Surroundings): Label
 
 function withDefaults(config: GroupConfig = {}): Pool["config"] {
   const { infoRefreshPeriod = "10s" } = config;
-  // Go readers of the status know no days or weeks.
+  // Go programs read this duration from the status, and Go has no units for days or weeks.
   if (!((parseDuration(infoRefreshPeriod) ?? -1) >= 0) || /[dw]/.test(infoRefreshPeriod)) {
     throw new InvalidInputError(`config.infoRefreshPeriod "${infoRefreshPeriod}" is not a duration such as 10s`);
   }

@@ -23,7 +23,10 @@ export interface Progress {
   readonly obstacles: readonly string[];
 }
 
-/** Whether the pool's nodes have the SELinux policy that its exporter expects. `keeps`: its old MachineConfig stays. */
+/**
+ * Whether the pool's nodes have the SELinux policy that its exporter expects. `keeps` is true if its old MachineConfig
+ * stays.
+ */
 export function isSettled({ name, customPolicy, machineConfigPool }: Pool, keeps: boolean): boolean {
   if (!machineConfigPool || machineConfigPool.spec?.paused || (keeps && !customPolicy)) return true;
   const { configuration, conditions } = machineConfigPool.status ?? {};
@@ -40,7 +43,10 @@ export function isReady(daemonSet: DaemonSet | undefined): boolean {
   );
 }
 
-/** A DaemonSet counts only the nodes whose taints it tolerates, so it calls itself ready with no pod at all. */
+/**
+ * How many of the pool's nodes the DaemonSet does not tolerate. It does not count those itself, so it can be ready with
+ * no pod at all.
+ */
 function untolerated({ daemonSet, nodes }: PoolProgress): number {
   return Math.max(0, nodes - (daemonSet?.status?.desiredNumberScheduled ?? 0));
 }
@@ -106,7 +112,7 @@ export function statusFor({
     daemonsets: orNone(daemonsets),
     relatedObjects: daemonsets.length > 0 ? related : undefined,
     machineconfigpools: platform === "openshift" ? orNone(machineconfigpools) : undefined,
-    // An entry promises a working pool, so the list changes only when all of them work.
+    // Readers take an entry to mean a working pool, so the list changes only when all pools work.
     ...(state.type === "Available" && {
       nodeGroups: orNone(
         pools.map((entry) => ({ selector: entry.pool.name, daemonsets: refOf(entry), config: entry.pool.config })),

@@ -22,7 +22,7 @@ export interface Cluster {
   readonly nodes: ReadonlyArray<{ readonly controlPlane: boolean; readonly worker: boolean }>;
 }
 
-/** The spec with every choice made. */
+/** The scheduler's spec with all defaults filled in. */
 export interface Scheduler extends Spec {
   readonly schedulerName: string;
   readonly replicas: number;
