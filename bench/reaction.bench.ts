@@ -4,7 +4,7 @@ import { AppWrappers } from "../src/api/appwrapper.js";
 import { Nodes } from "../src/api/core.js";
 import { KfDefs, kfDefState } from "../src/api/kfdef.js";
 import { isReady, MachineGrants } from "../src/api/machine-grant.js";
-import { leaveExhibits } from "../src/cli/demo/samples.js";
+import { createSamples } from "../src/cli/demo/samples.js";
 import { connect } from "../src/sdk.js";
 import { pause } from "../src/support/async.js";
 import { useSandbox } from "../test/support/index.js";
@@ -79,7 +79,7 @@ describe("rest", () => {
     const { admin, sandbox, ngc, ocm } = box;
     const recorders = await Promise.all([...sandbox.operator.processes.values()].map(record));
     const user = await connect({ kubeconfig: sandbox.userKubeconfig });
-    await leaveExhibits({ user, admin, say: { step() {}, detail() {} } });
+    await createSamples({ user, admin, log: { step() {}, detail() {} } });
     const readyGrants = async () => (await admin.list(MachineGrants)).filter(isReady);
     await expect.poll(readyGrants).toHaveLength(2);
     await ocm.connect({ hosted: false });

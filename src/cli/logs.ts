@@ -9,7 +9,7 @@ export async function writeLog(text: string): Promise<void> {
 }
 
 /** A failure to read the log is reported, but does not change the work's result. */
-export async function despiteLog(read: () => Promise<void>): Promise<void> {
+export async function tolerateLogFailure(read: () => Promise<void>): Promise<void> {
   await read().catch((error: unknown) => {
     interrupted().throwIfAborted();
     note(`warning: the rest of the log cannot be read: ${printable(messageOf(error))}`);

@@ -4,7 +4,7 @@ import type { Ray } from "../ray/client.js";
 import { asDuration } from "./arguments.js";
 import { connectionOptions, interrupted } from "./connection.js";
 import { InterruptedError, UsageError } from "./failure.js";
-import { despiteLog, writeLog } from "./logs.js";
+import { tolerateLogFailure, writeLog } from "./logs.js";
 import { ageOf, type Columns, type OutputFormat, outputOption, printData, printFields, printList } from "./output.js";
 import { noteQuote } from "./quote.js";
 import { describeQueueing } from "./ray.js";
@@ -72,7 +72,7 @@ export function addRayJobCommands(program: Command): void {
         if (!follow) return printLog();
         const { ended, state } = await ray.rayJobs.status(name);
         if (!ended && state !== "Running") note(`RayJob ${name} is ${printable(state)}. Its log follows once it runs.`);
-        await despiteLog(printLog);
+        await tolerateLogFailure(printLog);
         await wait(ray, [name], command);
       }),
     );

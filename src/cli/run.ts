@@ -3,7 +3,7 @@ import type { RunOptions, RunStatus, Runs } from "../run/types.js";
 import { asCount, asDuration, asList, asPairs } from "./arguments.js";
 import { interrupted, withCluster } from "./connection.js";
 import { InterruptedError } from "./failure.js";
-import { despiteLog, writeLog } from "./logs.js";
+import { tolerateLogFailure, writeLog } from "./logs.js";
 import { ageOf, type Columns, type OutputFormat, outputOption, printData, printList } from "./output.js";
 import { marketOption, noteQuote } from "./quote.js";
 import { claimOf, connectionWords, repeated, suggestion } from "./ray-flags.js";
@@ -166,11 +166,11 @@ async function attach(runs: Runs, name: string, command: Command, rank = 0): Pro
       if (!ended) report(status);
       if (!started && (state === "Running" || exitCode !== undefined)) {
         started = true;
-        await despiteLog(async () => {
+        await tolerateLogFailure(async () => {
           for await (const text of runs.logs(name, { rank, follow: true })) await writeLog(text);
         });
       }
-      if (failedRank !== rank) await despiteLog(() => noteEndOfLog(runs, name, failedRank));
+      if (failedRank !== rank) await tolerateLogFailure(() => noteEndOfLog(runs, name, failedRank));
       if (ended) report(status);
     }
     return { wasRefused };

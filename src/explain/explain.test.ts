@@ -5,7 +5,7 @@ import { packagePath } from "../support/package.js";
 import { chainsOf } from "./chains.js";
 import { leaseTrouble } from "./operator-health.js";
 import { REMEDIES, remedyFor } from "./remedies.js";
-import { walk } from "./stages.js";
+import { explainSteps } from "./stages.js";
 import { parseTarget } from "./target.js";
 import { explainChain } from "./workload.js";
 
@@ -37,7 +37,7 @@ it.each(["", "a", "ray/", "/a", "ray/a/b", "pod/a"])("%j is refused", (text) => 
 it("stages never overlap or run backwards, whatever times their writers gave", () => {
   const property = fc.property(fc.array(fc.option(fc.nat(100), { nil: undefined })), (ends) => {
     const steps = ends.map((end, index) => ({ name: `${index}`, message: "", endedAt: end && at(end) }));
-    const times = walk(subject, at(10), steps, undefined).stages.flatMap((it) =>
+    const times = explainSteps(subject, at(10), steps, undefined).stages.flatMap((it) =>
       it.startedAt ? [it.startedAt, it.endedAt] : [],
     );
     expect(times).toEqual(times.toSorted());

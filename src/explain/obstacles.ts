@@ -40,7 +40,7 @@ function firstObstacle(chain: Chain, ray: Verdict | undefined, seesPods: boolean
     wrapper || rayJob || cluster
       ? admissionVerdict(rayJob ?? cluster, wrapper, observed.workloads)
       : workload && kueueVerdict(workload);
-  if (queued) return placed(queued);
+  if (queued) return asObstacle(queued);
   if (rayJob) return rayJobObstacle(chain, ray);
   if (ray) return clusterObstacle(ray);
   if (pods.length > 0 || !seesPods || !expectsPods(chain)) return podObstacle(pods);
@@ -73,21 +73,21 @@ function rayJobObstacle({ rayJob }: Chain, ray: Verdict | undefined): Obstacle |
   if (shared && state)
     return { stage: "job", reason: "AwaitingCluster", message: `it waits for Ray cluster ${shared}`, cluster: shared };
   // A job needs its cluster's pods, but not its Route or Ingress.
-  if (ray?.stage === "pods") return placed(ray);
+  if (ray?.stage === "pods") return asObstacle(ray);
   return state
     ? { stage: "job", reason: "JobStarting", message: rayJob?.status?.message || `the job is ${state}` }
     : { stage: "pods", reason: "AwaitingKubeRay", message: "KubeRay has not reported on the job yet" };
 }
 
 function clusterObstacle(ray: Verdict): Obstacle | undefined {
-  if (ray.reason === "RouteRefused") return { ...placed(ray), stage: "route", failed: true };
-  return ray.stage === "ready" ? undefined : placed(ray);
+  if (ray.reason === "RouteRefused") return { ...asObstacle(ray), stage: "route", failed: true };
+  return ray.stage === "ready" ? undefined : asObstacle(ray);
 }
 
 function podObstacle(pods: readonly Pod[]): Obstacle | undefined {
   const unready = pods.filter((pod) => !hasEnded(pod) && !isConditionTrue(pod.status?.conditions, "Ready"));
   const trouble = unready.map(troubleOf).find(Boolean);
-  if (trouble) return placed({ ...trouble, state: "Starting", stage: "pods" });
+  if (trouble) return asObstacle({ ...trouble, state: "Starting", stage: "pods" });
   if (unready.length > 0) {
     return { stage: "pods", reason: "PodsStarting", message: `${unready.length} of ${pods.length} pods are not ready` };
   }
@@ -95,11 +95,11 @@ function podObstacle(pods: readonly Pod[]): Obstacle | undefined {
   const [failed] = pods.every(({ status }) => status?.phase === "Failed") ? pods : [];
   if (!failed) return undefined;
   const { reason = "PodFailed", message = "it has failed" } = failed.status ?? {};
-  return placed({ state: "Starting", stage: "pods", reason, message: `pod ${failed.metadata.name}: ${message}` });
+  return asObstacle({ state: "Starting", stage: "pods", reason, message: `pod ${failed.metadata.name}: ${message}` });
 }
 
 /** The Ray client's stages are coarser than ours: it counts nodes and zones as part of the queue or the pods. */
-function placed({ state, stage, reason, message }: Verdict): Obstacle {
+function asObstacle({ state, stage, reason, message }: Verdict): Obstacle {
   return {
     stage: finerStage(reason) ?? stage,
     reason,

@@ -9,7 +9,7 @@ import { modelStatuses } from "../nim/client.js";
 import { subjectOf } from "./chains.js";
 import { podWith } from "./obstacles.js";
 import { lacking, type Snapshot } from "./snapshot.js";
-import { type Obstacle, type Step, walk } from "./stages.js";
+import { type Obstacle, type Step, explainSteps } from "./stages.js";
 import type { Explanation } from "./types.js";
 
 function unseenBy(stage: string): Obstacle {
@@ -40,7 +40,7 @@ export function explainAccount(account: Account, snapshot: Snapshot): Explanatio
       : unseenBy(open.name));
   const steps = reports.map(({ name, message = "", lastTransitionTime: endedAt }) => ({ name, message, endedAt }));
   return {
-    ...walk(subjectOf("Account", account), account.metadata.creationTimestamp, steps, obstacle),
+    ...explainSteps(subjectOf("Account", account), account.metadata.creationTimestamp, steps, obstacle),
     unseen: lacking(snapshot, "forbidden", ["leases"]),
   };
 }
@@ -61,7 +61,7 @@ export function explainModel(name: string, namespace: string, snapshot: Snapshot
   const pod = podWith(reason, snapshot.pods?.filter(({ metadata }) => metadata.labels?.[SERVICE_LABEL] === name) ?? []);
   const obstacle = state === "Ready" ? undefined : { stage, reason, message, pod, failed: state === "Failed" };
   return {
-    ...walk({ kind: "InferenceService", name, namespace }, createdAt, steps, obstacle),
+    ...explainSteps({ kind: "InferenceService", name, namespace }, createdAt, steps, obstacle),
     unseen: lacking(snapshot, "forbidden", ["pods", "wrappers"]),
   };
 }
@@ -94,7 +94,7 @@ export function explainKfDef(kfdef: KfDef, snapshot: Snapshot): Explanation {
       : { stage, reason: phase === "Deleting" ? phase : reason, message, failed: phase === "Degraded" };
   const subject = subjectOf("KfDef", kfdef);
   return {
-    ...walk(subject, kfdef.metadata.creationTimestamp, steps, phase === "Available" ? undefined : obstacle),
+    ...explainSteps(subject, kfdef.metadata.creationTimestamp, steps, phase === "Available" ? undefined : obstacle),
     unseen: lacking(snapshot, "forbidden", ["trackers", "leases"]),
   };
 }
@@ -113,7 +113,7 @@ export function explainNuma(resource: NumaResourcesOperator, snapshot: Snapshot)
     { name: "topologies", message: `published by ${published ?? "an unknown number of"} nodes`, unknown: !published },
   ];
   return {
-    ...walk(
+    ...explainSteps(
       subjectOf("NUMAResourcesOperator", resource),
       resource.metadata.creationTimestamp,
       steps,

@@ -133,7 +133,7 @@ export const REMEDIES: Readonly<Record<string, string>> = {
 
 const BY_FLAG = "submit it again with `--machine-types auto`, so that nodes are bought for it";
 /** How each kind asks for machines. A Workload cannot: its queue decides. */
-const WAYS_TO_MACHINES: Readonly<Record<string, string>> = {
+const HOW_TO_GET_MACHINES: Readonly<Record<string, string>> = {
   RayCluster: BY_FLAG,
   RayJob: BY_FLAG,
   AppWrapper: "have nodes bought for it with `kubectl label appwrapper {name} orderedinstance=auto -n {namespace}`",
@@ -164,7 +164,7 @@ export function remedyFor(
     cluster: shellQuote(cluster),
   };
   return ((Object.hasOwn(REMEDIES, reason) && REMEDIES[reason]) || fallback)
-    .replace("{askForMachines}", WAYS_TO_MACHINES[kind] ?? "ask an admin for a queue that buys machines")
+    .replace("{askForMachines}", HOW_TO_GET_MACHINES[kind] ?? "ask an admin for a queue that buys machines")
     .replace(
       "{logs}",
       kind === "RayJob"

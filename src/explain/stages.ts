@@ -20,7 +20,7 @@ export interface Obstacle extends Omit<Blocker, "remedy">, Involved {
  * Builds an explanation from steps that follow each other from `createdAt`. Those after the obstacle's are marked
  * `ahead`.
  */
-export function walk(
+export function explainSteps(
   subject: Subject,
   createdAt: string | undefined,
   steps: readonly Step[],

@@ -10,7 +10,7 @@ import { describeCluster, isV1beta2, troubleOf, type Verdict } from "../ray/clie
 import type { Chain } from "./chains.js";
 import { hasCompleted, obstacleOf } from "./obstacles.js";
 import { lacking, type Snapshot } from "./snapshot.js";
-import { latest, type Obstacle, type Step, walk, withPrecondition } from "./stages.js";
+import { latest, type Obstacle, type Step, explainSteps, withPrecondition } from "./stages.js";
 import type { Explanation } from "./types.js";
 
 export const KUBERAY_MISSING: Obstacle = {
@@ -52,11 +52,11 @@ export function explainChain(chain: Chain, snapshot: Snapshot, { ingress, probed
     ...needed({ name: "dashboard", message: probed ? "it answers" : "not tried", unknown: !probed }, isCluster),
     ...needed({ name: "job", message: chain.rayJob?.status?.jobStatus ?? "" }, subject.kind === "RayJob"),
   ];
-  const walked = walk(subject, chain.root.metadata.creationTimestamp, steps, obstacle);
+  const explained = explainSteps(subject, chain.root.metadata.creationTimestamp, steps, obstacle);
   const explanation: Explanation = {
-    ...walked,
+    ...explained,
     // A cluster without its Route still runs, and can be reached by port-forward.
-    state: obstacle?.reason === "RouteRefused" ? "Ready" : !obstacle && hasCompleted(chain) ? "Finished" : walked.state,
+    state: obstacle?.reason === "RouteRefused" ? "Ready" : !obstacle && hasCompleted(chain) ? "Finished" : explained.state,
     queue: placeInQueue(chain, snapshot),
     machines: heldMachines(grant),
     dashboardUrl: ray && isExposed(ray) ? ray.dashboardUrl : undefined,
@@ -132,7 +132,7 @@ function numaStep(chain: Chain, { topologies = [] }: Snapshot): Step {
       const { zones, policy } = topologyOf(published);
       return `${published.metadata.name}: ${zones.map(({ name }) => name).join(", ")} (${policy})`;
     });
-  return { name: "numa", message: "no zone stands in the way", details: few(details) };
+  return { name: "numa", message: "no zone stands in the way", details: truncated(details) };
 }
 
 function podsStep({ pods }: Chain, { gaps }: Snapshot): Step {
@@ -146,7 +146,7 @@ function podsStep({ pods }: Chain, { gaps }: Snapshot): Step {
     message: pods.length > 0 ? `${ready.length} of ${pods.length} pods ready` : none,
     unknown: pods.length === 0,
     endedAt: latest(ready.map(({ status }) => trueSince(status?.conditions, "Ready"))),
-    details: few([...pods.filter((pod) => !isReady(pod)), ...ready].map(describe)),
+    details: truncated([...pods.filter((pod) => !isReady(pod)), ...ready].map(describe)),
   };
 }
 
@@ -159,7 +159,7 @@ function routeStep({ observed }: Chain, ray: RayClusterStatus | undefined): Step
   };
 }
 
-function few(lines: readonly string[]): string[] {
+function truncated(lines: readonly string[]): string[] {
   const rest = lines.length - MAX_DETAILS;
   return rest > 1 ? [...lines.slice(0, MAX_DETAILS), `and ${rest} more`] : [...lines];
 }

@@ -79,8 +79,8 @@ function podsIn(document: unknown): PodGroup[] {
   if (typeof document.apiVersion !== "string") return [];
   const object = document as unknown as Manifest;
   const name = String(object.metadata?.name ?? object.kind);
-  const groups = templatesOf(object).map((site, index, all) =>
-    groupFrom({ ...site, name: all.length > 1 ? `${name}[${index}]` : name }),
+  const groups = templatesOf(object).map((location, index, all) =>
+    groupFrom({ ...location, name: all.length > 1 ? `${name}[${index}]` : name }),
   );
   if (groups.some(({ spec }) => !spec.containers))
     throw new InvalidInputError(`${object.kind} ${name}: containers: is required`);
@@ -117,7 +117,7 @@ function fitOnNode(
     topology,
     topology.zones.map(({ available }) => available),
   );
-  if ("misfit" in alignment) return no(alignment.misfit);
+  if ("refusal" in alignment) return no(alignment.refusal);
   const zones = [...new Set(alignment.claims.flatMap(({ zone }) => topology.zones[zone]?.name ?? []))];
   return {
     fits: true,

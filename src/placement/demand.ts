@@ -9,7 +9,7 @@ import { type Amounts, addTo, UNIT, withoutZeros } from "./amounts.js";
 import { asCount, asObject, asObjects } from "./fields.js";
 import { itemsOf } from "./items.js";
 import { declaredResources, type PodResources, podResources } from "./pod-request.js";
-import { type TemplateSite, templatesOf } from "./templates.js";
+import { type TemplateLocation, templatesOf } from "./templates.js";
 
 /** Which nodes a pod may use. */
 export interface Constraints {
@@ -82,7 +82,7 @@ export function groupFrom(
     template,
     field,
     addedContainers = [],
-  }: Omit<TemplateSite, "template"> & { name: string; template: object },
+  }: Omit<TemplateLocation, "template"> & { name: string; template: object },
   defaults?: PodResources,
 ): PodGroup {
   const at = field ? `${field}.spec` : "spec";

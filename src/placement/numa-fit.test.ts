@@ -30,7 +30,7 @@ function zonesFor(spec, facts, kubeletOnly = false) {
     facts.zones.map(({ available }) => available),
     kubeletOnly,
   );
-  return result.claims?.map((claim) => claim.zone) ?? result.misfit.replace(/:.*/, "");
+  return result.claims?.map((claim) => claim.zone) ?? result.refusal.replace(/:.*/, "");
 }
 
 it.each([
@@ -85,7 +85,7 @@ describe("as the kubelet sees it", () => {
       free.map(([cpu, gpus]) => ({ cpu: cpu * 1000, [GPU]: gpus * 1000 })),
       true,
     );
-    return result.claims?.map((claim) => claim.zone) ?? result.misfit;
+    return result.claims?.map((claim) => claim.zone) ?? result.refusal;
   };
   const one = (container) => ({ containers: [container] });
   const EMPTY = [

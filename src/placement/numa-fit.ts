@@ -30,7 +30,7 @@ export interface Claim {
   readonly amounts: Amounts;
 }
 
-export type Alignment = { readonly claims: readonly Claim[] } | { readonly misfit: string };
+export type Alignment = { readonly claims: readonly Claim[] } | { readonly refusal: string };
 
 export function shapeOfPod(spec: JsonObject): PodShape {
   const containersIn = (key: string): Array<Request & { guaranteed: boolean; sidecar: boolean }> =>
@@ -76,7 +76,7 @@ export function alignPod(pod: PodShape, topology: Topology, free: readonly Amoun
   const uneven = pod.guaranteed && containers.find((request) => exclusiveCpu(request) % (cpuMultiple * UNIT) !== 0);
   if (uneven) {
     return {
-      misfit: `cannot align container ${uneven.name}: the node gives out only whole cores, so its CPUs must be a multiple of ${cpuMultiple}`,
+      refusal: `cannot align container ${uneven.name}: the node gives out only whole cores, so its CPUs must be a multiple of ${cpuMultiple}`,
     };
   }
   const isBestEffort = !pod.whole.cpu && !pod.whole.memory && extendedResources(pod.whole).length === 0;
@@ -112,7 +112,7 @@ export function alignPod(pod: PodShape, topology: Topology, free: readonly Amoun
     const bound = reusable.flatMap((zone, index) => (binding.some((name) => (zone[name] ?? 0) > 0) ? index : []));
     const chosen = chooseZones(wanted, topology, room, bound, request);
     if (typeof chosen === "string")
-      return { misfit: `cannot align ${request.name ? `container ${request.name}` : "pod"}: ${chosen}` };
+      return { refusal: `cannot align ${request.name ? `container ${request.name}` : "pod"}: ${chosen}` };
 
     const left = Object.fromEntries(wanted);
     for (const zone of chosen) {

@@ -23,9 +23,9 @@ export function explainShortfall(group: PodGroup, missing: number, rooms: readon
 
   // If a node that the pods may use has enough room, only its NUMA zones can have kept them off.
   const roomy = open.find((room) => room.node.topology && timesWithin(group.requests, room.free) > 0);
-  const misfit = roomy && alignedRequests(group, roomy);
-  if (typeof misfit === "string") {
-    return because("NoNumaZone", `node ${roomy?.node.metadata.name} has room, but not in one NUMA zone (${misfit})`);
+  const aligned = roomy && alignedRequests(group, roomy);
+  if (typeof aligned === "string") {
+    return because("NoNumaZone", `node ${roomy?.node.metadata.name} has room, but not in one NUMA zone (${aligned})`);
   }
 
   const taint = behindTaint && untolerated(behindTaint.node.taints, group.tolerations);

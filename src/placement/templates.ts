@@ -3,7 +3,7 @@ import type { Manifest } from "../kube/objects.js";
 import { isRecord, type JsonObject, valueAt } from "../support/json.js";
 import { asCount, asObject, asObjects } from "./fields.js";
 
-export interface TemplateSite {
+export interface TemplateLocation {
   /** The path inside the object, for messages. */
   readonly field: string;
   /** The very object inside the manifest, not a copy. */
@@ -13,22 +13,22 @@ export interface TemplateSite {
   readonly addedContainers?: readonly JsonObject[];
 }
 
-type Finder = (spec: JsonObject, field: string) => TemplateSite[];
+type Finder = (spec: JsonObject, field: string) => TemplateLocation[];
 
-function site(parent: JsonObject, field: string, count: number): TemplateSite[] {
+function templateIn(parent: JsonObject, field: string, count: number): TemplateLocation[] {
   if (parent.template === undefined || parent.template === null) return [];
   return [{ field: `${field}.template`, template: asObject(parent.template, `${field}.template`), count }];
 }
 
-const replicated: Finder = (spec, field) => site(spec, field, asCount(spec.replicas, `${field}.replicas`, 1));
+const replicated: Finder = (spec, field) => templateIn(spec, field, asCount(spec.replicas, `${field}.replicas`, 1));
 
 const job: Finder = (spec, field) => {
   const parallelism = asCount(spec.parallelism, `${field}.parallelism`, 1);
-  return site(spec, field, Math.min(parallelism, asCount(spec.completions, `${field}.completions`, parallelism)));
+  return templateIn(spec, field, Math.min(parallelism, asCount(spec.completions, `${field}.completions`, parallelism)));
 };
 
 const rayCluster: Finder = (spec, field) => [
-  ...site(asObject(spec.headGroupSpec, `${field}.headGroupSpec`), `${field}.headGroupSpec`, 1).map((head) =>
+  ...templateIn(asObject(spec.headGroupSpec, `${field}.headGroupSpec`), `${field}.headGroupSpec`, 1).map((head) =>
     spec.enableInTreeAutoscaling === true ? { ...head, addedContainers: [rayAutoscaler(spec, field)] } : head,
   ),
   ...asObjects(spec.workerGroupSpecs, `${field}.workerGroupSpecs`).flatMap((group, index) => {
@@ -37,7 +37,7 @@ const rayCluster: Finder = (spec, field) => [
     const replicas = Math.max(count("replicas", 0), count("minReplicas", 0));
     // KubeRay's default for maxReplicas is far above any count that we accept.
     const most = typeof group.maxReplicas === "number" ? group.maxReplicas : replicas;
-    return site(group, at, group.suspend === true ? 0 : Math.max(0, Math.min(replicas, most)) * count("numOfHosts", 1));
+    return templateIn(group, at, group.suspend === true ? 0 : Math.max(0, Math.min(replicas, most)) * count("numOfHosts", 1));
   }),
 ];
 
@@ -104,7 +104,7 @@ export function groupOf({ apiVersion }: { apiVersion: string }): string {
   return apiVersion.slice(0, Math.max(0, apiVersion.indexOf("/")));
 }
 
-export function templatesOf(object: Manifest): TemplateSite[] {
+export function templatesOf(object: Manifest): TemplateLocation[] {
   const whole = object as Manifest & JsonObject;
   if (object.apiVersion === "v1" && object.kind === "Pod") return [{ field: "", template: whole, count: 1 }];
   const find = FINDERS.get(`${groupOf(object)}/${object.kind}`);

@@ -61,7 +61,7 @@ export function alignedRequests(group: PodGroup, { node: { topology }, free }: N
     Object.fromEntries(Object.keys(available).map((resource) => [resource, free[keyFor(zone, resource)] ?? 0])),
   );
   const alignment = alignPod(shapeOfGroup(group), topology, zones, byDefaultScheduler(group));
-  if ("misfit" in alignment) return alignment.misfit;
+  if ("refusal" in alignment) return alignment.refusal;
   const requests = { ...group.requests };
   for (const { zone, amounts } of alignment.claims) {
     addTo(
@@ -77,7 +77,7 @@ export function podsInZones(group: PodGroup, topology: Topology, most: number): 
   const free = topology.zones.map(({ available }) => ({ ...available }));
   for (let count = 0; count < most; count++) {
     const alignment = alignPod(shapeOfGroup(group), topology, free, byDefaultScheduler(group));
-    if ("misfit" in alignment) return count;
+    if ("refusal" in alignment) return count;
     if (alignment.claims.length === 0) break;
     for (const { zone, amounts } of alignment.claims) addTo(free[zone] ?? {}, amounts, -1);
   }

@@ -11,12 +11,12 @@ import { byName, withLabels } from "../kube/selector.js";
 import type { Ref } from "../ray/client/observe.js";
 import type { Quoter } from "../ray/client.js";
 import { InvalidInputError, SlipwayError } from "../support/errors.js";
-import { describeRun, hasRankStarted, type Seen } from "./status.js";
+import { describeRun, hasRankStarted, type RunObjects } from "./status.js";
 import type { RunCallOptions, RunLaunch, RunStatus, Runs } from "./types.js";
 
-interface Look {
+interface ObservedRun {
   readonly wrapper: AppWrapper;
-  readonly seen: Seen;
+  readonly objects: RunObjects;
   readonly status: RunStatus;
 }
 
@@ -33,15 +33,15 @@ export function createRuns(connection: KubeClient, quoter: Quoter): Runs {
       // The run exists by now, so a price that cannot be had must not look like a failure to start it.
       return { ...launch, quote: await quoter(launch.manifest, { signal }).catch(() => undefined) };
     },
-    status: async (name, options) => (await look(...scoped(name, options))).status,
+    status: async (name, options) => (await readRun(...scoped(name, options))).status,
     async list(options): Promise<RunStatus[]> {
       const [client, { namespace }] = scoped("", options);
-      const seen = await readCollections<Seen>(client, sourcesOf({ namespace }, options?.selector));
-      return (seen.wrappers ?? []).map((wrapper) => describeRun(wrapper, seen));
+      const objects = await readCollections<RunObjects>(client, sourcesOf({ namespace }, options?.selector));
+      return (objects.wrappers ?? []).map((wrapper) => describeRun(wrapper, objects));
     },
     async *progress(name, options): AsyncGenerator<RunStatus> {
       let last: RunStatus | undefined;
-      for await (const { status } of looks(...scoped(name, options))) {
+      for await (const { status } of watchRun(...scoped(name, options))) {
         if (status.state !== last?.state || status.message !== last.message) yield status;
         last = status;
       }
@@ -49,15 +49,15 @@ export function createRuns(connection: KubeClient, quoter: Quoter): Runs {
     async *logs(name, options = {}): AsyncGenerator<string> {
       const [client, ref] = scoped(name, options);
       const { rank = 0 } = options;
-      const { nodes } = (await look(client, ref)).status;
+      const { nodes } = (await readRun(client, ref)).status;
       if (!Number.isInteger(rank) || rank < 0 || rank >= nodes) {
         throw new InvalidInputError(`rank: run "${name}" has the ranks 0 to ${nodes - 1}`);
       }
-      for await (const { wrapper, seen } of options.follow ? looks(client, ref) : []) {
-        if (hasRankStarted(wrapper, rank, seen)) break;
+      for await (const { wrapper, objects } of options.follow ? watchRun(client, ref) : []) {
+        if (hasRankStarted(wrapper, rank, objects)) break;
       }
       if (yield* jobLog(client, ref, { index: rank, follow: options.follow })) return;
-      const { ended, message } = (await look(client, ref)).status;
+      const { ended, message } = (await readRun(client, ref)).status;
       throw new SlipwayError(`run "${name}" has no log of rank ${rank}${ended ? "" : " yet"}: ${message}`, {
         hint: ended ? undefined : `Wait for it with: slipway run logs ${name} --follow -n ${ref.namespace}`,
       });
@@ -70,7 +70,7 @@ export function createRuns(connection: KubeClient, quoter: Quoter): Runs {
   };
 }
 
-function sourcesOf({ name, namespace }: Partial<Ref>, selector?: string): Sources<Seen> {
+function sourcesOf({ name, namespace }: Partial<Ref>, selector?: string): Sources<RunObjects> {
   const fieldSelector = name && byName(name);
   const labelSelector = [RUN_LABEL, selector].filter(Boolean).join(",");
   const ofPods = name ? withLabels({ [JOB_LABEL]: name }) : RUN_LABEL;
@@ -81,24 +81,24 @@ function sourcesOf({ name, namespace }: Partial<Ref>, selector?: string): Source
   };
 }
 
-function lookAt(seen: Seen): Look | undefined {
-  const [wrapper] = seen.wrappers ?? [];
-  return wrapper && { wrapper, seen, status: describeRun(wrapper, seen) };
+function observedRun(objects: RunObjects): ObservedRun | undefined {
+  const [wrapper] = objects.wrappers ?? [];
+  return wrapper && { wrapper, objects, status: describeRun(wrapper, objects) };
 }
 
-async function look(client: KubeClient, ref: Ref): Promise<Look> {
-  const found = lookAt(await readCollections<Seen>(client, sourcesOf(ref)));
+async function readRun(client: KubeClient, ref: Ref): Promise<ObservedRun> {
+  const found = observedRun(await readCollections<RunObjects>(client, sourcesOf(ref)));
   if (found) return found;
   const hint = `List them with: slipway run list -n ${ref.namespace}`;
   throw new ApiError(404, "NotFound", `there is no run "${ref.name}" in namespace ${ref.namespace}`, hint);
 }
 
 /** Yields the run now and after each change, until it ends. */
-async function* looks(client: KubeClient, ref: Ref): AsyncGenerator<Look> {
-  for await (const seen of followCollections<Seen>(client, sourcesOf(ref))) {
-    const watched = lookAt(seen);
+async function* watchRun(client: KubeClient, ref: Ref): AsyncGenerator<ObservedRun> {
+  for await (const objects of followCollections<RunObjects>(client, sourcesOf(ref))) {
+    const watched = observedRun(objects);
     // The wrapper's watch may report the end before the Job's does, so an end is confirmed by a fresh read.
-    const current = watched && !watched.status.ended ? watched : await look(client, ref);
+    const current = watched && !watched.status.ended ? watched : await readRun(client, ref);
     yield current;
     if (current.status.ended) return;
   }

@@ -11,7 +11,7 @@ import { isOwnedBy } from "../ray/client/observe.js";
 import { troubleOf, wrappedObjects } from "../ray/client.js";
 import type { RunStatus } from "./types.js";
 
-export interface Seen {
+export interface RunObjects {
   readonly wrappers?: readonly AppWrapper[];
   readonly jobs?: readonly Job[];
   readonly pods?: readonly Pod[];
@@ -19,29 +19,29 @@ export interface Seen {
 
 type Verdict = Pick<RunStatus, "state" | "reason" | "message" | "exitCode" | "failedRank">;
 
-export function describeRun(wrapper: AppWrapper, seen: Seen): RunStatus {
+export function describeRun(wrapper: AppWrapper, objects: RunObjects): RunStatus {
   const { name, namespace = "", creationTimestamp: createdAt } = wrapper.metadata;
   const nodes = wrappedObjects(wrapper, Jobs)[0]?.spec?.completions ?? 1;
-  const verdict = verdictOf(wrapper, nodes, seen);
+  const verdict = verdictOf(wrapper, nodes, objects);
   const ended = verdict.state === "Succeeded" || verdict.state === "Failed";
   return { name, namespace, ...verdict, ended, nodes, createdAt };
 }
 
-export function hasRankStarted(wrapper: AppWrapper, rank: number, seen: Seen): boolean {
-  return podsOf(jobOf(wrapper, seen), seen).some((pod) => jobIndexOf(pod) === rank && hasStarted(pod));
+export function hasRankStarted(wrapper: AppWrapper, rank: number, objects: RunObjects): boolean {
+  return podsOf(jobOf(wrapper, objects), objects).some((pod) => jobIndexOf(pod) === rank && hasStarted(pod));
 }
 
-function jobOf(wrapper: KubeObject, { jobs }: Seen): Job | undefined {
+function jobOf(wrapper: KubeObject, { jobs }: RunObjects): Job | undefined {
   return jobs?.find((job) => isOwnedBy(job, wrapper));
 }
 
-function podsOf(job: Job | undefined, { pods = [] }: Seen): Pod[] {
+function podsOf(job: Job | undefined, { pods = [] }: RunObjects): Pod[] {
   return pods.filter((pod) => job && isOwnedBy(pod, job));
 }
 
-function verdictOf(wrapper: AppWrapper, nodes: number, seen: Seen): Verdict {
+function verdictOf(wrapper: AppWrapper, nodes: number, objects: RunObjects): Verdict {
   if (isDeleting(wrapper)) return { state: "Stopping", reason: "Deleting", message: "it is being deleted" };
-  const job = jobOf(wrapper, seen);
+  const job = jobOf(wrapper, objects);
   const holds = (type: string): Condition | undefined =>
     job?.status?.conditions?.find((condition) => condition.type === type && condition.status === "True");
   const failure = holds("Failed");
@@ -56,7 +56,7 @@ function verdictOf(wrapper: AppWrapper, nodes: number, seen: Seen): Verdict {
   }
   if (!isDispatched) return { state: "Queued", reason, message };
 
-  const pods = podsOf(job, seen);
+  const pods = podsOf(job, objects);
   if (pods.filter(hasStarted).length >= nodes || holds("FailureTarget")) {
     return { state: "Running", reason: "Running", message: "every pod has started" };
   }

@@ -4,7 +4,7 @@ import { AppWrappers } from "../../src/api/appwrapper.js";
 import { MachineUsages } from "../../src/api/machine-usage.js";
 import { CAUSE_CONDITION } from "../../src/api/reasons.js";
 import { dayOf } from "../../src/capacity/usage/rows.js";
-import { leaveExhibits } from "../../src/cli/demo/samples.js";
+import { createSamples } from "../../src/cli/demo/samples.js";
 import { connect } from "../../src/index.js";
 import { timestamp } from "../../src/kube/time.js";
 import { SANDBOX_NGC_KEY } from "../../src/sandbox/stand-ins/ngc-server.js";
@@ -43,7 +43,7 @@ it("fills every view live, keeps the cost of ended work, and is sent no secret",
     reply.on("error", () => {}).on("data", (text) => (sent += text)),
   );
   const user = await connect({ kubeconfig: box.sandbox.userKubeconfig });
-  await leaveExhibits({ user, admin: box.admin, say: { step() {}, detail() {} } }).finally(() => user.close());
+  await createSamples({ user, admin: box.admin, log: { step() {}, detail() {} } }).finally(() => user.close());
 
   await go("Ray clusters");
   const dashboard = page.getByRole("link", { name: "Open dashboard" });

@@ -13,7 +13,7 @@ import { withHead } from "../../src/ray/controllers/head.js";
 import { connectJobs } from "../../src/ray/jobs/client.js";
 import { DashboardHttp } from "../../src/ray/jobs/http.js";
 import { readDirectory } from "../../src/ray/jobs/local-files.js";
-import { hasResidents } from "../../src/ray/jobs/long-lived-work.js";
+import { hasLongLivedWork } from "../../src/ray/jobs/long-lived-work.js";
 import { findProgram } from "../../src/sandbox/programs/find.js";
 import { packagePath } from "../../src/support/package.js";
 import { describeWithPeers, KUBERAY, run, scratchDirectory, type Tenant, useSandbox } from "../support/index.js";
@@ -130,12 +130,12 @@ describeWithPeers("a real Ray cluster", [KUBERAY], (peers) => {
         await withHead(user.client, cluster, undefined, (head) => head.text({ method: "GET", path: "/metrics" }), 8080),
       )?.state;
     const SLOWLY = { timeout: 60_000, interval: 500 };
-    expect(await hasResidents(http, {})).toBe(false);
+    expect(await hasLongLivedWork(http, {})).toBe(false);
     await expect.poll(byMetrics, SLOWLY).toBe("Idle");
     const code =
       "import ray; ray.get(ray.remote(type('A', (), {})).options(name='a', lifetime='detached').remote().__ray_ready__.remote())";
     expect(await job("submit", "--", "python", "-c", code)).toMatchObject({ code: 0 });
-    expect(await hasResidents(http, {})).toBe(true);
+    expect(await hasLongLivedWork(http, {})).toBe(true);
     await expect.poll(byMetrics, SLOWLY).toBe("Busy");
     http.close();
   });

@@ -27,7 +27,7 @@ export function claimController(
 ): Controller {
   const triggers: Trigger[] = backends.definitions.flatMap(({ claimTriggers }) => claimTriggers);
 
-  const drive = async (claim: Claim, context: ObjectContext<MachineClaim>): Promise<Result> => {
+  const reconcileClaim = async (claim: Claim, context: ObjectContext<MachineClaim>): Promise<Result> => {
     const { releaseTimeout } = settings();
     const now = context.now();
     const goal = goalOf(claim);
@@ -66,8 +66,8 @@ export function claimController(
     watches: triggers,
     reads: [PageView],
     background: (context) => backends.listen(context),
-    finalizer: { name: MACHINES_FINALIZER, cleanup: drive },
-    reconcile: drive,
+    finalizer: { name: MACHINES_FINALIZER, cleanup: reconcileClaim },
+    reconcile: reconcileClaim,
     async onError(claim, error, { setStatus }) {
       const status: ClaimStatus = { machines: [], ...claim.status, reason: "BackendError", message: messageOf(error) };
       await setStatus(status).catch((second: unknown) => {

@@ -47,11 +47,11 @@ export function nodeController(): Controller {
         daemon && cache.lookup(claimsByNode, node).length > 0 ? [node] : [],
       ),
     ],
-    reconcile: (node, context) => tend(node, context.now(), context),
+    reconcile: (node, context) => reconcileNode(node, context.now(), context),
   });
 }
 
-async function tend(node: BoughtNode, now: number, context: Context): Promise<Result> {
+async function reconcileNode(node: BoughtNode, now: number, context: Context): Promise<Result> {
   const { name, resourceVersion } = node.metadata;
   const [claim] = context.cache.lookup(claimsByNode, name);
   if (!claim) return undefined;
@@ -72,7 +72,7 @@ async function tend(node: BoughtNode, now: number, context: Context): Promise<Re
   // An adopted Node gets no owner taint: pods that MCAD started have no toleration, and their replacements need the
   // Node.
   const isPrivate = !claim.spec.adopted;
-  const waiting = isPrivate && holder ? lockedOut(node, taint, context.cache) : [];
+  const waiting = isPrivate && holder ? blockedDaemonSets(node, taint, context.cache) : [];
   const opening = nextOpening(node, waiting, now);
   const [wasOpen, open] = [node.opening.openedAt !== undefined, opening.openedAt !== undefined];
   if (open && !wasOpen) await detachTaint(node, context);
@@ -115,7 +115,7 @@ export function nextOpening(node: NodeRecord, waiting: readonly string[], now: n
 }
 
 /** Uids of the DaemonSets that have no pod on the Node, and that only the owner taint keeps off. */
-function lockedOut(node: BoughtNode, taint: Taint, cache: CacheReader): string[] {
+function blockedDaemonSets(node: BoughtNode, taint: Taint, cache: CacheReader): string[] {
   const { name } = node.metadata;
   const present = new Set(cache.lookup(podsByNode, name).map(({ daemon }) => daemon));
   const lasting = node.taints.filter((one) => !isOwnerTaint(one) && one.key !== "node.kubernetes.io/unschedulable");

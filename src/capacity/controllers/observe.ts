@@ -190,8 +190,8 @@ function holdersWithoutOwner(cache: CacheReader, owners: readonly Owner[]): Owne
 }
 
 /**
- * Asks the API server. An owner may be missing from the cache because that is behind, or because its labels were
- * removed.
+ * Asks the API server. An owner may be missing from the cache because that is behind, or because an edit has
+ * hidden it.
  */
 async function stillExists(holder: OwnerRef, { client }: Context): Promise<boolean> {
   for (const kind of OWNER_KINDS.find(({ name }) => name === holder.kind)?.versions ?? []) {

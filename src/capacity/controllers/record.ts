@@ -70,14 +70,14 @@ async function verifyPods(node: string, namespace: string, { pods }: Snapshot, {
 /** The summary that the owner should carry, if it differs from the one that it has. */
 export function changedSummary(owner: Owner, outcome: Outcome): { summary: GrantSummary | undefined } | undefined {
   const shown = grantSummary(owner.object);
-  const summary = outcome.summary ?? afterwards(owner, shown);
+  const summary = outcome.summary ?? summaryWithoutGrant(owner, shown);
   const { since, ...before } = shown ?? {};
   if (sameJson(shown && before, summary)) return undefined;
   return { summary: summary && { ...summary, since: (shown?.phase === summary.phase && since) || timestamp() } };
 }
 
 /** The summary for an owner that no longer has a grant. */
-function afterwards({ answer }: Owner, shown: GrantSummary | undefined): GrantSummary | undefined {
+function summaryWithoutGrant({ answer }: Owner, shown: GrantSummary | undefined): GrantSummary | undefined {
   // A refusal that was passed to `Owner.answer` has stopped the workload, so it stays on show.
   if (!shown || !(shown.attempt || (answer && shown.phase === "Failed"))) return undefined;
   const { phase, reason, message, attempt } = shown;

@@ -22,7 +22,7 @@ import { marketOf } from "../plan/admitted.js";
 import { rulesFor } from "../plan/limits.js";
 import type { Outcome } from "../plan/outcome.js";
 import type { Denial, Need, NeedGroup, Stage } from "../plan/snapshot.js";
-import { ifReadable } from "../set-aside.js";
+import { ifReadable } from "../malformed.js";
 import { defaultsIn, readGroups } from "./groups.js";
 import { type Owner, type OwnerInputs, type OwnerKind, ownerRef } from "./owner.js";
 

@@ -13,7 +13,7 @@ import { digest } from "../../support/json.js";
 import { marketOf } from "../plan/admitted.js";
 import { rulesFor } from "../plan/limits.js";
 import type { Need, NeedGroup, Stage } from "../plan/snapshot.js";
-import { ifReadable } from "../set-aside.js";
+import { ifReadable } from "../malformed.js";
 import { answerCheck, holdsQuota, owesRetry } from "./admission-check.js";
 import { defaultsIn, readGroups } from "./groups.js";
 import { type Owner, type OwnerInputs, type OwnerKind, ownerRef } from "./owner.js";

@@ -21,11 +21,11 @@ interface Waiting {
 
 export function followPods(allocation: Allocation, grant: GrantSpec): void {
   const { settings } = allocation;
-  const doomed = releaseBroken(allocation);
-  forgiveFailures(allocation);
+  const released = releaseBroken(allocation);
+  resetFailuresIfRecovered(allocation);
 
   const rooms = new Map(allocation.live.map((machine) => [machine, roomLeft(machine, allocation)]));
-  const waiting = [...waitingPods(allocation, grant), ...displacedPods(doomed, allocation, grant)];
+  const waiting = [...waitingPods(allocation, grant), ...displacedPods(released, allocation, grant)];
   // The pods that each machine is kept for. If it goes back unused, they are the ones that could not be bound.
   const keptFor = new Map<Machine, readonly PodState[]>();
   const all = [...rooms.values()];
@@ -57,7 +57,7 @@ export function followPods(allocation: Allocation, grant: GrantSpec): void {
   const stuck = idle.flatMap(stuckOn);
   if (stuck.length > 0) {
     const why = idleCause(stuck) ?? { reason: "PodsCannotRun", message: "Its pods did not start running." };
-    setBack(
+    releaseAfterFailure(
       allocation,
       idle.filter((machine) => stuckOn(machine).length > 0),
       why,
@@ -71,7 +71,7 @@ export function followPods(allocation: Allocation, grant: GrantSpec): void {
 function releaseBroken(allocation: Allocation): Machine[] {
   const broken = allocation.live.filter(({ state }) => state === "broken");
   const failed = broken.filter(({ problem }) => problem?.reason !== "MachineUnhealthy");
-  if (failed[0]?.problem) setBack(allocation, failed, failed[0].problem, []);
+  if (failed[0]?.problem) releaseAfterFailure(allocation, failed, failed[0].problem, []);
   for (const machine of broken) allocation.release([machine], machine.problem as Reason);
   if (broken.length > 0) allocation.update({ replacements: (allocation.grant?.replacements ?? 0) + broken.length });
   return broken;
@@ -97,7 +97,7 @@ function onePodEach(groups: readonly NeedGroup[]): NeedGroup[] {
  * Gives machines back after a failure, and delays the next purchase. Machines that were bought before the last failure
  * do not use up another retry.
  */
-function setBack(allocation: Allocation, machines: readonly Machine[], why: Reason, pods: readonly PodState[]): void {
+function releaseAfterFailure(allocation: Allocation, machines: readonly Machine[], why: Reason, pods: readonly PodState[]): void {
   const before = allocation.grant?.setback;
   allocation.release(machines, why);
   if (before && machines.every(({ record }) => (record.holder?.since ?? "") < before.at)) return;
@@ -109,7 +109,7 @@ function setBack(allocation: Allocation, machines: readonly Machine[], why: Reas
 }
 
 /** Resets the count of failures once the pod template has changed, or the pods have run well on a later machine. */
-function forgiveFailures(allocation: Allocation): void {
+function resetFailuresIfRecovered(allocation: Allocation): void {
   const { grant, live, pods, clock, settings } = allocation;
   const { at, templates = [] } = grant?.setback ?? {};
   if (at === undefined) return;
@@ -183,7 +183,7 @@ function grow(allocation: Allocation, { demand, pods }: Waiting, rooms: Readonly
   });
   if (unfit[0]) {
     const message = `Node ${unfit[0].nodeName} turned out to have no room for the pods that it was bought for.`;
-    setBack(allocation, unfit, { reason: "PodsCannotRun", message }, pods);
+    releaseAfterFailure(allocation, unfit, { reason: "PodsCannotRun", message }, pods);
   }
 
   const { setback, failures = 0 } = allocation.grant ?? {};

@@ -7,18 +7,18 @@ import { getOrCreate, groupBy } from "../../support/collections.js";
 import { formatDuration } from "../../support/duration.js";
 import { InvalidInputError } from "../../support/errors.js";
 import { followPods } from "./after-start.js";
-import { Allocation, type Pass, purchaseBar } from "./allocation.js";
+import { Allocation, type Pass, purchaseBlock } from "./allocation.js";
 import { followGang, hasStarted, openAttempt } from "./before-start.js";
 import { Clock } from "./clock.js";
 import { ownPool } from "./gang.js";
 import { idleFor, isIdle } from "./idle.js";
 import { Limits } from "./limits.js";
-import { isLive, judge, type Machine, type Reason } from "./machines.js";
+import { isLive, assessMachine, type Machine, type Reason } from "./machines.js";
 import { type ClaimChange, changesOf, type Outcome, outcomeOf } from "./outcome.js";
 import { forgetPlans } from "./plan-cache.js";
 import type { Need, Snapshot } from "./snapshot.js";
 import { Spares } from "./spares.js";
-import { watchSpending } from "./warnings.js";
+import { checkSpending } from "./warnings.js";
 
 export interface Plan {
   /** In the order in which purchases were decided. */
@@ -54,8 +54,8 @@ export function* allocateInSteps(snapshot: Snapshot, now: number): Generator<voi
     if (owner) getOrCreate(needs, owner.uid, () => noNeed(owner));
   }
   const machinesOf = (uid: string | undefined, endedItems: readonly string[] = []): Machine[] => {
-    const around = { ...snapshot, clock, endedItems, podsOn: (node: string) => podsByNode.get(node) ?? [] };
-    return (held.get(uid) ?? []).map(({ claim, index }) => judge(claim, index, around));
+    const inputs = { ...snapshot, clock, endedItems, podsOn: (node: string) => podsByNode.get(node) ?? [] };
+    return (held.get(uid) ?? []).map(({ claim, index }) => assessMachine(claim, index, inputs));
   };
 
   const unheld = machinesOf(undefined).filter(isLive);
@@ -63,7 +63,7 @@ export function* allocateInSteps(snapshot: Snapshot, now: number): Generator<voi
   forgetPlans(snapshot, new Set(wanting.map(({ owner }) => owner.uid)));
   const waiting = wanting
     .map(({ owner }) => owner.namespace)
-    .filter((namespace) => !purchaseBar(namespace, { snapshot, clock }));
+    .filter((namespace) => !purchaseBlock(namespace, { snapshot, clock }));
   const pass: Pass = {
     snapshot,
     clock,
@@ -80,13 +80,13 @@ export function* allocateInSteps(snapshot: Snapshot, now: number): Generator<voi
   });
 
   const outcomes: Outcome[] = [];
-  for (const allocation of inTurn(allocations, snapshot)) {
+  for (const allocation of inQueueOrder(allocations, snapshot)) {
     const wasLive = allocation.live;
     allocateSafely(allocation);
     outcomes.push(outcomeOf(allocation, wasLive));
     yield;
   }
-  pass.spares.settle(pass.limits, (namespace) => purchaseBar(namespace, pass) !== undefined);
+  pass.spares.settle(pass.limits, (namespace) => purchaseBlock(namespace, pass) !== undefined);
   return { outcomes, spares: changesOf(unheld.filter(({ record }) => !record.holder)), dueAt: clock.dueAt };
 }
 
@@ -105,7 +105,7 @@ function isServed(grant: GrantSpec | undefined): boolean {
  * Yields the holders in the queue's order. Those that have machines go first, so that they can complete or replace
  * them. Otherwise two gangs could each hold some machines and wait for the rest.
  */
-function* inTurn(all: readonly Allocation[], snapshot: Snapshot): Generator<Allocation> {
+function* inQueueOrder(all: readonly Allocation[], snapshot: Snapshot): Generator<Allocation> {
   const ordered = new Map<string, number>();
   const standingOf = (namespace: string): Standing => {
     const { use = 0, priorityCap } = snapshot.namespaces.get(namespace)?.standing ?? {};
@@ -214,7 +214,7 @@ function follow(allocation: Allocation, grant: GrantSpec): void {
     return;
   }
 
-  watchSpending(allocation);
+  checkSpending(allocation);
   if (allocation.grant?.release) return;
 
   if (grant.started && stage !== "using")

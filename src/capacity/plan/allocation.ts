@@ -104,16 +104,16 @@ export class Allocation {
     const now = this.clock.timestamp;
     const { owner } = this.need;
     const going = machines.filter((machine) => machine.record.holder && isLive(machine));
-    const sound = why.reason === "NotNeeded" || why.reason === "WorkEnded";
-    const kept = going.filter((machine) => sound && this.#pass.spares.keeps(machine, owner));
+    const reusable = why.reason === "NotNeeded" || why.reason === "WorkEnded";
+    const kept = going.filter((machine) => reusable && this.#pass.spares.keeps(machine, owner));
     const returned = going.filter((machine) => !kept.includes(machine));
     for (const machine of returned) giveBack(machine, why, now);
     for (const { record } of kept) {
       const meter = record.meter && switchMeter(record.meter, "idle", now);
       Object.assign(record, { holder: undefined, lastHolder: { owner, leftAt: now }, meter });
     }
-    this.#tell("MachinesReturned", returned, (list) => `Gave back ${list}. ${why.message}`);
-    this.#tell("MachinesReturned", kept, (list) => `Left ${list} for the next workload. ${why.message}`);
+    this.#notify("MachinesReturned", returned, (list) => `Gave back ${list}. ${why.message}`);
+    this.#notify("MachinesReturned", kept, (list) => `Left ${list} for the next workload. ${why.message}`);
   }
 
   /**
@@ -158,7 +158,7 @@ export class Allocation {
       for (const machine of spares.slice(0, order.count)) found.add(machine);
       return { order, spares: spares.slice(0, order.count) };
     });
-    const denial = (!replacing && this.#barred()) || this.#reserve(orders, [...found], { queues: true });
+    const denial = (!replacing && this.#blocked()) || this.#reserve(orders, [...found], { queues: true });
     if (denial) this.denial = denial;
     else for (const { order, spares } of parts) this.#acquire(order, spares, pools);
     return !denial;
@@ -171,7 +171,7 @@ export class Allocation {
     let count = 0;
     for (; count < order.count; count++) {
       const denial =
-        (count >= replacements && this.#barred()) ||
+        (count >= replacements && this.#blocked()) ||
         this.#reserve([{ ...order, count: 1 }], spares.slice(count, count + 1), { queues: false, more: count });
       this.denial ??= denial;
       if (denial) break;
@@ -184,7 +184,7 @@ export class Allocation {
   /** Takes a spare in place of a machine that is still booting for `order`, if there is one and the limits allow it. */
   swap(booting: Machine, order: Order): void {
     const spares = this.#sparesFor(order).slice(0, 1);
-    if (spares.length === 0 || this.#barred()) return;
+    if (spares.length === 0 || this.#blocked()) return;
     const freed = spares.map(({ claim, index }) => chargeOf(claim, index));
     if (this.#pass.limits.take([this.#chargeFor(order)], { queues: false, freed })) return;
     this.#acquire(order, spares, this.grant?.pools ?? []);
@@ -195,8 +195,8 @@ export class Allocation {
     return this.need.nodeLabels ? [] : this.#pass.spares.matching(order, this.need.owner.namespace, this.choice);
   }
 
-  #barred(): Denial | undefined {
-    return purchaseBar(this.need.owner.namespace, this.#pass);
+  #blocked(): Denial | undefined {
+    return purchaseBlock(this.need.owner.namespace, this.#pass);
   }
 
   /**
@@ -243,17 +243,17 @@ export class Allocation {
       this.machines.push(machine);
       this.takenOver.push(machine);
     }
-    this.#tell("MachinesHandedOver", spares, (list) => `Took over ${list} from earlier work, with no boot.`);
+    this.#notify("MachinesHandedOver", spares, (list) => `Took over ${list} from earlier work, with no boot.`);
   }
 
-  #tell(reason: string, machines: readonly Machine[], say: (list: string) => string): void {
-    const message = say(listed(machines.map(({ claim }) => claim.spec)));
+  #notify(reason: string, machines: readonly Machine[], messageFor: (list: string) => string): void {
+    const message = messageFor(listed(machines.map(({ claim }) => claim.spec)));
     if (machines.length > 0) this.notices.push({ type: "normal", reason, message });
   }
 }
 
 /** Why a namespace may not buy anything at all: purchases are paused, or its budget is spent. */
-export function purchaseBar(
+export function purchaseBlock(
   namespace: string,
   { snapshot, clock }: Pick<Pass, "snapshot" | "clock">,
 ): Denial | undefined {

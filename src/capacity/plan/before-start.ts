@@ -176,10 +176,10 @@ function giveUpIfStuck(allocation: Allocation): void {
 
 function fail(allocation: Allocation, { reason, message }: Reason, culprits: readonly Machine[]): void {
   const { delay, retryAt, last } = allocation.spendRetry(culprits);
-  const say = (next: string): Reason => ({ reason, message: `${message.replace(/\.$/, "")}. ${next}` });
-  if (!last) allocation.end(say(`The next attempt follows in ${formatDuration(delay)}.`), { retryAt });
-  else if (reason !== "ImagePullFailed") allocation.end(say("No attempts are left."), { final: true });
-  else allocation.end(say("Machines are bought again once the workload is corrected."), { untilEdited: true });
+  const withNextStep = (next: string): Reason => ({ reason, message: `${message.replace(/\.$/, "")}. ${next}` });
+  if (!last) allocation.end(withNextStep(`The next attempt follows in ${formatDuration(delay)}.`), { retryAt });
+  else if (reason !== "ImagePullFailed") allocation.end(withNextStep("No attempts are left."), { final: true });
+  else allocation.end(withNextStep("Machines are bought again once the workload is corrected."), { untilEdited: true });
 }
 
 function later(a: string, b: string | undefined): string {

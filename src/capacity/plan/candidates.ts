@@ -74,7 +74,7 @@ export function candidatesFor(demand: PoolDemand, count: number, choice: Choice)
     orders.map((order) => [order]),
     { avoid: [] },
   )[0]?.[0] as Order;
-  const similar = orders.filter((order) => isNoSurprise(order, cheapest)).map((order) => [order]);
+  const similar = orders.filter((order) => isComparable(order, cheapest)).map((order) => [order]);
   return cheapestFirst(similar, choice).flat();
 }
 
@@ -94,7 +94,7 @@ function typesThatFit(demand: PoolDemand, choice: Choice): string {
  * When the best offer is sold out, another type may replace it only if it has no more GPUs, and at most twice the CPUs
  * and the price.
  */
-function isNoSurprise(order: Order, best: Order): boolean {
+function isComparable(order: Order, best: Order): boolean {
   if (order.offer.type === best.offer.type) return true;
   const within = (times: number, of: (offer: Offer) => number | undefined): boolean =>
     order.count * (of(order.offer) ?? 0) <= times * best.count * (of(best.offer) ?? Number.POSITIVE_INFINITY);

@@ -37,7 +37,7 @@ export interface Machine {
   readonly busy: boolean;
 }
 
-export interface Surroundings extends Pick<Snapshot, "settings" | "nodes" | "offers"> {
+export interface MachineInputs extends Pick<Snapshot, "settings" | "nodes" | "offers"> {
   readonly clock: Clock;
   readonly podsOn: (node: string) => readonly PodState[];
   readonly endedItems: readonly string[];
@@ -55,10 +55,10 @@ export function giveBack(machine: Machine, { reason, message }: Reason, at: stri
 }
 
 /** Works out one machine's state, and brings the times and the meter in its record up to date. */
-export function judge(claim: MachineClaim, index: number, around: Surroundings): Machine {
-  const machine = stateOf(claim, index, around);
+export function assessMachine(claim: MachineClaim, index: number, inputs: MachineInputs): Machine {
+  const machine = stateOf(claim, index, inputs);
   const { record } = machine;
-  const [payer, now] = [payerOf(record), around.clock.timestamp];
+  const [payer, now] = [payerOf(record), inputs.clock.timestamp];
   // Machines that an earlier release or InstaScale bought are metered from the moment that they are taken over.
   if (payer && isLive(machine)) {
     const state = usageStateOf(machine);
@@ -73,8 +73,8 @@ function usageStateOf({ state, busy, work, record }: Machine): UsageState {
   return onGpus.length > 0 && onGpus.every(({ gpusIdle }) => gpusIdle) ? "gpusIdle" : "used";
 }
 
-function stateOf(claim: MachineClaim, index: number, around: Surroundings): Machine {
-  const { clock, nodes, podsOn, endedItems, settings } = around;
+function stateOf(claim: MachineClaim, index: number, inputs: MachineInputs): Machine {
+  const { clock, nodes, podsOn, endedItems, settings } = inputs;
   const record = { ...claim.spec.machines[index] };
   const nodeName = claim.status?.machines[index]?.node;
   const real = nodeName === undefined ? undefined : nodes.get(nodeName);
@@ -96,7 +96,7 @@ function stateOf(claim: MachineClaim, index: number, around: Surroundings): Mach
     Object.assign(record, { node: nodeName, readyAt: now, idleSince: undefined, usedAt: undefined });
   }
   if (record.node === undefined || record.node !== nodeName) {
-    const problem = bootProblem(claim, index, around);
+    const problem = bootProblem(claim, index, inputs);
     if (real?.rejected || real?.interrupted)
       return {
         ...facts,
@@ -108,8 +108,8 @@ function stateOf(claim: MachineClaim, index: number, around: Surroundings): Mach
 
   if (busy && work.some(({ activity }) => activity === "running")) record.usedAt ??= now;
   record.idleSince = busy ? undefined : (record.idleSince ?? now);
-  const doomed = real?.interrupted || real?.rejected;
-  const healthy = !trouble || (busy && !doomed);
+  const mustGo = real?.interrupted || real?.rejected;
+  const healthy = !trouble || (busy && !mustGo);
   record.unhealthySince = healthy || real?.updating ? undefined : (record.unhealthySince ?? now);
   if (healthy) return { ...facts, state: "ready", node: real && asUsable(real, claim) };
 
@@ -118,7 +118,7 @@ function stateOf(claim: MachineClaim, index: number, around: Surroundings): Mach
   const seenAt = Date.parse(record.unhealthySince ?? "");
   const since = real && !real.ready ? Math.min(seenAt, real.since ?? seenAt) : seenAt;
   const grace = Math.min(settings.replaceAfter, settings.provisioningTimeout);
-  const over = failure !== undefined || doomed || (!Number.isNaN(since) && clock.passed(since + grace));
+  const over = failure !== undefined || mustGo || (!Number.isNaN(since) && clock.passed(since + grace));
   return { ...facts, state: over ? "broken" : "unhealthy", problem };
 }
 
@@ -145,7 +145,7 @@ function troubleWith(
 function bootProblem(
   claim: MachineClaim,
   index: number,
-  { clock, settings, offers, nodes }: Surroundings,
+  { clock, settings, offers, nodes }: MachineInputs,
 ): Machine["problem"] {
   const { spec, status } = claim;
   const { failure = status?.failure, lostAt, node } = status?.machines[index] ?? {};

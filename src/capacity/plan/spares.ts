@@ -50,7 +50,7 @@ export class Spares {
   }
 
   /** Gives back the spares that nobody has taken and that have no reason to stay. Call it after all holders. */
-  settle(limits: Limits, isBarred: (namespace: string) => boolean): void {
+  settle(limits: Limits, isBlocked: (namespace: string) => boolean): void {
     const { keepWarm } = this.#snapshot.settings;
     const left = this.#machines.filter(({ record, state }) => !record.holder && state !== "releasing");
     for (const siblings of groupBy(left, ({ record }) => record.lastHolder?.owner.uid).values()) {
@@ -62,7 +62,7 @@ export class Spares {
           keepWarm > 0 &&
           (this.#isEmpty(machine) || this.#isEmptying(machine)) &&
           !limits.isWanted(chargeOf(machine.claim, machine.index)) &&
-          !isBarred(namespace) &&
+          !isBlocked(namespace) &&
           !this.#clock.elapsed(leftAt(machine), keepWarm);
         if (this.#isFit(machine) && (expected || warm)) continue;
         const message = `No workload took it over${keepWarm > 0 ? ` within ${formatDuration(keepWarm)}` : ""}.`;

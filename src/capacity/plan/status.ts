@@ -74,11 +74,11 @@ function verdictOf(allocation: Allocation, grant: GrantSpec, existing: readonly 
   const { release } = grant;
   const notes = existing.flatMap(({ claim: { status } }) => (status && !ROUTINE.includes(status.reason) ? status : []));
   const note = notes.find(({ reason }) => reason === "ReleaseOverdue") ?? notes[0];
-  const say = (phase: GrantPhase, { reason, message }: Omit<Verdict, "phase">): Verdict => ({ phase, reason, message });
+  const verdictFor = (phase: GrantPhase, { reason, message }: Omit<Verdict, "phase">): Verdict => ({ phase, reason, message });
   if (denial && release) return denial;
-  if (release?.final || release?.untilEdited) return say("Failed", release);
-  if (release && existing.length > 0) return say("Releasing", note ?? release);
-  if (release) return say(release.retryAt ? "Waiting" : "Released", release);
+  if (release?.final || release?.untilEdited) return verdictFor("Failed", release);
+  if (release && existing.length > 0) return verdictFor("Releasing", note ?? release);
+  if (release) return verdictFor(release.retryAt ? "Waiting" : "Released", release);
 
   const wanted = live.length + purchases.flatMap(({ spec }) => spec.machines).length;
   if (wanted === 0) {
@@ -87,7 +87,7 @@ function verdictOf(allocation: Allocation, grant: GrantSpec, existing: readonly 
       reason: "NotNeeded",
       message: "The machines have been given back. They are bought again if pods need them.",
     };
-    return existing.length > 0 ? say("Releasing", note ?? last) : say("Released", last);
+    return existing.length > 0 ? verdictFor("Releasing", note ?? last) : verdictFor("Released", last);
   }
   const ready = live.filter(({ state }) => state === "ready").length;
   const late = live.find(({ state, claim }) => state === "booting" && claim.status?.message)?.claim.status;

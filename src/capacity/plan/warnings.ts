@@ -8,7 +8,7 @@ import type { Reason } from "./machines.js";
  * Warns the owner, once each, of a budget that runs out and of idle GPUs. It ends or suspends the work if the settings
  * say so.
  */
-export function watchSpending(allocation: Allocation): void {
+export function checkSpending(allocation: Allocation): void {
   const { need, settings, snapshot, clock, grant, live } = allocation;
   const { namespace } = need.owner;
   const { budget } = rulesFor(settings, namespace);

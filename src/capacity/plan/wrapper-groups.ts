@@ -42,7 +42,7 @@ export function servedGroups(wrapper: AppWrapper, { types, market, defaults, sta
     const submitter =
       template &&
       groupFrom({ name: "the submitter", count: 1, template, field: "spec.submitterPodTemplate" }, defaults);
-    const real = asTemplatesSay(group);
+    const real = correctedByTemplates(group);
     const sizes = states[group.item]?.sizes;
     const size = sizes && (group.template === undefined ? sum(sizes) : (sizes[group.template] ?? 0));
     return {
@@ -59,7 +59,7 @@ export function servedGroups(wrapper: AppWrapper, { types, market, defaults, sta
 }
 
 /** Corrects a group by its pod templates. The scheduler goes by those, whatever `custompodresources` declares. */
-function asTemplatesSay(group: WrapperGroup): PodGroup {
+function correctedByTemplates(group: WrapperGroup): PodGroup {
   const { actual, name, count, template } = group;
   if (!actual) return group;
   if (actual.length === 0) {

@@ -15,14 +15,14 @@ import { SlipwayError } from "../../support/errors.js";
 import { formatMoney } from "../../support/money.js";
 import { packagePath } from "../../support/package.js";
 import { describeQuote } from "../quote.js";
-import type { Narrator } from "./narrator.js";
+import type { ProgressLog } from "./progress-log.js";
 import { progressOf } from "./progress.js";
 
-export interface Stage {
+export interface DemoContext {
   readonly user: Slipway;
   readonly admin: KubeClient;
   readonly ray: RayAvailability;
-  readonly say: Narrator;
+  readonly log: ProgressLog;
   readonly signal: AbortSignal;
 }
 
@@ -30,52 +30,52 @@ const CLUSTER = "demo";
 const STEP_LIMIT_MS = 5 * 60_000;
 const GRANTED = { labelSelector: CLAIM_LABEL };
 
-export async function runMainJob(stage: Stage): Promise<void> {
+export async function runMainJob(stage: DemoContext): Promise<void> {
   await startCluster(stage);
   await runJob(stage);
   await returnMachines(stage);
   await showCost(stage);
 }
 
-async function startCluster({ user, admin, ray, say, signal }: Stage): Promise<void> {
-  say.step(`1. A user with rights in namespace ${user.namespace} alone asks for Ray with two GPU workers`);
+async function startCluster({ user, admin, ray, log, signal }: DemoContext): Promise<void> {
+  log.step(`1. A user with rights in namespace ${user.namespace} alone asks for Ray with two GPU workers`);
   const nodes = await admin.list(Nodes);
   const withGpus = nodes.filter(({ status }) => Number(status?.allocatable?.["nvidia.com/gpu"]) > 0);
-  say.detail(`Nodes: ${nodes.length}. With a GPU: ${withGpus.length}.`);
+  log.detail(`Nodes: ${nodes.length}. With a GPU: ${withGpus.length}.`);
   const request = { name: CLUSTER, numWorkers: 2, workerGpus: 1, machineTypes: ["m5.xlarge", "g4dn.xlarge"] };
   const { manifest, quote } = await user.ray.up(request, { signal });
-  say.detail(`Created ${manifest.kind}/${manifest.metadata.name}`);
-  say.detail(describeQuote(quote));
+  log.detail(`Created ${manifest.kind}/${manifest.metadata.name}`);
+  log.detail(describeQuote(quote));
 
-  say.step("2. The AppWrapper waits while machines are bought for it");
+  log.step("2. The AppWrapper waits while machines are bought for it");
   let dispatched = false;
   const progress = user.ray.progress(CLUSTER, { signal, timeoutMs: STEP_LIMIT_MS, dashboardCheck: ray.available });
   for await (const status of progress) {
     const { stage, message, dashboardUrl } = status;
     if (!dispatched && stage !== "queue" && stage !== "machines") {
       dispatched = true;
-      say.step("3. The operator has recorded a MachineGrant, and its Nodes have joined");
-      for (const line of await purchases(admin)) say.detail(line);
-      say.step("4. The wrapper is dispatched, and kube-scheduler binds its pods");
+      log.step("3. The operator has recorded a MachineGrant, and its Nodes have joined");
+      for (const line of await purchases(admin)) log.detail(line);
+      log.step("4. The wrapper is dispatched, and kube-scheduler binds its pods");
     }
     if (stage !== "ready") {
-      say.waiting(progressOf(status), message);
+      log.waiting(progressOf(status), message);
       continue;
     }
     for (const { metadata, spec } of await admin.list(Pods, { namespace: user.namespace })) {
-      say.detail(`Pod/${metadata.name} runs on ${spec.nodeName}`);
+      log.detail(`Pod/${metadata.name} runs on ${spec.nodeName}`);
     }
-    say.step("5. The dashboard has a Route, with no domain asked for and no admin right used");
-    say.detail(dashboardUrl ?? "");
+    log.step("5. The dashboard has a Route, with no domain asked for and no admin right used");
+    log.detail(dashboardUrl ?? "");
   }
 }
 
-async function runJob({ user, ray, say, signal }: Stage): Promise<void> {
+async function runJob({ user, ray, log, signal }: DemoContext): Promise<void> {
   if (!ray.available) {
-    say.step("6. SKIPPED: the job needs Ray, which could not be had");
-    return say.detail([ray.reason, ray.hint].join("\n").trim());
+    log.step("6. SKIPPED: the job needs Ray, which could not be had");
+    return log.detail([ray.reason, ray.hint].join("\n").trim());
   }
-  say.step("6. Real Ray runs examples/gpu-tasks, uploaded through that Route with the cluster's token");
+  log.step("6. Real Ray runs examples/gpu-tasks, uploaded through that Route with the cluster's token");
   const jobs = await user.ray.jobs(CLUSTER, { signal });
   try {
     const id = await jobs.submit(
@@ -85,14 +85,14 @@ async function runJob({ user, ray, say, signal }: Stage): Promise<void> {
     for await (const text of jobs.tail(id, { signal })) process.stdout.write(text);
     const { status, message } = await jobs.wait(id, { signal, timeoutMs: STEP_LIMIT_MS });
     if (status !== "SUCCEEDED") throw new SlipwayError(`the job ended as ${status}: ${message}`);
-    say.detail(`Job ${id} ${status}`);
+    log.detail(`Job ${id} ${status}`);
   } finally {
     jobs.close();
   }
 }
 
-async function returnMachines({ user, admin, say, signal }: Stage): Promise<void> {
-  say.step("7. The cluster is taken down, and its machines go back");
+async function returnMachines({ user, admin, log, signal }: DemoContext): Promise<void> {
+  log.step("7. The cluster is taken down, and its machines go back");
   await user.ray.down(CLUSTER, { signal, wait: true });
   for (const kind of [MachineSets, Machines, Nodes, MachineGrants] as Kind[]) {
     const options = {
@@ -102,16 +102,16 @@ async function returnMachines({ user, admin, say, signal }: Stage): Promise<void
     };
     await waitForList(admin, kind, (items) => items.length === 0, options);
   }
-  say.detail("No MachineSet, Machine, Node or MachineGrant of it is left.");
+  log.detail("No MachineSet, Machine, Node or MachineGrant of it is left.");
 }
 
-async function showCost({ user, admin, say, signal }: Stage): Promise<void> {
-  say.step("8. The cost stays on record, where the user can read it");
+async function showCost({ user, admin, log, signal }: DemoContext): Promise<void> {
+  log.step("8. The cost stays on record, where the user can read it");
   const isFinal = ({ report }: MachineReport): boolean => report.usage.every(({ accruing }) => !accruing);
   const options = { namespace: user.namespace, what: "the cost record", timeoutMs: STEP_LIMIT_MS };
   await waitForList(admin, MachineReports, (reports) => reports.length > 0 && reports.every(isFinal), options);
   for (const { type, machineHours, cost } of await user.machines.cost({ by: "type", signal })) {
-    say.detail(`${type}: ${formatDuration(machineHours * 3_600_000)} of machine time, cost ${formatMoney(cost)}`);
+    log.detail(`${type}: ${formatDuration(machineHours * 3_600_000)} of machine time, cost ${formatMoney(cost)}`);
   }
 }
 

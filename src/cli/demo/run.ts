@@ -8,23 +8,23 @@ import { startSandbox } from "../../sandbox/sandbox.js";
 import { packagePath } from "../../support/package.js";
 import { shellQuote } from "../../support/shell.js";
 import { note, paint } from "../terminal.js";
-import { runMainJob, type Stage } from "./job.js";
-import { Narrator } from "./narrator.js";
-import { leaveExhibits } from "./samples.js";
+import { runMainJob, type DemoContext } from "./job.js";
+import { ProgressLog } from "./progress-log.js";
+import { createSamples } from "./samples.js";
 
 type Sandbox = Pick<ReadySandbox, "userKubeconfig" | "adminKubeconfig" | "ray">;
 
 export async function runDemo({ keep, dir }: { keep?: boolean; dir?: string }, signal: AbortSignal): Promise<void> {
-  const say = new Narrator();
-  const options = { signal, onProgress: (message: string) => say.detail(message) };
-  say.step("A sandbox: a real control plane and Slipway's operator, with stand-ins for the cloud and the kubelets");
+  const log = new ProgressLog();
+  const options = { signal, onProgress: (message: string) => log.detail(message) };
+  log.step("A sandbox: a real control plane and Slipway's operator, with stand-ins for the cloud and the kubelets");
 
   if (keep) {
     const sandbox = await launchSandbox({ ...options, directory: dir, console: true });
     const down = `${selfCommand()} sandbox down${dir ? ` --dir ${shellQuote(sandbox.directory)}` : ""}`;
     try {
-      await perform(sandbox, say, signal, [runMainJob, leaveExhibits]);
-      printNextSteps(say, [`export KUBECONFIG=${shellQuote(sandbox.userKubeconfig)}`]);
+      await runSteps(sandbox, log, signal, [runMainJob, createSamples]);
+      printNextSteps(log, [`export KUBECONFIG=${shellQuote(sandbox.userKubeconfig)}`]);
       note(`\nThe console, as the sandbox's admin: ${sandbox.consoleUrl}`);
     } finally {
       note(`\nThe sandbox is still running. To stop it: ${down}`);
@@ -36,30 +36,30 @@ export async function runDemo({ keep, dir }: { keep?: boolean; dir?: string }, s
   const directory = await mkdtemp(join(tmpdir(), "slipway-demo-"));
   try {
     const sandbox = await startSandbox({ ...options, directory });
-    await perform({ ...sandbox, adminKubeconfig: sandbox.plane.adminKubeconfig }, say, signal).finally(sandbox.stop);
+    await runSteps({ ...sandbox, adminKubeconfig: sandbox.plane.adminKubeconfig }, log, signal).finally(sandbox.stop);
   } finally {
     await rm(directory, { recursive: true, force: true, maxRetries: 3 });
   }
-  printNextSteps(say, [`${selfCommand()} sandbox up    # then set KUBECONFIG as it says`]);
+  printNextSteps(log, [`${selfCommand()} sandbox up    # then set KUBECONFIG as it says`]);
 }
 
-async function perform(
+async function runSteps(
   { userKubeconfig, adminKubeconfig, ray }: Sandbox,
-  say: Narrator,
+  log: ProgressLog,
   signal: AbortSignal,
-  acts: ReadonlyArray<(stage: Stage) => Promise<void>> = [runMainJob],
+  steps: ReadonlyArray<(stage: DemoContext) => Promise<void>> = [runMainJob],
 ): Promise<void> {
   const user = await connect({ kubeconfig: userKubeconfig });
   const admin = (await KubeClient.connect({ kubeconfig: adminKubeconfig })).with({ signal });
   try {
-    for (const act of acts) await act({ user, admin, ray, say, signal });
+    for (const step of steps) await step({ user, admin, ray, log, signal });
   } finally {
     user.close();
     admin.close();
   }
 }
 
-function printNextSteps(say: Narrator, first: readonly string[]): void {
+function printNextSteps(log: ProgressLog, first: readonly string[]): void {
   const example = shellQuote(fromHere(packagePath("examples", "gpu-tasks")));
   const commands = [
     "ray up demo --workers 2 --gpus 1 --machine-types m5.xlarge,g4dn.xlarge --wait",
@@ -67,7 +67,7 @@ function printNextSteps(say: Narrator, first: readonly string[]): void {
     "ray down demo",
     "cost --by workload",
   ];
-  note(`\n${paint("green", `Done in ${say.seconds} s.`)} To do the same by hand:\n`);
+  note(`\n${paint("green", `Done in ${log.seconds} s.`)} To do the same by hand:\n`);
   for (const line of [...first, ...commands.map((command) => `${selfCommand()} ${command}`)]) note(`  ${line}`);
 }
 

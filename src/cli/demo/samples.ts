@@ -11,11 +11,11 @@ import { manifest } from "../../kube/kind.js";
 import { SANDBOX_NGC_KEY } from "../../sandbox/stand-ins/ngc-server.js";
 import { readDocument } from "../../support/documents.js";
 import { packagePath } from "../../support/package.js";
-import type { Stage } from "./job.js";
+import type { DemoContext } from "./job.js";
 
 const GPU = "nvidia.com/gpu";
 
-interface Exhibit {
+interface Sample {
   readonly name: string;
   readonly pods: number;
   readonly limits: Record<string, string | number>;
@@ -23,7 +23,7 @@ interface Exhibit {
   readonly pod?: Partial<PodSpec>;
 }
 
-const JOBS: readonly Exhibit[] = [
+const JOBS: readonly Sample[] = [
   { name: "fine-tune", pods: 1, limits: { cpu: 20, memory: "256Gi", [GPU]: 5 }, machineType: "p4d.24xlarge" },
   { name: "embed-corpus", pods: 2, limits: { cpu: 2, memory: "8Gi", [GPU]: 1 }, machineType: "g4dn.xlarge" },
   // These two stay queued. Neither asks for machines, or it would hold up the user's own requests.
@@ -31,15 +31,15 @@ const JOBS: readonly Exhibit[] = [
   { name: "evaluate", pods: 1, limits: { [GPU]: 1 }, pod: { nodeSelector: { "nvidia.com/gpu.product": "H100" } } },
 ];
 
-export async function leaveExhibits({ user, admin, say, signal }: Stage): Promise<void> {
+export async function createSamples({ user, admin, log, signal }: DemoContext): Promise<void> {
   const { namespace } = user;
-  say.step("Leaving something to see in every part");
-  for (const exhibit of JOBS) await submit(admin, namespace, exhibit);
+  log.step("Leaving something to see in every part");
+  for (const sample of JOBS) await submit(admin, namespace, sample);
   await user.ray.up(
     { name: "notebook", numWorkers: 0, headCpuRequests: "500m", headMemoryRequests: "2Gi" },
     { signal },
   );
-  say.detail("A Ray cluster, two jobs on machines of their own, and two that wait");
+  log.detail("A Ray cluster, two jobs on machines of their own, and two that wait");
 
   const key = { name: "ngc-key", namespace };
   await admin.create(Secrets, { metadata: key, data: secretData({ [API_KEY_FIELD]: SANDBOX_NGC_KEY }) });
@@ -47,11 +47,11 @@ export async function leaveExhibits({ user, admin, say, signal }: Stage): Promis
   const nodeGroups = [{ poolName: "worker" }];
   await admin.create(NumaResourcesOperators, { metadata: { name: NUMA_OPERATOR_NAME }, spec: { nodeGroups } });
   await admin.create(KfDefs, (await readDocument(packagePath("examples", "mesh", "kfdef.yaml"))) as KfDef);
-  say.detail("A NIM Account, NUMA exporters, and a KfDef with a service mesh");
+  log.detail("A NIM Account, NUMA exporters, and a KfDef with a service mesh");
 }
 
-async function submit(admin: KubeClient, namespace: string, exhibit: Exhibit): Promise<void> {
-  const { name, pods, limits, machineType, pod } = exhibit;
+async function submit(admin: KubeClient, namespace: string, sample: Sample): Promise<void> {
+  const { name, pods, limits, machineType, pod } = sample;
   const containers = [{ name: "main", image: "example.com/trainer", resources: { limits } }];
   const template = { spec: { containers, restartPolicy: "Never", ...pod } };
   const job = manifest(Jobs, { metadata: { name }, spec: { parallelism: pods, completions: pods, template } });

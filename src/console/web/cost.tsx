@@ -6,7 +6,7 @@ import { formatMoney } from "../../support/money.js";
 import { COST_DAYS, type Tables } from "../protocol.js";
 import { type Column, Menu, Table } from "./list.js";
 import { usePlace } from "./location.js";
-import { Figures, Pauses } from "./parts.js";
+import { Figures, Pauses } from "./widgets.js";
 
 const USES = ["used", "booting", "idle"] as const;
 /** Namespaces beyond these share the last colour. */

@@ -6,7 +6,7 @@ import { formatMoney } from "../../support/money.js";
 import type { MachineRow, Tables } from "../protocol.js";
 import { type Column, compare, Table } from "./list.js";
 import { useNow } from "./live.js";
-import { Elapsed, Figures, Pauses } from "./parts.js";
+import { Elapsed, Figures, Pauses } from "./widgets.js";
 
 type Entry = MachineRow & { readonly key: string };
 

@@ -4,7 +4,7 @@ import type { Status } from "../protocol.js";
 import { handleKey } from "./keys.js";
 import { CommandFlags, type Live, useLive } from "./live.js";
 import { choose, linkTo, usePlace } from "./location.js";
-import { Command, Empty, inNamespace } from "./parts.js";
+import { Command, Empty, inNamespace } from "./widgets.js";
 import { type View, viewsOf } from "./views.js";
 import "./theme.css";
 import "./layout.css";

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import type { AccountRow } from "../protocol.js";
 import { Paged } from "./list.js";
-import { Command, Empty, inNamespace } from "./parts.js";
+import { Command, Empty, inNamespace } from "./widgets.js";
 import { Timeline } from "./timeline.js";
 
 export function Account({ account }: { account: AccountRow }): VNode {

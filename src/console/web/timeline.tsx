@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from "preact";
 import type { Explanation, Stage, StageState } from "../../explain/types.js";
-import { Badge, Command, Elapsed, inNamespace, poolsText, Remedy, standingOf } from "./parts.js";
+import { Badge, Command, Elapsed, inNamespace, poolsText, Remedy, standingOf } from "./widgets.js";
 
 const MARKS: Record<StageState, string> = { done: "✓", waiting: "●", failed: "✕", ahead: "", unknown: "?" };
 

@@ -11,14 +11,14 @@ import { unsubscribe } from "./subscriptions.js";
 
 export const FIELD_MANAGER = "slipway-mesh";
 /** How long a deleted object's finalizers hold up the rest. Its operator may never have started. */
-const FINALIZER_PATIENCE_MS = 2 * 60_000;
+const FINALIZER_TIMEOUT_MS = 2 * 60_000;
 
 export interface Identity {
   readonly uid: string;
   readonly resourceVersion: string;
 }
 
-/** For each object that was last found up to date, its uid and version, by a digest of what was wanted. */
+/** For each object that was last found up to date, its version, by a digest of what was wanted. */
 export type Settled = Map<string, Identity>;
 
 /** Writes and deletes objects for one pass over one KfDef. */
@@ -67,8 +67,8 @@ export class Applier {
     if (known && live?.metadata.resourceVersion === known.resourceVersion) return settle(known);
     if (live && isDeleting(live)) throw new Waiting("WaitingForObject", "it is still being deleted");
 
-    const placed = { ...object, metadata: { ...object.metadata, ...ref } };
-    const write = await planWrite(cluster, { object: placed, ifFound }, live, owner, clash);
+    const namespaced = { ...object, metadata: { ...object.metadata, ...ref } };
+    const write = await planWrite(cluster, { object: namespaced, ifFound }, live, owner, clash);
     // An object that was left alone is not remembered as settled, because we may adopt it once its owner has gone.
     if (live && !write) return live.metadata;
     if (live && containsJson(live, write)) return settle(live.metadata);
@@ -76,7 +76,7 @@ export class Applier {
   }
 
   async #remove(id: ObjectId, owner: Owner): Promise<void> {
-    const found = await this.cluster.recall(id);
+    const found = await this.cluster.findRecorded(id);
     if (!found || this.#inUse.has(found.live.metadata.uid)) return;
     const { kind, live } = found;
     if (!isOwnedBy(live, owner)) return;
@@ -90,11 +90,11 @@ export class Applier {
     if (!live.metadata.finalizers?.length) return;
 
     // Wait for the finalizers, because the next object to be deleted may be the operator that has to run them.
-    const left = patienceLeft(live);
+    const left = finalizerTimeLeft(live);
     if (left > 0) throw new Waiting("WaitingForObject", `waiting for ${live.metadata.finalizers.join(", ")}`, left);
   }
 }
 
-function patienceLeft({ metadata: { deletionTimestamp } }: Stored<Manifest>): number {
-  return FINALIZER_PATIENCE_MS - (deletionTimestamp ? Date.now() - Date.parse(deletionTimestamp) : 0);
+function finalizerTimeLeft({ metadata: { deletionTimestamp } }: Stored<Manifest>): number {
+  return FINALIZER_TIMEOUT_MS - (deletionTimestamp ? Date.now() - Date.parse(deletionTimestamp) : 0);
 }

@@ -96,7 +96,7 @@ export class Cluster implements Reader {
   }
 
   /** Finds an object that was recorded long ago, even if its version is no longer served. */
-  async recall(id: ObjectId): Promise<{ kind: Kind; live: Stored<Manifest> } | undefined> {
+  async findRecorded(id: ObjectId): Promise<{ kind: Kind; live: Stored<Manifest> } | undefined> {
     let address = await this.addressOf(id);
     for (const apiVersion of address ? [] : await this.#versionsBeside(id.apiVersion)) {
       address ??= await this.addressOf({ ...id, apiVersion });

@@ -7,7 +7,7 @@ import { resourceName } from "../../kube/kind.js";
 import { isDeleting, type KubeObject } from "../../kube/objects.js";
 
 /** What the cluster itself puts in a namespace, by resource and name. */
-const FURNISHINGS: Readonly<Record<string, RegExp>> = {
+const DEFAULT_OBJECTS: Readonly<Record<string, RegExp>> = {
   events: /./,
   "events.events.k8s.io": /./,
   endpoints: /./,
@@ -22,7 +22,7 @@ const FURNISHINGS: Readonly<Record<string, RegExp>> = {
 };
 
 /** Whether a namespace holds no data, and only objects that `isOwn` accepts. False if that cannot be found out. */
-export async function isVacant(
+export async function holdsOnlyOwnObjects(
   client: KubeClient,
   namespace: string,
   isOwn: (object: KubeObject) => boolean,
@@ -34,7 +34,7 @@ export async function isVacant(
       if (resourceName(kind) === resourceName(PersistentVolumeClaims) && staying.length > 0) return false;
       // An object with an owner goes with that owner, so only objects without one are checked.
       const roots = staying.filter(({ metadata }) => !metadata.ownerReferences?.length);
-      const furnishing = FURNISHINGS[resourceName(kind)];
+      const furnishing = DEFAULT_OBJECTS[resourceName(kind)];
       if (roots.some((object) => !isOwn(object) && !furnishing?.test(object.metadata.name))) return false;
     }
     return true;

@@ -8,7 +8,7 @@ import { type KubeObject, keyOf, type Manifest, type ObjectRef, type Stored } fr
 import { containsJson, digest } from "../../support/json.js";
 import { Failure } from "../outcomes.js";
 import type { Cluster } from "./cluster.js";
-import { isVacant } from "./namespace-contents.js";
+import { holdsOnlyOwnObjects } from "./namespace-contents.js";
 
 const CONFIGURABLE_LABEL = "opendatahub.io/configurable";
 const FORCE_UPDATE_LABEL = "opendatahub.io/force-update";
@@ -49,7 +49,7 @@ function isMadeBy(object: KubeObject, owner: Owner): boolean {
 }
 
 /** The other KfDef that an object belongs to, if that still exists. */
-export async function rivalOf(cluster: Cluster, live: KubeObject, owner: Owner): Promise<ObjectRef | undefined> {
+export async function otherOwnerOf(cluster: Cluster, live: KubeObject, owner: Owner): Promise<ObjectRef | undefined> {
   const instance = live.metadata.annotations?.[INSTANCE_ANNOTATION] ?? owner.instance;
   const [, name = "", namespace = ""] = /^(.+)\.([^.]+)$/.exec(instance) ?? [];
   if (instance === owner.instance || !isDnsSubdomain(name) || !isDnsLabel(namespace)) return undefined;
@@ -70,12 +70,12 @@ export async function planWrite(
   if (isOwnedBy(live, owner)) return stamp(object, owner, isAdopted(live));
   if (ifFound === "leave") return undefined;
 
-  const rival = await rivalOf(cluster, live, owner);
-  if (!rival && ifFound === "adopt") return stamp(object, owner, true);
+  const otherOwner = await otherOwnerOf(cluster, live, owner);
+  if (!otherOwner && ifFound === "adopt") return stamp(object, owner, true);
   if (containsJson(live, object)) return undefined;
-  if (!rival && ifFound === "update") return object;
+  if (!otherOwner && ifFound === "update") return object;
   // Two writers would undo each other without end.
-  throw new Failure(clash, `it exists, differs, and belongs to ${rival ? `KfDef ${keyOf(rival)}` : "someone else"}`);
+  throw new Failure(clash, `it exists, differs, and belongs to ${otherOwner ? `KfDef ${keyOf(otherOwner)}` : "someone else"}`);
 }
 
 /** Whether `live` is the owner's to delete, and would take nothing of others' with it. */
@@ -83,7 +83,7 @@ export async function mayDelete(cluster: Cluster, live: Stored<Manifest>, owner:
   if (!isMadeBy(live, owner) || STORAGE_KINDS.includes(live.kind)) return false;
   if (live.kind === "Namespace") {
     const { name } = live.metadata;
-    return name !== owner.namespace && isVacant(cluster.client, name, (object) => isMadeBy(object, owner));
+    return name !== owner.namespace && holdsOnlyOwnObjects(cluster.client, name, (object) => isMadeBy(object, owner));
   }
   if (live.kind !== CustomResourceDefinitions.kind) return true;
 

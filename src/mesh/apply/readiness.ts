@@ -17,7 +17,7 @@ const COUNTS: Readonly<Record<string, typeof REPLICAS>> = {
 export async function requirePodsReady(cluster: Cluster, objects: readonly Manifest[]): Promise<void> {
   for (const object of objects) {
     const counts = COUNTS[`${object.apiVersion} ${object.kind}`];
-    const { live } = (counts && (await cluster.recall(idOf(object)))) ?? {};
+    const { live } = (counts && (await cluster.findRecorded(idOf(object)))) ?? {};
     if (!counts || !live) continue;
     const count = (path: string[]): number => Number(valueAt(live, path) ?? 0);
     const [wanted, ready] = [count(counts.wanted), count(counts.ready)];

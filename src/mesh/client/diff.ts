@@ -93,8 +93,8 @@ class Forecast {
     return during(describe(idOf(object)), "ApplyFailed", async () => {
       const state = await this.expect(idOf(object));
       if (!state) return;
-      const placed = { ...object, metadata: { ...object.metadata, namespace: state.live.metadata.namespace } };
-      const write = await planWrite(this.#cluster, { object: placed, ifFound }, state.live, owner, "ApplyFailed");
+      const namespaced = { ...object, metadata: { ...object.metadata, namespace: state.live.metadata.namespace } };
+      const write = await planWrite(this.#cluster, { object: namespaced, ifFound }, state.live, owner, "ApplyFailed");
       if (!write) return;
       const { kind } = await this.#cluster.requireAddress(idOf(write));
       state.next = await this.#cluster.client.apply(kind, write, { fieldManager: FIELD_MANAGER, dryRun: true });
@@ -111,7 +111,7 @@ class Forecast {
   }
 
   async edit(id: ObjectId, change: (object: unknown) => unknown): Promise<void> {
-    const { live } = (await this.#cluster.recall(id)) ?? {};
+    const { live } = (await this.#cluster.findRecorded(id)) ?? {};
     if (!live) return;
     const state = getOrCreate(this.#kept, live.metadata.uid, () => ({ live, next: live }));
     state.next = change(state.next);
@@ -119,7 +119,7 @@ class Forecast {
 
   async removeAll(ids: readonly ObjectId[], owner: Owner): Promise<void> {
     for (const id of ids.toReversed()) {
-      const { live } = (await this.#cluster.recall(id)) ?? {};
+      const { live } = (await this.#cluster.findRecorded(id)) ?? {};
       if (!live || this.#kept.has(live.metadata.uid)) continue;
       if (await mayDelete(this.#cluster, live, owner)) this.#deleted.set(live.metadata.uid, idOf(live));
     }

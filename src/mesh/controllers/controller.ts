@@ -26,7 +26,7 @@ import type { MeshSettings } from "../settings.js";
 import { parseDefinition } from "../spec.js";
 import { type Renderer, revisionOf } from "./renderer.js";
 import { ControllerState } from "./state.js";
-import { available, conditionsFor, judgeWait, type Verdict } from "./status.js";
+import { available, conditionsFor, verdictOnWait, type Verdict } from "./status.js";
 import { requireReviewed } from "./trust.js";
 
 interface Pass {
@@ -142,7 +142,7 @@ async function runPass(
     for (const [key, identity] of applier.settled) own.settled.set(key, identity);
     if (!(error instanceof Waiting)) throw error;
     const now = context.now();
-    const { verdict, until } = judgeWait(kfdef, error, { readyTimeout: settings.readyTimeout, now });
+    const { verdict, until } = verdictOnWait(kfdef, error, { readyTimeout: settings.readyTimeout, now });
     if (verdict) await report(kfdef, verdict, context);
     return requeueAt(until, now + (error.retryMs ?? settings.readyTimeout));
   } finally {

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { available, conditionsFor, judgeWait } from "./status.js";
+import { available, conditionsFor, verdictOnWait } from "./status.js";
 
 const MINUTE = 60_000;
 const fresh = { metadata: { name: "odh", generation: 2 } };
@@ -21,7 +21,7 @@ it.each([
   ["rendering after a restart", after(available(fresh)), "Preparing", 0, undefined],
   ["rendering a changed spec", after(older), "Preparing", 0, "Pending"],
 ] as const)("judges %s", (_what, kfdef, reason, minutes, phase) => {
-  const { verdict } = judgeWait(kfdef, { reason, message: "x" }, { readyTimeout: 5 * MINUTE, now: minutes * MINUTE });
+  const { verdict } = verdictOnWait(kfdef, { reason, message: "x" }, { readyTimeout: 5 * MINUTE, now: minutes * MINUTE });
   expect(verdict?.phase).toBe(phase);
 });
 

@@ -24,7 +24,7 @@ export function available({ metadata }: KfDef): Verdict {
 }
 
 /** What to say about a wait, if anything, and when the answer will change. */
-export function judgeWait(
+export function verdictOnWait(
   kfdef: KfDef,
   { reason, message }: Pick<Waiting, "reason" | "message">,
   { readyTimeout, now }: { readyTimeout: number; now: number },

@@ -4,7 +4,7 @@ import { isDeleting, type KubeObject, keyOf } from "../../kube/objects.js";
 import type { Applier } from "../apply/applier.js";
 import { type Cluster, describe, idOf } from "../apply/cluster.js";
 import { leftovers, withLeftovers } from "../apply/inventory.js";
-import { isOwnedBy, type Owner, rivalOf } from "../apply/ownership.js";
+import { isOwnedBy, type Owner, otherOwnerOf } from "../apply/ownership.js";
 import { during, Failure, Waiting } from "../outcomes.js";
 import { saveEdit, withEntry, withFields, withoutEntry } from "./edits.js";
 import { type Feature, stepsOf } from "./feature.js";
@@ -68,7 +68,7 @@ async function take(applier: Applier, step: Step, owner: Owner): Promise<void> {
   if (step.action === "claim") await claim(cluster, step, owner);
   if ("object" in step) return void (await applier.ensure(step, owner, "MeshConflict"));
   await during(describe(step.target), "ApplyFailed", async () => {
-    const found = await cluster.recall(step.target);
+    const found = await cluster.findRecorded(step.target);
     if (!found) throw new Waiting("WaitingForMesh", "waiting for it to exist");
     const { kind, live } = found;
     const edited = step.action === "set" ? withFields(live, step.fields) : withEntry(live, step, step.value);
@@ -89,13 +89,13 @@ async function claim(cluster: Cluster, { object, because }: Step & { action: "cl
 }
 
 async function refuseRival(cluster: Cluster, live: KubeObject, owner: Owner, because: string): Promise<void> {
-  const rival = await rivalOf(cluster, live, owner);
-  if (rival) throw new Failure("MeshConflict", `KfDef ${keyOf(rival)} was here first, and ${because}`);
+  const otherOwner = await otherOwnerOf(cluster, live, owner);
+  if (otherOwner) throw new Failure("MeshConflict", `KfDef ${keyOf(otherOwner)} was here first, and ${because}`);
 }
 
 async function undo(applier: Applier, { objects, entries }: Ledger, owner: Owner): Promise<void> {
   for (const entry of entries.toReversed()) {
-    const found = await applier.cluster.recall(entry.target);
+    const found = await applier.cluster.findRecorded(entry.target);
     if (found) await saveEdit(applier.cluster, found.kind, found.live, withoutEntry(found.live, entry));
   }
   await applier.removeAll(objects, owner);

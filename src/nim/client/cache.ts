@@ -17,7 +17,7 @@ import {
   type Observed,
   observe,
   withCopies,
-} from "./site.js";
+} from "./setup.js";
 import { resolveTarget, type Target } from "./target.js";
 import type { NimCache, NimCacheOptions, NimProfile, NimProfilesOptions } from "./types.js";
 
@@ -35,12 +35,12 @@ export function cachedProfiles(claim: PersistentVolumeClaim | undefined, target:
 }
 
 export async function readProfiles(client: KubeClient, options: NimProfilesOptions): Promise<NimProfile[]> {
-  const site = await observe(client, options);
-  const job = manifestJob(site.image, client.namespace, site, options);
-  await start(client, site, job, []);
+  const platform = await observe(client, options);
+  const job = manifestJob(platform.image, client.namespace, platform, options);
+  await start(client, platform, job, []);
   return finishJob(client, job, options, async (pod) => {
     if (!pod) throw new SlipwayError(`the pod of the Job ${job.metadata.name} is gone, and its log with it`);
-    return parseProfiles(await readLog(client, pod), site.image.image);
+    return parseProfiles(await readLog(client, pod), platform.image.image);
   });
 }
 
@@ -50,9 +50,9 @@ export async function cache(
   options: NimCacheOptions,
   known?: readonly ChosenProfile[],
 ): Promise<NimCache> {
-  let site = await observe(client, options);
-  validate(options, site);
-  const target = resolveTarget(site.image, options, client.namespace);
+  let platform = await observe(client, options);
+  validate(options, platform);
+  const target = resolveTarget(platform.image, options, client.namespace);
   const claim = await findClaim(client, target, options);
   const newClaim = claimFor(target, options);
   const storage: Creation[] = claim ? [] : [[PersistentVolumeClaims, newClaim]];
@@ -60,10 +60,10 @@ export async function cache(
 
   const chosen = known ?? choose(await readProfiles(client, options), options.profiles);
   const ids = [...new Set(chosen.map(({ id }) => id))];
-  if (site.missing.length > 0) site = await observe(client, options);
-  const job = downloadJob(target, ids, site, options);
+  if (platform.missing.length > 0) platform = await observe(client, options);
+  const job = downloadJob(target, ids, platform, options);
   for (const warning of await claimWarnings(client, claim ?? newClaim, 1)) options.onProgress?.(warning);
-  const warnings = await start(client, site, job, storage);
+  const warnings = await start(client, platform, job, storage);
   await finishJob(client, job, options, async () => {
     const earlier = cachedProfiles(await client.get(PersistentVolumeClaims, newClaim), target);
     const profiles = [...new Map([...earlier, ...chosen].map(({ id, gpus }) => [id, { id, gpus }])).values()];
@@ -80,11 +80,11 @@ function choose(profiles: readonly NimProfile[], wanted: readonly string[] = [])
 
 async function start(
   client: KubeClient,
-  site: Observed,
+  platform: Observed,
   job: Job & Manifest,
   before: readonly Creation[],
 ): Promise<string[]> {
-  const creations = withCopies(site, (await client.find(Jobs, job)) ? before : [...before, [Jobs, job]]);
+  const creations = withCopies(platform, (await client.find(Jobs, job)) ? before : [...before, [Jobs, job]]);
   await checkAll(client, creations);
-  return createAll(client, site, creations);
+  return createAll(client, platform, creations);
 }

@@ -8,7 +8,7 @@ import { InvalidInputError } from "../../support/errors.js";
 import { cache, cachedProfiles, readProfiles } from "./cache.js";
 import { claimFor, runtimeFor, serviceFor, validate, wrapperFor } from "./plan.js";
 import { type ChosenProfile, chooseProfile } from "./profiles.js";
-import { type Creation, checkAll, claimWarnings, createAll, findClaim, observe, withCopies } from "./site.js";
+import { type Creation, checkAll, claimWarnings, createAll, findClaim, observe, withCopies } from "./setup.js";
 import { resolveTarget } from "./target.js";
 import type { NimDeployment, NimDeployOptions } from "./types.js";
 
@@ -16,9 +16,9 @@ export async function deploy(client: KubeClient, options: NimDeployOptions): Pro
   const { machineTypes, dryRun } = options;
   await requireKind(client, InferenceServices);
   if (machineTypes) await requireKind(client, AppWrappers);
-  let site = await observe(client, options);
-  validate(options, site);
-  const target = resolveTarget(site.image, options, client.namespace);
+  let platform = await observe(client, options);
+  validate(options, platform);
+  const target = resolveTarget(platform.image, options, client.namespace);
   let claim = await findClaim(client, target, options);
   const cached = cachedProfiles(claim, target);
   const profile = await profileFor(client, options, cached);
@@ -26,9 +26,9 @@ export async function deploy(client: KubeClient, options: NimDeployOptions): Pro
   if (profile?.gpus !== undefined && sized.gpus !== profile.gpus)
     throw new InvalidInputError(`gpus: the profile ${profile.id} runs on ${profile.gpus}, not ${sized.gpus}`);
 
-  const service = serviceFor(target, site, sized);
+  const service = serviceFor(target, platform, sized);
   const serving: Creation[] = [
-    [ServingRuntimes, runtimeFor(target, site, sized)],
+    [ServingRuntimes, runtimeFor(target, platform, sized)],
     machineTypes ? [AppWrappers, wrapperFor(service, machineTypes)] : [InferenceServices, service],
   ];
   // A dry run of the wrapper does not show whether KServe accepts the InferenceService in it, so that is checked too.
@@ -40,13 +40,13 @@ export async function deploy(client: KubeClient, options: NimDeployOptions): Pro
     claim = await findClaim(client, target, options);
   }
   // A Job that ran meanwhile may have created the copies of the key, so read them again.
-  if (site.missing.length > 0) site = await observe(client, options);
+  if (platform.missing.length > 0) platform = await observe(client, options);
 
   const newClaim = claimFor(target, options);
-  const creations = withCopies(site, claim ? serving : [[PersistentVolumeClaims, newClaim], ...serving]);
+  const creations = withCopies(platform, claim ? serving : [[PersistentVolumeClaims, newClaim], ...serving]);
   await checkAll(client, creations);
   const warnings = await claimWarnings(client, claim ?? newClaim, options.replicas ?? 1);
-  if (!dryRun) warnings.push(...(await createAll(client, site, creations)));
+  if (!dryRun) warnings.push(...(await createAll(client, platform, creations)));
   return {
     name: target.name,
     image: target.image,

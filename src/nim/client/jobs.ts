@@ -10,7 +10,7 @@ import { byName } from "../../kube/selector.js";
 import { SlipwayError } from "../../support/errors.js";
 import { digest } from "../../support/json.js";
 import { MiB, readAtMost } from "../../support/streams.js";
-import { deployedMetadata, podFor, podSecurity, type Site, variables } from "./plan.js";
+import { deployedMetadata, podFor, podSecurity, type Platform, variables } from "./plan.js";
 import { podCause } from "./state.js";
 import type { Image, Target } from "./target.js";
 import type { NimJobOptions } from "./types.js";
@@ -26,7 +26,7 @@ function jobFor(
   prefix: string,
   namespace: string,
   pod: PodSpec,
-  site: Site,
+  platform: Platform,
   options: NimJobOptions,
   backoffLimit: number,
 ): Job & Manifest {
@@ -40,7 +40,7 @@ function jobFor(
     })),
     restartPolicy: "Never",
     automountServiceAccountToken: false,
-    securityContext: podSecurity(site),
+    securityContext: podSecurity(platform),
     nodeSelector: options.nodeSelector,
     tolerations: options.tolerations && [...options.tolerations],
   };
@@ -50,8 +50,8 @@ function jobFor(
   });
 }
 
-export function manifestJob({ image }: Image, namespace: string, site: Site, options: NimJobOptions): Job & Manifest {
-  const { pullSecret } = site.credentials;
+export function manifestJob({ image }: Image, namespace: string, platform: Platform, options: NimJobOptions): Job & Manifest {
+  const { pullSecret } = platform.credentials;
   const size = { cpu: "100m", memory: "128Mi" };
   const pod = {
     imagePullSecrets: pullSecret ? [{ name: pullSecret }] : undefined,
@@ -59,19 +59,19 @@ export function manifestJob({ image }: Image, namespace: string, site: Site, opt
       { name: "manifest", image, command: ["sh", "-c", PRINT_MANIFEST], resources: { requests: size, limits: size } },
     ],
   };
-  return jobFor("nim-profiles", namespace, pod, site, options, 0);
+  return jobFor("nim-profiles", namespace, pod, platform, options, 0);
 }
 
 export function downloadJob(
   target: Target,
   profiles: readonly string[],
-  site: Site,
+  platform: Platform,
   options: NimJobOptions,
 ): Job & Manifest {
   const {
     containers: [server],
     ...rest
-  } = podFor(target, site);
+  } = podFor(target, platform);
   const container = {
     name: "download",
     image: target.image,
@@ -81,7 +81,7 @@ export function downloadJob(
     volumeMounts: server?.volumeMounts,
     resources: { requests: { cpu: "500m", memory: "2Gi" }, limits: { cpu: "4", memory: "8Gi" } },
   };
-  return jobFor(`nim-cache-${target.name}`, target.namespace, { ...rest, containers: [container] }, site, options, 2);
+  return jobFor(`nim-cache-${target.name}`, target.namespace, { ...rest, containers: [container] }, platform, options, 2);
 }
 
 /**

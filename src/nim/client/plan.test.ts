@@ -5,7 +5,7 @@ import { chooseProfile, parseProfiles } from "./profiles.js";
 import { modelStatuses } from "./state.js";
 import { deploymentName } from "./target.js";
 
-const site = { base: baseRuntime({ airGapped: true }), credentials: {}, openShift: true, authenticates: true };
+const platform = { base: baseRuntime({ airGapped: true }), credentials: {}, openShift: true, authenticates: true };
 const target = {
   name: "chat",
   namespace: "ns",
@@ -15,7 +15,7 @@ const target = {
   servedName: "t/m-instruct",
   claim: "c",
 };
-const service = (options = {}, where = {}) => serviceFor(target, { ...site, ...where }, { model: "m", ...options });
+const service = (options = {}, where = {}) => serviceFor(target, { ...platform, ...where }, { model: "m", ...options });
 
 it.each([
   [{}, "cluster-local", undefined, "cluster"],
@@ -43,7 +43,7 @@ it("sizes a replica by its GPUs, and sets a group only off OpenShift", () => {
     requests: { cpu: "6", memory: "48Gi", "nvidia.com/gpu": "4" },
     limits: { cpu: "6", memory: "128Gi", "nvidia.com/gpu": "4" },
   });
-  expect(runtimeFor(target, site, { gpus: 4 }).spec.volumes).toContainEqual({
+  expect(runtimeFor(target, platform, { gpus: 4 }).spec.volumes).toContainEqual({
     name: "shm",
     emptyDir: { medium: "Memory", sizeLimit: "32Gi" },
   });

@@ -38,7 +38,7 @@ export interface Credentials {
 }
 
 /** The facts about the cluster and the Account that a model's objects depend on. */
-export interface Site {
+export interface Platform {
   /** The Account's runtime. */
   readonly base: ServingRuntime;
   readonly credentials: Credentials;
@@ -49,7 +49,7 @@ export interface Site {
 
 export function validate(
   options: Omit<NimDeployOptions, "profile">,
-  { authenticates }: Pick<Site, "authenticates">,
+  { authenticates }: Pick<Platform, "authenticates">,
 ): void {
   const { gpus = 1, replicas = 1, machineTypes, expose, allowUnauthenticated } = options;
   if (!Number.isInteger(gpus) || gpus < 0)
@@ -72,7 +72,7 @@ export function validate(
 }
 
 /** A new volume belongs to root, and a NIM does not run as root. OpenShift sets a group itself, and refuses any other. */
-export function podSecurity({ openShift }: Pick<Site, "openShift">): PodSpec["securityContext"] {
+export function podSecurity({ openShift }: Pick<Platform, "openShift">): PodSpec["securityContext"] {
   return openShift ? undefined : { fsGroup: FS_GROUP, fsGroupChangePolicy: "OnRootMismatch" };
 }
 
@@ -111,7 +111,7 @@ function cacheVolume({ claim }: Target): Volume {
 /** The Account's runtime with this model's image, key and cache filled in. */
 export function podFor(
   target: Target,
-  { base, credentials }: Site,
+  { base, credentials }: Platform,
 ): Pick<PodSpec, "containers" | "volumes" | "imagePullSecrets"> {
   const fill = (container: Container): Container => ({
     ...container,
@@ -131,8 +131,8 @@ export function podFor(
   };
 }
 
-export function runtimeFor(target: Target, site: Site, options: NimDeployOptions): ServingRuntime & Manifest {
-  const { metadata, spec } = site.base;
+export function runtimeFor(target: Target, platform: Platform, options: NimDeployOptions): ServingRuntime & Manifest {
+  const { metadata, spec } = platform.base;
   const probe = { httpGet: { path: "/v1/health/ready", port: SERVING_PORT }, periodSeconds: PROBE_SECONDS };
   const startupSeconds = (options.startupTimeoutMs ?? 30 * 60_000) / 1000;
   const probes = {
@@ -140,7 +140,7 @@ export function runtimeFor(target: Target, site: Site, options: NimDeployOptions
     readinessProbe: probe,
   };
   const sizeLimit = options.sharedMemory ?? `${PER_GPU.sharedGibibytes * (options.gpus || 1)}Gi`;
-  const { containers, volumes, imagePullSecrets } = podFor(target, site);
+  const { containers, volumes, imagePullSecrets } = podFor(target, platform);
   return manifest(ServingRuntimes, {
     metadata: deployedMetadata(target.name, target.namespace, metadata.labels, metadata.annotations),
     spec: {
@@ -156,7 +156,7 @@ export function runtimeFor(target: Target, site: Site, options: NimDeployOptions
 }
 
 /** `options.profile` is a whole ID here. */
-export function serviceFor(target: Target, site: Site, options: NimDeployOptions): InferenceService & Manifest {
+export function serviceFor(target: Target, platform: Platform, options: NimDeployOptions): InferenceService & Manifest {
   const { gpus = 1, replicas = 1, cpu, memory, env, profile, nodeSelector, tolerations, expose } = options;
   const sized = (side: "requests" | "limits"): StringMap => ({
     cpu: cpu ?? String(PER_GPU[side].cpu * (gpus || 1)),
@@ -178,7 +178,7 @@ export function serviceFor(target: Target, site: Site, options: NimDeployOptions
         maxReplicas: replicas,
         nodeSelector,
         tolerations: tolerations && [...tolerations],
-        securityContext: podSecurity(site),
+        securityContext: podSecurity(platform),
         // The runtime has this volume too. It is repeated here so that the capacity part buys machines in the volume's
         // zone.
         volumes: options.machineTypes && [cacheVolume(target)],

@@ -33,10 +33,10 @@ export async function undeploy(
   if (service && !runtime && !wasDeployed(service))
     throw new SlipwayError(`the InferenceService ${keyOf(service)} is not a NIM`);
 
-  const doomed: Array<readonly [Kind, KubeObject]> = [];
+  const toDelete: Array<readonly [Kind, KubeObject]> = [];
   // The wrapper goes first, or the queue could create the service again. Its machines go back with it.
-  if (wrapper && wasDeployed(wrapper) && !isDeleting(wrapper)) doomed.push([AppWrappers, wrapper]);
-  if (service) doomed.push([InferenceServices, service]);
+  if (wrapper && wasDeployed(wrapper) && !isDeleting(wrapper)) toDelete.push([AppWrappers, wrapper]);
+  if (service) toDelete.push([InferenceServices, service]);
   const isShared = services.some((other) => other !== service && other.spec.predictor.model?.runtime === runtimeName);
   const retired = runtime && wasDeployed(runtime) && !isShared ? runtime : undefined;
   // An earlier undeploy, or `cache`, may have left the claim and copies of the key with no runtime.
@@ -45,7 +45,7 @@ export async function undeploy(
   const downloads = jobs.filter(
     (job) => claims.includes(cacheName(name)) && claimsOf(job.spec.template).includes(cacheName(name)),
   );
-  doomed.push(...downloads.map((job) => [Jobs, job] as const));
+  toDelete.push(...downloads.map((job) => [Jobs, job] as const));
   const others = [
     ...runtimes.filter((other) => other !== retired),
     ...jobs.filter((job) => !downloads.includes(job)).map(({ spec }) => spec.template),
@@ -57,13 +57,13 @@ export async function undeploy(
   for (const [kind, names, inUse] of dependencies) {
     for (const unused of new Set(names.filter((candidate) => !inUse.includes(candidate)))) {
       const object = await client.find<KubeObject>(kind, { name: unused, namespace });
-      if (object && wasDeployed(object) && !isDeleting(object)) doomed.push([kind, object]);
+      if (object && wasDeployed(object) && !isDeleting(object)) toDelete.push([kind, object]);
     }
   }
   // The runtime names the other objects, so it is deleted last. An undeploy that is cut short can then be repeated.
-  if (retired) doomed.push([ServingRuntimes, retired]);
-  for (const [kind, object] of doomed) await client.delete(kind, object, { propagationPolicy: "Background" });
-  return doomed.map(([{ kind }, { metadata }]) => `${kind}/${metadata.name}`);
+  if (retired) toDelete.push([ServingRuntimes, retired]);
+  for (const [kind, object] of toDelete) await client.delete(kind, object, { propagationPolicy: "Background" });
+  return toDelete.map(([{ kind }, { metadata }]) => `${kind}/${metadata.name}`);
 }
 
 type PodLike = { readonly spec: Pick<PodSpec, "containers" | "volumes" | "imagePullSecrets"> };

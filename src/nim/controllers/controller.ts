@@ -66,8 +66,8 @@ export function accountController({ namespace, settings }: PartEnvironment<NimSe
     const ref = resolveReference(account, account.spec?.apiKeySecret);
     const secret = ref && (await client.find(Secrets, ref));
     const key = secretValue(secret, API_KEY_FIELD)?.trim();
-    if (settings().airGapped || sole(cache, AirGapSwitches)?.airGapped) {
-      return reconcileAirGapped(pass, key, sole(cache, ApplicationNamespaces)?.applicationsNamespace || namespace);
+    if (settings().airGapped || singleton(cache, AirGapSwitches)?.airGapped) {
+      return reconcileAirGapped(pass, key, singleton(cache, ApplicationNamespaces)?.applicationsNamespace || namespace);
     }
     if (!secret || !key) {
       const problem = secret ? `has no ${API_KEY_FIELD}` : "does not exist";
@@ -135,7 +135,7 @@ function oldest(accounts: readonly Stored<Account>[]): Stored<Account> | undefin
 }
 
 /** The only object of a kind, in the newest version that the cluster serves. */
-function sole<T extends KubeObject>(cache: CacheReader, versions: readonly View<T>[]): Stored<T> | undefined {
+function singleton<T extends KubeObject>(cache: CacheReader, versions: readonly View<T>[]): Stored<T> | undefined {
   const served = versions.find((version) => cache.serves(version));
   const objects = served ? cache.list(served) : [];
   return objects.length === 1 ? objects[0] : undefined;

@@ -31,7 +31,7 @@ export async function reconcileConnected(pass: Pass, key: string): Promise<void>
   if (outcome.state === "valid") {
     try {
       steps = {
-        ConfigMapUpdate: await blameOnly(pass, () => refreshCatalog(pass, key)),
+        ConfigMapUpdate: await isolateFailure(pass, () => refreshCatalog(pass, key)),
         TemplateUpdate: await storeRuntime(pass, false),
         SecretUpdate: await storeKey(pass, key),
       };
@@ -81,7 +81,7 @@ async function storeRuntime(pass: Pass, airGapped: boolean): Promise<Verdict> {
 }
 
 function storeKey(pass: Pass, key: string): Promise<Verdict> {
-  return blameOnly(pass, async () => {
+  return isolateFailure(pass, async () => {
     const verdict = await store(pass, PULL_SECRET, ensurePullSecret(pass.account, key));
     await refreshCopies(pass, key);
     return verdict;
@@ -89,7 +89,7 @@ function storeKey(pass: Pass, key: string): Promise<Verdict> {
 }
 
 function store(pass: Pass, output: Output, change: Change): Promise<Verdict> {
-  return blameOnly(pass, async () => {
+  return isolateFailure(pass, async () => {
     await pass.apply([change]);
     const reference = referenceTo(pass.account, output);
     pass.status[output.field] = reference;
@@ -101,7 +101,7 @@ function store(pass: Pass, output: Output, change: Change): Promise<Verdict> {
  * Runs one step. A refusal fails only this step. A transient error of the API server fails the whole pass, which leaves
  * the status as it is.
  */
-async function blameOnly(pass: Pass, step: () => Promise<Verdict>): Promise<Verdict> {
+async function isolateFailure(pass: Pass, step: () => Promise<Verdict>): Promise<Verdict> {
   try {
     return await step();
   } catch (error) {

@@ -25,7 +25,7 @@ export async function validateKey(
   if (!isLegacyKey(key)) return ngc.checkKey(key, signal);
 
   const entries = await catalog();
-  const probe = politely((entry) => ngc.probeManifest(key, entry, signal), answers);
+  const probe = withCircuitBreaker((entry) => ngc.probeManifest(key, entry, signal), answers);
   let doubt =
     entries.length === 0 ? new NgcUnavailableError("the catalog is empty, so the key cannot be tried") : undefined;
   for (const entry of entries) {
@@ -55,7 +55,7 @@ export async function fetchModels(
   return mapConcurrently(
     entries,
     ngc.concurrency,
-    politely((entry) => ngc.modelInfo(bearer, entry, signal), answers),
+    withCircuitBreaker((entry) => ngc.modelInfo(bearer, entry, signal), answers),
   );
 }
 
@@ -68,12 +68,12 @@ export function probeManifests(
   return mapConcurrently(
     entries,
     ngc.concurrency,
-    politely((entry) => ngc.probeManifest(key, entry, signal)),
+    withCircuitBreaker((entry) => ngc.probeManifest(key, entry, signal)),
   );
 }
 
 /** Turns one model's failure into an outcome, and stops asking once NGC says to wait or seems down. */
-function politely<T>(
+function withCircuitBreaker<T>(
   ask: (entry: CatalogEntry) => Promise<T>,
   answers?: Answers<T>,
 ): (entry: CatalogEntry) => Promise<ModelOutcome<T>> {

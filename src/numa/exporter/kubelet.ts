@@ -6,7 +6,7 @@ import { backoffDelay } from "../../support/backoff.js";
 import { SlipwayError } from "../../support/errors.js";
 import { MiB } from "../../support/streams.js";
 
-interface Placed {
+interface WithTopology {
   /** Absent, empty or -1 means no affinity. */
   readonly topology?: { readonly nodes: ReadonlyArray<{ readonly id: number }> } | null;
 }
@@ -14,8 +14,8 @@ interface Placed {
 /** What a container holds, or what the node has to give. */
 export interface Holdings {
   readonly cpuIds: readonly number[];
-  readonly devices: ReadonlyArray<Placed & { readonly resourceName: string; readonly deviceIds: readonly string[] }>;
-  readonly memory: ReadonlyArray<Placed & { readonly memoryType: string; readonly size: number }>;
+  readonly devices: ReadonlyArray<WithTopology & { readonly resourceName: string; readonly deviceIds: readonly string[] }>;
+  readonly memory: ReadonlyArray<WithTopology & { readonly memoryType: string; readonly size: number }>;
 }
 
 export interface PodHoldings {
@@ -24,7 +24,7 @@ export interface PodHoldings {
   readonly containers: readonly Holdings[];
 }
 
-export function zoneIdsOf({ topology }: Placed): number[] {
+export function zoneIdsOf({ topology }: WithTopology): number[] {
   return [...new Set(topology?.nodes.map(({ id }) => id))].filter((id) => id >= 0);
 }
 

@@ -7,7 +7,7 @@ import { PARTS } from "../parts.js";
 import { parseSettings, type Settings } from "../settings.js";
 import { uninstallRules } from "../uninstall/rights.js";
 import { accessObjects, installedCrds } from "./access.js";
-import { keptForGood, labelled } from "./manifests.js";
+import { withKeepPolicy, labelled } from "./manifests.js";
 import { accountObjects, offeredRoles } from "./rbac.js";
 import { valuesJsonSchema } from "./values-schema.js";
 import { RESTART_SETTINGS } from "./workload.js";
@@ -69,7 +69,7 @@ async function describePart(part: Part): Promise<JsonObject> {
       wrappedRules: Object.fromEntries(kinds.map((kind) => [kind, rulesFor(kind)])),
     }),
     variants: Object.fromEntries(variants),
-    crds: installedCrds(defaults).map(keptForGood),
+    crds: installedCrds(defaults).map(withKeepPolicy),
   };
 }
 

@@ -28,7 +28,7 @@ export async function crdManifests(options: ManifestOptions): Promise<Manifest[]
   const { values, settings } = await resolve(options);
   return installedCrds(settings)
     .filter(({ metadata }) => !values.skipCrds.includes(metadata.name))
-    .map(keptForGood);
+    .map(withKeepPolicy);
 }
 
 /** Everything else, in an order in which it can be applied. */
@@ -43,7 +43,7 @@ export async function installManifests(options: ManifestOptions): Promise<Manife
     throw new InvalidInputError("hostNetwork: cannot be used with a part that has its own Deployment");
   // A namespace that someone names may hold others' objects, which must not go when these manifests are deleted.
   const own = settings.core.namespace ? [] : [manifest(Namespaces, { metadata: { name: DEFAULT_NAMESPACE } })];
-  return [...own.map(keptForGood), ...(await installObjects(settings, values))];
+  return [...own.map(withKeepPolicy), ...(await installObjects(settings, values))];
 }
 
 /** An install's objects, but for its Namespace and CRDs. */
@@ -60,7 +60,7 @@ export async function installObjects(settings: Settings, values: Values): Promis
 }
 
 /** For a CRD or Namespace, whose deletion takes users' objects with it: Helm, Argo CD and Flux then never delete it. */
-export function keptForGood<T extends Manifest>(object: T): T {
+export function withKeepPolicy<T extends Manifest>(object: T): T {
   const annotations = {
     ...object.metadata.annotations,
     "helm.sh/resource-policy": "keep",

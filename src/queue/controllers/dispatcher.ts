@@ -21,7 +21,7 @@ import { dispatchedAt, queuedAt } from "../status.js";
 import { mayRun, type WrapperSignatures } from "../trust.js";
 import { AssumedGangs } from "./assumed-gangs.js";
 import { autoscalerTurnAt, eligibility, lastFailure } from "./eligibility.js";
-import { endOf, type Gang, gangOf, vet } from "./gangs.js";
+import { endOf, type Gang, gangOf, validateWrapper } from "./gangs.js";
 import { type PendingDecisions, subjectOf, type Verdict } from "./pending-decisions.js";
 import type { QueueReporter } from "./queue-reports.js";
 import { RoomTracker } from "./room-tracker.js";
@@ -40,9 +40,9 @@ interface Entry {
   /** Whether a webhook has checked its author. */
   reviewed?: boolean;
   /** The allow-list that it last passed, so that it is validated again only when the setting changes. */
-  vetted?: readonly string[];
+  passedAllowList?: readonly string[];
   /** Why it last did not fit. This is reused until a node gains room for one of its pods. */
-  misfit?: { readonly cause: Cause; readonly at: number; readonly grant: string | undefined } | undefined;
+  lastShortfall?: { readonly cause: Cause; readonly at: number; readonly grant: string | undefined } | undefined;
 }
 
 /** What the queue's controllers have in common. */
@@ -95,8 +95,8 @@ export class Dispatcher {
     const pass: Pass = { context, settings, now, refreshes: 0, dueAt: this.#assumed.noteAssignments(now) };
     const candidates: Candidate[] = [];
     for (const entry of this.#waiting) {
-      const unvetted = entry.vetted === settings.allowedKinds ? undefined : await this.#vet(entry, pass);
-      const outcome = unvetted ?? this.#candidate(entry, pass);
+      const invalid = entry.passedAllowList === settings.allowedKinds ? undefined : await this.#validate(entry, pass);
+      const outcome = invalid ?? this.#candidate(entry, pass);
       if ("action" in outcome) this.#record(entry, outcome);
       else candidates.push(outcome);
       await yieldIfDue();
@@ -202,30 +202,30 @@ export class Dispatcher {
     this.#scaling.delete(key);
   }
 
-  async #vet(entry: Entry, pass: Pass): Promise<Verdict | undefined> {
+  async #validate(entry: Entry, pass: Pass): Promise<Verdict | undefined> {
     const { allowedKinds, backoffTime } = pass.settings;
-    const cause = await vet(entry.wrapper, entry.gang, { ...pass.context, kinds: this.#shared.kinds, allowedKinds });
+    const cause = await validateWrapper(entry.wrapper, entry.gang, { ...pass.context, kinds: this.#shared.kinds, allowedKinds });
     if (cause?.reason === "InvalidWrapper") return { action: "fail", cause };
     if (cause) pass.dueAt = Math.min(pass.dueAt, pass.now + backoffTime);
-    else entry.vetted = allowedKinds;
+    else entry.passedAllowList = allowedKinds;
     return cause && { action: "wait", cause };
   }
 
   /** The entry as `schedule` sees it, or why it cannot start whatever room there is. */
   #candidate(entry: Entry, pass: Pass): Candidate | Verdict {
-    const { wrapper, gang, misfit } = entry;
+    const { wrapper, gang, lastShortfall } = entry;
     const { settings, now } = pass;
     if (settings.dynamicPriority) entry.rank = rankOf(wrapper, now);
     pass.dueAt = Math.min(pass.dueAt, deadlineOf(wrapper));
     const eligible = eligibility(this.#cache, entry, now);
     // Room may come free unnoticed while it waits for something else, so an earlier failure to fit is forgotten.
-    entry.misfit = undefined;
+    entry.lastShortfall = undefined;
     if ("action" in eligible) return eligible;
 
     const { grant } = eligible;
     const grantVersion = grant?.metadata.resourceVersion;
-    const refresh = misfit && misfit.at + settings.backoffTime <= now && pass.refreshes++ < MAX_REFRESHES;
-    if (!refresh && misfit?.grant === grantVersion) entry.misfit = misfit;
+    const refresh = lastShortfall && lastShortfall.at + settings.backoffTime <= now && pass.refreshes++ < MAX_REFRESHES;
+    if (!refresh && lastShortfall?.grant === grantVersion) entry.lastShortfall = lastShortfall;
     const uid = identityOf(wrapper);
     const endsAt = endOf(wrapper, gang, now);
     return {
@@ -240,7 +240,7 @@ export class Dispatcher {
       limitMs: endsAt && endsAt - now,
       preemptsBelow: gang.preemptsBelow,
       hasMachines: grant !== undefined,
-      misfit: entry.misfit?.cause,
+      lastShortfall: entry.lastShortfall?.cause,
     };
   }
 
@@ -252,7 +252,7 @@ export class Dispatcher {
       this.#waiting.delete(entry);
       this.#use.set(entry.rank.namespace, entry.key, entry.gang.weight);
       this.#assumed.add(entry, groups, "assignments" in turn ? turn.assignments : [], now);
-      entry.misfit = undefined;
+      entry.lastShortfall = undefined;
     };
     if ("assignments" in turn) {
       start({ action: "dispatch", placement: hasMachines ? "Machines" : "Cluster", avoid: turn.avoid });
@@ -260,9 +260,9 @@ export class Dispatcher {
     }
     const { cause } = turn;
     // These causes are not remembered, because a reservation or a quota can go away without any node gaining room.
-    if (cause.reason === "BehindReservation" || !lacksRoom(cause.reason)) entry.misfit = undefined;
-    else if (cause !== entry.misfit?.cause) entry.misfit = { cause, at: now, grant: grantVersion };
-    if (entry.misfit) pass.dueAt = Math.min(pass.dueAt, entry.misfit.at + settings.backoffTime);
+    if (cause.reason === "BehindReservation" || !lacksRoom(cause.reason)) entry.lastShortfall = undefined;
+    else if (cause !== entry.lastShortfall?.cause) entry.lastShortfall = { cause, at: now, grant: grantVersion };
+    if (entry.lastShortfall) pass.dueAt = Math.min(pass.dueAt, entry.lastShortfall.at + settings.backoffTime);
 
     const failure = lacksRoom(cause.reason) ? lastFailure(this.#cache, entry.wrapper) : undefined;
     const mayScale = settings.externalAutoscaler && lacksRoom(cause.reason) && !hasMachines && !failure;

@@ -85,7 +85,7 @@ export function demandOf(wrapper: Wrapper): string {
  * Checks the wrapper's name and the kinds of its items. Returns why it can never be dispatched, or why the check
  * failed.
  */
-export async function vet(
+export async function validateWrapper(
   wrapper: Wrapper,
   gang: Gang,
   { client, kinds, allowedKinds }: { client: KubeClient; kinds: KindResolver; allowedKinds: readonly string[] },

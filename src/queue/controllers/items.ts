@@ -55,7 +55,7 @@ export function renderItems(wrapper: Stored<AppWrapper>, grant?: GrantSpec, avoi
       const metadata = asObject(template.metadata, `${field}.metadata`);
       const podLabels = { ...passedToPods(labels), ...asObject(metadata.labels, `${field}.metadata.labels`), ...marks };
       template.metadata = { ...metadata, labels: { ...podLabels, [DISPATCH_LABEL]: dispatchId(wrapper) } };
-      if (avoid.length > 0) steerAway(template, avoid);
+      if (avoid.length > 0) avoidNodes(template, avoid);
       const served = groups.flatMap((group, index) =>
         group.item === item && (group.template ?? position) === position ? index : [],
       );
@@ -80,7 +80,7 @@ function passedToPods(labels: StringMap = {}): StringMap {
  * Makes the pods prefer nodes that are not reserved for another gang, since the scheduler knows nothing of reservations
  * and favours the emptiest node. It is only a preference, because the pods may outlive the reservation.
  */
-function steerAway(template: JsonObject, nodes: readonly string[]): void {
+function avoidNodes(template: JsonObject, nodes: readonly string[]): void {
   const spec = asObject(template.spec, "spec");
   const affinity = asObject(spec.affinity, "spec.affinity");
   const nodeAffinity = asObject(affinity.nodeAffinity, "spec.affinity.nodeAffinity");

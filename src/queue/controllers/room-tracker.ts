@@ -114,11 +114,11 @@ export class RoomTracker {
 
   /** Finds nodes for the assumed pods that have none, and returns the nodes that may have gained room since the last call. */
   settle(): RoomNode[] {
-    const look = { occupantsOf: this.#podsOn };
+    const occupancy = { occupantsOf: this.#podsOn };
     for (const owner of [...this.#unassigned]) {
       const pods = this.#assumptions.get(owner) as Unbound;
       this.assume(owner, undefined);
-      const rooms = this.nodes.map((room) => afterPreemption(room, pods.preemptsBelow, look));
+      const rooms = this.nodes.map((room) => afterPreemption(room, pods.preemptsBelow, occupancy));
       const assignments = placeWhatFits(pods.groups, rooms, owner);
       vacate(assignments);
       this.assume(owner, pods, assignments.map(assignmentOf));

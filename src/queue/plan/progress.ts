@@ -201,7 +201,7 @@ function withPods(status: AppWrapperStatus, { pods }: Observed): AppWrapperStatu
     present.filter(({ member }) => member?.phase === phase).length || undefined;
   const unschedulable = present
     .flatMap(({ metadata, member }) =>
-      member?.unschedulable ? { podname: metadata.name, conditions: [briefly(member.unschedulable)] } : [],
+      member?.unschedulable ? { podname: metadata.name, conditions: [storedFieldsOf(member.unschedulable)] } : [],
     )
     .sort((a, b) => a.podname.localeCompare(b.podname))
     .slice(0, MAX_LISTED_PODS);
@@ -217,7 +217,7 @@ function withPods(status: AppWrapperStatus, { pods }: Observed): AppWrapperStatu
 
 // Keeps only the fields that the CRD stores. The server would prune the others, and the status would always look
 // changed.
-function briefly({ type, status, reason, message }: Condition): Condition {
+function storedFieldsOf({ type, status, reason, message }: Condition): Condition {
   return { type, status, reason, message };
 }
 

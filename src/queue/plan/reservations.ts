@@ -5,10 +5,10 @@ import { groupBy, sum } from "../../support/collections.js";
 import { fitOn, isPreempted, without } from "./free-room.js";
 import type { Assignment, Occupant, Reservation, Room, RoomNode, Waiter } from "./types.js";
 
-type Look = Pick<Room, "occupantsOf">;
+type Occupancy = Pick<Room, "occupantsOf">;
 
 /** A reservation with its gang, as checked in this pass. */
-export interface Held extends Reservation {
+export interface ActiveReservation extends Reservation {
   readonly waiter: Waiter;
   /** When the time limits of all the work in its way will have run out. Undefined if some of that work has no limit. */
   readonly startsBy: number | undefined;
@@ -22,10 +22,10 @@ export function couldUse({ groups, uid }: Waiter, { node }: RoomNode): boolean {
 }
 
 /** Chooses the room to reserve: that which will come free first. Undefined if these nodes could never hold the gang. */
-export function chooseSeats(
+export function chooseRoomToReserve(
   waiter: Waiter,
   nodes: readonly RoomNode[],
-  { occupantsOf }: Look,
+  { occupantsOf }: Occupancy,
 ): Assignment[] | undefined {
   const candidates = nodes
     .filter((room) => couldUse(waiter, room))
@@ -37,12 +37,12 @@ export function chooseSeats(
     })
     .sort((a, b) => a.emptyAt - b.emptyAt || a.queued - b.queued);
   // Pods that did not come through the queue are often services, which stay. They are counted on only as a last resort.
-  const hopes: Array<(occupant: Occupant) => boolean> = [
+  const whoMayLeave: Array<(occupant: Occupant) => boolean> = [
     (occupant) => occupant.kind === "queued" || isPreempted(occupant, waiter.preemptsBelow),
     ({ kind }) => kind !== "daemon",
   ];
-  for (const leaves of hopes) {
-    const rooms = candidates.map(({ room, occupants }) => emptied(without(room, occupants, leaves)));
+  for (const leaves of whoMayLeave) {
+    const rooms = candidates.map(({ room, occupants }) => withoutZones(without(room, occupants, leaves)));
     const fit = fitOn(waiter, rooms);
     if ("assignments" in fit) return [...fit.assignments];
   }
@@ -50,18 +50,18 @@ export function chooseSeats(
 }
 
 /** Nobody can say which NUMA zones will come free, so a reservation ignores a node's zones. */
-function emptied({ node, free }: NodeRoom): NodeRoom {
+function withoutZones({ node, free }: NodeRoom): NodeRoom {
   return { node: { ...node, topology: undefined }, free };
 }
 
 /** Brings a reservation up to date. Undefined if one of its nodes has gone or no longer takes the gang. */
-export function review(
+export function refreshReservation(
   reservation: Reservation,
   waiter: Waiter,
   nodeOf: (name: string) => RoomNode | undefined,
-  { occupantsOf }: Look,
+  { occupantsOf }: Occupancy,
   now: number,
-): Held | undefined {
+): ActiveReservation | undefined {
   let [lacking, startsBy] = [0, now];
   for (const [name, assignments] of groupBy(reservation.assignments, ({ node }) => node)) {
     const room = nodeOf(name);
@@ -98,7 +98,7 @@ function freeAt(wanted: Amounts, freeNow: Amounts, occupants: readonly Occupant[
  * When a reservation lapses unless more of its room comes free. The timeout doubles with each lapse, so that a gang
  * outlasts any work that ends. If time limits promise the gang a start, it lasts at least until then.
  */
-export function lapsesAt({ progressAt, startsBy }: Held, lapses: number, timeout: number, now: number): number {
+export function lapsesAt({ progressAt, startsBy }: ActiveReservation, lapses: number, timeout: number, now: number): number {
   const assumed = startsBy !== undefined && startsBy > now ? startsBy : 0;
   return Math.max(progressAt + timeout * 2 ** lapses, assumed);
 }

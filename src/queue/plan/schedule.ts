@@ -7,7 +7,7 @@ import { outranks, takeTurns } from "../../placement/order.js";
 import { quotaShortfall } from "../../placement/quota.js";
 import { getOrCreate } from "../../support/collections.js";
 import { afterPreemption, FreeRoom } from "./free-room.js";
-import { chooseSeats, couldUse, type Held, lapsesAt, review } from "./reservations.js";
+import { chooseRoomToReserve, couldUse, type ActiveReservation, lapsesAt, refreshReservation } from "./reservations.js";
 import type { Assignment, Memo, Occupant, Room, RoomNode, Schedule, Turn, Waiter } from "./types.js";
 
 /** How long a gang at the head waits before room is kept for it. */
@@ -30,11 +30,11 @@ class Pass {
   readonly #now: number;
   readonly #free: FreeRoom;
   readonly #turns = new Map<Waiter, Turn>();
-  readonly #held = new Map<Waiter, Held>();
+  readonly #held = new Map<Waiter, ActiveReservation>();
   readonly #lapses: Map<string, { count: number; at: number }>;
   #tooLarge: Memo["tooLarge"];
   /** Room only shrinks during a pass, so a shape that did not fit need not be tried again. */
-  readonly #misfits = new Map<string, Waiter>();
+  readonly #shapesThatFailed = new Map<string, Waiter>();
   /** What this pass has dispatched, by namespace and by node. */
   readonly #dispatched = new Map<string, PodGroup[]>();
   readonly #arrivals = new Map<string, Occupant[]>();
@@ -58,7 +58,7 @@ class Pass {
 
   run(): Schedule {
     const { memo, standingOf } = this.#room;
-    this.#reviewReservations();
+    this.#refreshReservations();
     // A gang whose room has come free goes first, whoever's turn it is, or that room would be lost again.
     const started = new Map<string, number>();
     for (const waiter of [...this.#held.keys()]) {
@@ -95,11 +95,11 @@ class Pass {
     };
   }
 
-  #reviewReservations(): void {
+  #refreshReservations(): void {
     const { memo, reservationTimeout } = this.#room;
     for (const reservation of memo.reservations) {
       const waiter = this.#waiting.find(({ uid, hasMachines }) => uid === reservation.uid && !hasMachines);
-      const held = waiter && !this.#overQuota(waiter) && this.#review(reservation, waiter);
+      const held = waiter && !this.#overQuota(waiter) && this.#refresh(reservation, waiter);
       if (!held) continue;
       const count = this.#lapses.get(held.uid)?.count ?? 0;
       if (this.#passed(lapsesAt(held, count, reservationTimeout, this.#now)))
@@ -108,8 +108,8 @@ class Pass {
     }
   }
 
-  #review(reservation: Memo["reservations"][number], waiter: Waiter): Held | undefined {
-    return review(reservation, waiter, (name) => this.#free.get(name), this.#room, this.#now);
+  #refresh(reservation: Memo["reservations"][number], waiter: Waiter): ActiveReservation | undefined {
+    return refreshReservation(reservation, waiter, (name) => this.#free.get(name), this.#room, this.#now);
   }
 
   #overQuota({ groups, rank: { namespace } }: Waiter): Cause | undefined {
@@ -119,11 +119,11 @@ class Pass {
   }
 
   #turnOf(waiter: Waiter): Turn {
-    const known = this.#overQuota(waiter) ?? this.#knownMisfit(waiter);
+    const known = this.#overQuota(waiter) ?? this.#knownShortfall(waiter);
     if (known) return { cause: known };
     const anywhere = this.#free.fit(waiter);
     if ("shortfall" in anywhere) {
-      this.#misfits.set(waiter.shape, waiter);
+      this.#shapesThatFailed.set(waiter.shape, waiter);
       return { cause: anywhere.shortfall };
     }
 
@@ -148,21 +148,21 @@ class Pass {
     };
   }
 
-  #knownMisfit(waiter: Waiter): Cause | undefined {
-    const { misfit, shape, groups, uid, preemptsBelow } = waiter;
-    if (!misfit || this.#misfits.has(shape)) return misfit;
-    const hopeful = this.#room.grown.some((node) => {
+  #knownShortfall(waiter: Waiter): Cause | undefined {
+    const { lastShortfall, shape, groups, uid, preemptsBelow } = waiter;
+    if (!lastShortfall || this.#shapesThatFailed.has(shape)) return lastShortfall;
+    const mayFitNow = this.#room.grown.some((node) => {
       const room = afterPreemption(node, preemptsBelow, this.#room);
       return groups.some((group) => podsThatFit(group, room, uid) > 0);
     });
-    return hopeful ? undefined : misfit;
+    return mayFitNow ? undefined : lastShortfall;
   }
 
-  #outranks({ rank }: Waiter, { waiter }: Held): boolean {
+  #outranks({ rank }: Waiter, { waiter }: ActiveReservation): boolean {
     return outranks(rank, waiter.rank, this.#room.standingOf);
   }
 
-  #couldDelay(waiter: Waiter, held: Held): boolean {
+  #couldDelay(waiter: Waiter, held: ActiveReservation): boolean {
     if (held.waiter === waiter || this.#outranks(waiter, held)) return false;
     return waiter.limitMs === undefined || held.startsBy === undefined || this.#now + waiter.limitMs > held.startsBy;
   }
@@ -193,15 +193,15 @@ class Pass {
     if (this.#claimedShapes.has(shape) || !this.#unclaimed.some((node) => couldUse(waiter, node))) return;
 
     this.#claimedShapes.add(shape);
-    const assignments = chooseSeats(waiter, this.#unclaimed, this.#room);
-    if (!assignments && !chooseSeats(waiter, this.#free.nodes, this.#room)) {
+    const assignments = chooseRoomToReserve(waiter, this.#unclaimed, this.#room);
+    if (!assignments && !chooseRoomToReserve(waiter, this.#free.nodes, this.#room)) {
       this.#tooLarge = new Set(this.#tooLarge).add(shape);
       return;
     }
     this.#unclaimed = this.#unclaimed.filter((node) => !couldUse(waiter, node));
     if (!assignments || !due) return;
     const fresh = { uid, assignments, since: this.#now, progressAt: this.#now, lacking: Number.POSITIVE_INFINITY };
-    const held = this.#review(fresh, waiter) as Held;
+    const held = this.#refresh(fresh, waiter) as ActiveReservation;
     this.#held.set(waiter, held);
     this.#passed(lapsesAt(held, this.#lapses.get(uid)?.count ?? 0, reservationTimeout, this.#now));
   }

@@ -24,7 +24,7 @@ export interface Waiter {
   /** It has machines of its own, so it gets no reservation. */
   readonly hasMachines?: boolean;
   /** Why it last did not fit. This is reused, without a new search, unless a node has gained room for it. */
-  readonly misfit?: Cause | undefined;
+  readonly lastShortfall?: Cause | undefined;
 }
 
 /** A pod on a node, or one that is dispatched and expected there. */

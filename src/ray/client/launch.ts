@@ -9,7 +9,7 @@ import { ANNOTATIONS, hasOwnToken, leaseValue, SCOPED_LABEL } from "../conventio
 import { isV1beta2 } from "../wrapped.js";
 import { commandFor, RayClusterError } from "./errors.js";
 import { MAX_CLUSTER_NAME, type Plan, planCluster, type Queueing } from "./manifests.js";
-import { findHeld, type Held, type Ref } from "./observe.js";
+import { findWithWrapper, type LiveAndWrapper, type Ref } from "./observe.js";
 import { readOptions } from "./options.js";
 import { ensureTokenSecret, newTokenSecretName, preview } from "./own-token.js";
 import { discoverQueueing, impliedQueueing } from "./queueing.js";
@@ -52,7 +52,7 @@ export async function launchCluster(client: KubeClient, input: unknown, mode: Wr
   const { name, namespace = client.namespace } = asked;
   const ref = { name, namespace };
   const [held] = await Promise.all([
-    findHeld(client, RayClusters, ref),
+    findWithWrapper(client, RayClusters, ref),
     // Check for KubeRay now. Without it a wrapper would still be accepted, and could buy machines for nothing.
     requireKind(client, RayClusters),
   ]);
@@ -62,7 +62,7 @@ export async function launchCluster(client: KubeClient, input: unknown, mode: Wr
   const before = declaredIn(held, name);
   const options = mode.keep && before && holder ? keptOptions(before, holder, asked) : asked;
   const current = queueingOf(held);
-  const queueing = await discoverQueueing(client, namespace, current ? keeping(current, options) : options);
+  const queueing = await discoverQueueing(client, namespace, current ? withCurrentQueueing(current, options) : options);
   const tokenSecret = await tokenSecretFor(client, planCluster(options, namespace, queueing), before);
   const plan = planCluster(options, namespace, { ...queueing, tokenSecret });
   const changesIn = (cluster: RayCluster, itsHolder: KubeObject): string[] | undefined =>
@@ -82,7 +82,7 @@ export async function launchCluster(client: KubeClient, input: unknown, mode: Wr
     throw new ApiError(409, "AlreadyExists", `${plan.kind.kind} "${name}" already exists, and holds something else`);
   }
   if (live) refuseAuthChange(live, options, ref);
-  else await checkHeld(client, plan);
+  else await dryRunWrapped(client, plan);
   const stored = await write(client, plan, mode);
   if (tokenSecret && !mode.dryRun) await ensureTokenSecret(client, tokenSecret, stored);
   if (!holder) return plan.launch;
@@ -92,7 +92,7 @@ export async function launchCluster(client: KubeClient, input: unknown, mode: Wr
 
 /** Sets the size of a cluster that runs, or of one that a wrapper has yet to make. */
 export async function scaleCluster(client: KubeClient, ref: Ref, size: RaySize): Promise<void> {
-  const held = await findHeld(client, RayClusters, ref);
+  const held = await findWithWrapper(client, RayClusters, ref);
   const { live, wrapper } = held;
   const cluster = live ?? declaredIn(held, ref.name);
   if (!cluster) throw new RayClusterError(describeCluster({}, ref));
@@ -113,10 +113,10 @@ export async function scaleCluster(client: KubeClient, ref: Ref, size: RaySize):
   );
 }
 
-async function checkFree(client: KubeClient, held: Held, ref: Ref, { update }: WriteMode): Promise<void> {
+async function checkFree(client: KubeClient, held: LiveAndWrapper, ref: Ref, { update }: WriteMode): Promise<void> {
   const { name, namespace } = ref;
   const holder = held.wrapper ?? held.live;
-  if (!holder) return refuseNamesake(client, ref);
+  if (!holder) return refuseRayJobName(client, ref);
   if (isDeleting(holder)) {
     const message = `Ray cluster "${name}" is still going down in namespace ${namespace}`;
     throw new ApiError(409, "AlreadyExists", message, "Try again in a moment.");
@@ -171,8 +171,8 @@ async function tokenSecretFor(
 }
 
 /** Refuses a name that a RayJob has, because KubeRay would give both the same Service, `NAME-head-svc`. */
-async function refuseNamesake(client: KubeClient, ref: Ref): Promise<void> {
-  const { live, wrapper } = (await ifVisible(findHeld(client, RayJobs, ref))) ?? {};
+async function refuseRayJobName(client: KubeClient, ref: Ref): Promise<void> {
+  const { live, wrapper } = (await ifVisible(findWithWrapper(client, RayJobs, ref))) ?? {};
   if (!(live ? live.spec.rayClusterSpec : wrapper)) return;
   const message = `RayJob "${ref.name}" exists, and would take the Service of a cluster of the same name`;
   throw new ApiError(409, "AlreadyExists", message, `Choose another name, or: ${commandFor("rayjob delete", ref)}`);
@@ -181,7 +181,7 @@ async function refuseNamesake(client: KubeClient, ref: Ref): Promise<void> {
 /**
  * Checks the wrapped object with a dry run. Otherwise the API server would first see it after its machines were bought.
  */
-export async function checkHeld(client: KubeClient, { held }: Plan): Promise<void> {
+export async function dryRunWrapped(client: KubeClient, { held }: Plan): Promise<void> {
   if (held) await client.create(held.kind, held.object, { dryRun: true });
 }
 
@@ -191,7 +191,7 @@ function checked(input: unknown): RayClusterOptions {
   return { ...options, name };
 }
 
-function queueingOf({ wrapper, live }: Held): Queueing | undefined {
+function queueingOf({ wrapper, live }: LiveAndWrapper): Queueing | undefined {
   const holder = wrapper ?? live;
   if (!holder) return undefined;
   const queue = holder.metadata.labels?.[QUEUE_NAME_LABEL];
@@ -199,7 +199,7 @@ function queueingOf({ wrapper, live }: Held): Queueing | undefined {
 }
 
 /** An existing cluster keeps its queue and its wrapper, even if the namespace's defaults have changed since. */
-function keeping({ wrapper, queue }: Queueing, options: RayClusterOptions): RayClusterOptions {
+function withCurrentQueueing({ wrapper, queue }: Queueing, options: RayClusterOptions): RayClusterOptions {
   const via = wrapper ? "appwrapper" : queue ? "kueue" : "plain";
   if ((options.via ?? via) !== via) {
     throw new InvalidInputError(`via: "${options.name}" was started via ${via}; take it down to change that`);

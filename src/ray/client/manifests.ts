@@ -47,7 +47,7 @@ export const PRIORITY_CLASS_LABEL = "kueue.x-k8s.io/priority-class";
  * By default a v1beta2 wrapper deletes pods that are not running after five minutes, but a large image takes longer to
  * pull.
  */
-const PATIENT_WRAPPER = { [`${WRAPPER_TUNING_PREFIX}warmupGracePeriodDuration`]: "1h" };
+const LONG_WARMUP = { [`${WRAPPER_TUNING_PREFIX}warmupGracePeriodDuration`]: "1h" };
 
 export function planCluster(asked: RayClusterOptions, namespace: string | undefined, queueing: Queueing): Plan {
   const { name } = asked;
@@ -111,7 +111,7 @@ export function planWorkload<T extends KubeObject>(
   const template = manifest(kind, object);
   const metadata: ObjectMeta = { name, namespace, labels: { ...options.labels, ...queueLabels } };
   if (queueing.wrapper === "v1beta2") {
-    const annotations = { ...PATIENT_WRAPPER, ...options.annotations };
+    const annotations = { ...LONG_WARMUP, ...options.annotations };
     return plan(AppWrappersV1beta2, { metadata: { ...metadata, annotations }, spec: { components: [{ template }] } });
   }
 

@@ -34,7 +34,7 @@ export interface Ref {
 }
 
 /** A cluster or job, and the wrapper that holds it. Either may be absent. */
-export interface Held<T extends KubeObject = KubeObject> {
+export interface LiveAndWrapper<T extends KubeObject = KubeObject> {
   readonly live: Stored<T> | undefined;
   readonly wrapper: Stored<Wrapper> | undefined;
 }
@@ -99,7 +99,7 @@ export async function selectedKeys(
 export const observe = readCollections<Observed>;
 export const follow = followCollections<Observed>;
 
-export async function findHeld<T extends KubeObject>(client: KubeClient, kind: Kind<T>, ref: Ref): Promise<Held<T>> {
+export async function findWithWrapper<T extends KubeObject>(client: KubeClient, kind: Kind<T>, ref: Ref): Promise<LiveAndWrapper<T>> {
   const [live, { wrappers }] = await Promise.all([
     client.find(kind, ref),
     observe(client, { wrappers: queueSources(ref.namespace).wrappers }),

@@ -4,13 +4,13 @@ import { SlipwayError } from "../../support/errors.js";
 import { pausableOf, pauseOf, setPaused } from "../pause.js";
 import { companionsOf, isV1beta2 } from "../wrapped.js";
 import { commandFor, RayClusterError } from "./errors.js";
-import { findHeld, type Ref } from "./observe.js";
+import { findWithWrapper, type Ref } from "./observe.js";
 import { describeCluster } from "./status.js";
 import { refuseIfRayOwns } from "./teardown.js";
 
 /** False if it was in that state already. */
 export async function pauseOrResume(client: KubeClient, ref: Ref, wanted: "pause" | "resume"): Promise<boolean> {
-  const { live, wrapper } = await findHeld(client, RayClusters, ref);
+  const { live, wrapper } = await findWithWrapper(client, RayClusters, ref);
   if (!live && !wrapper) throw new RayClusterError(describeCluster({}, ref));
   refuseIfRayOwns(live);
   const pausable = pausableOf(live, wrapper);

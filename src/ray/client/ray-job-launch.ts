@@ -13,9 +13,9 @@ import { hasOwnToken } from "../conventions.js";
 import { packageOf } from "../jobs/packages.js";
 import { isRemote, resolveRuntimeEnv } from "../jobs/runtime-env.js";
 import { clusterMarks } from "./cluster-spec.js";
-import { checkHeld } from "./launch.js";
+import { dryRunWrapped } from "./launch.js";
 import { type Plan, placedSpec, planWorkload } from "./manifests.js";
-import { findHeld } from "./observe.js";
+import { findWithWrapper } from "./observe.js";
 import { readOptions } from "./options.js";
 import { preview } from "./own-token.js";
 import { discoverQueueing } from "./queueing.js";
@@ -36,7 +36,7 @@ export async function launchRayJob(client: KubeClient, options: RayJobOptions, d
   const { spec, runtimeEnv, files } = await commandOf(options);
   const secret = { name: `${name}-files`, namespace };
   await requireKind(client, RayJobs);
-  const { live, wrapper } = await findHeld(client, RayJobs, { name, namespace });
+  const { live, wrapper } = await findWithWrapper(client, RayJobs, { name, namespace });
   const taken =
     (live ?? wrapper) ? `RayJob "${name}"` : files && (await client.find(Secrets, secret)) && `Secret "${secret.name}"`;
   if (taken) throw new ApiError(409, "AlreadyExists", `${taken} already exists in namespace ${namespace}`);
@@ -48,7 +48,7 @@ export async function launchRayJob(client: KubeClient, options: RayJobOptions, d
     { ...options, namespace },
     specFor,
   );
-  await checkHeld(client, plan);
+  await dryRunWrapped(client, plan);
   const created = await client.create(plan.kind, plan.object, { dryRun });
   if (!files || dryRun) return plan.launch;
 
@@ -113,10 +113,10 @@ async function commandOf(
   return { spec, runtimeEnv: env, files };
 }
 
-type Placed = RayJobOptions & { readonly namespace: string };
+type NamespacedOptions = RayJobOptions & { readonly namespace: string };
 type SpecFor = (cluster: RayClusterSpec) => RayJob["spec"];
 
-async function onExistingCluster(client: KubeClient, options: Placed, specFor: SpecFor): Promise<Plan> {
+async function onExistingCluster(client: KubeClient, options: NamespacedOptions, specFor: SpecFor): Promise<Plan> {
   const { name, namespace, clusterName = "" } = options;
   const cluster = await client.get(RayClusters, { name: clusterName, namespace });
   if (hasOwnToken(cluster.spec) && !cluster.spec.authOptions) throw tooOldForTokens();
@@ -125,11 +125,11 @@ async function onExistingCluster(client: KubeClient, options: Placed, specFor: S
   return { kind: RayJobs, object, launch: { name, namespace, via: "plain", manifest: object } };
 }
 
-async function onOwnCluster(client: KubeClient, options: Placed, specFor: SpecFor): Promise<Plan> {
+async function onOwnCluster(client: KubeClient, options: NamespacedOptions, specFor: SpecFor): Promise<Plan> {
   const { name, namespace, ttlSecondsAfterFinished = 0 } = options;
   const asked = readOptions(options.cluster, "cluster options");
   const cluster = { ...asked, name, labels: { ...asked.labels, ...options.labels }, idleTimeout: undefined };
-  const namesake = await findHeld(client, RayClusters, { name, namespace });
+  const namesake = await findWithWrapper(client, RayClusters, { name, namespace });
   if (namesake.live ?? namesake.wrapper) {
     const message = `Ray cluster "${name}" exists, and a RayJob of the same name would take its Service`;
     throw new ApiError(409, "AlreadyExists", message, `Choose another name, or run on it with --cluster ${name}.`);

@@ -5,11 +5,11 @@ import { controllerOf, type KubeObject } from "../../kube/objects.js";
 import { SlipwayError } from "../../support/errors.js";
 import { companionsOf, isV1beta2, kindOfWrapper, type Wrapper } from "../wrapped.js";
 import { commandFor } from "./errors.js";
-import { findHeld, follow, type Observed, type Ref, type Sources } from "./observe.js";
+import { findWithWrapper, follow, type Observed, type Ref, type Sources } from "./observe.js";
 
 /** Deletes a cluster or job, and a wrapper that holds nothing else. False if there was none. */
 export async function takeDown(client: KubeClient, kind: Kind, ref: Ref, waitOn?: Sources): Promise<boolean> {
-  const { live, wrapper } = await findHeld(client, kind, ref);
+  const { live, wrapper } = await findWithWrapper(client, kind, ref);
   refuseIfRayOwns(live);
   if (wrapper) {
     refuseIfShared(wrapper, kind, ref);

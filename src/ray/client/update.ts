@@ -8,7 +8,7 @@ import { companionsOf, wrappedObjects } from "../wrapped.js";
 import { DEFAULT_RAY_VERSION } from "./cluster-spec.js";
 import { commandFor } from "./errors.js";
 import { placedSpec } from "./manifests.js";
-import type { Held, Ref } from "./observe.js";
+import type { LiveAndWrapper, Ref } from "./observe.js";
 import { overlay, readOptions } from "./options.js";
 import { CLUSTER_SIZES } from "./shape.js";
 import { optionsOf } from "./stored-options.js";
@@ -17,7 +17,7 @@ import type { RayClusterOptions } from "./types.js";
 const SIZE_CHANGE = /^(worker_groups\.[^.]+\.)?(num|min|max)_workers:/;
 
 /** The cluster as its owner wrote it, without the pins that a queue adds, at the size that it has now. */
-export function declaredIn({ live, wrapper }: Held<RayCluster>, name: string): RayCluster | undefined {
+export function declaredIn({ live, wrapper }: LiveAndWrapper<RayCluster>, name: string): RayCluster | undefined {
   const cluster = wrapper ? wrappedObjects(wrapper, RayClusters).find((it) => it.metadata.name === name) : live;
   if (!cluster || !hasTemplates(cluster)) return undefined;
   const workerGroupSpecs = cluster.spec.workerGroupSpecs?.map((group) => {
@@ -50,7 +50,7 @@ export function keptOptions(cluster: RayCluster, holder: KubeObject, changes: Ra
 }
 
 /** Refuses a wrapper that holds other objects, which an apply would replace with one RayCluster. */
-export function refuseForeignWrapper({ wrapper }: Held, { name, namespace }: Ref): void {
+export function refuseForeignWrapper({ wrapper }: LiveAndWrapper, { name, namespace }: Ref): void {
   if (!wrapper || (wrapper.metadata.name === name && companionsOf(wrapper, RayClusters, name).length === 0)) return;
   throw new InvalidInputError(`"${name}" is part of AppWrapper "${wrapper.metadata.name}", which was written by hand`, {
     hint: `Change that instead: kubectl edit appwrapper ${wrapper.metadata.name} -n ${namespace}`,

@@ -8,7 +8,7 @@ import { isHeadReady } from "../client/status.js";
 import { dashboardAuthOf } from "../conventions.js";
 import { listJobs } from "../jobs/client.js";
 import type { Call } from "../jobs/http.js";
-import { hasResidents } from "../jobs/long-lived-work.js";
+import { hasLongLivedWork } from "../jobs/long-lived-work.js";
 import { hasJobEnded, type Job } from "../jobs/types.js";
 import { withHead } from "./head.js";
 
@@ -53,7 +53,7 @@ async function askDashboard(cluster: RayCluster, { client }: Context): Promise<A
   const token = dashboardAuthOf(cluster) === "token" ? await readRayToken(client, cluster) : undefined;
   return withHead(client, cluster, token, async (http) => {
     const jobs = await listJobs(http, limits());
-    const isIdle = jobs.every(hasJobEnded) && !(await hasResidents(http, limits()));
+    const isIdle = jobs.every(hasJobEnded) && !(await hasLongLivedWork(http, limits()));
     return isIdle ? { state: "Idle", endedJobs: jobs } : { state: "Busy" };
   });
 }

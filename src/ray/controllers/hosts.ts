@@ -4,7 +4,7 @@ import type { KubeObject } from "../../kube/objects.js";
 import type { Exposure } from "./exposure.js";
 
 /** Routes, Ingresses and HTTPRoutes, planned or stored. */
-export type Entrances = { readonly [Key in "routes" | "ingresses" | "httpRoutes"]: Readonly<Exposure[Key]> };
+export type ExposingObjects = { readonly [Key in "routes" | "ingresses" | "httpRoutes"]: Readonly<Exposure[Key]> };
 
 interface HostClaim {
   /** A host and a path. For a Route, the part of its host that comes before the router's domain. */
@@ -12,7 +12,7 @@ interface HostClaim {
   readonly by: KubeObject;
 }
 
-function claimsOf({ routes, ingresses, httpRoutes }: Entrances): HostClaim[] {
+function claimsOf({ routes, ingresses, httpRoutes }: ExposingObjects): HostClaim[] {
   return [
     ...routes.map((by) => ({ by, address: `${by.metadata.name.replaceAll(".", "-")}-${by.metadata.namespace}` })),
     ...ingresses.flatMap((by) =>
@@ -26,7 +26,7 @@ function claimsOf({ routes, ingresses, httpRoutes }: Entrances): HostClaim[] {
 }
 
 /** The first address in `planned` that another namespace held first, among all that are `stored`. */
-export function takenAddress(planned: Entrances, stored: Entrances): string | undefined {
+export function takenAddress(planned: ExposingObjects, stored: ExposingObjects): string | undefined {
   const all = claimsOf(stored);
   const age = ({ by: { metadata } }: HostClaim): string => `${metadata.creationTimestamp} ${metadata.namespace}`;
   return claimsOf(planned).find(({ address, by }) => {

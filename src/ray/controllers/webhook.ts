@@ -93,7 +93,7 @@ async function withPriority(client: KubeClient, cluster: RayCluster): Promise<Ra
  * Removes what we added, for a cluster that the platform secures. Pods with two mounts at one path, or two proxies on
  * one port, would not start.
  */
-function yielded(original: RayCluster): RayCluster {
+function withoutOurAdditions(original: RayCluster): RayCluster {
   if (annotationOf(original, "preparedBy") !== PREPARED_BY_SLIPWAY) return original;
   const cluster = structuredClone(original);
   removeTls(cluster);
@@ -104,7 +104,7 @@ function yielded(original: RayCluster): RayCluster {
 
 /** A new cluster, with the pod parts that its protection needs. */
 export function prepare(original: RayCluster, settings: RaySettings, mayUseOAuth: boolean): RayCluster {
-  if (isSecuredByPlatform(original)) return yielded(original);
+  if (isSecuredByPlatform(original)) return withoutOurAdditions(original);
   check(original, settings);
   const asked = annotationOf(original, "auth");
   if (asked === "oauth" && !mayUseOAuth) {
@@ -134,7 +134,7 @@ export function prepare(original: RayCluster, settings: RaySettings, mayUseOAuth
 
 /** A cluster keeps the protection that it started with, whatever the settings have become: its pods are running. */
 export function keepPrepared(original: RayCluster, before: RayCluster, settings: RaySettings): RayCluster {
-  if (isSecuredByPlatform(original)) return yielded(original);
+  if (isSecuredByPlatform(original)) return withoutOurAdditions(original);
   const preparedBy = annotationOf(before, "preparedBy");
   if (preparedBy === undefined || !hasTemplates(before)) return original;
   check(original, settings);

@@ -3,7 +3,7 @@ import { formatDuration } from "../../support/duration.js";
 import { InvalidInputError, TimeoutError } from "../../support/errors.js";
 import { DashboardError } from "./errors.js";
 import { type Call, DashboardHttp } from "./http.js";
-import { outlastOutage } from "./outage.js";
+import { retryDuringOutage } from "./outage.js";
 import { type CallOptions, hasJobEnded, type Job, type JobStatus, type Jobs, type JobsAddress } from "./types.js";
 
 interface WireJob {
@@ -94,7 +94,7 @@ export function createJobs(http: DashboardHttp, lifetime?: AbortSignal): Jobs {
       const { signal, close } = openScope(parent, timeoutMs === undefined ? undefined : { ms: timeoutMs, error });
       try {
         for (; ; await pause(POLL_MS, signal)) {
-          const job = await outlastOutage(() => jobs.get(id, { signal }), signal);
+          const job = await retryDuringOutage(() => jobs.get(id, { signal }), signal);
           if (hasJobEnded(job)) return job;
         }
       } finally {

@@ -9,7 +9,7 @@ const HELPERS =
   /^(_dataset_stats_actor|_train_state_actor|_ray_internal.*|ray\.dataset|Autoscaling(Requester|Coordinator)|ActorLocationTracker|SUPERVISOR_ACTOR_RAY_NAMESPACE|llm_\w+_telemetry)$/;
 
 /** Whether a Serve application or a detached actor lives there. Ask once all jobs have ended: other actors end with theirs. */
-export async function hasResidents(http: DashboardHttp, limits: Omit<Call, "method" | "path">): Promise<boolean> {
+export async function hasLongLivedWork(http: DashboardHttp, limits: Omit<Call, "method" | "path">): Promise<boolean> {
   const { status, text } = await http.exchange({ method: "GET", path: ALIVE_ACTORS, ...limits });
   // Ray before 2.0 has no such list.
   if (status === 404) return false;

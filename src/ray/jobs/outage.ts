@@ -5,7 +5,7 @@ import { isOutage } from "./errors.js";
 const PATIENCE_MS = 5 * 60_000;
 
 /** Repeats a read while the dashboard is unreachable, for up to five minutes. */
-export async function outlastOutage<T>(read: () => Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+export async function retryDuringOutage<T>(read: () => Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   const deadline = performance.now() + PATIENCE_MS;
   for (let failures = 1; ; failures++) {
     try {

@@ -3,7 +3,7 @@ import WebSocket from "ws";
 import { pause } from "../../support/async.js";
 import { backoffDelay } from "../../support/backoff.js";
 import type { DashboardHttp } from "./http.js";
-import { outlastOutage } from "./outage.js";
+import { retryDuringOutage } from "./outage.js";
 
 export interface TailedJob {
   hasEnded(): Promise<boolean>;
@@ -22,10 +22,10 @@ export async function* tailLog(http: DashboardHttp, path: string, job: TailedJob
     // Some proxies carry no WebSockets. Behind those we read the whole log at intervals.
     const opened: boolean = refusals < 3 && (yield* stream(http, path, job, cursor));
     refusals = opened ? 0 : refusals + 1;
-    const ended = await outlastOutage(job.hasEnded, signal);
+    const ended = await retryDuringOutage(job.hasEnded, signal);
     // Ray closes the socket normally even when its own source broke, so only the whole log shows that we have it all.
     if (ended || !opened) {
-      const rest = (await outlastOutage(job.wholeLog, signal)).slice(cursor.delivered);
+      const rest = (await retryDuringOutage(job.wholeLog, signal)).slice(cursor.delivered);
       cursor.delivered += rest.length;
       if (rest) yield rest;
     }

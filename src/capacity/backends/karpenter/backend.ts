@@ -7,7 +7,7 @@ import { OFFER_LABEL } from "../../../api/offers.js";
 import { allow, MANAGE, READ } from "../../../api/rbac.js";
 import { isDeleting } from "../../../kube/objects.js";
 import { view, watch } from "../../../runtime/index.js";
-import { ifReadable } from "../../set-aside.js";
+import { ifReadable } from "../../malformed.js";
 import { NodeView } from "../../views.js";
 import type { Backend, BackendDefinition, Source } from "../backend.js";
 import { resizeNodeClaims } from "./node-claims.js";

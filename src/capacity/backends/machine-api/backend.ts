@@ -3,7 +3,7 @@ import { OS_LABEL, REGION_LABEL } from "../../../api/core.js";
 import { MACHINE_API_NAMESPACE, type MachineSet, MachineSets, Machines } from "../../../api/machine-api.js";
 import { allow, MANAGE, READ } from "../../../api/rbac.js";
 import { type CacheReader, index, view, watch } from "../../../runtime/index.js";
-import { ifReadable } from "../../set-aside.js";
+import { ifReadable } from "../../malformed.js";
 import { claimsBySet } from "../../views.js";
 import type { Backend, BackendDefinition, Source } from "../backend.js";
 import { setResizer } from "../sets/resizer.js";

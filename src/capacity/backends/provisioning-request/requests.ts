@@ -50,17 +50,17 @@ export async function resizeBorrowed(claim: Claim, goal: Goal, { client }: Conte
   if (!request) {
     for (const earlier of requests.filter((one) => !isProvisioned(one)))
       await client.delete(ProvisioningRequests, earlier);
-    return { ...fleet, failure: await ask(client, claim, { name, namespace }, missing) };
+    return { ...fleet, failure: await createRequest(client, claim, { name, namespace }, missing) };
   }
   const { conditions, provisioningClassDetails: details } = request.status ?? {};
-  const say = (text: string | undefined): string => `ProvisioningRequest ${name}: ${text}`;
+  const aboutRequest = (text: string | undefined): string => `ProvisioningRequest ${name}: ${text}`;
   const ended = ["Failed", "CapacityRevoked"].find((type) => isConditionTrue(conditions, type));
-  if (ended) return { ...fleet, failure: say(findCondition(conditions, ended)?.message) };
+  if (ended) return { ...fleet, failure: aboutRequest(findCondition(conditions, ended)?.message) };
   if (!isProvisioned(request)) {
     const { reason, message = "no autoscaler has answered it" } = findCondition(conditions, "Provisioned") ?? {};
     // Cluster Autoscaler would retry this group for days. Failing now lets the allocator try another group.
-    if (reason === "CapacityIsNotFound") return { ...fleet, failure: say(message) };
-    return { ...fleet, note: { reason: "Booting", message: say(message) } };
+    if (reason === "CapacityIsNotFound") return { ...fleet, failure: aboutRequest(message) };
+    return { ...fleet, note: { reason: "Booting", message: aboutRequest(message) } };
   }
 
   const { template } = await client.get(PodTemplates, { name, namespace });
@@ -75,7 +75,7 @@ function isProvisioned({ status }: Stored<ProvisioningRequest>): boolean {
 }
 
 /** Creates the ProvisioningRequest and its PodTemplate. Returns the cause if they cannot be made. */
-async function ask(client: KubeClient, claim: Claim, ref: ObjectRef, count: number): Promise<string | undefined> {
+async function createRequest(client: KubeClient, claim: Claim, ref: ObjectRef, count: number): Promise<string | undefined> {
   const { source } = claim.spec.offer;
   const group = await client.find(PodTemplates, refOf(source));
   if (!group) return `PodTemplate ${source} no longer exists`;

@@ -6,14 +6,14 @@ const pool = (name, nodeSelector = { matchLabels: { role: name } }) => ({
   metadata: { name, labels: { pool: name } },
   spec: { nodeSelector },
 });
-const around = {
+const inputs = {
   platform: "openshift",
   settings: {},
   machineConfigPools: [pool("a"), pool("b"), pool("open", {})],
   machineConfigNames: [],
 };
 const resolve = (spec, changes = {}) =>
-  resolvePools({ metadata: { name: "numaresourcesoperator" }, spec }, { ...around, ...changes });
+  resolvePools({ metadata: { name: "numaresourcesoperator" }, spec }, { ...inputs, ...changes });
 const selecting = (name) => ({ machineConfigPoolSelector: { matchLabels: { pool: name } } });
 
 it.each([

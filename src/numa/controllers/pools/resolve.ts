@@ -17,7 +17,7 @@ export interface Pool {
   readonly machineConfigPool?: MachineConfigPool | undefined;
 }
 
-export interface Surroundings {
+export interface PoolInputs {
   readonly platform: Platform;
   readonly settings: Pick<NumaSettings, "poolLabel" | "allowCustomImage">;
   readonly machineConfigPools: readonly MachineConfigPool[];
@@ -34,20 +34,20 @@ export function machineConfigName(pool: string): string {
   return `51-numaresourcesoperator-${pool}`;
 }
 
-export function resolvePools(resource: NumaResourcesOperator, around: Surroundings): Resolution {
+export function resolvePools(resource: NumaResourcesOperator, inputs: PoolInputs): Resolution {
   if (resource.metadata.name !== NUMA_OPERATOR_NAME) {
     return {
       problem: degraded("IncorrectNUMAResourcesOperatorResourceName", `The name must be ${NUMA_OPERATOR_NAME}`),
     };
   }
-  if (resource.spec?.imageSpec && !around.settings.allowCustomImage) {
+  if (resource.spec?.imageSpec && !inputs.settings.allowCustomImage) {
     return { problem: degraded("CustomUserImage", "spec.imageSpec needs the operator setting numa.allowCustomImage") };
   }
   const pools: Pool[] = [];
   const warnings: string[] = [];
   for (const [index, group] of (resource.spec?.nodeGroups ?? []).entries()) {
     try {
-      const found = poolsOf(group, resource, around);
+      const found = poolsOf(group, resource, inputs);
       const repeated = found.find(({ name }) => pools.some((other) => other.name === name));
       if (repeated) throw new InvalidInputError(`the pool ${repeated.name} is already in another group`);
       if (found.length > 1 && resource.metadata.annotations?.[`${ANNOTATIONS}/multiple-pools-per-tree`] !== "enabled") {
@@ -66,7 +66,7 @@ export function resolvePools(resource: NumaResourcesOperator, around: Surroundin
   return { pools, warnings };
 }
 
-function poolsOf(group: NodeGroup, resource: NumaResourcesOperator, around: Surroundings): Pool[] {
+function poolsOf(group: NodeGroup, resource: NumaResourcesOperator, inputs: PoolInputs): Pool[] {
   const { poolName, machineConfigPoolSelector: selector, annotations = {} } = group;
   if ((poolName === undefined) === (selector === undefined))
     throw new InvalidInputError("give either poolName or machineConfigPoolSelector");
@@ -77,13 +77,13 @@ function poolsOf(group: NodeGroup, resource: NumaResourcesOperator, around: Surr
     throw new InvalidInputError(`there are over ${MAX_GROUP_ANNOTATIONS} annotations`);
   const config = withDefaults(group.config);
 
-  if (around.platform !== "openshift") {
+  if (inputs.platform !== "openshift") {
     if (poolName === undefined)
       throw new InvalidInputError("machineConfigPoolSelector works only on OpenShift: use poolName");
-    return [{ name: poolName, nodes: nodesByLabel(poolName, around), config, customPolicy: false }];
+    return [{ name: poolName, nodes: nodesByLabel(poolName, inputs), config, customPolicy: false }];
   }
   const wanted = selector ? `matches ${formatSelector(selector)}` : `is named ${poolName}`;
-  const matches = around.machineConfigPools
+  const matches = inputs.machineConfigPools
     .filter(({ metadata }) => (selector ? matchesSelector(selector, metadata.labels) : metadata.name === poolName))
     .sort((a, b) => a.metadata.name.localeCompare(b.metadata.name));
   if (matches.length === 0) throw new InvalidInputError(`no MachineConfigPool ${wanted}`);
@@ -93,7 +93,7 @@ function poolsOf(group: NodeGroup, resource: NumaResourcesOperator, around: Surr
   );
   return matches.map((machineConfigPool) => {
     const { name } = machineConfigPool.metadata;
-    if (customPolicy && !around.machineConfigNames.includes(machineConfigName(name))) {
+    if (customPolicy && !inputs.machineConfigNames.includes(machineConfigName(name))) {
       throw new InvalidInputError(
         `the custom SELinux policy needs MachineConfig ${machineConfigName(name)}, and Slipway ships none`,
       );
@@ -102,7 +102,7 @@ function poolsOf(group: NodeGroup, resource: NumaResourcesOperator, around: Surr
   });
 }
 
-function nodesByLabel(pool: string, { platform, settings }: Surroundings): LabelSelector {
+function nodesByLabel(pool: string, { platform, settings }: PoolInputs): LabelSelector {
   const key = platform === "hypershift" ? "hypershift.openshift.io/nodePool" : settings.poolLabel;
   return key
     ? { matchLabels: { [key]: pool } }

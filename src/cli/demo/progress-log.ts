@@ -4,9 +4,9 @@ import { note, paint, printable } from "../terminal.js";
 const STALL_MS = 60_000;
 
 /** Prints the demo's progress on stderr, with the time since it began. */
-export class Narrator {
+export class ProgressLog {
   readonly #startedAt = performance.now();
-  readonly #said = new Set<string>();
+  readonly #printed = new Set<string>();
   #stall: NodeJS.Timeout | undefined;
 
   get seconds(): number {
@@ -15,13 +15,13 @@ export class Narrator {
 
   step(title: string): void {
     clearTimeout(this.#stall);
-    this.#said.clear();
+    this.#printed.clear();
     note(`\n${paint("dim", `${this.seconds}s`.padStart(4))} ${paint("bold", title)}`);
   }
 
   detail(text: string): void {
-    if (!this.#said.has(text)) note(printable(text).replace(/^/gm, "       "));
-    this.#said.add(text);
+    if (!this.#printed.has(text)) note(printable(text).replace(/^/gm, "       "));
+    this.#printed.add(text);
   }
 
   /** Prints `progress` now, and `cause` only if nothing else happens for a long time. */

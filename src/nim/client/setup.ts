@@ -12,13 +12,13 @@ import { isDeleting, keyOf, type Manifest } from "../../kube/objects.js";
 import { InvalidInputError, SlipwayError } from "../../support/errors.js";
 import { readModels, readRuntime, readyAccount } from "./account.js";
 import { type CredentialPlan, followAccount, planCredentials } from "./credentials.js";
-import type { Site } from "./plan.js";
+import type { Platform } from "./plan.js";
 import { type Image, resolveImage, type Target } from "./target.js";
 import type { NimImageOptions, NimStorageOptions } from "./types.js";
 
 export type Creation = readonly [Kind, Manifest];
 
-export interface Observed extends Site, CredentialPlan {
+export interface Observed extends Platform, CredentialPlan {
   readonly account: Account;
   readonly image: Image;
 }
