@@ -37,6 +37,12 @@ export function grantSummary(owner: Pick<KubeObject, "metadata">): GrantSummary 
   return isSummary(summary) ? summary : undefined;
 }
 
+/** The summary, if the owner lacks its machines: they have neither all joined nor been given back. */
+export function unmetGrant(owner: Pick<KubeObject, "metadata">): GrantSummary | undefined {
+  const summary = grantSummary(owner);
+  return summary?.phase === "Ready" || summary?.phase === "Released" ? undefined : summary;
+}
+
 function isSummary(value: unknown): value is GrantSummary {
   if (!isRecord(value)) return false;
   const { phase, reason, message, machines = [] } = value;

@@ -32,11 +32,6 @@ export function grantName(ownerUid: string): string {
   return `grant-${ownerUid}`;
 }
 
-/** The status, unless it still speaks of an earlier attempt. */
-export function currentStatus({ spec, status }: MachineGrant): GrantStatus | undefined {
-  return status?.attempt === spec.attempt ? status : undefined;
-}
-
 /** Whether the grant's machines are on their way back, or back. */
 export function isEnding(grant: MachineGrant): boolean {
   return grant.spec.release !== undefined || isDeleting(grant);

@@ -1,7 +1,9 @@
 // Reads from a pod whether it is doing work.
+
 import { ITEM_LABEL } from "../api/appwrapper.js";
 import { OWNER_LABEL, POOL_LABEL } from "../api/machine-grant.js";
 import { type ContainerStatus, hasEnded, type Pod } from "../api/pod.js";
+import { STARTING_REASONS } from "../api/pod-trouble.js";
 import { findCondition } from "../kube/conditions.js";
 import { controllerOf, isDeleting } from "../kube/objects.js";
 import { groupFrom } from "../placement/demand.js";
@@ -10,7 +12,6 @@ import { digest } from "../support/json.js";
 import type { PodState } from "./plan/snapshot.js";
 
 const PULL_ERRORS = ["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"];
-const STARTING = ["ContainerCreating", "PodInitializing"];
 /** The kubelet forgets a container's crashes once it has run this long. */
 const STEADY_MS = 10 * 60_000;
 const MAX_MESSAGE_LENGTH = 500;
@@ -63,7 +64,7 @@ function activityOf({ metadata, spec, status }: Pod): Pick<PodState, "activity" 
     return { activity: "running", at: running.includes(undefined) ? undefined : Math.min(...(running as number[])) };
   for (const { state, restartCount } of containers) {
     const { reason, message = "" } = state?.waiting ?? {};
-    if (reason && !STARTING.includes(reason)) {
+    if (reason && !STARTING_REASONS.includes(reason)) {
       return { activity: "stuck", problem: { pull: PULL_ERRORS.includes(reason), message: `${reason}: ${message}` } };
     }
     if (state?.terminated && restartCount > 0) {

@@ -100,7 +100,7 @@ export function claimOf(word: string): { claimName: string; mountPath: string } 
 }
 
 /** The volumes and mounts for each `CLAIM:PATH`. */
-export function volumesOf(words: readonly string[]): { volumes: Volume[]; volumeMounts: VolumeMount[] } {
+function volumesOf(words: readonly string[]): { volumes: Volume[]; volumeMounts: VolumeMount[] } {
   const mounts = words
     .map(claimOf)
     .map((mount) => ({ ...mount, name: fitName(`claim-${mount.claimName.replaceAll(".", "-")}`) }));

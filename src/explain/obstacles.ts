@@ -1,9 +1,11 @@
 // What holds a workload up. Reasons come from the Ray client, so that `ray up --wait` gives the same ones.
+
 import { hasEnded, type Pod } from "../api/pod.js";
+import { troubleOf } from "../api/pod-trouble.js";
 import { RAY_CLUSTER_LABEL } from "../api/ray.js";
 import { causeOf, lacksRoom, withoutMcadPrefix } from "../api/reasons.js";
 import { findCondition, isConditionTrue } from "../kube/conditions.js";
-import { admissionVerdict, describeRayJob, isV1beta2, kueueVerdict, troubleOf, type Verdict } from "../ray/client.js";
+import { admissionVerdict, describeRayJob, isV1beta2, kueueVerdict, type Verdict } from "../ray/client.js";
 import type { Chain } from "./chains.js";
 import type { Obstacle } from "./stages.js";
 

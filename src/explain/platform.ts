@@ -9,7 +9,7 @@ import { modelStatuses } from "../nim/client.js";
 import { subjectOf } from "./chains.js";
 import { podWith } from "./obstacles.js";
 import { lacking, type Snapshot } from "./snapshot.js";
-import { type Obstacle, type Step, explainSteps } from "./stages.js";
+import { explainSteps, type Obstacle, type Step } from "./stages.js";
 import type { Explanation } from "./types.js";
 
 function unseenBy(stage: string): Obstacle {

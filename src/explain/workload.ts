@@ -1,16 +1,17 @@
 import { type GrantSummary, grantSummary } from "../api/grant-summary.js";
 import type { IngressExtension } from "../api/ingress-extension.js";
 import type { Pod } from "../api/pod.js";
+import { troubleOf } from "../api/pod-trouble.js";
 import { wrapperCondition } from "../api/reasons.js";
 import { type Condition, findCondition, isConditionTrue } from "../kube/conditions.js";
 import { topologyOf } from "../placement/topology.js";
 import { queueEntry } from "../queue/client.js";
 import type { RayClusterStatus } from "../ray/client/types.js";
-import { describeCluster, isV1beta2, troubleOf, type Verdict } from "../ray/client.js";
+import { describeCluster, isV1beta2, type Verdict } from "../ray/client.js";
 import type { Chain } from "./chains.js";
 import { hasCompleted, obstacleOf } from "./obstacles.js";
 import { lacking, type Snapshot } from "./snapshot.js";
-import { latest, type Obstacle, type Step, explainSteps, withPrecondition } from "./stages.js";
+import { explainSteps, latest, type Obstacle, type Step, withPrecondition } from "./stages.js";
 import type { Explanation } from "./types.js";
 
 export const KUBERAY_MISSING: Obstacle = {
@@ -56,7 +57,8 @@ export function explainChain(chain: Chain, snapshot: Snapshot, { ingress, probed
   const explanation: Explanation = {
     ...explained,
     // A cluster without its Route still runs, and can be reached by port-forward.
-    state: obstacle?.reason === "RouteRefused" ? "Ready" : !obstacle && hasCompleted(chain) ? "Finished" : explained.state,
+    state:
+      obstacle?.reason === "RouteRefused" ? "Ready" : !obstacle && hasCompleted(chain) ? "Finished" : explained.state,
     queue: placeInQueue(chain, snapshot),
     machines: heldMachines(grant),
     dashboardUrl: ray && isExposed(ray) ? ray.dashboardUrl : undefined,

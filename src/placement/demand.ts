@@ -153,9 +153,9 @@ export function podCount(groups: readonly PodGroup[]): number {
   return sum(groups.map(({ count }) => count));
 }
 
-export function totalOf(groups: readonly PodGroup[], side: keyof PodResources = "requests"): Amounts {
+export function totalOf(groups: readonly PodGroup[]): Amounts {
   const total: Record<string, number> = {};
-  for (const group of groups) addTo(total, group[side], group.count);
+  for (const group of groups) addTo(total, group.requests, group.count);
   return total;
 }
 

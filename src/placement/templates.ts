@@ -37,7 +37,11 @@ const rayCluster: Finder = (spec, field) => [
     const replicas = Math.max(count("replicas", 0), count("minReplicas", 0));
     // KubeRay's default for maxReplicas is far above any count that we accept.
     const most = typeof group.maxReplicas === "number" ? group.maxReplicas : replicas;
-    return templateIn(group, at, group.suspend === true ? 0 : Math.max(0, Math.min(replicas, most)) * count("numOfHosts", 1));
+    return templateIn(
+      group,
+      at,
+      group.suspend === true ? 0 : Math.max(0, Math.min(replicas, most)) * count("numOfHosts", 1),
+    );
   }),
 ];
 

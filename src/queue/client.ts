@@ -1,5 +1,5 @@
 import { type AppWrapper, type AppWrapperState, AppWrappers, hasFinished } from "../api/appwrapper.js";
-import { grantSummary } from "../api/grant-summary.js";
+import { unmetGrant } from "../api/grant-summary.js";
 import { type QueuePlace, type QueueReport, QueueReports } from "../api/queue-report.js";
 import { causeOf, lacksRoom } from "../api/reasons.js";
 import type { KubeClient } from "../kube/client.js";
@@ -108,11 +108,10 @@ export function queueEntry(wrapper: AppWrapper, reports: readonly QueueReport[])
   const place = waits(wrapper) ? placesIn(reports).get(keyOf(wrapper)) : undefined;
   const { name, namespace = "", creationTimestamp: createdAt = "" } = wrapper.metadata;
   const cause = causeOf(wrapper);
-  const machines = grantSummary(wrapper);
   // While it waits for machines, their state is more useful to the user than the fact that the cluster is full.
-  const waitsForMachines = lacksRoom(cause?.reason) && machines && !["Ready", "Released"].includes(machines.phase);
-  const { reason, message = wrapper.status?.message } = (waitsForMachines ? machines : cause) ?? {};
-  const booted = waitsForMachines && typeof machines.expectedAt === "string" ? machines.expectedAt : undefined;
+  const machines = lacksRoom(cause?.reason) ? unmetGrant(wrapper) : undefined;
+  const { reason, message = wrapper.status?.message } = machines ?? cause ?? {};
+  const booted = typeof machines?.expectedAt === "string" ? machines.expectedAt : undefined;
   const at = booted ?? place?.startsBy;
   return {
     namespace,

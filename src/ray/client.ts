@@ -40,7 +40,7 @@ export { admissionVerdict, kueueVerdict, type Verdict } from "./client/admission
 // These are for `explain` and the console, which read the objects themselves.
 export { clusterSources, type Observed, rayJobSources } from "./client/observe.js";
 export { describeRayJob } from "./client/ray-jobs.js";
-export { clusterRefs, describeCluster, troubleOf } from "./client/status.js";
+export { clusterRefs, describeCluster } from "./client/status.js";
 export { isV1beta2, type Wrapper, wrappedObjects } from "./wrapped.js";
 
 export interface RayWriteOptions extends CallOptions {

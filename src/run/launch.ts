@@ -1,5 +1,6 @@
 import { AppWrappers } from "../api/appwrapper.js";
-import { Secrets, Services } from "../api/core.js";
+import { Services } from "../api/core.js";
+import { createFilesSecret } from "../api/files-secret.js";
 import { RUN_LABEL } from "../api/run.js";
 import { Jobs } from "../api/workloads.js";
 import type { KubeClient } from "../kube/client.js";
@@ -41,16 +42,11 @@ export async function launchRun(client: KubeClient, options: RunOptions, dryRun?
   const launch = { name, namespace, manifest: wrapper };
   if (!archive || dryRun) return launch;
 
-  // The Secret is created after the wrapper, whose uid it needs as its owner. The pods wait for it.
-  const ownerReferences = [{ apiVersion: created.apiVersion, kind: created.kind, name, uid: created.metadata.uid }];
-  const metadata = { name: filesSecretName(name), namespace, ownerReferences };
-  try {
-    await client.create(Secrets, { metadata, data: { [ARCHIVE_KEY]: archive.toString("base64") } });
-  } catch (error) {
-    // Clean up even after an abort: a run without its files would hold its machines and never start.
-    await client.with({ signal: new AbortController().signal }).delete(AppWrappers, created);
-    throw error;
-  }
+  await createFilesSecret(
+    client,
+    { kind: AppWrappers, object: created },
+    { name: filesSecretName(name), key: ARCHIVE_KEY, archive },
+  );
   return launch;
 }
 

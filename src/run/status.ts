@@ -1,14 +1,16 @@
 // Derives the status of a run from its wrapper, its Job and its pods. Pure.
+
 import { type AppWrapper, hasFinished } from "../api/appwrapper.js";
 import { grantSummary } from "../api/grant-summary.js";
 import { hasStarted, jobIndexOf } from "../api/job-log.js";
 import type { Pod } from "../api/pod.js";
+import { troubleOf } from "../api/pod-trouble.js";
 import { type Job, Jobs } from "../api/workloads.js";
 import type { Condition } from "../kube/conditions.js";
 import { isDeleting, type KubeObject } from "../kube/objects.js";
 import { queueEntry } from "../queue/client.js";
 import { isOwnedBy } from "../ray/client/observe.js";
-import { troubleOf, wrappedObjects } from "../ray/client.js";
+import { wrappedObjects } from "../ray/client.js";
 import type { RunStatus } from "./types.js";
 
 export interface RunObjects {

@@ -98,7 +98,7 @@ async function reconcileNode(node: BoughtNode, now: number, context: Context): P
  * not, so for a moment the owner taint is replaced by a cordon. The DaemonSets place their pods, which then stay, and
  * no tenant's pod can enter.
  */
-export function nextOpening(node: NodeRecord, waiting: readonly string[], now: number): Opening {
+function nextOpening(node: NodeRecord, waiting: readonly string[], now: number): Opening {
   const { openedAt, retryAt = 0, ...last } = node.opening;
   if (waiting.length === 0) return {};
   const wanted = digest(waiting);

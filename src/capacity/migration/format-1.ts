@@ -52,7 +52,7 @@ export async function migrateGrant(
   await client.replace(MachineGrants, { metadata: { ...stored.metadata, finalizers }, spec: grant });
 }
 
-export function converted(stored: MachineGrant, offers: readonly Offer[]): { grant: GrantSpec; claims: NewClaim[] } {
+function converted(stored: MachineGrant, offers: readonly Offer[]): { grant: GrantSpec; claims: NewClaim[] } {
   const { spec, status: last } = stored as unknown as Format1;
   const { owner, demand, attempt, failures, avoid, grantedAt, started, backend, nodeLabels, adopted, deadline } = spec;
   const status = last?.attempt === attempt ? last : undefined;

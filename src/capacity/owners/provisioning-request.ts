@@ -18,11 +18,11 @@ import { untolerated } from "../../placement/node-fit.js";
 import { hasFinalizer, view, writeStatus } from "../../runtime/index.js";
 import { InvalidInputError } from "../../support/errors.js";
 import { digest, sameJson } from "../../support/json.js";
+import { ifReadable } from "../malformed.js";
 import { marketOf } from "../plan/admitted.js";
 import { rulesFor } from "../plan/limits.js";
 import type { Outcome } from "../plan/outcome.js";
 import type { Denial, Need, NeedGroup, Stage } from "../plan/snapshot.js";
-import { ifReadable } from "../malformed.js";
 import { defaultsIn, readGroups } from "./groups.js";
 import { type Owner, type OwnerInputs, type OwnerKind, ownerRef } from "./owner.js";
 

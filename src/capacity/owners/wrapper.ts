@@ -18,11 +18,11 @@ import { reportedRank } from "../../placement/order.js";
 import { nameLabelKeys } from "../../placement/pinning.js";
 import { hasFinalizer, type View, view } from "../../runtime/index.js";
 import { INSTASCALE_FINALIZER } from "../instascale.js";
+import { ifReadable } from "../malformed.js";
 import { marketOf } from "../plan/admitted.js";
 import { rulesFor } from "../plan/limits.js";
 import type { Need, Stage } from "../plan/snapshot.js";
 import { servedGroups } from "../plan/wrapper-groups.js";
-import { ifReadable } from "../malformed.js";
 import { defaultsIn, readGroups } from "./groups.js";
 import { type Owner, type OwnerInputs, type OwnerKind, ownerRef } from "./owner.js";
 

@@ -97,7 +97,12 @@ function onePodEach(groups: readonly NeedGroup[]): NeedGroup[] {
  * Gives machines back after a failure, and delays the next purchase. Machines that were bought before the last failure
  * do not use up another retry.
  */
-function releaseAfterFailure(allocation: Allocation, machines: readonly Machine[], why: Reason, pods: readonly PodState[]): void {
+function releaseAfterFailure(
+  allocation: Allocation,
+  machines: readonly Machine[],
+  why: Reason,
+  pods: readonly PodState[],
+): void {
   const before = allocation.grant?.setback;
   allocation.release(machines, why);
   if (before && machines.every(({ record }) => (record.holder?.since ?? "") < before.at)) return;

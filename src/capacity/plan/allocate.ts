@@ -13,7 +13,7 @@ import { Clock } from "./clock.js";
 import { ownPool } from "./gang.js";
 import { idleFor, isIdle } from "./idle.js";
 import { Limits } from "./limits.js";
-import { isLive, assessMachine, type Machine, type Reason } from "./machines.js";
+import { assessMachine, isLive, type Machine, type Reason } from "./machines.js";
 import { type ClaimChange, changesOf, type Outcome, outcomeOf } from "./outcome.js";
 import { forgetPlans } from "./plan-cache.js";
 import type { Need, Snapshot } from "./snapshot.js";

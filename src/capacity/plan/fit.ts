@@ -10,7 +10,7 @@ import { type Spread, spreadOf } from "../../placement/spread.js";
 import { podsInZones } from "../../placement/zone-room.js";
 import type { NeedGroup, NodeShape, Offer } from "./snapshot.js";
 
-export const NVIDIA_GPU = "nvidia.com/gpu";
+const NVIDIA_GPU = "nvidia.com/gpu";
 
 /** Pods that need room on the machines of one pool. */
 export interface PoolDemand {

@@ -161,7 +161,7 @@ export function rulesFor(
 }
 
 /** Whether `A100` or `NVIDIA-A100-SXM4-40GB` is a GPU of the model `a100`. */
-export function isModel(gpuModel: string | undefined, wanted: string): boolean {
+function isModel(gpuModel: string | undefined, wanted: string): boolean {
   const words = (text: string): string => `-${text.toLowerCase().replace(/[^a-z\d]+/g, "-")}-`;
   return gpuModel !== undefined && words(gpuModel).includes(words(wanted));
 }

@@ -74,7 +74,11 @@ function verdictOf(allocation: Allocation, grant: GrantSpec, existing: readonly 
   const { release } = grant;
   const notes = existing.flatMap(({ claim: { status } }) => (status && !ROUTINE.includes(status.reason) ? status : []));
   const note = notes.find(({ reason }) => reason === "ReleaseOverdue") ?? notes[0];
-  const verdictFor = (phase: GrantPhase, { reason, message }: Omit<Verdict, "phase">): Verdict => ({ phase, reason, message });
+  const verdictFor = (phase: GrantPhase, { reason, message }: Omit<Verdict, "phase">): Verdict => ({
+    phase,
+    reason,
+    message,
+  });
   if (denial && release) return denial;
   if (release?.final || release?.untilEdited) return verdictFor("Failed", release);
   if (release && existing.length > 0) return verdictFor("Releasing", note ?? release);

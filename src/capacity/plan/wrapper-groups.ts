@@ -82,7 +82,7 @@ function correctedByTemplates(group: WrapperGroup): PodGroup {
 }
 
 /** Splits `a_b` into types. Azure's contain `_` themselves, so the longest known one wins at each step. */
-export function splitTypes(label: string, known: ReadonlySet<string>): string[] {
+function splitTypes(label: string, known: ReadonlySet<string>): string[] {
   const words = label.split("_");
   const types: string[] = [];
   while (words.length > 0) {

@@ -15,7 +15,7 @@ import { claimId, currentPages, dayOf, monthOf, rollUp, type Usage, usageOf } fr
 /** A full page is about 60 kB. The newest page is rewritten each time that a claim ends. */
 const ROWS_PER_PAGE = 250;
 /** How long rows name their workload. It covers a whole month and the two weeks in which its bill is read. */
-export const DETAIL_MS = 45 * 86_400_000;
+const DETAIL_MS = 45 * 86_400_000;
 
 /** A page without its detail, so that the operator's memory grows with days and not with workloads. */
 export const PageView = view(MachineUsages, {

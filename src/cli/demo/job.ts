@@ -15,8 +15,8 @@ import { SlipwayError } from "../../support/errors.js";
 import { formatMoney } from "../../support/money.js";
 import { packagePath } from "../../support/package.js";
 import { describeQuote } from "../quote.js";
-import type { ProgressLog } from "./progress-log.js";
 import { progressOf } from "./progress.js";
+import type { ProgressLog } from "./progress-log.js";
 
 export interface DemoContext {
   readonly user: Slipway;

@@ -8,7 +8,7 @@ import { startSandbox } from "../../sandbox/sandbox.js";
 import { packagePath } from "../../support/package.js";
 import { shellQuote } from "../../support/shell.js";
 import { note, paint } from "../terminal.js";
-import { runMainJob, type DemoContext } from "./job.js";
+import { type DemoContext, runMainJob } from "./job.js";
 import { ProgressLog } from "./progress-log.js";
 import { createSamples } from "./samples.js";
 

@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
 import type { AccountRow } from "../protocol.js";
 import { Paged } from "./list.js";
-import { Command, Empty, inNamespace } from "./widgets.js";
 import { Timeline } from "./timeline.js";
+import { Command, Empty, inNamespace } from "./widgets.js";
 
 export function Account({ account }: { account: AccountRow }): VNode {
   const { namespace, models, catalogError } = account;

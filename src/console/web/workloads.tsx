@@ -5,8 +5,8 @@ import type { Tables, WorkloadRow } from "../protocol.js";
 import { type Column, compare, Table } from "./list.js";
 import { useNow } from "./live.js";
 import { choose, usePlace } from "./location.js";
-import { Badge, Command, Elapsed, inNamespace, standingOf } from "./widgets.js";
 import { Progress, Timeline } from "./timeline.js";
+import { Badge, Command, Elapsed, inNamespace, standingOf } from "./widgets.js";
 
 export type Entry = WorkloadRow & { readonly key: string };
 

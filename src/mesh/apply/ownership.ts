@@ -75,7 +75,10 @@ export async function planWrite(
   if (containsJson(live, object)) return undefined;
   if (!otherOwner && ifFound === "update") return object;
   // Two writers would undo each other without end.
-  throw new Failure(clash, `it exists, differs, and belongs to ${otherOwner ? `KfDef ${keyOf(otherOwner)}` : "someone else"}`);
+  throw new Failure(
+    clash,
+    `it exists, differs, and belongs to ${otherOwner ? `KfDef ${keyOf(otherOwner)}` : "someone else"}`,
+  );
 }
 
 /** Whether `live` is the owner's to delete, and would take nothing of others' with it. */

@@ -26,7 +26,7 @@ import type { MeshSettings } from "../settings.js";
 import { parseDefinition } from "../spec.js";
 import { type Renderer, revisionOf } from "./renderer.js";
 import { ControllerState } from "./state.js";
-import { available, conditionsFor, verdictOnWait, type Verdict } from "./status.js";
+import { available, conditionsFor, type Verdict, verdictOnWait } from "./status.js";
 import { requireReviewed } from "./trust.js";
 
 interface Pass {

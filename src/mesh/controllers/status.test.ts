@@ -21,7 +21,11 @@ it.each([
   ["rendering after a restart", after(available(fresh)), "Preparing", 0, undefined],
   ["rendering a changed spec", after(older), "Preparing", 0, "Pending"],
 ] as const)("judges %s", (_what, kfdef, reason, minutes, phase) => {
-  const { verdict } = verdictOnWait(kfdef, { reason, message: "x" }, { readyTimeout: 5 * MINUTE, now: minutes * MINUTE });
+  const { verdict } = verdictOnWait(
+    kfdef,
+    { reason, message: "x" },
+    { readyTimeout: 5 * MINUTE, now: minutes * MINUTE },
+  );
   expect(verdict?.phase).toBe(phase);
 });
 

@@ -10,7 +10,7 @@ import { byName } from "../../kube/selector.js";
 import { SlipwayError } from "../../support/errors.js";
 import { digest } from "../../support/json.js";
 import { MiB, readAtMost } from "../../support/streams.js";
-import { deployedMetadata, podFor, podSecurity, type Platform, variables } from "./plan.js";
+import { deployedMetadata, type Platform, podFor, podSecurity, variables } from "./plan.js";
 import { podCause } from "./state.js";
 import type { Image, Target } from "./target.js";
 import type { NimJobOptions } from "./types.js";
@@ -50,7 +50,12 @@ function jobFor(
   });
 }
 
-export function manifestJob({ image }: Image, namespace: string, platform: Platform, options: NimJobOptions): Job & Manifest {
+export function manifestJob(
+  { image }: Image,
+  namespace: string,
+  platform: Platform,
+  options: NimJobOptions,
+): Job & Manifest {
   const { pullSecret } = platform.credentials;
   const size = { cpu: "100m", memory: "128Mi" };
   const pod = {
@@ -81,7 +86,14 @@ export function downloadJob(
     volumeMounts: server?.volumeMounts,
     resources: { requests: { cpu: "500m", memory: "2Gi" }, limits: { cpu: "4", memory: "8Gi" } },
   };
-  return jobFor(`nim-cache-${target.name}`, target.namespace, { ...rest, containers: [container] }, platform, options, 2);
+  return jobFor(
+    `nim-cache-${target.name}`,
+    target.namespace,
+    { ...rest, containers: [container] },
+    platform,
+    options,
+    2,
+  );
 }
 
 /**

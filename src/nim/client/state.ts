@@ -1,4 +1,5 @@
 // Derives the status of a deployed model, for `deploy --wait`, `list` and `explain` alike. Pure.
+
 import { type AppWrapper, hasFinished } from "../../api/appwrapper.js";
 import { grantSummary } from "../../api/grant-summary.js";
 import {
@@ -9,6 +10,7 @@ import {
   VISIBILITY_LABEL,
 } from "../../api/kserve.js";
 import { hasEnded, type Pod } from "../../api/pod.js";
+import { STARTING_REASONS } from "../../api/pod-trouble.js";
 import { causeOf } from "../../api/reasons.js";
 import { findCondition, isConditionTrue } from "../../kube/conditions.js";
 import { isDeleting } from "../../kube/objects.js";
@@ -18,7 +20,6 @@ import { SERVED_NAME_ANNOTATION, wasDeployed } from "./plan.js";
 import type { NimStatus } from "./types.js";
 
 const LOGIN_PROXIES = ["oauth-proxy", "kube-rbac-proxy"];
-const STARTING = ["ContainerCreating", "PodInitializing"];
 
 type Finding = Pick<NimStatus, "state" | "stage" | "reason" | "message">;
 type PodCause = Pick<Finding, "reason" | "message">;
@@ -132,7 +133,7 @@ function causeIn({ status = {} }: Pod): PodCause {
         reason: reason ?? "Error",
         message: `ended with ${end.reason ?? "an error"}, exit code ${end.exitCode}`,
       };
-    if (reason && !end && !STARTING.includes(reason)) return { reason, message: `is in ${reason}: ${message}` };
+    if (reason && !end && !STARTING_REASONS.includes(reason)) return { reason, message: `is in ${reason}: ${message}` };
   }
   if (status.phase !== "Running")
     return {

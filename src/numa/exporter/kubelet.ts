@@ -14,7 +14,9 @@ interface WithTopology {
 /** What a container holds, or what the node has to give. */
 export interface Holdings {
   readonly cpuIds: readonly number[];
-  readonly devices: ReadonlyArray<WithTopology & { readonly resourceName: string; readonly deviceIds: readonly string[] }>;
+  readonly devices: ReadonlyArray<
+    WithTopology & { readonly resourceName: string; readonly deviceIds: readonly string[] }
+  >;
   readonly memory: ReadonlyArray<WithTopology & { readonly memoryType: string; readonly size: number }>;
 }
 

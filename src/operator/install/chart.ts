@@ -7,7 +7,7 @@ import { PARTS } from "../parts.js";
 import { parseSettings, type Settings } from "../settings.js";
 import { uninstallRules } from "../uninstall/rights.js";
 import { accessObjects, installedCrds } from "./access.js";
-import { withKeepPolicy, labelled } from "./manifests.js";
+import { labelled, withKeepPolicy } from "./manifests.js";
 import { accountObjects, offeredRoles } from "./rbac.js";
 import { valuesJsonSchema } from "./values-schema.js";
 import { RESTART_SETTINGS } from "./workload.js";

@@ -204,7 +204,11 @@ export class Dispatcher {
 
   async #validate(entry: Entry, pass: Pass): Promise<Verdict | undefined> {
     const { allowedKinds, backoffTime } = pass.settings;
-    const cause = await validateWrapper(entry.wrapper, entry.gang, { ...pass.context, kinds: this.#shared.kinds, allowedKinds });
+    const cause = await validateWrapper(entry.wrapper, entry.gang, {
+      ...pass.context,
+      kinds: this.#shared.kinds,
+      allowedKinds,
+    });
     if (cause?.reason === "InvalidWrapper") return { action: "fail", cause };
     if (cause) pass.dueAt = Math.min(pass.dueAt, pass.now + backoffTime);
     else entry.passedAllowList = allowedKinds;

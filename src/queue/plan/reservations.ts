@@ -98,7 +98,12 @@ function freeAt(wanted: Amounts, freeNow: Amounts, occupants: readonly Occupant[
  * When a reservation lapses unless more of its room comes free. The timeout doubles with each lapse, so that a gang
  * outlasts any work that ends. If time limits promise the gang a start, it lasts at least until then.
  */
-export function lapsesAt({ progressAt, startsBy }: ActiveReservation, lapses: number, timeout: number, now: number): number {
+export function lapsesAt(
+  { progressAt, startsBy }: ActiveReservation,
+  lapses: number,
+  timeout: number,
+  now: number,
+): number {
   const assumed = startsBy !== undefined && startsBy > now ? startsBy : 0;
   return Math.max(progressAt + timeout * 2 ** lapses, assumed);
 }

@@ -7,11 +7,11 @@ import { outranks, takeTurns } from "../../placement/order.js";
 import { quotaShortfall } from "../../placement/quota.js";
 import { getOrCreate } from "../../support/collections.js";
 import { afterPreemption, FreeRoom } from "./free-room.js";
-import { chooseRoomToReserve, couldUse, type ActiveReservation, lapsesAt, refreshReservation } from "./reservations.js";
+import { type ActiveReservation, chooseRoomToReserve, couldUse, lapsesAt, refreshReservation } from "./reservations.js";
 import type { Assignment, Memo, Occupant, Room, RoomNode, Schedule, Turn, Waiter } from "./types.js";
 
 /** How long a gang at the head waits before room is kept for it. */
-export const RESERVE_AFTER_MS = 30_000;
+const RESERVE_AFTER_MS = 30_000;
 /** Looking for room to reserve reads every node, so it is not done for every pod that comes or goes. */
 const SEARCH_EVERY_MS = 5000;
 

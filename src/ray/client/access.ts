@@ -31,7 +31,7 @@ export function ingressOf({ connection }: KubeClient): IngressExtension {
 }
 
 /** How this kubeconfig reaches a URL of the cluster's ingress. */
-export function throughIngress(client: KubeClient, url: string): DashboardAddress {
+function throughIngress(client: KubeClient, url: string): DashboardAddress {
   const { address, "certificate-authority-data": ca } = ingressOf(client);
   return { url, connectTo: address, ca: ca && Buffer.from(ca, "base64").toString() };
 }

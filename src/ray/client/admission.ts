@@ -1,6 +1,6 @@
 // Pure: why a RayCluster or RayJob has not been let through its queue.
 import type { AppWrapper, AppWrapperV1beta2 } from "../../api/appwrapper.js";
-import { grantSummary } from "../../api/grant-summary.js";
+import { grantSummary, unmetGrant } from "../../api/grant-summary.js";
 import { QUEUE_NAME_LABEL, type Workload } from "../../api/kueue.js";
 import { causeOf } from "../../api/reasons.js";
 import { findCondition, isConditionTrue } from "../../kube/conditions.js";
@@ -47,8 +47,8 @@ function dispatchVerdict(wrapper: AppWrapper): Verdict | undefined {
 }
 
 function machinesVerdict(owner: KubeObject): Verdict | undefined {
-  const grant = grantSummary(owner);
-  if (!grant || grant.phase === "Ready" || grant.phase === "Released") return undefined;
+  const grant = unmetGrant(owner);
+  if (!grant) return undefined;
   const { phase, reason, message } = grant;
   return { state: phase === "Failed" ? "Failed" : "Queued", stage: "machines", reason, message };
 }

@@ -99,7 +99,11 @@ export async function selectedKeys(
 export const observe = readCollections<Observed>;
 export const follow = followCollections<Observed>;
 
-export async function findWithWrapper<T extends KubeObject>(client: KubeClient, kind: Kind<T>, ref: Ref): Promise<LiveAndWrapper<T>> {
+export async function findWithWrapper<T extends KubeObject>(
+  client: KubeClient,
+  kind: Kind<T>,
+  ref: Ref,
+): Promise<LiveAndWrapper<T>> {
   const [live, { wrappers }] = await Promise.all([
     client.find(kind, ref),
     observe(client, { wrappers: queueSources(ref.namespace).wrappers }),

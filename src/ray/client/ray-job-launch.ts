@@ -1,4 +1,5 @@
 import { Secrets } from "../../api/core.js";
+import { createFilesSecret } from "../../api/files-secret.js";
 import { RAY_CLUSTER_LABEL, type RayClusterSpec, RayClusters, type RayJob, RayJobs } from "../../api/ray.js";
 import type { KubeClient } from "../../kube/client.js";
 import { requireKind } from "../../kube/discovery.js";
@@ -52,16 +53,11 @@ export async function launchRayJob(client: KubeClient, options: RayJobOptions, d
   const created = await client.create(plan.kind, plan.object, { dryRun });
   if (!files || dryRun) return plan.launch;
 
-  // The Secret is created after the job, whose uid it needs as its owner. The submitter's pod waits for it.
-  const ownerReferences = [{ apiVersion: created.apiVersion, kind: created.kind, name, uid: created.metadata.uid }];
-  const data = { [ARCHIVE_KEY]: Buffer.from(files).toString("base64") };
-  try {
-    await client.create(Secrets, { metadata: { ...secret, ownerReferences }, data });
-  } catch (error) {
-    // Clean up even after an abort: a job without its files would hold its cluster and never run.
-    await client.with({ signal: new AbortController().signal }).delete(plan.kind, created);
-    throw error;
-  }
+  await createFilesSecret(
+    client,
+    { kind: plan.kind, object: created },
+    { name: secret.name, key: ARCHIVE_KEY, archive: files },
+  );
   return plan.launch;
 }
 

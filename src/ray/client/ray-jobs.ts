@@ -1,6 +1,7 @@
 import { hasStarted, JOB_LABEL, jobLog } from "../../api/job-log.js";
 import { QUEUE_NAME_LABEL } from "../../api/kueue.js";
 import type { Pod } from "../../api/pod.js";
+import { troubleOf } from "../../api/pod-trouble.js";
 import { type RayJob, RayJobs as RayJobKind } from "../../api/ray.js";
 import type { KubeClient } from "../../kube/client.js";
 import { ApiError } from "../../kube/errors.js";
@@ -12,7 +13,6 @@ import { wrappedObjects } from "../wrapped.js";
 import { admissionVerdict } from "./admission.js";
 import { commandFor } from "./errors.js";
 import { follow, type Observed, observe, type Ref, rayJobSources, selectedKeys, wrapperOf } from "./observe.js";
-import { troubleOf } from "./status.js";
 import { takeDown } from "./teardown.js";
 import type { RayCallOptions, RayJobOptions, RayJobStatus, RayLaunch } from "./types.js";
 

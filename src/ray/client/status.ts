@@ -1,7 +1,9 @@
 // Pure: what the observed objects say of a cluster. Status, lists and waits all come from here.
+
 import type { IngressExtension } from "../../api/ingress-extension.js";
 import { QUEUE_NAME_LABEL } from "../../api/kueue.js";
-import type { Pod, PodTemplate } from "../../api/pod.js";
+import type { PodTemplate } from "../../api/pod.js";
+import { troubleOf } from "../../api/pod-trouble.js";
 import { RAY_CLUSTER_LABEL, RAY_PORTS, type RayCluster, RayClusters } from "../../api/ray.js";
 import { findCondition, isConditionTrue } from "../../kube/conditions.js";
 import { isDeleting, keyOf } from "../../kube/objects.js";
@@ -13,8 +15,6 @@ import { admissionVerdict, type Verdict } from "./admission.js";
 import { endpointOf, serviceHost } from "./endpoints.js";
 import { type Observed, type Ref, wrapperOf } from "./observe.js";
 import type { RayClusterStatus, RayGroupStatus } from "./types.js";
-
-const ORDINARY_WAITS = ["ContainerCreating", "PodInitializing"];
 
 export function findCluster({ clusters }: Observed, ref: Ref): RayCluster | undefined {
   return clusters?.find(({ metadata }) => metadata.name === ref.name && metadata.namespace === ref.namespace);
@@ -157,18 +157,6 @@ function runningVerdict(
   }
   const head = isHeadReady(cluster) ? "the head is ready" : "the head is starting";
   return starting("PodsStarting", `${head}; ${workers.ready} of ${workers.desired} workers are ready`);
-}
-
-export function troubleOf({ metadata, status }: Pod): Pick<Verdict, "reason" | "message"> | undefined {
-  const scheduled = findCondition(status?.conditions, "PodScheduled");
-  const waiting = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])]
-    .map(({ state }) => state?.waiting)
-    .find((state) => state?.reason && !ORDINARY_WAITS.includes(state.reason));
-  const { reason, message } = (scheduled?.status === "False" ? scheduled : waiting) ?? {};
-  const remedy = message?.includes("runAsNonRoot")
-    ? "; use an image with a numeric USER, or the option run_as_root"
-    : "";
-  return reason ? { reason, message: `pod ${metadata.name}: ${message || reason}${remedy}` } : undefined;
 }
 
 function accessVerdict(cluster: RayCluster, observed: Observed): Verdict {

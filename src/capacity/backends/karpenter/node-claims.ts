@@ -81,7 +81,7 @@ async function launch(
   return { created };
 }
 
-export function nodeClaimFor(claim: Claim, pool: NodePool, number: number): NodeClaim {
+function nodeClaimFor(claim: Claim, pool: NodePool, number: number): NodeClaim {
   const { metadata, spec } = pool.spec.template;
   const { type, zone, market } = claim.spec.offer;
   const pinned = Object.entries({

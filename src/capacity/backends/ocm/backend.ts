@@ -18,7 +18,7 @@ import { loadSources, MACHINE_POOLS, NODE_POOLS, type OcmCluster, type OcmPool, 
 import { OcmClient } from "./client.js";
 import { resizePool } from "./pools.js";
 
-export const SECRET_NAME = "instascale-ocm-secret";
+const SECRET_NAME = "instascale-ocm-secret";
 
 const url = privateUrl();
 const schema = section({

@@ -46,7 +46,7 @@ export const SPOT_SUFFIX = "/spot";
 const MAX_PODS = 250;
 const DEFAULT_DISK = 300 * 2 ** 30;
 
-export function clusterPath({ location = "" }: ClaimSpec["backend"]): string {
+function clusterPath({ location = "" }: ClaimSpec["backend"]): string {
   return `/clusters/${encodeURIComponent(location)}`;
 }
 

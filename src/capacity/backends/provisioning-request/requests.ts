@@ -75,7 +75,12 @@ function isProvisioned({ status }: Stored<ProvisioningRequest>): boolean {
 }
 
 /** Creates the ProvisioningRequest and its PodTemplate. Returns the cause if they cannot be made. */
-async function createRequest(client: KubeClient, claim: Claim, ref: ObjectRef, count: number): Promise<string | undefined> {
+async function createRequest(
+  client: KubeClient,
+  claim: Claim,
+  ref: ObjectRef,
+  count: number,
+): Promise<string | undefined> {
   const { source } = claim.spec.offer;
   const group = await client.find(PodTemplates, refOf(source));
   if (!group) return `PodTemplate ${source} no longer exists`;

@@ -20,7 +20,7 @@ export function inherited(map: StringMap = {}): StringMap {
 }
 
 /** The copy has no replicas yet, so that no Machine is made before all that it needs exists. */
-export function copyOf(dialect: Dialect, source: ScalableSet, claim: Claim): ScalableSet {
+function copyOf(dialect: Dialect, source: ScalableSet, claim: Claim): ScalableSet {
   const ours = claimLabels(claim);
   const member = { [dialect.memberLabel]: claim.spec.set };
   const { selector, template } = source.spec;

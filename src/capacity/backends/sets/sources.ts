@@ -11,7 +11,7 @@ import type { Leftover, Size, Source } from "../backend.js";
 import type { Dialect, ScalableSet } from "./dialect.js";
 
 /** Label or annotation on a set, `"true"`: Slipway takes no machines from it. */
-export const EXCLUDE_KEY = "slipway.dev/exclude";
+const EXCLUDE_KEY = "slipway.dev/exclude";
 /** Annotation on a set: what one of its machines costs in an hour. */
 export const PRICE_ANNOTATION = "slipway.dev/price-per-hour";
 
