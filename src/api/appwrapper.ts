@@ -33,7 +33,7 @@ export interface GenericItem {
   custompodresources?: CustomPodResources[];
   /** Comma-separated condition types that finish this item. */
   completionstatus?: string;
-  /** Accepted, with no effect. */
+  /** This field is accepted, but has no effect. */
   replicas?: number;
 }
 

@@ -11,7 +11,10 @@ export const ownerSchema = z.object({
   createdAt: timeSchema,
 });
 
-/** The API server would otherwise prune a grant of format 1 as it reads it, before that has been migrated. */
+/**
+ * Keeps unknown fields. The API server would otherwise prune a grant of format 1 on reading it, before it has been
+ * migrated.
+ */
 function keepingUnknown<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape> {
   return z.object(shape).meta({ "x-kubernetes-preserve-unknown-fields": true });
 }

@@ -2,7 +2,7 @@
 import { findCondition } from "../kube/conditions.js";
 import type { Pod } from "./pod.js";
 
-/** The reasons for which every container waits on its way to running. Any other reason is trouble. */
+/** The reasons for which a healthy container waits before it runs. Any other reason means trouble. */
 export const STARTING_REASONS: readonly string[] = ["ContainerCreating", "PodInitializing"];
 
 /** Why the pod has no node, or why one of its containers cannot start. Undefined for a pod that is only starting. */

@@ -1,4 +1,4 @@
-// Tenants cannot see other namespaces' work, so the queue tells each namespace where its own stands.
+// Tenants cannot see other namespaces' work, so the queue reports each namespace's positions in a QueueReport there.
 import { defineKind } from "../kube/kind.js";
 import type { KubeObject } from "../kube/objects.js";
 

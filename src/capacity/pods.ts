@@ -78,7 +78,10 @@ function activityOf({ metadata, spec, status }: Pod): Pick<PodState, "activity" 
   return { activity: "starting", at: Date.parse(scheduled?.lastTransitionTime ?? metadata.creationTimestamp ?? "") };
 }
 
-/** A container in a crash loop runs for a moment every few minutes. It counts once it has outlasted its last run. */
+/**
+ * When a container that has crashed counts as working again: once it has outlasted its last run. In a crash loop it
+ * runs for a moment every few minutes.
+ */
 function steadyAt({ restartCount, state, lastState }: ContainerStatus): number | undefined {
   const { startedAt = "", finishedAt = "" } = lastState?.terminated ?? {};
   const lastRun = Date.parse(finishedAt) - Date.parse(startedAt);

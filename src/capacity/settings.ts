@@ -87,7 +87,7 @@ const common = {
   predecessorNamespaces: z.array(z.string()).default([]),
 };
 
-/** Each backend reads its own block, so the type leaves those out. */
+/** The type leaves out the backends' blocks, since each backend reads its own. */
 export type CapacitySettings = z.output<z.ZodObject<typeof common>> & { backend: string };
 
 interface BackendSettings {

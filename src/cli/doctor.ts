@@ -26,7 +26,7 @@ export function addDoctorCommand(program: Command): void {
     );
 }
 
-/** The rights come from the parts themselves, as the shipped roles do. */
+/** The rights are read from the parts themselves, so they always match the shipped roles. */
 async function allParts(namespace: string): Promise<DoctorOptions["parts"]> {
   const { PARTS } = await import("../operator/parts.js");
   const { environmentOf, parseSettings } = await import("../operator/settings.js");

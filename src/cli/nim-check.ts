@@ -50,7 +50,7 @@ async function check(flags: CheckFlags, command: Command): Promise<void> {
   }
 }
 
-// Never from an argument, which every user of the machine can see.
+// The key is never read from an argument, which every user of the machine can see.
 async function readKey({ keyStdin, secret }: CheckFlags, command: Command): Promise<string> {
   if (keyStdin) return (await import("../support/files.js")).readText("-", 64 * 1024);
   if (secret) {

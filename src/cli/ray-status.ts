@@ -1,4 +1,4 @@
-// Prints how Ray clusters stand, and follows them until they are ready.
+// Prints the status of Ray clusters, and follows them until they are ready.
 import type { Command } from "commander";
 import type { RayAccessOptions, RayClusterStatus } from "../ray/client/types.js";
 import type { Ray } from "../ray/client.js";

@@ -10,7 +10,9 @@ export interface SelectorFlags {
   selector?: string;
 }
 
-/** Each wait holds a few watches, and an API server allows a client only so many connections. */
+/**
+ * How many targets are handled at once. Each wait holds a few watches, and an API server limits a client's connections.
+ */
 const AT_ONCE = 8;
 
 export function selectorOption(): Option {

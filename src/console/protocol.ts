@@ -6,7 +6,7 @@ import type { CostRow } from "../capacity/usage/cost.js";
 import type { Explanation } from "../explain/types.js";
 
 export interface WorkloadRow extends Explanation {
-  /** Present while it waits to be let through a queue. A wrapper has its `order` in `slipway queue list`. */
+  /** Present while it waits in a queue. For a wrapper, `order` is its line in `slipway queue list`. */
   readonly waits?: { readonly order: number | undefined } | undefined;
   /** The AppWrapper or Workload that holds it, or else itself, as kubectl names it. */
   readonly root: { readonly resource: string; readonly name: string };

@@ -11,7 +11,7 @@ import { MiB } from "../support/streams.js";
 import { Feed, type FeedOptions } from "./feed.js";
 
 export interface RunningConsole {
-  /** It holds the token. */
+  /** The page's URL, which includes the token. */
   readonly url: string;
   close(): Promise<void>;
 }
@@ -35,7 +35,8 @@ export async function startConsole(
   client: KubeClient,
   options: FeedOptions & { port: number },
 ): Promise<RunningConsole> {
-  // Not a cookie: browsers send those to every port of a host, and so to any other local server.
+  // The token is not kept in a cookie, because browsers send those to every port of a host, and so to any other local
+  // server.
   const token = randomBytes(24).toString("base64url");
   const asset = (name: string): Promise<string> => readFile(packagePath("dist", "console", name), "utf8");
   const files = new Map([

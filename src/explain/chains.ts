@@ -12,7 +12,7 @@ import type { Subject } from "./types.js";
 
 /** The objects that stand for one piece of work, from what waits in a queue down to its pods. */
 export interface Chain {
-  /** The name that its user knows it by comes first. */
+  /** The objects by which it can be named. The one that its user knows comes first. */
   readonly subjects: readonly [Subject, ...Subject[]];
   readonly root: KubeObject;
   readonly wrapper: Wrapper | undefined;

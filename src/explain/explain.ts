@@ -108,7 +108,7 @@ function explainer(
 function explainPlatform(snapshot: Snapshot, { name }: Target): Explanation | undefined {
   const named = <T extends KubeObject>(objects: readonly T[] = []): T[] =>
     objects.filter(({ metadata }) => metadata.name === name);
-  // The snapshot holds only the target's kind of these.
+  // The snapshot holds only the target's kind, so at most one of these lists has anything in it.
   return [
     ...named(snapshot.accounts).map((account) => explainAccount(account, snapshot)),
     ...named(snapshot.kfDefs).map((kfdef) => explainKfDef(kfdef, snapshot)),

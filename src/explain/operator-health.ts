@@ -12,7 +12,9 @@ import type { Snapshot } from "./snapshot.js";
 import { withPrecondition } from "./stages.js";
 import type { Explanation } from "./types.js";
 
-/** Allows for a change of leader, and for a clock that differs from the operator's. */
+/**
+ * How long a Lease may be overdue. It allows for a change of leader, and for a clock that differs from the operator's.
+ */
 const GRACE_MS = 30_000;
 const PROBE_INTERVAL_MS = 30_000;
 

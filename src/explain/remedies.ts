@@ -9,7 +9,7 @@ const IMAGE = "Check the image's name and tag, and that the namespace has a pull
 const RESUME = "Start it again with `slipway ray resume {name} -n {namespace}`.";
 const DOCTOR = "Ask an admin to run `slipway doctor`";
 
-// Typed by the reasons, so that a new one does not compile without a remedy.
+// These tables are typed by the reasons, so that a new reason does not compile without a remedy.
 const OF_QUEUE: Record<Exclude<QueueReason, "Completed" | "ItemsCreated">, string> = {
   InsufficientResources: `Wait for other workloads to end, ask for less, ${ASK_FOR_MACHINES}.`,
   ResourcesScattered: `Use more pods that each ask for less, ${ASK_FOR_MACHINES}.`,

@@ -47,6 +47,6 @@ export interface Explanation extends Subject {
     | { readonly heldSince: string; readonly pools: ReadonlyArray<{ type: string; count: number }> }
     | undefined;
   readonly dashboardUrl?: string | undefined;
-  /** What bears on the answer, but is hidden from the caller. */
+  /** What would affect the answer, but may not be read by the caller. */
   readonly unseen: readonly string[];
 }

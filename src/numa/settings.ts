@@ -17,7 +17,7 @@ export const numaSettings = section({
     .array(z.string().min(1))
     .prefault(() => process.env.SLIPWAY_IMAGE_PULL_SECRETS?.match(/[^,]+/g) ?? []),
   allowCustomImage: looseBoolean().prefault(() => process.env.EXPORTER_IMAGE_RESTRICTION === "false"),
-  /** Deleting a MachineConfig reboots every node of its pool. */
+  /** This is off by default, because deleting a MachineConfig reboots every node of its pool. */
   removeOldMachineConfigs: looseBoolean().default(false),
   forwardPoolConditions: looseBoolean().default(false),
   /** OpenShift needs it, and other clusters would refuse the object. The chart sets it by what the cluster serves. */

@@ -40,7 +40,7 @@ export interface WrapperGroup extends PodGroup {
   readonly actual?: readonly PodGroup[];
 }
 
-/** Far above real use, and low enough that one wrapper never holds up the others. */
+/** Limits on one wrapper. They are far above real use, and low enough that one wrapper never delays the others. */
 const [MAX_ITEMS, MAX_GROUPS, MAX_PODS] = [500, 1000, 100_000];
 
 export const REQUIRED_AFFINITY = ["affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"];

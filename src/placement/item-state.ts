@@ -12,7 +12,7 @@ import { groupOf, isSuspended, templatesOf } from "./templates.js";
 export interface ItemState {
   /** Types of its true conditions, in lower case. */
   readonly reached: readonly string[];
-  /** Set once it will make no more pods. */
+  /** How the item has ended. It is set once the item will make no more pods. */
   readonly ending?: "Succeeded" | "Failed" | "Deleted" | undefined;
   /** What it says about having failed. */
   readonly failure?: string | undefined;

@@ -17,7 +17,7 @@ export interface NodeFacts {
   /** Only those that keep pods off. */
   readonly taints: readonly Taint[];
   readonly allocatable: Amounts;
-  /** Only where the kubelet refuses a pod that no single NUMA zone holds. */
+  /** Set only if the kubelet refuses a pod that no single NUMA zone holds. */
   readonly topology?: Topology | undefined;
 }
 

@@ -15,7 +15,7 @@ interface Request {
 
 /** A pod, as alignment sees it. */
 export interface PodShape {
-  /** Only such a pod gets CPUs and memory of its own. Any pod gets devices. */
+  /** Whether the pod is Guaranteed. Only then does it get CPUs and memory of its own, while any pod gets devices. */
   readonly guaranteed: boolean;
   /** Init containers that end before the others start. */
   readonly init: readonly Request[];

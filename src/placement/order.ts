@@ -18,7 +18,10 @@ export interface Rank {
 export interface Standing {
   /** What it runs now plus what it ran lately, in the units of `weightOf`. */
   readonly use: number;
-  /** Its priorities count across namespaces, up to this. Undefined if they count only within it. */
+  /**
+   * The highest priority with which its work can overtake other namespaces. Undefined if its priorities count only
+   * within it.
+   */
   readonly priorityCap?: number | undefined;
 }
 

@@ -6,7 +6,7 @@ import { asCount, asObject, asObjects } from "./fields.js";
 export interface TemplateLocation {
   /** The path inside the object, for messages. */
   readonly field: string;
-  /** The very object inside the manifest, not a copy. */
+  /** The template object inside the manifest itself, so that changing it changes the manifest. */
   readonly template: JsonObject;
   readonly count: number;
   /** Containers that the controller adds to each pod. */

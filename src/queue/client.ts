@@ -103,7 +103,7 @@ function placesIn(reports: readonly QueueReport[]): ReadonlyMap<string, QueuePla
   return places;
 }
 
-/** Where one wrapper stands, as `queue list`, `explain` and the console all show it. Pure. */
+/** One wrapper's state and position, for `queue list`, `explain` and the console alike. Pure. */
 export function queueEntry(wrapper: AppWrapper, reports: readonly QueueReport[]): QueueEntry {
   const place = waits(wrapper) ? placesIn(reports).get(keyOf(wrapper)) : undefined;
   const { name, namespace = "", creationTimestamp: createdAt = "" } = wrapper.metadata;

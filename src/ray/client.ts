@@ -152,7 +152,7 @@ export interface Ray {
   readonly rayJobs: RayJobs;
 }
 
-/** Prices a manifest. It comes from the capacity part, which this one does not know. */
+/** Prices a manifest. It is passed in, because the Ray part may not import the capacity part. */
 export type Quoter = (manifest: RayLaunch["manifest"], options: RayCallOptions) => Promise<Quote | undefined>;
 
 export function createRay(connection: KubeClient, quoter?: Quoter): Ray {

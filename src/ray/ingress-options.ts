@@ -6,7 +6,7 @@ import type { RayIngressOptions } from "./client/types.js";
 
 const dnsName = z.string().refine(isDnsSubdomain, "must be lower-case letters, digits, - and .");
 
-/** Checked by the SDK for a quick answer, and again by the operator, which trusts no annotation. */
+/** The schema is checked by the SDK for a quick answer, and again by the operator, which trusts no annotation. */
 export const ingressList: z.ZodType<RayIngressOptions[]> = z
   .array(
     z.strictObject({
@@ -16,7 +16,7 @@ export const ingressList: z.ZodType<RayIngressOptions[]> = z
         `must be ${RAY_PORTS.dashboard} (the dashboard) or ${RAY_PORTS.client} (the Ray client)`,
       ),
       host: dnsName.optional(),
-      // Ingress controllers paste paths into their own configuration.
+      // Paths are restricted, because ingress controllers paste them into their own configuration.
       path: z
         .string()
         .regex(/^\/[\w./-]*$/, "must start with / and hold only letters, digits and ._-/")

@@ -17,7 +17,7 @@ const UNPRIVILEGED_ID = 1000;
 const FILES = { name: "files", mountPath: "/slipway/work" };
 const ARCHIVE = { name: "archive", mountPath: "/slipway/archive", readOnly: true };
 const HOME = { name: "home", mountPath: "/slipway/home" };
-/** A container gets 64 MB there by default, which PyTorch's data loaders and NCCL outgrow at once. */
+/** A container gets 64 MB of shared memory by default, which is too little for PyTorch's data loaders and NCCL. */
 const SHARED_MEMORY = { name: "shared-memory", mountPath: "/dev/shm" };
 
 export interface Platform {

@@ -38,8 +38,8 @@ export interface BackendEnvironment<Settings> extends PartEnvironment<Settings> 
 }
 
 /**
- * `resize` takes the next step toward its goal and returns at once. It keeps nothing in memory that it could not read
- * again, and may be repeated or cut short after any write.
+ * One provider of machines. Its `resize` takes the next step toward a goal and returns at once. It keeps nothing in
+ * memory that it could not read again, so it may be repeated, or cut short after any write.
  */
 export interface Backend {
   /**
@@ -68,7 +68,7 @@ export interface Source
   readonly taints: readonly Taint[];
   readonly pricePerHour?: number | undefined;
   readonly limit?: SourceLimit | undefined;
-  /** Nodes that were made from it, and so show what the next one will be like. */
+  /** Names of Nodes that were made from the source, and so show what the next one will be like. */
   readonly nodes?: readonly string[];
   /** The set that is copied or grown, if the backend has sets. */
   readonly set?: { readonly name: string; readonly managed: boolean };
@@ -101,7 +101,7 @@ export interface Goal {
 export interface FleetMachine {
   readonly name: string;
   readonly node?: string | undefined;
-  /** Why it will never run. */
+  /** Set if the machine will never run: the cause. */
   readonly failure?: string | undefined;
   readonly deleting?: boolean;
 }
@@ -127,5 +127,5 @@ export interface Leftover
 
 /** How long an answer from outside the cluster is reused, and how long a failure to get it. */
 export const REMOTE_CATALOG = { ms: 5 * 60_000, failureMs: 5000 } as const;
-/** For an answer that does not change. */
+/** For an answer that never changes, and so is reused for good. */
 export const REMOTE_FACT = { failureMs: REMOTE_CATALOG.failureMs } as const;

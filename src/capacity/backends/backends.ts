@@ -35,7 +35,7 @@ export class Backends {
     );
   }
 
-  /** A claim stays with the backend that it was bought from, whatever the settings become. */
+  /** The backend that a claim was bought from. It stays in charge of the claim even if the settings change. */
   of({ spec }: Claim): Backend {
     const [, backend] = [...this.#running].find(([{ types }]) => types.includes(spec.backend.type)) ?? [];
     if (backend) return backend;

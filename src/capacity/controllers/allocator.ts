@@ -94,7 +94,7 @@ export function allocatorControllers(
   ];
 }
 
-/** Most Nodes, pods and items have nothing to do with bought machines, and start no pass. */
+/** Triggers that start a pass only for Nodes, pods and items that concern bought machines. Most do not. */
 const HELD_ONLY: readonly Trigger[] = [
   watch(NodeView, ({ metadata }, cache) => (cache.lookup(claimsByNode, metadata.name).length > 0 ? [PASS] : [])),
   watch(PodView, ({ pin, node = "" }, cache) => (pin || cache.lookup(claimsByNode, node).length > 0 ? [PASS] : [])),
@@ -127,7 +127,7 @@ async function pass({ snapshot, owners }: Observation, context: Context): Promis
     await record(outcome, { owner, snapshot, stored: grants.get(grantName(uid)) }, context);
     if (snapshot.unknown.has(uid)) delays.push(REMOTE_CATALOG.failureMs);
     if (!owner) return;
-    // What OCM or a management cluster offers can change with no event here.
+    // What OCM or a management cluster offers can change with no event in this cluster, so it is polled.
     if (outcome.summary?.reason === "BackendError") delays.push(REMOTE_CATALOG.failureMs);
     if (outcome.summary?.phase === "Failed" && owner.need.stage !== "ended") delays.push(REMOTE_CATALOG.ms);
     await owner.answer?.(outcome, context);

@@ -52,7 +52,10 @@ export class Reports {
    * before the next write.
    */
   readonly #recent = new Map<string, MachineClaim>();
-  /** For each namespace, a digest of what its report was made from and of the version that was written. */
+  /**
+   * For each namespace, a digest of its report's inputs and of the version that was written, by which an unchanged
+   * report is skipped.
+   */
   readonly #written = new Map<string, string>();
 
   constructor(ledger: Ledger) {

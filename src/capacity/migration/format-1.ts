@@ -73,7 +73,8 @@ function converted(stored: MachineGrant, offers: readonly Offer[]): { grant: Gra
         name: id,
         spec: {
           backend: { type: backend.type, location: backend.kubeconfig ?? backend.clusterId },
-          // Format 1 recorded neither the price nor the source's revision, so a lost machine is replaced through a new claim.
+          // Format 1 recorded neither the price nor the source's revision, so a lost machine must be replaced through a
+          // new claim.
           offer: {
             source,
             type,

@@ -29,7 +29,7 @@ export function offerFrom(source: Source, settings: Settings, sample?: NodeShape
   const cpu = stated?.cpu ? parseQuantity(stated.cpu) : (size.cpu ?? known?.cpu);
   const memory = stated?.memory ? parseQuantity(stated.memory) : (size.memory ?? (known && known.memoryGiB * GiB));
   const seen = sample && gpusIn(sample.allocatable);
-  // An admin who states a size and no GPUs means none, unless the backend knows better.
+  // If an admin states a size with no GPUs, the type is taken to have none, unless the backend reports some.
   const gpus = stated?.gpus ?? size.gpus ?? known?.gpus ?? (seen || (stated?.cpu ? 0 : undefined));
 
   const gpuResource = size.gpuResource ?? gpuResourceOf(type);

@@ -21,7 +21,7 @@ export class Samples {
       const key = keyOf(source);
       const names = [...(bought.get(key) ?? []), ...(source.nodes ?? [])];
       const ready = names.flatMap((name) => cache.get(NodeView, name) ?? []).filter((node) => node.ready);
-      // A Node whose devices have not appeared yet must not displace one that showed them.
+      // A Node whose GPUs have not appeared yet must not replace an earlier sample that showed them.
       const candidates = [...ready, this.#bySource.get(key)].flatMap((node) => node ?? []);
       const [best] = candidates.sort((a, b) => devicesOf(b) - devicesOf(a));
       const [topology = this.#bySource.get(key)?.topology] = cache.serves(EmptyZonesView)

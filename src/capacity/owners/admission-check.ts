@@ -88,7 +88,8 @@ function answerFor({ workload, need, outcome: { grant, summary } }: Question, no
     const requeueAfterSeconds = Math.max(1, Math.ceil((Date.parse(release.retryAt) - now) / 1000));
     return { state: "Retry", message: release.message, requeueAfterSeconds };
   }
-  // It was admitted before the check was added to its queue, or has no pods on the flavors that the check is for.
+  // The Workload needs no machines if it was admitted before the check was added to its queue, or has no pods on the
+  // flavors that the check is for.
   const needless =
     isConditionTrue(workload.status?.conditions, "Admitted") || (!need.denial && podCount(need.groups) === 0);
   if (needless && (!grant || release)) return { state: "Ready", message: "It needs no machines." };

@@ -35,7 +35,7 @@ export interface OwnerInputs {
   readonly types: ReadonlySet<string>;
   /** The holders that grants and claims name, by uid. */
   readonly holders: ReadonlyMap<string, OwnerRef>;
-  /** The Deployment of a running MCAD or InstaScale. */
+  /** The name of the Deployment of MCAD or InstaScale, if one still runs. */
   readonly predecessor: string | undefined;
 }
 

@@ -22,7 +22,10 @@ export interface Admission {
   volumeTerms(claim: string): Array<NonNullable<NeedGroup["terms"]>> | undefined;
 }
 
-/** Far more than any real workload has, and few enough that planning one never holds up the others. */
+/**
+ * The most pod groups in one workload. It is far above real use, and low enough that planning one never delays the
+ * others.
+ */
 const MAX_GROUPS = 256;
 
 export function marketOf(annotations: StringMap | undefined, rules: NamespaceRules): MarketChoice {

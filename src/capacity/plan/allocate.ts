@@ -21,7 +21,7 @@ import { Spares } from "./spares.js";
 import { checkSpending } from "./warnings.js";
 
 export interface Plan {
-  /** In the order in which purchases were decided. */
+  /** One for each holder, in the order in which purchases were decided. */
   readonly outcomes: readonly Outcome[];
   /** Changes to the spare machines that no workload has taken over. */
   readonly spares: readonly ClaimChange[];

@@ -1,4 +1,4 @@
-// One holder's grant and machines during a pass, with the few ways in which the allocator may change them.
+// Holds one holder's grant and machines during a pass. The allocator changes them only through its methods.
 import type { Holder } from "../../api/machine-claim.js";
 import type { GrantPool, GrantRelease, GrantSpec } from "../../api/machine-grant.js";
 import { timestamp } from "../../kube/time.js";

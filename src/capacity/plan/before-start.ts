@@ -1,4 +1,4 @@
-// Until its gang has run, a holder needs all of its machines or none.
+// Handles a holder whose gang has not started yet. Until it has, the holder needs all of its machines or none.
 import { GRANT_FORMAT, type GrantSpec } from "../../api/machine-grant.js";
 import { addTo } from "../../placement/amounts.js";
 import { sum } from "../../support/collections.js";

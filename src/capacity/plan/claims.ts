@@ -39,7 +39,7 @@ export function claimsFor(order: Order, { holder, nodeLabels, timeout, takenName
   const each = removable ? count : Math.ceil(count / MAX_CLAIMS_PER_ORDER);
   const claims: NewClaim[] = [];
   for (let left = count, { sequence } = first; left > 0; sequence++) {
-    // 15 characters, the most that OCM allows a node pool.
+    // The name has 15 characters, the most that OCM allows for a node pool.
     const name = `sw-${digest([holder.owner.uid, sequence], 12)}`;
     if (takenNames.has(name)) continue;
     const meter = startMeter(holder.owner, "booting", holder.since);

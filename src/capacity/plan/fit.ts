@@ -15,7 +15,10 @@ const NVIDIA_GPU = "nvidia.com/gpu";
 /** Pods that need room on the machines of one pool. */
 export interface PoolDemand {
   readonly pool: string;
-  /** A machine must suit every one of them, since the scheduler may put any of their pods on it. */
+  /**
+   * The pod groups that share the pool. A machine must suit all of them, since the scheduler may put any of their pods
+   * on it.
+   */
   readonly groups: readonly [NeedGroup, ...NeedGroup[]];
   readonly count: number;
   /** What each pod is taken to request: the most that any of them does. */
@@ -25,7 +28,7 @@ export interface PoolDemand {
   readonly spread: Spread;
 }
 
-/** What is the same for all pods of one holder. */
+/** The facts that are the same for all pods of one holder. */
 export interface Tenancy {
   readonly uid: string;
   readonly nodeLabels: StringMap | undefined;
@@ -49,7 +52,7 @@ export function demandOf(pool: string, groups: PoolDemand["groups"], extras: rea
   };
 }
 
-/** The Node as the holder's pods will see it once it is theirs. */
+/** The Node with the labels and taints that it will have once it is the holder's. */
 export function asHeld({ labels, taints, allocatable }: NodeShape, pool: string, tenancy: Tenancy): NodeFacts {
   const ours = { ...tenancy.nodeLabels, [OWNER_LABEL]: tenancy.uid, [POOL_LABEL]: pool };
   return {

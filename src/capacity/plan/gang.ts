@@ -17,7 +17,9 @@ export function ownPool({ index }: Pick<NeedGroup, "index">): GrantPool {
   return { id: `g${index}`, podGroups: [index] };
 }
 
-/** Throws a Refusal that names the pod group and what no offer has. */
+/**
+ * Plans the machines for a gang. If no offer will do, it throws a Refusal that names the pod group and what is missing.
+ */
 export function planGang(groups: readonly NeedGroup[], choice: Choice): GangPlan {
   const demands = groups.filter(({ count }) => count > 0).map((group) => demandOf(ownPool(group).id, [group]));
   // This throws for a group that no zone can serve, so that the refusal names the real cause and not one zone's.

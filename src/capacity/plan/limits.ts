@@ -29,7 +29,7 @@ interface Account {
   readonly used: Record<LimitUse["measure"], number>;
   covers(charge: Pick<Charge, "namespace">): boolean;
   readonly gpuModel?: string | undefined;
-  /** It covers every namespace. */
+  /** True if the limit covers every namespace. */
   readonly shared?: boolean;
   /** Set once a workload has been denied by this limit. With `queue`, the workloads behind it must wait too. */
   wanted?: "queue" | "room";

@@ -30,9 +30,9 @@ export interface Machine {
   readonly nodeName: string | undefined;
   /** The real Node while that is ready, and else the predicted one. */
   readonly node: NodeShape | undefined;
-  /** Every pod on it that has not ended. */
+  /** Every pod on the machine that has not ended. */
   readonly pods: readonly PodState[];
-  /** Those of them that are its holder's work. */
+  /** Those of the pods that are its holder's work. */
   readonly work: readonly PodState[];
   readonly busy: boolean;
 }

@@ -1,4 +1,5 @@
-// A gang that waits is planned again in every pass, with the same result until it or the offers change.
+// Caches the plans of waiting gangs. Each would otherwise be planned again in every pass, with the same result until it
+// or the offers change.
 import { getOrCreate } from "../../support/collections.js";
 import { type Choice, Refusal } from "./candidates.js";
 import { type GangPlan, planGang } from "./gang.js";

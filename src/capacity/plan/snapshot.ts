@@ -74,9 +74,9 @@ export interface Offer {
   /** The Node that it will become. It has nothing allocatable if its size is not known. */
   readonly node: NodeShape;
   readonly removable: boolean;
-  /** How machines are added to a set. Undefined for a backend that has no sets. */
+  /** How machines are added to a MachineSet or MachineDeployment. Undefined for a backend that has neither. */
   readonly strategy?: ClaimSpec["strategy"];
-  /** What the name of a claim's set starts with; with `reuse`, all of it. */
+  /** The prefix of the name of a claim's set or, with the `reuse` strategy, its whole name. */
   readonly setName: string;
   /** Shared by all offers with the same `backend`. `each` is what one machine counts against it. */
   readonly limit?: (SourceLimit & { readonly each: Amounts }) | undefined;
@@ -130,7 +130,7 @@ export interface Need {
   readonly pinned?: boolean;
   /** True if its work can be suspended and edited in place. Other kinds of owner are stopped through `Owner.answer`. */
   readonly editable?: boolean;
-  /** Pods beyond a group's `size` get no machines. */
+  /** True if pods beyond a group's `size` get no machines. */
   readonly capped?: boolean;
   readonly maxMachines?: number | undefined;
   /** Items whose work has ended. Pods that they leave running are not work. */
@@ -141,7 +141,7 @@ export interface Need {
   readonly nodeLabels?: StringMap | undefined;
 }
 
-/** Why nothing is bought. After `Failed`, only a change to the request or to the cluster can help. */
+/** Why nothing is bought. With the phase `Failed`, only a change to the request or to the cluster can help. */
 export interface Denial {
   readonly phase: "Waiting" | "Failed";
   readonly reason: GrantReason;
@@ -181,14 +181,14 @@ export interface PodState {
   readonly problem?: { readonly pull: boolean; readonly message: string } | undefined;
   /** Its GPUs were measured, and did nothing. */
   readonly gpusIdle?: boolean;
-  /** Only for a pod that selects a holder's machines. */
+  /** Set only for a pod that selects a holder's machines. */
   readonly pin?: {
     readonly owner: string;
     readonly pool: string | undefined;
     readonly item: string | undefined;
     /** A digest of what it runs, which is equal for the pods of one template. */
     readonly template: string;
-    /** What it asks of a Node. Only while it is unschedulable. */
+    /** What the pod asks of a Node. It is kept only while the pod is unschedulable. */
     readonly group?: PodGroup | undefined;
   };
 }

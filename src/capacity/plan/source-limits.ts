@@ -16,7 +16,7 @@ interface Account {
   readonly name: string;
   readonly max: Amounts;
   readonly free: Record<string, number>;
-  /** What one machine of each type counts. */
+  /** How much one machine of each type counts against the limit. */
   readonly each: Map<string, Amounts>;
   /** A gang waits for this limit, and those behind it wait too. */
   queued?: boolean;

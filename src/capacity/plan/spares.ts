@@ -41,7 +41,7 @@ export class Spares {
     return new Map(counts.filter(([, count]) => count > 0));
   }
 
-  /** The spares that could stand in for the order's machines. The one that was left last comes first. */
+  /** The spares that could be used for the order's machines. The one that was left last comes first. */
   matching({ offer, demand, podsPerMachine }: Order, namespace: string, choice: Choice): Machine[] {
     const needed = Math.min(podsPerMachine, demand.count);
     return this.#freeFor(namespace, offerKey(offer))

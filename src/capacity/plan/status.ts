@@ -26,7 +26,7 @@ interface Entry {
 
 type Verdict = { phase: GrantPhase; reason: string; message: string };
 
-/** Reasons of a claim that only repeat what the machines' states say. */
+/** The reasons of a claim that add nothing to the states of its machines, and so are not shown. */
 const ROUTINE = ["Booting", "MachinesReady", "NotNeeded"];
 
 export function reportOf(allocation: Allocation): Report {

@@ -50,7 +50,10 @@ export interface Spending {
   readonly gpuHours: { readonly spent: number; readonly perHour: number };
 }
 
-/** The period ends now. Rows by day come in order of time, and all others with the dearest first. */
+/**
+ * Sums usage within a period that ends now. Rows by day come in order of time, and all others with the highest cost
+ * first.
+ */
 export function costRows(usage: readonly Usage[], by: CostGrouping, period: Period): CostRow[] {
   const rows = usage
     .flatMap((row) => within(accrued(row, period.to), period) ?? [])

@@ -14,7 +14,7 @@ import { claimId, currentPages, dayOf, monthOf, rollUp, type Usage, usageOf } fr
 
 /** A full page is about 60 kB. The newest page is rewritten each time that a claim ends. */
 const ROWS_PER_PAGE = 250;
-/** How long rows name their workload. It covers a whole month and the two weeks in which its bill is read. */
+/** How long usage rows keep the name of their workload: a whole month, and the two weeks in which its bill is read. */
 const DETAIL_MS = 45 * 86_400_000;
 
 /** A page without its detail, so that the operator's memory grows with days and not with workloads. */

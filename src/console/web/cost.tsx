@@ -27,7 +27,7 @@ function total(rows: readonly CostRow[], of: (row: CostRow) => number | null): n
   return sum(rows.map((row) => of(row) ?? 0));
 }
 
-/** A sum that lacks a price says so. */
+/** Formats a sum of money, and marks it if a price is missing from it. */
 function money(rows: readonly CostRow[], of: (row: CostRow) => number | null, known = total(rows, of)): string {
   if (rows.every((row) => of(row) !== null)) return formatMoney(known);
   return known > 0 ? `${formatMoney(known)} + unknown` : "unknown";

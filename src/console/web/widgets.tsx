@@ -44,7 +44,7 @@ export function Elapsed({ from, to }: { from: string | number; to?: string | num
   );
 }
 
-/** The console changes nothing itself. It offers the command. */
+/** Shows a command for the user to run, since the console changes nothing itself. */
 export function Command({ label, words }: { label: string; words: readonly string[] }): VNode {
   const [outcome, setOutcome] = useState("Copy");
   const quoted = [...words, ...useContext(CommandFlags)].map(shellQuote);

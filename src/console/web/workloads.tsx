@@ -176,7 +176,7 @@ function Actions({ entry: { kind, name, namespace, state, root } }: { entry: Ent
     );
   }
   if (kind === "RayJob") return <Command label="Delete it" words={["slipway", "rayjob", "delete", name, ...where]} />;
-  // Kueue would make a deleted Workload again.
+  // Deleting a Workload is not offered, because Kueue would create it again.
   const [label, verb] = kind === "Workload" ? ["Find its job", "describe"] : ["Delete it", "delete"];
   return <Command label={label} words={["kubectl", verb, root.resource, root.name, ...where]} />;
 }

@@ -35,7 +35,7 @@ export async function checkPlatform(client: KubeClient): Promise<Finding> {
 }
 
 interface Need {
-  /** Any one will do. */
+  /** The kinds that provide it. Any one of them is enough. */
   readonly kinds: readonly Kind[];
   readonly lack: string;
   readonly remedy: string;

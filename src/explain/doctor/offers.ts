@@ -22,7 +22,7 @@ import { type Finding, ok, warning } from "./finding.js";
 import { visible } from "./visible.js";
 
 const CHECK = "offers";
-/** An autoscaler looks at its requests every ten seconds. */
+/** How long an autoscaler may take to answer a request. It looks at them every ten seconds. */
 const ANSWER_MS = 60_000;
 
 /** The catalog's offers. Undefined if there is no catalog to compare with. */

@@ -36,7 +36,7 @@ export async function installApplications(
   for (const { name, objects } of applications) {
     await during(`application ${name}`, "ApplyFailed", () => applyObjects(applier, objects, owner));
   }
-  // The Route that a Secret names may come with a later application.
+  // Generated Secrets come after all applications, because the Route that one names may belong to a later application.
   for (const { name, objects } of applications) {
     await during(`application ${name}`, "ApplyFailed", () => generateSecrets(applier, objects, owner));
   }

@@ -10,7 +10,9 @@ import { disowning, isOwnedBy, mayDelete, type Owner, planWrite, type Wanted } f
 import { unsubscribe } from "./subscriptions.js";
 
 export const FIELD_MANAGER = "slipway-mesh";
-/** How long a deleted object's finalizers hold up the rest. Its operator may never have started. */
+/**
+ * How long to wait for a deleted object's finalizers. There is a limit, since their operator may never have started.
+ */
 const FINALIZER_TIMEOUT_MS = 2 * 60_000;
 
 export interface Identity {

@@ -39,7 +39,7 @@ export interface Reader {
 
 export const EMPTY_CLUSTER: Reader = { find: async () => undefined, list: async () => [] };
 
-/** Told of each read before it is made, so that a later change to what was read brings another pass. */
+/** Is told of each read before it is made, so that a later change to what was read starts another pass. */
 export interface Observer {
   /** Without a name, the whole collection. Returns the object's version, if a watch knows it. */
   observe(kind: Kind, where: Partial<ObjectRef>): string | undefined;

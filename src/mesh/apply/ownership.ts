@@ -29,7 +29,7 @@ export interface Wanted {
 export interface Owner {
   readonly instance: string;
   readonly namespace: string;
-  /** For a feature's objects. */
+  /** The tracker that owns the objects, if they belong to a feature. */
   readonly tracker?: Stored<KubeObject> | undefined;
 }
 
@@ -108,7 +108,8 @@ export function disowning({ metadata }: Stored<Manifest>, { tracker }: Owner): o
 
 function stamp(object: Manifest, { instance, tracker }: Owner, adopted = false): Manifest {
   const { apiVersion, kind } = OssmResourceTrackers;
-  // The garbage collector would delete these without asking what they hold, or who made them.
+  // An adopted object or a Namespace gets no owner reference, because the garbage collector would delete it without our
+  // checks.
   const isCollectable = !adopted && object.kind !== "Namespace";
   const ownerReferences =
     tracker && isCollectable

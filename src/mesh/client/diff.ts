@@ -74,7 +74,7 @@ async function forecastFeatures(
 class Forecast {
   readonly #cluster: Cluster;
   readonly #created: ObjectId[] = [];
-  /** By uid. */
+  /** The objects that will remain, by uid. */
   readonly #kept = new Map<string, { live: Stored<Manifest>; next: unknown }>();
   readonly #deleted = new Map<string, ObjectId>();
 

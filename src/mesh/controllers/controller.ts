@@ -113,7 +113,7 @@ async function install({ kfdef, owner, context, settings, applier, renderer }: P
   return requeueAt(...renewals);
 }
 
-/** It reads only the inventory and the trackers, so neither a wrong spec nor a lost repository stops it. */
+/** An uninstall reads only the inventory and the trackers, so neither a wrong spec nor a lost repository stops it. */
 async function uninstall({ kfdef, owner, context, applier, renderer }: Pass): Promise<Result> {
   await renderer.close();
   const inventory = await Inventory.of(applier.cluster, kfdef.metadata);

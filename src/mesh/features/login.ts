@@ -15,7 +15,7 @@ export const SIGN_OUT_PATH = "/oauth/sign_out";
 /** Where Envoy keeps an OIDC login's ID token. The API server accepts that one, and not the access token. */
 export const ID_TOKEN_COOKIE = "IdToken";
 const OAUTH_CLUSTER = "oauth-openshift";
-/** In every pod. On OpenShift it also holds the authority of the router, behind which the OAuth server stands. */
+/** This file is in every pod. On OpenShift it also holds the CA of the router, which serves the OAuth server. */
 const CLUSTER_CA_FILE = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt";
 const TYPE = "type.googleapis.com/envoy.extensions";
 
@@ -98,7 +98,7 @@ function readValue(secret: Secret | undefined, { file, field }: SecretFile): str
   }
 }
 
-/** Without `before` it goes first, ahead of the authorization filter that needs its token. */
+/** Inserts an Envoy filter. Without `before` it goes first, ahead of the authorization filter that needs its token. */
 function insertFilter(name: string, config: JsonObject, before?: string): JsonObject {
   const subFilter = before && { name: `envoy.filters.http.${before}` };
   const filter = { name: "envoy.filters.network.http_connection_manager", subFilter };

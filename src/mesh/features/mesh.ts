@@ -14,7 +14,7 @@ export interface MeshOperator {
   minimalControlPlane(mesh: Mesh): Step[];
   /** What the control plane still lacks, or undefined once it is ready. */
   whyNotReady(mesh: Mesh): Promise<string | undefined>;
-  /** Sees to it that there is an ingress gateway, with this Secret mounted. */
+  /** Ensures that there is an ingress gateway with this Secret mounted. */
   ingressGateway(mesh: Mesh, mount: { secretName: string; mountPath: string } | undefined): Promise<Step[]>;
   join(mesh: Mesh, namespace: string): Promise<Step[]>;
   addProvider(mesh: Mesh, provider: JsonObject): Promise<Step[]>;

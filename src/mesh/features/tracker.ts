@@ -8,7 +8,10 @@ import type { Step } from "./steps.js";
 
 const LEDGER_ANNOTATION = "slipway.dev/mesh-ledger";
 
-/** What there is to undo. It is stored before the steps are taken, so clean-up needs neither spec nor success. */
+/**
+ * What a feature has to undo. It is stored before the steps are taken, so clean-up works without the spec, and after a
+ * failure.
+ */
 export interface Ledger {
   readonly objects: readonly ObjectId[];
   readonly entries: readonly ListEntry[];

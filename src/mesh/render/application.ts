@@ -15,11 +15,11 @@ import { isRepeatedKeyError } from "./repeated-keys.js";
 import { localPath, Stage } from "./stage.js";
 
 const MESH_OVERLAY = "service-mesh";
-/** An application of this name says that the repository's kustomizations are complete as they are. */
+/** An application of this name marks the repository's kustomizations as complete, so they are built as they are. */
 const PREBUILT_MARKER = "kubeflow-apps";
 
 export interface RenderPlace {
-  /** Of the repository. */
+  /** The root directory of the repository. */
   readonly root: string;
   /** Where to make the copy. */
   readonly scratch: string;

@@ -11,7 +11,7 @@ import type { MeshSettings } from "../settings.js";
 import type { Definition, Repo } from "../spec.js";
 import { renderApplication } from "./application.js";
 
-/** The inventory must fit in a ConfigMap. */
+/** The most objects in one KfDef, since their inventory must fit in a ConfigMap. */
 const MAX_OBJECTS = 5000;
 const builds = pLimit(4);
 

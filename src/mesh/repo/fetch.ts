@@ -16,9 +16,9 @@ import { unpack } from "./unpack.js";
 const MAX_REDIRECTS = 10;
 
 export interface Checkout {
-  /** A path with no link in it. Nothing below it is ever written to. */
+  /** The repository's directory, with no link in its path. Nothing below it is ever written to. */
   readonly root: string;
-  /** Of the tarball. A local directory has none. */
+  /** The tarball's checksum. A local directory has none. */
   readonly sha256?: string;
   discard(): Promise<void>;
 }

@@ -16,12 +16,12 @@ import type { Image, Target } from "./target.js";
 import type { NimJobOptions } from "./types.js";
 import { waitForAll } from "./wait.js";
 
-/** Where images keep their manifest: the newer place first. */
+/** Prints the image's model manifest, trying the newer of its two locations first. */
 const PRINT_MANIFEST =
   'for f in /opt/nim/etc/default/model_manifest.yaml /etc/nim/config/model_manifest.yaml; do [ -f "$f" ] && exec cat "$f"; done; echo "this image has no model manifest" >&2; exit 1';
 const MAX_LOG_BYTES = 32 * MiB;
 
-/** Equal work gets the same name, so a command that was interrupted finds its Job again. */
+/** The Job's name is derived from its content, so a command that was interrupted finds its Job again. */
 function jobFor(
   prefix: string,
   namespace: string,

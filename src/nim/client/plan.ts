@@ -25,9 +25,12 @@ export const DEPLOYED_LABEL = "slipway.dev/nim-deployed";
 /** On an InferenceService: what requests call its model. */
 export const SERVED_NAME_ANNOTATION = "slipway.dev/nim-model";
 
-/** The group that NVIDIA's own operator uses. */
+/** The fsGroup that NVIDIA's own operator uses. */
 const FS_GROUP = 2000;
-/** For each GPU. The requests fit the smallest GPU machines of the large clouds, which have 4 CPUs and 16 GiB. */
+/**
+ * The default resources for each GPU. The requests fit the smallest GPU machines of the large clouds, which have 4 CPUs
+ * and 16 GiB.
+ */
 const PER_GPU = { requests: { cpu: 2, gibibytes: 12 }, limits: { cpu: 8, gibibytes: 32 }, sharedGibibytes: 8 };
 const PROBE_SECONDS = 10;
 

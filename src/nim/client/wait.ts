@@ -13,7 +13,7 @@ import { SlipwayError, TimeoutError } from "../../support/errors.js";
 import { modelStatuses } from "./state.js";
 import type { NimStatus, NimWaitOptions } from "./types.js";
 
-/** Enough to buy a machine, pull the image and pass the default startup probe. */
+/** The default wait is long enough to buy a machine, pull the image and pass the default startup probe. */
 const DEFAULT_TIMEOUT_MS = 3_600_000;
 
 export function waitUntilReady(client: KubeClient, name: string, options: NimWaitOptions): Promise<NimStatus> {

@@ -43,7 +43,8 @@ export function accountController({ namespace, settings }: PartEnvironment<NimSe
     getOrCreate(pacings, keyOf(account), () => new AccountPacing());
   const platform = [...AirGapSwitches, ...ApplicationNamespaces];
 
-  // Accounts can share a Secret, and the first to finish removes the annotation. So it is noted for all of them.
+  // Several Accounts can share a Secret, and the first to finish removes the annotation, so the request is noted for
+  // all of them at once.
   function noteRequestForCheck(secret: Stored<Secret>, cache: CacheReader): void {
     const revision = secret.metadata.resourceVersion;
     for (const pacing of cache.lookup(accountsByKeySecret, keyOf(secret)).map(pacingOf)) {
@@ -85,7 +86,7 @@ export function accountController({ namespace, settings }: PartEnvironment<NimSe
 
   return defineController(Accounts, {
     name: "nim-account",
-    // A refresh asks about every model, at a pace that all Accounts share.
+    // The deadline is long, because a refresh asks about every model, at a rate that all Accounts share.
     timeoutMs: 15 * 60_000,
     owns: [SecretChanges, ConfigMapChanges, TemplateChanges],
     optional: [TemplateChanges, ...platform],

@@ -13,7 +13,7 @@ export const KEY_RECORD_ANNOTATION = "slipway.dev/nim-key";
 export type KeyState = "valid" | "rejected" | "unproven";
 
 const DEFAULT_RATE_MS = 24 * 3_600_000;
-/** Status times count whole seconds. */
+/** The shortest interval between checks, since the times in the status count whole seconds. */
 const FASTEST_RATE_MS = 1000;
 const MAX_SPREAD_MS = 3_600_000;
 

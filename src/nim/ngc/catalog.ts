@@ -9,7 +9,7 @@ export interface CatalogEntry {
   readonly latestTag: string;
 }
 
-// These go into URL paths and ConfigMap keys.
+// Names must match this, because they go into URL paths and ConfigMap keys.
 const WORD = /^\w[\w.-]{0,252}$/;
 
 /** Reads one page of a catalog search. Entries of another shape are skipped. */

@@ -12,7 +12,7 @@ export interface ExporterOptions {
   readonly node: string;
   readonly sysfs: string;
   readonly podresourcesSocket: string;
-  /** 0 means no timer. */
+  /** The time between scans. With 0 there are no timed scans. */
   readonly sleepInterval: number;
   readonly refreshMode: (typeof REFRESH_MODES)[number];
   readonly podsFingerprint: boolean;

@@ -1,4 +1,5 @@
-// The scheduler frees what it has reserved on a node only when its own digest of the node's pods equals this one.
+// A digest of the node's pods. The scheduler frees what it has reserved on a node only when its own digest equals this
+// one.
 import xxhash from "xxhash-wasm";
 import { type PodHoldings, zoneIdsOf } from "./kubelet.js";
 

@@ -13,7 +13,7 @@ export interface HardwareZone {
   readonly distances: readonly number[];
 }
 
-/** Far above what Linux supports, and it keeps a wrong range from filling memory. */
+/** The limit is far above what Linux supports. It keeps a wrong range from filling memory. */
 const MAX_CPU_ID = 65_535;
 
 /** Reads `0-3,8,10-11`. A zone with only memory has an empty list. */
@@ -58,7 +58,7 @@ export async function readZones(sysfs: string, warn: (problem: string) => void):
   return zones;
 }
 
-/** The kubelet takes all cores to be alike. */
+/** Reads one core only, since the kubelet assumes that all cores are alike. */
 export async function readThreadsPerCore(sysfs: string, zones: readonly HardwareZone[]): Promise<number> {
   const [cpu = 0] = zones.flatMap(({ cpus }) => [...cpus]);
   const file = join(sysfs, "devices", "system", "cpu", `cpu${cpu}`, "topology", "thread_siblings_list");

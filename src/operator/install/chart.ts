@@ -12,7 +12,7 @@ import { accountObjects, offeredRoles } from "./rbac.js";
 import { valuesJsonSchema } from "./values-schema.js";
 import { RESTART_SETTINGS } from "./workload.js";
 
-/** The templates put the release's namespace in its place. */
+/** A placeholder, which the chart's templates replace with the release's namespace. */
 const NAMESPACE = "release-namespace";
 /** The only list setting that changes RBAC rules. templates/access.yaml expands it. */
 const KIND_LIST = "allowedKinds";

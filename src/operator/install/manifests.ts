@@ -59,7 +59,7 @@ export async function installObjects(settings: Settings, values: Values): Promis
   ].map(labelled);
 }
 
-/** For a CRD or Namespace, whose deletion takes users' objects with it: Helm, Argo CD and Flux then never delete it. */
+/** Marks a CRD or Namespace so that Helm, Argo CD and Flux never delete it, since users' objects would go with it. */
 export function withKeepPolicy<T extends Manifest>(object: T): T {
   const annotations = {
     ...object.metadata.annotations,

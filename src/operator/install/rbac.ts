@@ -38,7 +38,7 @@ export function accountObjects(instance: Instance): Manifest[] {
     allow(["create", "patch"], Events),
     ...[TokenReviews, SubjectAccessReviews].map((kind) => allow(["create"], kind)),
   ];
-  // RBAC cannot limit `create` by name.
+  // RBAC cannot limit `create` by name, so that verb has rules of its own.
   const namespaceRules = [
     allow(["create"], Leases),
     allow(["get", "update"], Leases, { names: [name] }),

@@ -1,4 +1,5 @@
-// charts/slipway/templates/workload.yaml says the same for Helm, and a test holds the two together.
+// The operator's Deployment. charts/slipway/templates/workload.yaml is the same for Helm, and a test checks that they
+// agree.
 import { ConfigMaps, Services } from "../../api/core.js";
 import type { EnvVar, PodSpec } from "../../api/pod.js";
 import { ResourceQuotas } from "../../api/quota.js";
@@ -138,7 +139,8 @@ function podSpec({ name, parts }: Instance, values: Values, matchLabels: object)
         startupProbe: { httpGet: { path: "/healthz", port: "probes" }, periodSeconds: 1, failureThreshold: 120 },
         livenessProbe: { httpGet: { path: "/healthz", port: "probes" }, periodSeconds: 20, timeoutSeconds: 5 },
         readinessProbe: { httpGet: { path: "/readyz", port: "probes" }, periodSeconds: 5, timeoutSeconds: 5 },
-        // Webhook calls keep coming until the API servers hear that the pod has left the Service.
+        // The pod waits before it stops, because webhook calls keep coming until the API servers see that it has left
+        // the Service.
         lifecycle: { preStop: { sleep: { seconds: 5 } } },
         resources: values.resources,
         securityContext: {

@@ -59,7 +59,7 @@ export async function findInstalled(
   return found;
 }
 
-/** The numa part shares some names with the operator that it replaces. */
+/** The name is not enough, because the numa part shares some names with the operator that it replaces. */
 function isOurs({ metadata }: KubeObject): boolean {
   return metadata.name.startsWith("slipway") || containsJson(metadata.labels ?? {}, PART_OF);
 }

@@ -10,7 +10,9 @@ import { endOf, type Gang } from "./gangs.js";
 import type { RoomTracker } from "./room-tracker.js";
 import { grantOf, podsOf, type Wrapper } from "./views.js";
 
-/** Room is kept this long for pods that their controller has not created. They may never come. */
+/**
+ * How long room is kept for pods that their controller has not created. There is a limit, since they may never come.
+ */
 const ASSUMED_MS = 5 * 60_000;
 /**
  * The scheduler retries a pod within 10 s of a change. A pod that is unbound for longer lacks something other than

@@ -31,7 +31,7 @@ export interface Work {
   readonly wantsPods?: boolean;
   /** Names the first item that has failed, and its cause. */
   readonly failure?: string | undefined;
-  /** How many pods the items want now. Set only if that is fewer than the wrapper's templates say. */
+  /** How many pods the items want now. It is set only if that is fewer than the wrapper's templates say. */
   readonly scaledTo?: number | undefined;
 }
 
@@ -111,7 +111,7 @@ function podsIn({ generictemplate }: GenericItem): number | undefined {
     const sites = generictemplate ? templatesOf(generictemplate) : [];
     return sites.length > 0 ? sum(sites.map(({ count }) => count)) : undefined;
   } catch (error) {
-    // MCAD dispatched wrappers that Slipway would have refused.
+    // MCAD may have dispatched a malformed item that Slipway would have refused.
     if (error instanceof InvalidInputError) return undefined;
     throw error;
   }

@@ -40,7 +40,7 @@ export function eligibility(
   if (!grant) return { grant };
 
   const edited = grant.spec.demand !== demandOf(wrapper);
-  // Its owner has been told that it failed, so it must not start on room that comes free later.
+  // Its owner has been told that it failed, so it must not start later when room comes free.
   if (release?.untilEdited && !edited) return wait(lastFailure(cache, wrapper) as Cause);
   if (isEnding(grant)) return { grant: undefined };
   return isReady(grant) && !edited ? { grant } : wait(MACHINES_PENDING);

@@ -23,9 +23,9 @@ const TERMINATION_MS = 30_000;
 export interface Gang {
   readonly groups: readonly PodGroup[];
   readonly total: Amounts;
-  /** Equal for gangs that fit in the same places. */
+  /** A digest that is equal for gangs that fit in the same places. */
   readonly shape: string;
-  /** The use that it adds to its namespace. */
+  /** How much it adds to its namespace's use for fair sharing. */
   readonly weight: number;
   /** The scheduler may preempt pods with a priority below this for any pod of the gang. */
   readonly preemptsBelow: number;

@@ -49,7 +49,7 @@ export function renderItems(wrapper: Stored<AppWrapper>, grant?: GrantSpec, avoi
         ownerReferences: [controllerReference(wrapper)],
       },
     };
-    // Read before the head is pinned, since the default submitter takes the head's tolerations.
+    // This is read before the head is pinned, since the default submitter copies the head's tolerations.
     const submitter = grant && structuredClone(submitterOf(object));
     for (const [position, { template, field }] of templatesOf(object).entries()) {
       const metadata = asObject(template.metadata, `${field}.metadata`);

@@ -1,4 +1,4 @@
-// Tells each namespace, in its QueueReport, where its waiting wrappers stand among all others.
+// Writes each namespace's QueueReport, which gives the positions of its waiting wrappers in the cluster's queue.
 import {
   QUEUE_REPORT_NAME,
   type QueuePlace,
@@ -20,7 +20,7 @@ type Report = QueueReport["report"];
 /** Every dispatch moves every position, so reports are made at most this often, and less often in a long queue. */
 const EVERY_MS = 250;
 const MS_PER_WAITER = 2;
-/** Wrappers further back in their namespace are listed without a position. */
+/** The most positions in one report. Wrappers further back in their namespace get none. */
 const MAX_PLACES = 5000;
 
 export interface QueueState {
@@ -38,7 +38,7 @@ export class QueueReporter {
   #nextAt = 0;
   #writer: Context | undefined;
 
-  /** Returns when to call again, if it is too soon now. */
+  /** Recomputes the reports. If it is too soon for that, it returns when to call again. */
   update({ waiting, placeable, room, use }: QueueState, now: number): number | undefined {
     if (now < this.#nextAt) return this.#nextAt;
     const order = queueOrder(waiting(), room);

@@ -23,7 +23,7 @@ import { DISPATCH_LABEL, dispatchId } from "./items.js";
  * since changes to it would start needless passes.
  */
 export const PURCHASE_WAIT = "purchase-wait";
-/** A tenant can write a summary, so only these of its reasons become labels of a metric. */
+/** The reasons that may become a metric's label. A tenant can write a summary, so others are ignored. */
 const PURCHASE_WAITS = ["MachineLimit", "GpuLimit", "BehindOthers", "PurchasesPaused", "BudgetSpent"];
 
 function purchaseWaitOf(wrapper: Pick<AppWrapper, "metadata">): string {

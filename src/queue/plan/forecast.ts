@@ -3,7 +3,7 @@ import { takeTurns } from "../../placement/order.js";
 import { FreeRoom } from "./free-room.js";
 import type { Assignment, Room, Waiter } from "./types.js";
 
-/** Each step may read every node. Gangs further back get no estimate. */
+/** The most gangs that get an estimated start, since each may take a scan of all nodes. */
 const MAX_STEPS = 100;
 
 /** The order in which the gangs would start if each fitted in its turn. Those with a reservation go first. */

@@ -6,14 +6,14 @@ import type { PodGroup } from "../../placement/demand.js";
 import type { NodeFacts } from "../../placement/node-fit.js";
 import type { Rank, Standing } from "../../placement/order.js";
 
-/** A gang that nothing but room, or a quota, keeps from starting. */
+/** A waiting gang that lacks only room or quota. */
 export interface Waiter {
   readonly uid: string;
   readonly rank: Rank;
   readonly groups: readonly PodGroup[];
-  /** Equal for gangs that fit in the same places. */
+  /** A digest that is equal for gangs that fit in the same places. */
   readonly shape: string;
-  /** The use that it adds to its namespace. */
+  /** How much it adds to its namespace's use for fair sharing. */
   readonly weight: number;
   /** When it joined the queue, in epoch milliseconds like every time here. */
   readonly since: number;
@@ -21,7 +21,7 @@ export interface Waiter {
   readonly limitMs?: number | undefined;
   /** The scheduler may preempt pods with a priority below this to make room for it. */
   readonly preemptsBelow: number;
-  /** It has machines of its own, so it gets no reservation. */
+  /** True if it has machines of its own, and so gets no reservation. */
   readonly hasMachines?: boolean;
   /** Why it last did not fit. This is reused, without a new search, unless a node has gained room for it. */
   readonly lastShortfall?: Cause | undefined;
@@ -61,7 +61,7 @@ export interface Reservation {
   readonly progressAt: number;
 }
 
-/** What one pass hands to the next. Losing it delays a reservation, and does no other harm. */
+/** The state that one pass hands to the next. Losing it only delays a reservation. */
 export interface Memo {
   readonly reservations: readonly Reservation[];
   /** For each gang whose reservation has lapsed: how often, and when last. */
@@ -95,7 +95,7 @@ export type Turn =
   | { readonly cause: Cause };
 
 export interface Schedule {
-  /** In the order in which they were decided. */
+  /** The decision for each gang, in the order in which they were made. */
   readonly turns: ReadonlyMap<Waiter, Turn>;
   readonly memo: Memo;
   /** The next time at which the outcome could change even if the cluster does not. */

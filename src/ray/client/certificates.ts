@@ -15,7 +15,7 @@ import type { Ref } from "./observe.js";
 export interface CertificateOptions {
   /** How many days a new certificate lasts. Default: 30. */
   readonly days?: number | undefined;
-  /** Issue a new one even if the present one is good. */
+  /** Issues a new certificate even if the present one is still good. */
   readonly force?: boolean | undefined;
 }
 

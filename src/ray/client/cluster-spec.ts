@@ -144,7 +144,8 @@ function podTemplate(
     spec: {
       ...placement,
       containers: [ray],
-      // OpenShift runs a pod under a uid of its own, which can enter the home of Ray's own images only through this group.
+      // OpenShift runs a pod under a uid of its own, which needs this group to enter the home directory of Ray's
+      // images.
       securityContext: container.image?.startsWith("rayproject/") ? { supplementalGroups: [100] } : undefined,
       volumes: [...((options.volumes ?? []) as object[] as Volume[]), ...CA_VOLUMES],
       tolerations,

@@ -74,7 +74,8 @@ function fromIngress(cluster: RayCluster, port: Port, { metadata, spec }: Ingres
 
 function fromHttpRoute(cluster: RayCluster, { metadata, spec, status }: HttpRoute, urlOf: UrlOf): Endpoint[] {
   const rules = spec.rules?.filter(({ backendRefs }) => backendRefs?.length) ?? [];
-  // Anyone can write an HTTPRoute in a namespace of their own. One that also leads elsewhere could capture our token.
+  // Anyone can write an HTTPRoute in their own namespace. One that also leads elsewhere could capture our token, so it
+  // is ignored.
   const leadsOnlyHere = rules
     .flatMap(({ backendRefs = [] }) => backendRefs)
     .every(

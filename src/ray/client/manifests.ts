@@ -37,7 +37,7 @@ export interface Plan {
   readonly kind: Kind;
   readonly object: Manifest;
   readonly launch: RayLaunch;
-  /** What `object` holds, if it is a wrapper. */
+  /** The RayCluster or RayJob inside `object`, if that is a wrapper. */
   readonly held?: { readonly kind: Kind; readonly object: Manifest } | undefined;
 }
 

@@ -13,7 +13,7 @@ export function preview<T extends KubeObject>(client: KubeClient, kind: Kind<T>,
   return client.create(kind, { ...object, metadata }, { dryRun: true, fieldValidation: "Ignore" });
 }
 
-/** Random, since the Secret of an earlier cluster of this name may not have been collected yet. */
+/** The name is random, since the Secret of an earlier cluster of this name may not have been garbage-collected yet. */
 export function newTokenSecretName(clusterName: string): string {
   return `${clusterName}-token-${randomBytes(3).toString("hex")}`;
 }

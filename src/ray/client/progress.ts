@@ -14,7 +14,7 @@ import type { RayClusterStatus, RayWaitOptions } from "./types.js";
 
 const PROBE_INTERVAL_MS = 500;
 const TOKEN_CHECK_PROBES = 40;
-/** A login page or a demand for a token shows that the dashboard is there. */
+/** The statuses which show that the dashboard is up. A login page or a demand for a token counts. */
 const ANSWERS = [200, 302, 401, 403];
 
 /** Yields the status whenever its stage or reason changes. The last one is ready. */

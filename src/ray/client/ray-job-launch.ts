@@ -24,7 +24,7 @@ import { checkName, type Sizes } from "./shape.js";
 import { ARCHIVE_KEY, FILES_DIRECTORY, submitterTemplate } from "./submitter.js";
 import type { RayJobOptions, RayLaunch } from "./types.js";
 
-/** KubeRay adds six characters to name the job's cluster. */
+/** The longest name of a RayJob. KubeRay adds six characters to it to name the job's cluster. */
 const MAX_JOB_NAME = 47;
 /** The most that a Secret holds. */
 const MAX_FILES_BYTES = MiB;

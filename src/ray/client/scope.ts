@@ -19,7 +19,7 @@ const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 /** For each open scope: how to end it, and when its cluster has been taken down. */
 const open = new Map<AbortController, Promise<unknown>>();
-/** Set from a signal until every scope has closed. */
+/** Set from the moment of a Ctrl-C or SIGTERM until every scope has closed. */
 let stopping: Promise<void> | undefined;
 
 export async function runInScope<T>(
@@ -52,7 +52,7 @@ async function live<T>(
   work: (scope: RayScope) => Promise<T>,
   { leaseMs, ending, parent }: { leaseMs: number; ending: AbortController; parent: AbortSignal | undefined },
 ): Promise<T> {
-  // This is not aborted, because a write that is cut off may still have happened.
+  // This call gets no abort signal, because a write that is cut off may still have created the cluster.
   const launch = await cluster.up(leaseMs);
   const { signal, close } = openScope(ending.signal);
   const stopFollowing = onAbort(parent, () => ending.abort(parent?.reason));

@@ -1,4 +1,4 @@
-// Pure: the options that a stored cluster stands for, and how two sets of them differ.
+// Recovers the options that a stored cluster was made from, and compares two sets of options. Pure.
 import { MACHINE_TYPES_LABEL, MARKET_ANNOTATION } from "../../api/appwrapper.js";
 import { NODE_TYPE_LABEL } from "../../api/core.js";
 import type { PodTemplate, ResourceList } from "../../api/pod.js";
@@ -18,7 +18,10 @@ const ADDED_VARIABLE = /^RAY_(USAGE_STATS_ENABLED|AUTH_MODE|AUTH_TOKEN|USE_TLS|T
 const ADDED_VOLUMES = [...CA_VOLUME_NAMES, "ca-vol", "server-cert", "proxy-tls-secret", "proxy-cookie-secret"];
 const ADDED_KEY = /^(slipway\.dev|ray\.io|ray\.openshift\.ai|kueue\.x-k8s\.io|kubectl\.kubernetes\.io)\//;
 
-/** `holder` is the cluster's wrapper, or the cluster again. An option that is not set is left out. */
+/**
+ * The options of a stored cluster. `holder` is its wrapper if it has one, and otherwise the cluster itself. An option
+ * that is not set is left out.
+ */
 export function optionsOf(cluster: RayCluster, holder: KubeObject): RayClusterOptions {
   const { metadata, spec } = cluster;
   const { spec: pod } = spec.headGroupSpec.template;

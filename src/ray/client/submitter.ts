@@ -67,7 +67,9 @@ export interface Submission {
   readonly filesSecret: string | undefined;
 }
 
-/** It runs the head's image wherever the head may run, and asks for so little that it fits beside it. */
+/**
+ * The submitter runs the head's image wherever the head may run, and asks for so little that it fits beside the head.
+ */
 export function submitterTemplate({ headGroupSpec }: RayClusterSpec, submission: Submission): PodTemplate {
   const { entrypoint, runtimeEnv, filesSecret } = submission;
   const { containers, imagePullSecrets, tolerations, securityContext, nodeSelector } = headGroupSpec.template.spec;

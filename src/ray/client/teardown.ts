@@ -27,7 +27,7 @@ export async function takeDown(client: KubeClient, kind: Kind, ref: Ref, waitOn?
   return uids.length > 0;
 }
 
-/** A RayJob or RayService decides for itself how long its cluster lives. */
+/** Refuses a cluster that a RayJob or RayService owns, since that decides how long the cluster lives. */
 export function refuseIfRayOwns(live: KubeObject | undefined): void {
   const owner = live && controllerOf(live);
   if (!live || !owner?.apiVersion.startsWith("ray.io/")) return;

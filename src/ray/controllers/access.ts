@@ -105,7 +105,8 @@ export function accessController({ settings, namespace: operatorNamespace }: Par
       name: OAUTH_FINALIZER,
       needed: needsOAuth,
       async cleanup(cluster, { client }): Promise<Result> {
-        // The CodeFlare operator uses the same finalizer. On a cluster that was never ours, it is theirs to remove.
+        // The CodeFlare operator uses the same finalizer. On a cluster that was never ours, we leave it for that
+        // operator to remove.
         if (!isOurs(cluster) && annotationOf(cluster, "exposure") === undefined) return requeueAfter(3_600_000);
         const labelSelector = withLabels({ [CHILD_LABEL]: cluster.metadata.name });
         const listing = client.list(ClusterRoleBindings, { labelSelector });
@@ -144,7 +145,7 @@ async function claimHosts(
   return claimHosts({ ...cluster, metadata: { ...cluster.metadata, annotations } }, settings, tokenCheck, context);
 }
 
-/** The cluster's owner may have made that Route, and then it is not in our cache. */
+/** Falls back to a live read, because a Route that the cluster's owner made lacks our label and is not in our cache. */
 async function findClientRoute(
   cluster: Cluster,
   { routes }: Exposure,
@@ -200,7 +201,7 @@ async function converge(cluster: Cluster, plan: readonly Children[], { cache, ap
   return isBlocked;
 }
 
-/** A waiting client reads this to learn whether a URL is still to come. */
+/** Records the exposure on the cluster. A waiting client reads it to learn whether a URL is still to come. */
 async function reportExposure(cluster: Cluster, { dashboard }: Exposure, { client, events }: Context): Promise<void> {
   const outcome = typeof dashboard === "string" ? dashboard : `None: ${dashboard.message}`;
   if (!(await annotate(client, cluster, "exposure", outcome)) || typeof dashboard === "string") return;

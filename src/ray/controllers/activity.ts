@@ -12,12 +12,12 @@ import { hasLongLivedWork } from "../jobs/long-lived-work.js";
 import { hasJobEnded, type Job } from "../jobs/types.js";
 import { withHead } from "./head.js";
 
-/** `Dead`: its Ray does not run, so it has no work either. */
+/** `Dead` means that Ray does not run, so the cluster has no work either. */
 export type Activity =
   { readonly state: "Busy" | "Unknown" } | { readonly state: "Idle" | "Dead"; readonly endedJobs: readonly Job[] };
 
 const PROBE_DEADLINE_MS = 15_000;
-/** Actors that Ray's libraries leave behind. */
+/** The actors that Ray's libraries leave behind, which do not count as work. */
 const HELPER_ACTORS =
   /^_?(StatsActor|AutoscalingRequester|AutoscalingCoordinatorActor|ActorLocationTracker|TrainStateActor)$/;
 const ENDED_STATES = ["DEAD", "FINISHED", "FAILED"];

@@ -7,7 +7,7 @@ import { type Controller, defineController, type Result, requeueAt, TerminalErro
 import { renewAuthority } from "../../support/certificates.js";
 import { ChildSecrets } from "./views.js";
 
-/** Ray reads its certificates only when it starts, so they should outlast any pod. */
+/** The CA should outlast any pod, because Ray reads its certificates only when it starts. */
 export const CA_LIFETIME_MS = 3650 * 86_400_000;
 
 /** The time at which two thirds of the certificate's life have passed. */

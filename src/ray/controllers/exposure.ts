@@ -43,7 +43,8 @@ export interface Exposure {
 
 const NOTHING = { routes: [], ingresses: [], httpRoutes: [] };
 const NGINX = "nginx.ingress.kubernetes.io";
-// By default a router cuts a silent log stream or a slow upload after 30 or 60 seconds, and nginx a body above 1 MB.
+// These raise the router's limits. By default it cuts a silent log stream or a slow upload after 30 or 60 seconds, and
+// nginx refuses a body above 1 MB.
 const ROUTE_TIMEOUTS = {
   "haproxy.router.openshift.io/timeout": "1h",
   "haproxy.router.openshift.io/timeout-tunnel": "24h",

@@ -14,7 +14,10 @@ import { controllerOf, isDeleting, keyOf } from "../../kube/objects.js";
 import { podLog } from "../../kube/pod-log.js";
 import { bySameName, type Controller, view } from "../../runtime/index.js";
 
-/** Annotation on a kept log: when its pod was made. A Job's later attempt replaces the log of an earlier one. */
+/**
+ * Annotation on a kept log: when its pod was created. By this, a Job's later attempt replaces the log of an earlier
+ * one.
+ */
 const POD_CREATED_ANNOTATION = "slipway.dev/pod-created";
 /**
  * How many characters of a log are kept, at up to three bytes each. The first pod's log matters most, so the others

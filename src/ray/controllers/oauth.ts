@@ -77,7 +77,7 @@ export function oauthAccount(cluster: RayCluster): ServiceAccount {
   return { metadata: { ...childMetadata(cluster, childNames(cluster).oauthAccount), annotations } };
 }
 
-/** Named from the uid, because names and namespaces joined by hyphens collide. */
+/** The binding's name comes from the cluster's uid, because names and namespaces joined by hyphens can collide. */
 export function oauthBinding(cluster: RayCluster): RoleBinding {
   const { uid, namespace } = cluster.metadata;
   return {
@@ -87,7 +87,9 @@ export function oauthBinding(cluster: RayCluster): RoleBinding {
   };
 }
 
-/** True of ours, and of one that the CodeFlare operator made before us. */
+/**
+ * Whether the binding is for this cluster's proxy. That holds for ours, and for one that the CodeFlare operator made.
+ */
 export function isBindingOf(cluster: RayCluster, { roleRef, subjects = [] }: RoleBinding): boolean {
   const [account] = oauthBinding(cluster).subjects ?? [];
   const [only, ...others] = subjects;

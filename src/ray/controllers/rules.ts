@@ -30,7 +30,10 @@ export const USER_RULES: readonly PolicyRule[] = [
   allow(["update"], RayJobs, { subresource: "finalizers" }),
 ];
 
-/** The Python SDK finds a cluster's CA in a list of Secrets, and waits five minutes if it may not. Ours needs no list. */
+/**
+ * The rights of users. With `manageAll` they may list Secrets, because the Python SDK finds a cluster's CA that way,
+ * and otherwise waits five minutes.
+ */
 export function userRules({ manageAll }: RaySettings): PolicyRule[] {
   return [...USER_RULES, ...(manageAll ? [allow(["list"], Secrets)] : [])];
 }

@@ -132,7 +132,7 @@ export function prepare(original: RayCluster, settings: RaySettings, mayUseOAuth
   return cluster;
 }
 
-/** A cluster keeps the protection that it started with, whatever the settings have become: its pods are running. */
+/** A cluster keeps the protection that it started with even if the settings change, because its pods are running. */
 export function keepPrepared(original: RayCluster, before: RayCluster, settings: RaySettings): RayCluster {
   if (isSecuredByPlatform(original)) return withoutOurAdditions(original);
   const preparedBy = annotationOf(before, "preparedBy");

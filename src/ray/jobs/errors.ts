@@ -12,7 +12,7 @@ export class DashboardError extends SlipwayError {
   }
 }
 
-/** Whether the dashboard, or the way to it, is down for now. A certificate that we do not trust stays untrusted. */
+/** Whether the dashboard is unreachable for now, so that a retry may help. An untrusted certificate is no outage. */
 export function isOutage(error: unknown): boolean {
   if (!(error instanceof DashboardError)) return false;
   return error.status === undefined ? !isUntrusted(error.cause) : [502, 503, 504].includes(error.status);

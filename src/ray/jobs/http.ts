@@ -20,7 +20,10 @@ export interface DashboardAddress extends DashboardTrust {
   readonly ca?: string | undefined;
   /** Connect to this address instead of resolving the URL's host. */
   readonly connectTo?: string | undefined;
-  /** It is a pod's address, called from a pod: no proxy is used, and the token may go without TLS, as KubeRay's does. */
+  /**
+   * True for a pod's address that is called from a pod. No proxy is used, and the token may go without TLS, as
+   * KubeRay's does.
+   */
   readonly onPodNetwork?: boolean;
   readonly onClose?: (() => void) | undefined;
 }
@@ -169,7 +172,7 @@ async function agentFor(url: URL, address: DashboardAddress): Promise<Agent> {
   const target = address.connectTo ?? (url.hostname.endsWith(".localhost") ? "127.0.0.1" : undefined);
   return createAgent(url, undefined, {
     ...tls,
-    // Shorter than any router's idle limit, so that a write never meets a connection that is being closed.
+    // This is shorter than any router's idle timeout, so that a write never meets a connection that is being closed.
     timeout: 4000,
     lookup: (host, options, done) => lookup(target ?? host, options, done),
   });

@@ -23,7 +23,7 @@ interface Entry {
 
 export interface Selection {
   readonly excludes?: readonly string[];
-  /** Told of what is left out although no pattern names it. */
+  /** Called for files that are left out although no pattern names them. */
   readonly onNotice?: ((message: string) => void) | undefined;
 }
 

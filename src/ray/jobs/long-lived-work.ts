@@ -8,7 +8,10 @@ const ALIVE_ACTORS = "/api/v0/actors?filter_keys=state&filter_predicates=%3D&fil
 const HELPERS =
   /^(_dataset_stats_actor|_train_state_actor|_ray_internal.*|ray\.dataset|Autoscaling(Requester|Coordinator)|ActorLocationTracker|SUPERVISOR_ACTOR_RAY_NAMESPACE|llm_\w+_telemetry)$/;
 
-/** Whether a Serve application or a detached actor lives there. Ask once all jobs have ended: other actors end with theirs. */
+/**
+ * Whether the cluster has a Serve application or a detached actor. Ask only once all jobs have ended, since other
+ * actors end with their job.
+ */
 export async function hasLongLivedWork(http: DashboardHttp, limits: Omit<Call, "method" | "path">): Promise<boolean> {
   const { status, text } = await http.exchange({ method: "GET", path: ALIVE_ACTORS, ...limits });
   // Ray before 2.0 has no such list.

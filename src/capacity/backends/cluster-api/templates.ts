@@ -66,7 +66,8 @@ export const companions: NonNullable<Dialect["companions"]> = {
   variants(copy, source): ScalableSet[] {
     const { name } = copy.metadata;
     const spec = structuredClone(copy.spec.template.spec ?? {}) as MachineSpec;
-    // A ClusterClass deletes its templates when it rotates them. Kubeadm's is copied to register the Node with our taint.
+    // Some templates must be copied: a ClusterClass deletes its own when it rotates them, and kubeadm's has to register
+    // the Node with our taint.
     const rotates = "topology.cluster.x-k8s.io/owned" in (source.metadata.labels ?? {});
     const own = [spec.infrastructureRef, spec.bootstrap?.configRef].flatMap((ref) =>
       ref && (rotates || ref.kind === KUBEADM) ? ref : [],

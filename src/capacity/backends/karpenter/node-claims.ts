@@ -24,7 +24,7 @@ import { capacityTypesOf, poolLabelFor } from "./sources.js";
 
 /** The devices that Karpenter knows its types to have. It launches nothing for a claim that requests any other. */
 const KNOWN_DEVICES = ["nvidia.com/gpu", "amd.com/gpu", "aws.amazon.com/neuron", "habana.ai/gaudi"];
-/** The reason of a condition that Karpenter has not looked at yet. */
+/** The reason of a condition that Karpenter has not reconciled yet. */
 const UNSEEN = "AwaitingReconciliation";
 
 export async function resizeNodeClaims(claim: Claim, goal: Goal, { client }: Context): Promise<Fleet> {

@@ -17,7 +17,7 @@ const MAX_PODS = 250;
 const SetView = view(MachineSets, { namespace: MACHINE_API_NAMESPACE });
 const MachineView = view(Machines, {
   namespace: MACHINE_API_NAMESPACE,
-  // An orphaned Machine has no controller, but keeps its label.
+  // An orphaned Machine has lost its owner reference, so its set is then read from its label.
   keep: (machine) => ({
     set: dialect.setOf(machine) ?? machine.metadata.labels?.[dialect.memberLabel],
     ...dialect.progressOf(machine),

@@ -82,7 +82,7 @@ export class OcmClient {
     }
   }
 
-  /** Like `call`, but undefined if there is no such thing. */
+  /** Like `call`, but returns undefined for a 404. */
   async callIfPresent<T>(method: string, path: string, signal: AbortSignal): Promise<T | undefined> {
     return this.call<T>(method, path, { signal }).catch((error: unknown) => {
       if (error instanceof OcmError && error.status === 404) return undefined;

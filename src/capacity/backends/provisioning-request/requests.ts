@@ -23,7 +23,7 @@ import type { Claim, Fleet, Goal } from "../backend.js";
 import { claimLabels } from "../sets/machines.js";
 import { borrowNodes, keepOrReturnNodes } from "./nodes.js";
 
-/** No event says that a Node of the group has become empty. */
+/** How often to poll, since no event says that a Node of the group has become empty. */
 const POLL_MS = 5000;
 /** GKE names the Nodes of a request in this detail, and labels them with it. */
 const GKE = { detail: "ResizeRequestName", label: "autoscaling.gke.io/provisioning-request" };
@@ -42,7 +42,7 @@ export async function resizeBorrowed(claim: Claim, goal: Goal, { client }: Conte
   const missing = goal.count - machines.filter(({ deleting }) => !deleting).length;
   if (missing <= 0) return fleet;
 
-  // A request is answered once, so each loss of a machine needs a new one.
+  // A ProvisioningRequest is answered only once, so each lost machine needs a request with a new name.
   const losses = claim.status?.machines.flatMap(({ lostAt }, index) => (lostAt ? [index, lostAt] : [])) ?? [];
   const name = [claim.metadata.name, ...(losses.length > 0 ? [digest(losses, 5)] : [])].join("-");
   const requests = await client.list(ProvisioningRequests, own);

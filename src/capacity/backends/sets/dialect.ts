@@ -1,4 +1,5 @@
-// OpenShift's Machine API and Cluster API work alike: a set keeps a number of Machines. A dialect holds their differences.
+// OpenShift's Machine API and Cluster API work alike: a set keeps a number of Machines. A `Dialect` describes what
+// differs between them.
 import type { Taint } from "../../../api/core.js";
 import type { KubeClient } from "../../../kube/client.js";
 import type { Kind } from "../../../kube/kind.js";

@@ -43,7 +43,7 @@ type Run = ObjectContext<NumaResourcesOperator>;
 
 const POOLS_AT_ONCE = 16;
 
-// A rendered MachineConfig is half a megabyte, and only the names of ours matter.
+// Only the names of our MachineConfigs are cached, since a rendered one is half a megabyte.
 const OldMachineConfigs = view(MachineConfigs, {
   metadataOnly: true,
   keep: ({ metadata: { name, ownerReferences } }) =>
@@ -174,7 +174,7 @@ async function installTopologyApi({ metadata }: Resource, { cache, client }: Run
   const comesWithCluster = metadata.annotations?.["config.numa-operator.openshift.io/nrt-api-definition"] === "cluster";
   if (comesWithCluster || cache.serves(NodeResourceTopologies)) return;
   const crd = topologyCrd();
-  // Unlike a create, an apply names its object, so RBAC can allow this one CRD alone.
+  // This uses apply and not create, because an apply names its object, so RBAC can allow just this one CRD.
   if (!(await client.find(CustomResourceDefinitions, crd))) await client.apply(CustomResourceDefinitions, crd);
 }
 

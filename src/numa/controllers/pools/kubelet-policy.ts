@@ -8,7 +8,7 @@ import { valueAt } from "../../../support/json.js";
 import { EXPORTER_LABELS, KUBELET_POLICY_ANNOTATION, KUBELET_POLICY_VOLUME } from "./objects.js";
 
 const POLICY_FIELDS = ["topologyManagerPolicy", "topologyManagerScope", "cpuManagerPolicyOptions"];
-/** No event says that a kubelet has been restarted with other settings. */
+/** How often to ask, since no event says that a kubelet has been restarted with other settings. */
 const ASK_EVERY_MS = 10 * 60_000;
 
 export function kubeletPolicyController(namespace: string): Controller {

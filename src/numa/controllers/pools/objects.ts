@@ -129,7 +129,7 @@ function podSpec(pool: Pool, rendering: Rendering, seLinuxType: string | undefin
   };
 }
 
-/** Clouds put it on GPU nodes, which are the ones whose zones matter most. */
+/** The taint that clouds put on GPU nodes. The exporter tolerates it, since their zones matter most. */
 const GPU_TAINT = "nvidia.com/gpu";
 
 function tolerate(key: string): Toleration {

@@ -12,7 +12,7 @@ export interface Pool {
   readonly name: string;
   readonly nodes: LabelSelector;
   readonly config: Required<Omit<GroupConfig, "tolerations">> & Pick<GroupConfig, "tolerations">;
-  /** It keeps the SELinux type that its old MachineConfig installs. */
+  /** True if the pool keeps the SELinux type that its old MachineConfig installs. */
   readonly customPolicy: boolean;
   readonly machineConfigPool?: MachineConfigPool | undefined;
 }

@@ -107,7 +107,7 @@ export function schedulerDeployment(
     spec: {
       replicas,
       selector: { matchLabels: labels },
-      // A lone replica holds no Lease, so two must never run at once.
+      // A single replica holds no Lease, so the old pod must stop before the new one starts.
       strategy: { type: replicas > 1 ? "RollingUpdate" : "Recreate" },
       template: {
         metadata: { labels, annotations: { "configmap.hash": digest(config.data) } },
