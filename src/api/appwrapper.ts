@@ -33,7 +33,7 @@ export interface GenericItem {
   custompodresources?: CustomPodResources[];
   /** Comma-separated condition types that finish this item. */
   completionstatus?: string;
-  /** Accepted, with no effect. */
+  /** This field is accepted, but has no effect. */
   replicas?: number;
 }
 
@@ -84,7 +84,7 @@ export interface AppWrapperStatus {
   totalcpu?: number;
   totalmemory?: number;
   totalgpu?: number;
-  /** Set by MCAD only. */
+  /** Only MCAD sets this, so it shows that MCAD has handled the wrapper. */
   sender?: string;
 }
 

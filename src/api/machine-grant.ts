@@ -1,4 +1,4 @@
-// One owner's side of its machines: what it asked for, and how its attempts went. The machines are in MachineClaims.
+// A MachineGrant records what one workload asked for, and how its attempts went. The machines are in MachineClaims.
 import type * as z from "zod";
 import { defineKind } from "../kube/kind.js";
 import { isDeleting, type KubeObject } from "../kube/objects.js";
@@ -30,11 +30,6 @@ export const GRANT_FORMAT = 2;
 
 export function grantName(ownerUid: string): string {
   return `grant-${ownerUid}`;
-}
-
-/** The status, unless it still speaks of an earlier attempt. */
-export function currentStatus({ spec, status }: MachineGrant): GrantStatus | undefined {
-  return status?.attempt === spec.attempt ? status : undefined;
 }
 
 /** Whether the grant's machines are on their way back, or back. */

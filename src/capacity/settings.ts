@@ -83,11 +83,11 @@ const common = {
   }),
   nameLabels: looseBoolean().default(false),
   releaseAll: looseBoolean().default(false),
-  /** Where a Deployment counts as a predecessor by its name alone. */
+  /** Namespaces in which a Deployment with a predecessor's name is believed without a check of its rights. */
   predecessorNamespaces: z.array(z.string()).default([]),
 };
 
-/** Each backend reads its own block, so the type leaves those out. */
+/** The type leaves out the backends' blocks, since each backend reads its own. */
 export type CapacitySettings = z.output<z.ZodObject<typeof common>> & { backend: string };
 
 interface BackendSettings {

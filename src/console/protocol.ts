@@ -6,7 +6,7 @@ import type { CostRow } from "../capacity/usage/cost.js";
 import type { Explanation } from "../explain/types.js";
 
 export interface WorkloadRow extends Explanation {
-  /** Present while it waits to be let through a queue. A wrapper has its `order` in `slipway queue list`. */
+  /** Present while it waits in a queue. For a wrapper, `order` is its line in `slipway queue list`. */
   readonly waits?: { readonly order: number | undefined } | undefined;
   /** The AppWrapper or Workload that holds it, or else itself, as kubectl names it. */
   readonly root: { readonly resource: string; readonly name: string };
@@ -74,7 +74,7 @@ export interface Status {
   /** What a command needs to reach the same cluster, such as `--context x`. */
   readonly flags: readonly string[];
   readonly loaded: boolean;
-  /** Why the API server's news may be out of date. */
+  /** Why the data may be out of date, while the API server cannot be reached. */
   readonly outage?: string | undefined;
   /** For each view, the collections that the caller may not list, and those that the cluster does not serve. */
   readonly gaps: Readonly<Record<ViewName, { forbidden: readonly string[]; missing: readonly string[] }>>;

@@ -12,7 +12,9 @@ import type { Snapshot } from "./snapshot.js";
 import { withPrecondition } from "./stages.js";
 import type { Explanation } from "./types.js";
 
-/** Allows for a change of leader, and for a clock that differs from the operator's. */
+/**
+ * How long a Lease may be overdue. It allows for a change of leader, and for a clock that differs from the operator's.
+ */
 const GRACE_MS = 30_000;
 const PROBE_INTERVAL_MS = 30_000;
 
@@ -44,7 +46,10 @@ const OF_OTHERS = [
   "KubeRayMissing",
 ];
 
-/** Whether only the operator can move it on. Kubernetes, Kueue and KubeRay do the rest. */
+/**
+ * Whether the workload cannot make progress without Slipway's operator. Other waits are for Kubernetes, Kueue or
+ * KubeRay.
+ */
 export function dependsOnOperator({ state, blocker }: Explanation): boolean {
   if (state !== "Waiting" || !blocker) return false;
   return !["pods", "job", "dashboard"].includes(blocker.stage) && !OF_OTHERS.includes(blocker.reason);
@@ -61,7 +66,7 @@ export function withLeaseChecked(explanation: Explanation, snapshot: Snapshot, n
   return withOperatorDown(explanation, lease && leaseTrouble(lease, now));
 }
 
-/** For each part, an object that its schema lets through to the webhook. */
+/** For each part, a minimal object that passes the schema, so that a dry run of it reaches the webhook. */
 export const WEBHOOK_PROBES = {
   queue: { kind: AppWrappers, spec: { resources: { GenericItems: [] } } },
   nim: { kind: Accounts, spec: { apiKeySecret: { name: "slipway-probe" } } },

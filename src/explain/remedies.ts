@@ -9,7 +9,7 @@ const IMAGE = "Check the image's name and tag, and that the namespace has a pull
 const RESUME = "Start it again with `slipway ray resume {name} -n {namespace}`.";
 const DOCTOR = "Ask an admin to run `slipway doctor`";
 
-// Typed by the reasons, so that a new one does not compile without a remedy.
+// These tables are typed by the reasons, so that a new reason does not compile without a remedy.
 const OF_QUEUE: Record<Exclude<QueueReason, "Completed" | "ItemsCreated">, string> = {
   InsufficientResources: `Wait for other workloads to end, ask for less, ${ASK_FOR_MACHINES}.`,
   ResourcesScattered: `Use more pods that each ask for less, ${ASK_FOR_MACHINES}.`,
@@ -133,7 +133,7 @@ export const REMEDIES: Readonly<Record<string, string>> = {
 
 const BY_FLAG = "submit it again with `--machine-types auto`, so that nodes are bought for it";
 /** How each kind asks for machines. A Workload cannot: its queue decides. */
-const WAYS_TO_MACHINES: Readonly<Record<string, string>> = {
+const HOW_TO_GET_MACHINES: Readonly<Record<string, string>> = {
   RayCluster: BY_FLAG,
   RayJob: BY_FLAG,
   AppWrapper: "have nodes bought for it with `kubectl label appwrapper {name} orderedinstance=auto -n {namespace}`",
@@ -164,7 +164,7 @@ export function remedyFor(
     cluster: shellQuote(cluster),
   };
   return ((Object.hasOwn(REMEDIES, reason) && REMEDIES[reason]) || fallback)
-    .replace("{askForMachines}", WAYS_TO_MACHINES[kind] ?? "ask an admin for a queue that buys machines")
+    .replace("{askForMachines}", HOW_TO_GET_MACHINES[kind] ?? "ask an admin for a queue that buys machines")
     .replace(
       "{logs}",
       kind === "RayJob"

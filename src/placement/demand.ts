@@ -9,7 +9,7 @@ import { type Amounts, addTo, UNIT, withoutZeros } from "./amounts.js";
 import { asCount, asObject, asObjects } from "./fields.js";
 import { itemsOf } from "./items.js";
 import { declaredResources, type PodResources, podResources } from "./pod-request.js";
-import { type TemplateSite, templatesOf } from "./templates.js";
+import { type TemplateLocation, templatesOf } from "./templates.js";
 
 /** Which nodes a pod may use. */
 export interface Constraints {
@@ -20,7 +20,7 @@ export interface Constraints {
 }
 
 export interface PodGroup extends PodResources, Constraints {
-  /** For messages. */
+  /** The group's name in messages. */
   readonly name: string;
   readonly count: number;
   /** The template's pod spec, for rules that look at single containers. Empty if the group has no template. */
@@ -40,7 +40,7 @@ export interface WrapperGroup extends PodGroup {
   readonly actual?: readonly PodGroup[];
 }
 
-/** Far above real use, and low enough that one wrapper never holds up the others. */
+/** Limits on one wrapper. They are far above real use, and low enough that one wrapper never delays the others. */
 const [MAX_ITEMS, MAX_GROUPS, MAX_PODS] = [500, 1000, 100_000];
 
 export const REQUIRED_AFFINITY = ["affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"];
@@ -63,7 +63,7 @@ export function constraintsOf(spec: Readonly<JsonObject>, field: string): Constr
   };
 }
 
-/** The affinity that holds where both do. */
+/** Combines two required node affinities into one that holds only where both do. */
 export function bothOf(a: Constraints["terms"], b: Constraints["terms"]): Constraints["terms"] {
   if (!a || !b) return a ?? b;
   return a.flatMap((one) =>
@@ -82,7 +82,7 @@ export function groupFrom(
     template,
     field,
     addedContainers = [],
-  }: Omit<TemplateSite, "template"> & { name: string; template: object },
+  }: Omit<TemplateLocation, "template"> & { name: string; template: object },
   defaults?: PodResources,
 ): PodGroup {
   const at = field ? `${field}.spec` : "spec";
@@ -153,9 +153,9 @@ export function podCount(groups: readonly PodGroup[]): number {
   return sum(groups.map(({ count }) => count));
 }
 
-export function totalOf(groups: readonly PodGroup[], side: keyof PodResources = "requests"): Amounts {
+export function totalOf(groups: readonly PodGroup[]): Amounts {
   const total: Record<string, number> = {};
-  for (const group of groups) addTo(total, group[side], group.count);
+  for (const group of groups) addTo(total, group.requests, group.count);
   return total;
 }
 
@@ -165,7 +165,7 @@ export function demandDigest({ metadata, spec }: AppWrapper): string {
   return digest([metadata.labels?.[MACHINE_TYPES_LABEL], spec.resources, ...(market ? [market] : [])]);
 }
 
-/** What is left of `groups` once these pods exist. A pod that matches no group stands for the smallest. */
+/** What is left of `groups` once these pods exist. A pod that matches no group is counted against the smallest. */
 export function remainingAfter<G extends PodGroup>(groups: readonly G[], pods: readonly Amounts[]): G[] {
   const left = groups.map((group) => ({ ...group })).sort(bySize);
   const take = (group: { count: number } | undefined): boolean => group !== undefined && group.count-- > 0;

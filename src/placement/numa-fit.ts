@@ -15,7 +15,7 @@ interface Request {
 
 /** A pod, as alignment sees it. */
 export interface PodShape {
-  /** Only such a pod gets CPUs and memory of its own. Any pod gets devices. */
+  /** Whether the pod is Guaranteed. Only then does it get CPUs and memory of its own, while any pod gets devices. */
   readonly guaranteed: boolean;
   /** Init containers that end before the others start. */
   readonly init: readonly Request[];
@@ -30,7 +30,7 @@ export interface Claim {
   readonly amounts: Amounts;
 }
 
-export type Alignment = { readonly claims: readonly Claim[] } | { readonly misfit: string };
+export type Alignment = { readonly claims: readonly Claim[] } | { readonly refusal: string };
 
 export function shapeOfPod(spec: JsonObject): PodShape {
   const containersIn = (key: string): Array<Request & { guaranteed: boolean; sidecar: boolean }> =>
@@ -76,7 +76,7 @@ export function alignPod(pod: PodShape, topology: Topology, free: readonly Amoun
   const uneven = pod.guaranteed && containers.find((request) => exclusiveCpu(request) % (cpuMultiple * UNIT) !== 0);
   if (uneven) {
     return {
-      misfit: `cannot align container ${uneven.name}: the node gives out only whole cores, so its CPUs must be a multiple of ${cpuMultiple}`,
+      refusal: `cannot align container ${uneven.name}: the node gives out only whole cores, so its CPUs must be a multiple of ${cpuMultiple}`,
     };
   }
   const isBestEffort = !pod.whole.cpu && !pod.whole.memory && extendedResources(pod.whole).length === 0;
@@ -91,7 +91,7 @@ export function alignPod(pod: PodShape, topology: Topology, free: readonly Amoun
   const wantedBy = (request: Request): Wanted =>
     Object.entries(request.amounts).flatMap(([resource, amount]): Wanted => {
       if (!isCompute(resource)) return zones.some(({ available }) => resource in available) ? [[resource, amount]] : [];
-      // For the scheduler, what a pod does not get for itself need only be offered.
+      // The topology-aware scheduler only requires that a zone offers a resource that the pod does not get exclusively.
       if (!asKubelet) return [[resource, pod.guaranteed ? amount : 0]];
       const own = resource === "cpu" ? ownCpu(request) : amount;
       return pod.guaranteed && own > 0 && zones.some(({ allocatable }) => allocatable[resource])
@@ -112,7 +112,7 @@ export function alignPod(pod: PodShape, topology: Topology, free: readonly Amoun
     const bound = reusable.flatMap((zone, index) => (binding.some((name) => (zone[name] ?? 0) > 0) ? index : []));
     const chosen = chooseZones(wanted, topology, room, bound, request);
     if (typeof chosen === "string")
-      return { misfit: `cannot align ${request.name ? `container ${request.name}` : "pod"}: ${chosen}` };
+      return { refusal: `cannot align ${request.name ? `container ${request.name}` : "pod"}: ${chosen}` };
 
     const left = Object.fromEntries(wanted);
     for (const zone of chosen) {
@@ -169,7 +169,10 @@ function chooseZones(
   return reasons.join(", ");
 }
 
-/** On an empty node. The kubelet counts reserved CPUs and unhealthy devices here, but not reserved memory. */
+/**
+ * The fewest zones that could hold the amount on an empty node. The kubelet counts reserved CPUs and unhealthy devices
+ * here, but not reserved memory.
+ */
 function fewestZones(zones: Topology["zones"], resource: string, amount: number): number {
   const side = isCompute(resource) && resource !== "cpu" ? "allocatable" : "capacity";
   const sizes = zones.map((zone) => zone[side][resource] ?? 0).sort((a, b) => b - a);

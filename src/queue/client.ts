@@ -1,5 +1,5 @@
 import { type AppWrapper, type AppWrapperState, AppWrappers, hasFinished } from "../api/appwrapper.js";
-import { grantSummary } from "../api/grant-summary.js";
+import { unmetGrant } from "../api/grant-summary.js";
 import { type QueuePlace, type QueueReport, QueueReports } from "../api/queue-report.js";
 import { causeOf, lacksRoom } from "../api/reasons.js";
 import type { KubeClient } from "../kube/client.js";
@@ -10,29 +10,45 @@ import type { StartEstimate } from "../placement/estimate.js";
 import { byRank, reportedRank } from "../placement/order.js";
 import { TimeoutError } from "../support/errors.js";
 
-/** A v1beta1 AppWrapper, as the queue sees it. */
+/** One workload in Slipway's queue, which is a v1beta1 AppWrapper. */
 export interface QueueEntry {
   readonly namespace: string;
   readonly name: string;
+  /** The AppWrapper's `status.state`. It is `Pending` while it waits. */
   readonly state: AppWrapperState;
-  /** From 1, among all wrappers of the cluster that wait. Absent once dispatched, and until the operator has seen it. */
+  /**
+   * Its place among all waiting workloads of the cluster, from 1. Absent until the operator has seen it, and once it is
+   * dispatched.
+   */
   readonly position?: number;
+  /** Absent if nothing allows an estimate. */
   readonly estimatedStart?: StartEstimate;
-  /** Set while nodes are kept for it. */
+  /** Set while room on the cluster's nodes is kept for it: on how many nodes, and since when. */
   readonly reservation?: { readonly nodes: number; readonly since: string };
+  /** Its priority, including what it has gained by waiting. Higher goes first. */
   readonly priority: number;
+  /** When it was created, in ISO 8601. */
   readonly createdAt: string;
-  /** A stable code. Absent until the operator has seen the wrapper. */
+  /** A stable code for why it is in this state. Absent until the operator has seen it. */
   readonly reason?: string;
   readonly message?: string;
 }
 
+/**
+ * Reads Slipway's queue.
+ *
+ * @example
+ * for (const { position, name, message } of await slipway.queue.list()) console.log(position, name, message);
+ */
 export interface QueueClient {
-  /** Those that wait, front first, then those that run, then those that have ended. */
+  /**
+   * Lists the workloads of the connection's namespace, or of all namespaces. Those that wait come first, in the queue's
+   * order, then those that run, then those that have ended.
+   */
   list(options?: { readonly allNamespaces?: boolean }): Promise<QueueEntry[]>;
 }
 
-/** A report trails its wrappers by a moment. */
+/** How long to wait for the QueueReports, which are written a moment after the wrappers change. */
 const REPORT_WAIT_MS = 1500;
 
 export function queueClient(client: KubeClient): QueueClient {
@@ -87,16 +103,15 @@ function placesIn(reports: readonly QueueReport[]): ReadonlyMap<string, QueuePla
   return places;
 }
 
-/** Where one wrapper stands, as `queue list`, `explain` and the console all show it. Pure. */
+/** One wrapper's state and position, for `queue list`, `explain` and the console alike. Pure. */
 export function queueEntry(wrapper: AppWrapper, reports: readonly QueueReport[]): QueueEntry {
   const place = waits(wrapper) ? placesIn(reports).get(keyOf(wrapper)) : undefined;
   const { name, namespace = "", creationTimestamp: createdAt = "" } = wrapper.metadata;
   const cause = causeOf(wrapper);
-  const machines = grantSummary(wrapper);
-  // While machines are what it lacks, how they stand says more than that the cluster is full.
-  const waitsForMachines = lacksRoom(cause?.reason) && machines && !["Ready", "Released"].includes(machines.phase);
-  const { reason, message = wrapper.status?.message } = (waitsForMachines ? machines : cause) ?? {};
-  const booted = waitsForMachines && typeof machines.expectedAt === "string" ? machines.expectedAt : undefined;
+  // While it waits for machines, their state is more useful to the user than the fact that the cluster is full.
+  const machines = lacksRoom(cause?.reason) ? unmetGrant(wrapper) : undefined;
+  const { reason, message = wrapper.status?.message } = machines ?? cause ?? {};
+  const booted = typeof machines?.expectedAt === "string" ? machines.expectedAt : undefined;
   const at = booted ?? place?.startsBy;
   return {
     namespace,

@@ -1,5 +1,6 @@
 import { AppWrappers } from "../api/appwrapper.js";
-import { Secrets, Services } from "../api/core.js";
+import { Services } from "../api/core.js";
+import { createFilesSecret } from "../api/files-secret.js";
 import { RUN_LABEL } from "../api/run.js";
 import { Jobs } from "../api/workloads.js";
 import type { KubeClient } from "../kube/client.js";
@@ -30,7 +31,7 @@ export async function launchRun(client: KubeClient, options: RunOptions, dryRun?
   await checkFree(client, name, namespace);
   const assignsUids = (await servedKinds(client, "security.openshift.io/v1")).length > 0;
   const wrapper = wrapperFor(run, namespace, { assignsUids });
-  // A wrapper's content meets the API server only after its machines were bought, so we ask about it first.
+  // Check the Job with a dry run. Otherwise the API server would first see it after its machines were bought.
   const job = wrapper.spec.resources.GenericItems?.[0]?.generictemplate as KubeObject;
   await client.create(
     Jobs as Kind,
@@ -41,23 +42,19 @@ export async function launchRun(client: KubeClient, options: RunOptions, dryRun?
   const launch = { name, namespace, manifest: wrapper };
   if (!archive || dryRun) return launch;
 
-  // Its owner must exist first. The pods wait for the Secret.
-  const ownerReferences = [{ apiVersion: created.apiVersion, kind: created.kind, name, uid: created.metadata.uid }];
-  const metadata = { name: filesSecretName(name), namespace, ownerReferences };
-  try {
-    await client.create(Secrets, { metadata, data: { [ARCHIVE_KEY]: archive.toString("base64") } });
-  } catch (error) {
-    // Also after an abort: a run without its files would hold its machines and never start.
-    await client.with({ signal: new AbortController().signal }).delete(AppWrappers, created);
-    throw error;
-  }
+  await createFilesSecret(
+    client,
+    { kind: AppWrappers, object: created },
+    { name: filesSecretName(name), key: ARCHIVE_KEY, archive },
+  );
   return launch;
 }
 
 async function checkFree(client: KubeClient, name: string, namespace: string): Promise<void> {
   const kinds: Kind[] = [AppWrappers, Jobs, Services];
   const [wrapper, ...items] = await Promise.all(kinds.map((kind) => client.find(kind, { name, namespace })));
-  // The queue waits for what an earlier wrapper of this name has left to the garbage collector.
+  // Objects left by an earlier wrapper of this name are no clash: the queue waits until the garbage collector has
+  // removed them.
   const taken = wrapper ?? items.find((item) => item && controllerOf(item)?.kind !== AppWrappers.kind);
   if (!taken) return;
   const isRun = taken === wrapper && taken.metadata.labels?.[RUN_LABEL] !== undefined;

@@ -21,7 +21,7 @@ const INHERITED_LABEL =
 
 type Settings = Pick<CapacitySettings, "machineTypes" | "prices"> & { readonly strategy: "duplicate" | "reuse" };
 
-/** `sample` is a real Node from the same source. What it shows is trusted over any formula. */
+/** `sample` is a real Node from the same source. Its values take precedence over estimates. */
 export function offerFrom(source: Source, settings: Settings, sample?: NodeShape): Offer {
   const { backend, revision, type, market, removable, set, size } = source;
   const stated = Object.hasOwn(settings.machineTypes, type) ? settings.machineTypes[type] : undefined;
@@ -29,7 +29,7 @@ export function offerFrom(source: Source, settings: Settings, sample?: NodeShape
   const cpu = stated?.cpu ? parseQuantity(stated.cpu) : (size.cpu ?? known?.cpu);
   const memory = stated?.memory ? parseQuantity(stated.memory) : (size.memory ?? (known && known.memoryGiB * GiB));
   const seen = sample && gpusIn(sample.allocatable);
-  // An admin who states a size and no GPUs means none, unless the backend knows better.
+  // If an admin states a size with no GPUs, the type is taken to have none, unless the backend reports some.
   const gpus = stated?.gpus ?? size.gpus ?? known?.gpus ?? (seen || (stated?.cpu ? 0 : undefined));
 
   const gpuResource = size.gpuResource ?? gpuResourceOf(type);
@@ -78,7 +78,10 @@ function hasDevices(amounts: Amounts): boolean {
   return extendedResources(amounts).some((name) => /gpu|mig-|neuron|gaudi/.test(name));
 }
 
-/** What is left for pods under OpenShift's reserve, which from 4.21 grows with the machine. Few kubelets keep more. */
+/**
+ * Estimates what is left for pods by OpenShift's reserve, which from 4.21 grows with the machine. Few kubelets reserve
+ * more.
+ */
 function allocatableOf(
   cpu: number,
   memory: number,

@@ -1,4 +1,4 @@
-// Every decision about money. It is pure: the same snapshot at the same time gives the same plan.
+// Decides which machines to buy, hand over and give back. It is pure: the same snapshot and time give the same plan.
 import type { MachineClaim } from "../../api/machine-claim.js";
 import { GRANT_FORMAT, type GrantPool, type GrantSpec, type OwnerRef } from "../../api/machine-grant.js";
 import { plus } from "../../placement/amounts.js";
@@ -7,25 +7,25 @@ import { getOrCreate, groupBy } from "../../support/collections.js";
 import { formatDuration } from "../../support/duration.js";
 import { InvalidInputError } from "../../support/errors.js";
 import { followPods } from "./after-start.js";
-import { Allocation, type Pass, purchaseBar } from "./allocation.js";
+import { Allocation, type Pass, purchaseBlock } from "./allocation.js";
 import { followGang, hasStarted, openAttempt } from "./before-start.js";
 import { Clock } from "./clock.js";
 import { ownPool } from "./gang.js";
 import { idleFor, isIdle } from "./idle.js";
 import { Limits } from "./limits.js";
-import { isLive, judge, type Machine, type Reason } from "./machines.js";
+import { assessMachine, isLive, type Machine, type Reason } from "./machines.js";
 import { type ClaimChange, changesOf, type Outcome, outcomeOf } from "./outcome.js";
 import { forgetPlans } from "./plan-cache.js";
 import type { Need, Snapshot } from "./snapshot.js";
 import { Spares } from "./spares.js";
-import { watchSpending } from "./warnings.js";
+import { checkSpending } from "./warnings.js";
 
 export interface Plan {
-  /** In the order in which purchases were decided. */
+  /** One for each holder, in the order in which purchases were decided. */
   readonly outcomes: readonly Outcome[];
-  /** What becomes of machines that have no holder, and get none. */
+  /** Changes to the spare machines that no workload has taken over. */
   readonly spares: readonly ClaimChange[];
-  /** When time alone could change the plan. */
+  /** The next time at which the plan could change even if the cluster does not. */
   readonly dueAt: number;
 }
 
@@ -37,7 +37,7 @@ export function allocate(snapshot: Snapshot, now: number): Plan {
   for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
 }
 
-/** The same, with a pause after each holder, in which the operator can renew its Lease and answer webhooks. */
+/** Like `allocate`, but yields after each holder, so that the operator can renew its Lease and answer webhooks. */
 export function* allocateInSteps(snapshot: Snapshot, now: number): Generator<void, Plan> {
   const clock = new Clock(now);
   const podsByNode = groupBy(snapshot.pods, ({ node }) => node);
@@ -54,8 +54,8 @@ export function* allocateInSteps(snapshot: Snapshot, now: number): Generator<voi
     if (owner) getOrCreate(needs, owner.uid, () => noNeed(owner));
   }
   const machinesOf = (uid: string | undefined, endedItems: readonly string[] = []): Machine[] => {
-    const around = { ...snapshot, clock, endedItems, podsOn: (node: string) => podsByNode.get(node) ?? [] };
-    return (held.get(uid) ?? []).map(({ claim, index }) => judge(claim, index, around));
+    const inputs = { ...snapshot, clock, endedItems, podsOn: (node: string) => podsByNode.get(node) ?? [] };
+    return (held.get(uid) ?? []).map(({ claim, index }) => assessMachine(claim, index, inputs));
   };
 
   const unheld = machinesOf(undefined).filter(isLive);
@@ -63,7 +63,7 @@ export function* allocateInSteps(snapshot: Snapshot, now: number): Generator<voi
   forgetPlans(snapshot, new Set(wanting.map(({ owner }) => owner.uid)));
   const waiting = wanting
     .map(({ owner }) => owner.namespace)
-    .filter((namespace) => !purchaseBar(namespace, { snapshot, clock }));
+    .filter((namespace) => !purchaseBlock(namespace, { snapshot, clock }));
   const pass: Pass = {
     snapshot,
     clock,
@@ -80,13 +80,13 @@ export function* allocateInSteps(snapshot: Snapshot, now: number): Generator<voi
   });
 
   const outcomes: Outcome[] = [];
-  for (const allocation of inTurn(allocations, snapshot)) {
+  for (const allocation of inQueueOrder(allocations, snapshot)) {
     const wasLive = allocation.live;
     allocateSafely(allocation);
     outcomes.push(outcomeOf(allocation, wasLive));
     yield;
   }
-  pass.spares.settle(pass.limits, (namespace) => purchaseBar(namespace, pass) !== undefined);
+  pass.spares.settle(pass.limits, (namespace) => purchaseBlock(namespace, pass) !== undefined);
   return { outcomes, spares: changesOf(unheld.filter(({ record }) => !record.holder)), dueAt: clock.dueAt };
 }
 
@@ -96,16 +96,16 @@ interface Entry {
   readonly owner: OwnerRef | undefined;
 }
 
-/** Its machines have all joined, or it will get none. */
+/** Whether a grant needs no more machines: they have all joined, or it has failed and will not be tried again. */
 function isServed(grant: GrantSpec | undefined): boolean {
   return Boolean(grant?.release ? grant.release.final || grant.release.untilEdited : grant?.readyAt);
 }
 
 /**
- * Yields the holders in the queue's order. Work that has machines completes or replaces them before a new gang gets
- * any, or both would hold some and wait.
+ * Yields the holders in the queue's order. Those that have machines go first, so that they can complete or replace
+ * them. Otherwise two gangs could each hold some machines and wait for the rest.
  */
-function* inTurn(all: readonly Allocation[], snapshot: Snapshot): Generator<Allocation> {
+function* inQueueOrder(all: readonly Allocation[], snapshot: Snapshot): Generator<Allocation> {
   const ordered = new Map<string, number>();
   const standingOf = (namespace: string): Standing => {
     const { use = 0, priorityCap } = snapshot.namespaces.get(namespace)?.standing ?? {};
@@ -119,7 +119,8 @@ function* inTurn(all: readonly Allocation[], snapshot: Snapshot): Generator<Allo
     for (const turn of takeTurns(turns.get(underWay) ?? [], standingOf)) {
       const { allocation, rank } = turn.item;
       yield allocation;
-      // The queue counts a wrapper's use once it has dispatched it. Until then, and for other owners, machines do.
+      // Fair sharing needs each namespace's use. The queue counts a wrapper once it is dispatched, so the machines of
+      // every other workload are counted here.
       const { need, live, purchases } = allocation;
       const specs = [
         ...live.map(({ claim }) => claim.spec),
@@ -132,7 +133,7 @@ function* inTurn(all: readonly Allocation[], snapshot: Snapshot): Generator<Allo
   }
 }
 
-/** The need of a holder whose owner is not among the owners. */
+/** The need of a holder whose workload is not in the snapshot: it wants nothing. */
 function noNeed(owner: OwnerRef): Need {
   return {
     owner,
@@ -156,7 +157,7 @@ function allocateSafely(allocation: Allocation): void {
   try {
     allocateFor(allocation);
   } catch (error) {
-    // The API server does not validate a wrapped object, and one that is malformed must stop no other.
+    // The API server does not validate a wrapped object, and a malformed one must not stop other workloads.
     if (!(error instanceof InvalidInputError || error instanceof TypeError)) throw error;
     allocation.denial = { phase: "Failed", reason: "InvalidRequest", message: error.message };
     onlyIdle();
@@ -213,7 +214,7 @@ function follow(allocation: Allocation, grant: GrantSpec): void {
     return;
   }
 
-  watchSpending(allocation);
+  checkSpending(allocation);
   if (allocation.grant?.release) return;
 
   if (grant.started && stage !== "using")
@@ -223,7 +224,7 @@ function follow(allocation: Allocation, grant: GrantSpec): void {
   if (allocation.grant?.started && !allocation.grant.release) followPods(allocation, allocation.grant);
 }
 
-/** The grant of a holder that has lost its own, from what its machines record. */
+/** Rebuilds a grant that was deleted, from what the holder's machines record. */
 function rebuiltGrant({ need, machines, clock }: Allocation): GrantSpec {
   const pools = new Map<string, GrantPool>();
   for (const { holder } of machines.map(({ record }) => record)) {

@@ -1,4 +1,4 @@
-// Writes an order down as claims.
+// Turns an order for machines into the MachineClaims that record it.
 import type { ClaimSpec, Holder } from "../../api/machine-claim.js";
 import { DEVICE_CLASS_PREFIX } from "../../api/scheduling.js";
 import type { StringMap } from "../../kube/objects.js";
@@ -21,7 +21,9 @@ interface Purchase {
   /** The next number in the sequence of the holder's claims. */
   readonly sequence: number;
   readonly timeout: number;
-  /** A claim keeps its name when its machines pass to another holder. */
+  /**
+   * The names of all claims. A new claim must avoid them, since a claim keeps its name when its machines change holder.
+   */
   readonly takenNames: ReadonlySet<string>;
 }
 
@@ -37,7 +39,7 @@ export function claimsFor(order: Order, { holder, nodeLabels, timeout, takenName
   const each = removable ? count : Math.ceil(count / MAX_CLAIMS_PER_ORDER);
   const claims: NewClaim[] = [];
   for (let left = count, { sequence } = first; left > 0; sequence++) {
-    // 15 characters, the most that OCM allows a node pool.
+    // The name has 15 characters, the most that OCM allows for a node pool.
     const name = `sw-${digest([holder.owner.uid, sequence], 12)}`;
     if (takenNames.has(name)) continue;
     const meter = startMeter(holder.owner, "booting", holder.since);

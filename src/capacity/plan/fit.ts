@@ -1,4 +1,4 @@
-// How many pods one machine takes. Real and predicted Nodes are judged alike.
+// Works out how many pods fit on one machine, by the same rules for real and predicted Nodes.
 import { HOSTNAME_LABEL } from "../../api/core.js";
 import { OWNER_LABEL, POOL_LABEL } from "../../api/machine-grant.js";
 import type { StringMap } from "../../kube/objects.js";
@@ -10,22 +10,25 @@ import { type Spread, spreadOf } from "../../placement/spread.js";
 import { podsInZones } from "../../placement/zone-room.js";
 import type { NeedGroup, NodeShape, Offer } from "./snapshot.js";
 
-export const NVIDIA_GPU = "nvidia.com/gpu";
+const NVIDIA_GPU = "nvidia.com/gpu";
 
 /** Pods that need room on the machines of one pool. */
 export interface PoolDemand {
   readonly pool: string;
-  /** A machine must suit every one of them, since the scheduler may put any of their pods on it. */
+  /**
+   * The pod groups that share the pool. A machine must suit all of them, since the scheduler may put any of their pods
+   * on it.
+   */
   readonly groups: readonly [NeedGroup, ...NeedGroup[]];
   readonly count: number;
   /** What each pod is taken to request: the most that any of them does. */
   readonly requests: Amounts;
-  /** Room that stays free on every machine for the pods that are not counted. */
+  /** Room that stays free on every machine for the pods of the `extras` groups. See `demandOf`. */
   readonly spare: Amounts;
   readonly spread: Spread;
 }
 
-/** What is the same for all pods of one holder. */
+/** The facts that are the same for all pods of one holder. */
 export interface Tenancy {
   readonly uid: string;
   readonly nodeLabels: StringMap | undefined;
@@ -49,7 +52,7 @@ export function demandOf(pool: string, groups: PoolDemand["groups"], extras: rea
   };
 }
 
-/** The Node as the holder's pods will see it once it is theirs. */
+/** The Node with the labels and taints that it will have once it is the holder's. */
 export function asHeld({ labels, taints, allocatable }: NodeShape, pool: string, tenancy: Tenancy): NodeFacts {
   const ours = { ...tenancy.nodeLabels, [OWNER_LABEL]: tenancy.uid, [POOL_LABEL]: pool };
   return {
@@ -75,7 +78,7 @@ export function roomOn(node: NodeShape, daemonSets: readonly DaemonSetFacts[]): 
 }
 
 function willRunOn(daemonSet: DaemonSetFacts, { labels, taints, allocatable }: NodeShape): boolean {
-  // NVIDIA's DaemonSets select labels that its operator sets minutes after the boot.
+  // NVIDIA's DaemonSets select labels that its operator sets only minutes after the boot, so those are assumed.
   const coming = Object.entries(daemonSet.nodeSelector).filter(
     ([key]) => allocatable[NVIDIA_GPU] && key.startsWith("nvidia.com/gpu.deploy."),
   );
@@ -98,7 +101,10 @@ export function podsPerNode(demand: PoolDemand, node: NodeShape, free: Amounts, 
   return spread.oneNode && count < demand.count ? 0 : count;
 }
 
-/** The Node that an offer becomes. One whose GPUs nobody has counted is taken to have enough for one pod. */
+/**
+ * The Node that an offer's machine will become. If its number of GPUs is unknown, it is assumed to be enough for one
+ * pod.
+ */
 export function nodeFor({ requests, spare }: PoolDemand, { node, gpus }: Offer): NodeShape {
   const wanted = plus(requests, spare)[NVIDIA_GPU];
   if (gpus !== undefined || !wanted) return node;

@@ -1,4 +1,4 @@
-// How each held machine stands, judged by its Node and the pods on it, and never by what an object says of itself.
+// Works out each bought machine's state from its Node and its pods, and never from a workload's own status.
 import { type ClaimedMachine, isGone, isReleased, type MachineClaim, payerOf } from "../../api/machine-claim.js";
 import type { UsageState } from "../../api/machine-usage.js";
 import type { GrantReason } from "../../api/reasons.js";
@@ -9,7 +9,9 @@ import { startMeter, switchMeter } from "../usage/meter.js";
 import type { Clock } from "./clock.js";
 import type { NodeShape, NodeState, PodState, Snapshot } from "./snapshot.js";
 
-/** `unhealthy` is within its grace, and still counts. `broken` is past it, or will never join. */
+/**
+ * An `unhealthy` machine is within its grace period, and may recover. A `broken` one is past it, or will never join.
+ */
 export type MachineState = "booting" | "ready" | "unhealthy" | "broken" | "releasing" | "gone";
 
 export interface Reason {
@@ -28,14 +30,14 @@ export interface Machine {
   readonly nodeName: string | undefined;
   /** The real Node while that is ready, and else the predicted one. */
   readonly node: NodeShape | undefined;
-  /** Every pod on it that has not ended. */
+  /** Every pod on the machine that has not ended. */
   readonly pods: readonly PodState[];
-  /** Those of them that are its holder's work. */
+  /** Those of the pods that are its holder's work. */
   readonly work: readonly PodState[];
   readonly busy: boolean;
 }
 
-export interface Surroundings extends Pick<Snapshot, "settings" | "nodes" | "offers"> {
+export interface MachineInputs extends Pick<Snapshot, "settings" | "nodes" | "offers"> {
   readonly clock: Clock;
   readonly podsOn: (node: string) => readonly PodState[];
   readonly endedItems: readonly string[];
@@ -52,11 +54,11 @@ export function giveBack(machine: Machine, { reason, message }: Reason, at: stri
   machine.state = "releasing";
 }
 
-/** Judges one machine, and brings the times and the meter in its record up to date. */
-export function judge(claim: MachineClaim, index: number, around: Surroundings): Machine {
-  const machine = stateOf(claim, index, around);
+/** Works out one machine's state, and brings the times and the meter in its record up to date. */
+export function assessMachine(claim: MachineClaim, index: number, inputs: MachineInputs): Machine {
+  const machine = stateOf(claim, index, inputs);
   const { record } = machine;
-  const [payer, now] = [payerOf(record), around.clock.timestamp];
+  const [payer, now] = [payerOf(record), inputs.clock.timestamp];
   // Machines that an earlier release or InstaScale bought are metered from the moment that they are taken over.
   if (payer && isLive(machine)) {
     const state = usageStateOf(machine);
@@ -71,8 +73,8 @@ function usageStateOf({ state, busy, work, record }: Machine): UsageState {
   return onGpus.length > 0 && onGpus.every(({ gpusIdle }) => gpusIdle) ? "gpusIdle" : "used";
 }
 
-function stateOf(claim: MachineClaim, index: number, around: Surroundings): Machine {
-  const { clock, nodes, podsOn, endedItems, settings } = around;
+function stateOf(claim: MachineClaim, index: number, inputs: MachineInputs): Machine {
+  const { clock, nodes, podsOn, endedItems, settings } = inputs;
   const record = { ...claim.spec.machines[index] };
   const nodeName = claim.status?.machines[index]?.node;
   const real = nodeName === undefined ? undefined : nodes.get(nodeName);
@@ -83,7 +85,7 @@ function stateOf(claim: MachineClaim, index: number, around: Surroundings): Mach
     ({ namespace, daemon, pin }) =>
       namespace === record.holder?.owner.namespace && !daemon && !endedItems.includes(pin?.item ?? ""),
   );
-  // A kubelet that has stopped reporting leaves its pods looking as they last did.
+  // The Node must be ready, because the pods of a kubelet that has stopped reporting still look as if they run.
   const busy = real?.ready === true && work.some((pod) => isWorking(pod, settings.startTimeout, clock));
   const facts = { claim, index, record, nodeName, pods, work, busy, node: claim.spec.offer.node };
   if (isReleased(claim, index)) return { ...facts, state: isGone(claim, index) ? "gone" : "releasing" };
@@ -94,7 +96,7 @@ function stateOf(claim: MachineClaim, index: number, around: Surroundings): Mach
     Object.assign(record, { node: nodeName, readyAt: now, idleSince: undefined, usedAt: undefined });
   }
   if (record.node === undefined || record.node !== nodeName) {
-    const problem = bootProblem(claim, index, around);
+    const problem = bootProblem(claim, index, inputs);
     if (real?.rejected || real?.interrupted)
       return {
         ...facts,
@@ -106,8 +108,8 @@ function stateOf(claim: MachineClaim, index: number, around: Surroundings): Mach
 
   if (busy && work.some(({ activity }) => activity === "running")) record.usedAt ??= now;
   record.idleSince = busy ? undefined : (record.idleSince ?? now);
-  const doomed = real?.interrupted || real?.rejected;
-  const healthy = !trouble || (busy && !doomed);
+  const mustGo = real?.interrupted || real?.rejected;
+  const healthy = !trouble || (busy && !mustGo);
   record.unhealthySince = healthy || real?.updating ? undefined : (record.unhealthySince ?? now);
   if (healthy) return { ...facts, state: "ready", node: real && asUsable(real, claim) };
 
@@ -116,7 +118,7 @@ function stateOf(claim: MachineClaim, index: number, around: Surroundings): Mach
   const seenAt = Date.parse(record.unhealthySince ?? "");
   const since = real && !real.ready ? Math.min(seenAt, real.since ?? seenAt) : seenAt;
   const grace = Math.min(settings.replaceAfter, settings.provisioningTimeout);
-  const over = failure !== undefined || doomed || (!Number.isNaN(since) && clock.passed(since + grace));
+  const over = failure !== undefined || mustGo || (!Number.isNaN(since) && clock.passed(since + grace));
   return { ...facts, state: over ? "broken" : "unhealthy", problem };
 }
 
@@ -139,11 +141,11 @@ function troubleWith(
   return missing && `advertises no ${missing}`;
 }
 
-/** Why a machine that is not ready yet never will be. */
+/** Why a machine that is not ready yet has failed, if it has. */
 function bootProblem(
   claim: MachineClaim,
   index: number,
-  { clock, settings, offers, nodes }: Surroundings,
+  { clock, settings, offers, nodes }: MachineInputs,
 ): Machine["problem"] {
   const { spec, status } = claim;
   const { failure = status?.failure, lostAt, node } = status?.machines[index] ?? {};
@@ -163,11 +165,12 @@ function bootProblem(
   return { reason: "ProvisioningTimeout", message };
 }
 
-/** The Node without the taints that come and go, and with the devices that no Node lists among its resources. */
+/** The Node for placing pods on: without transient taints, and with the DRA devices, which a Node does not list. */
 function asUsable({ labels, taints, allocatable }: NodeState, { spec }: MachineClaim): NodeShape {
   const predicted = spec.offer.node;
   const devices = Object.entries(predicted?.allocatable ?? {}).filter(([name]) => name.startsWith(DEVICE_CLASS_PREFIX));
-  // Labels arrive in waves after the boot, and a device plugin that restarts withdraws its devices for a moment.
+  // Labels arrive some time after the boot, and a restarting device plugin withdraws its devices for a moment. The
+  // prediction fills both gaps.
   const withdrawn = spec.resources.flatMap((name) =>
     allocatable[name] ? [] : [[name, predicted?.allocatable[name] ?? 0]],
   );

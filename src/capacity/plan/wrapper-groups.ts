@@ -22,7 +22,7 @@ export interface GroupOptions {
   readonly types: ReadonlySet<string>;
   readonly market: MarketChoice;
   readonly defaults?: PodResources;
-  /** How each item stands, once they exist. */
+  /** The state of each item, once the items exist. */
   readonly states?: ReadonlyArray<ItemState | undefined>;
 }
 
@@ -42,14 +42,14 @@ export function servedGroups(wrapper: AppWrapper, { types, market, defaults, sta
     const submitter =
       template &&
       groupFrom({ name: "the submitter", count: 1, template, field: "spec.submitterPodTemplate" }, defaults);
-    const real = asTemplatesSay(group);
+    const real = correctedByTemplates(group);
     const sizes = states[group.item]?.sizes;
     const size = sizes && (group.template === undefined ? sum(sizes) : (sizes[group.template] ?? 0));
     return {
       ...real,
       index: group.index,
       type: named ? named[position] : real.nodeSelector[NODE_TYPE_LABEL],
-      // Ray loses the whole cluster with its head.
+      // The head stays on demand, because Ray loses the whole cluster when its head is interrupted.
       market: isHead && (market === "spot-first" || all.length > 1) ? "on-demand" : market,
       // The submitter runs beside the head, so that no machine is needed for it alone.
       requests: plus(real.requests, submitter?.requests ?? {}),
@@ -58,8 +58,8 @@ export function servedGroups(wrapper: AppWrapper, { types, market, defaults, sta
   });
 }
 
-/** `custompodresources` is only the author's word. The scheduler goes by the templates. */
-function asTemplatesSay(group: WrapperGroup): PodGroup {
+/** Corrects a group by its pod templates. The scheduler goes by those, whatever `custompodresources` declares. */
+function correctedByTemplates(group: WrapperGroup): PodGroup {
   const { actual, name, count, template } = group;
   if (!actual) return group;
   if (actual.length === 0) {
@@ -82,7 +82,7 @@ function asTemplatesSay(group: WrapperGroup): PodGroup {
 }
 
 /** Splits `a_b` into types. Azure's contain `_` themselves, so the longest known one wins at each step. */
-export function splitTypes(label: string, known: ReadonlySet<string>): string[] {
+function splitTypes(label: string, known: ReadonlySet<string>): string[] {
   const words = label.split("_");
   const types: string[] = [];
   while (words.length > 0) {

@@ -6,7 +6,7 @@ import { formatMoney } from "../../support/money.js";
 import { COST_DAYS, type Tables } from "../protocol.js";
 import { type Column, Menu, Table } from "./list.js";
 import { usePlace } from "./location.js";
-import { Figures, Pauses } from "./parts.js";
+import { Figures, Pauses } from "./widgets.js";
 
 const USES = ["used", "booting", "idle"] as const;
 /** Namespaces beyond these share the last colour. */
@@ -27,7 +27,7 @@ function total(rows: readonly CostRow[], of: (row: CostRow) => number | null): n
   return sum(rows.map((row) => of(row) ?? 0));
 }
 
-/** A sum that lacks a price says so. */
+/** Formats a sum of money, and marks it if a price is missing from it. */
 function money(rows: readonly CostRow[], of: (row: CostRow) => number | null, known = total(rows, of)): string {
   if (rows.every((row) => of(row) !== null)) return formatMoney(known);
   return known > 0 ? `${formatMoney(known)} + unknown` : "unknown";
@@ -134,7 +134,10 @@ export function Cost({ tables }: { tables: Tables }): VNode {
   );
 }
 
-/** Where a day mixes known and unknown prices, what is known of it has no split, and is drawn by its hours. */
+/**
+ * If a day mixes known and unknown prices, its known cost is not split by use, so it is divided in proportion to the
+ * hours.
+ */
 const BY_USE: readonly Series[] = USES.map((use) => ({
   name: use,
   amountOf: (row) =>

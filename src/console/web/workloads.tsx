@@ -5,8 +5,8 @@ import type { Tables, WorkloadRow } from "../protocol.js";
 import { type Column, compare, Table } from "./list.js";
 import { useNow } from "./live.js";
 import { choose, usePlace } from "./location.js";
-import { Badge, Command, Elapsed, inNamespace, standingOf } from "./parts.js";
 import { Progress, Timeline } from "./timeline.js";
+import { Badge, Command, Elapsed, inNamespace, standingOf } from "./widgets.js";
 
 export type Entry = WorkloadRow & { readonly key: string };
 
@@ -176,7 +176,7 @@ function Actions({ entry: { kind, name, namespace, state, root } }: { entry: Ent
     );
   }
   if (kind === "RayJob") return <Command label="Delete it" words={["slipway", "rayjob", "delete", name, ...where]} />;
-  // Kueue would make a deleted Workload again.
+  // Deleting a Workload is not offered, because Kueue would create it again.
   const [label, verb] = kind === "Workload" ? ["Find its job", "describe"] : ["Delete it", "delete"];
   return <Command label={label} words={["kubectl", verb, root.resource, root.name, ...where]} />;
 }

@@ -10,23 +10,25 @@ import { disowning, isOwnedBy, mayDelete, type Owner, planWrite, type Wanted } f
 import { unsubscribe } from "./subscriptions.js";
 
 export const FIELD_MANAGER = "slipway-mesh";
-/** How long a deleted object's finalizers hold up the rest. Its operator may never have started. */
-const FINALIZER_PATIENCE_MS = 2 * 60_000;
+/**
+ * How long to wait for a deleted object's finalizers. There is a limit, since their operator may never have started.
+ */
+const FINALIZER_TIMEOUT_MS = 2 * 60_000;
 
 export interface Identity {
   readonly uid: string;
   readonly resourceVersion: string;
 }
 
-/** The version of each object that was last found right, by a digest of what was wanted. */
+/** For each object that was last found up to date, its version, by a digest of what was wanted. */
 export type Settled = Map<string, Identity>;
 
 /** Writes and deletes objects for one pass over one KfDef. */
 export class Applier {
   readonly cluster: Cluster;
-  /** Hand it to the next pass, which then neither reads nor writes an object that has not changed. */
+  /** Pass this to the next Applier, which then neither reads nor writes an object that has not changed. */
   readonly settled: Settled = new Map();
-  /** What was no longer wanted, but was not for a KfDef to delete. */
+  /** Objects that are no longer wanted, but that a KfDef may not delete. */
   readonly kept: ObjectId[] = [];
   readonly #before: Settled;
   readonly #inUse = new Set<string>();
@@ -67,16 +69,16 @@ export class Applier {
     if (known && live?.metadata.resourceVersion === known.resourceVersion) return settle(known);
     if (live && isDeleting(live)) throw new Waiting("WaitingForObject", "it is still being deleted");
 
-    const placed = { ...object, metadata: { ...object.metadata, ...ref } };
-    const write = await planWrite(cluster, { object: placed, ifFound }, live, owner, clash);
-    // What was left alone may be ours to take once its owner has gone, so that is decided anew.
+    const namespaced = { ...object, metadata: { ...object.metadata, ...ref } };
+    const write = await planWrite(cluster, { object: namespaced, ifFound }, live, owner, clash);
+    // An object that was left alone is not remembered as settled, because we may adopt it once its owner has gone.
     if (live && !write) return live.metadata;
     if (live && containsJson(live, write)) return settle(live.metadata);
     return settle((await cluster.client.apply(kind, write as Manifest, { fieldManager: FIELD_MANAGER })).metadata);
   }
 
   async #remove(id: ObjectId, owner: Owner): Promise<void> {
-    const found = await this.cluster.recall(id);
+    const found = await this.cluster.findRecorded(id);
     if (!found || this.#inUse.has(found.live.metadata.uid)) return;
     const { kind, live } = found;
     if (!isOwnedBy(live, owner)) return;
@@ -89,12 +91,12 @@ export class Applier {
       await (isSubscription ? unsubscribe(this.cluster, live) : this.cluster.client.delete(kind, live));
     if (!live.metadata.finalizers?.length) return;
 
-    // What comes next may be the operator that has to run those finalizers.
-    const left = patienceLeft(live);
+    // Wait for the finalizers, because the next object to be deleted may be the operator that has to run them.
+    const left = finalizerTimeLeft(live);
     if (left > 0) throw new Waiting("WaitingForObject", `waiting for ${live.metadata.finalizers.join(", ")}`, left);
   }
 }
 
-function patienceLeft({ metadata: { deletionTimestamp } }: Stored<Manifest>): number {
-  return FINALIZER_PATIENCE_MS - (deletionTimestamp ? Date.now() - Date.parse(deletionTimestamp) : 0);
+function finalizerTimeLeft({ metadata: { deletionTimestamp } }: Stored<Manifest>): number {
+  return FINALIZER_TIMEOUT_MS - (deletionTimestamp ? Date.now() - Date.parse(deletionTimestamp) : 0);
 }

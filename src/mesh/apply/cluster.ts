@@ -39,7 +39,7 @@ export interface Reader {
 
 export const EMPTY_CLUSTER: Reader = { find: async () => undefined, list: async () => [] };
 
-/** Told of each read before it is made, so that a later change to what was read brings another pass. */
+/** Is told of each read before it is made, so that a later change to what was read starts another pass. */
 export interface Observer {
   /** Without a name, the whole collection. Returns the object's version, if a watch knows it. */
   observe(kind: Kind, where: Partial<ObjectRef>): string | undefined;
@@ -78,7 +78,10 @@ export class Cluster implements Reader {
     this.#served.clear();
   }
 
-  /** Kustomize gives a namespace to every kind that it does not know. Only discovery can tell. */
+  /**
+   * Where an object is stored. Kustomize gives a namespace to every kind that it does not know, so discovery decides
+   * whether it has one.
+   */
   async addressOf(id: ObjectId): Promise<Address | undefined> {
     const kind = await this.kindOf(id);
     return (
@@ -93,7 +96,7 @@ export class Cluster implements Reader {
   }
 
   /** Finds an object that was recorded long ago, even if its version is no longer served. */
-  async recall(id: ObjectId): Promise<{ kind: Kind; live: Stored<Manifest> } | undefined> {
+  async findRecorded(id: ObjectId): Promise<{ kind: Kind; live: Stored<Manifest> } | undefined> {
     let address = await this.addressOf(id);
     for (const apiVersion of address ? [] : await this.#versionsBeside(id.apiVersion)) {
       address ??= await this.addressOf({ ...id, apiVersion });

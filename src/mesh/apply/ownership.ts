@@ -1,4 +1,4 @@
-// Whose an object is, and so what a KfDef may do to it. The controller and `mesh diff` both ask here.
+// Decides who owns an object, and so what a KfDef may do to it. The controller and `mesh diff` both use this.
 import { CustomResourceDefinitions } from "../../api/crd.js";
 import { INSTANCE_ANNOTATION, type KfDefFailure, KfDefs, OssmResourceTrackers } from "../../api/kfdef.js";
 import { APPLIED_ANNOTATION } from "../../api/labels.js";
@@ -8,7 +8,7 @@ import { type KubeObject, keyOf, type Manifest, type ObjectRef, type Stored } fr
 import { containsJson, digest } from "../../support/json.js";
 import { Failure } from "../outcomes.js";
 import type { Cluster } from "./cluster.js";
-import { isVacant } from "./namespace-contents.js";
+import { holdsOnlyOwnObjects } from "./namespace-contents.js";
 
 const CONFIGURABLE_LABEL = "opendatahub.io/configurable";
 const FORCE_UPDATE_LABEL = "opendatahub.io/force-update";
@@ -20,8 +20,8 @@ const STORAGE_KINDS = ["PersistentVolumeClaim", "PersistentVolume"];
 export interface Wanted {
   readonly object: Manifest;
   /**
-   * What to do about one that is there and is nobody's: look after it as ours, only update it, leave it as it
-   * is, or accept it only if it already says the same. None of them is ever deleted.
+   * What to do if the object exists and has no owner. `adopt` manages it as ours, `update` only updates it, `leave`
+   * leaves it as it is, and `compare` accepts it only if it already matches. In no case is it ever deleted.
    */
   readonly ifFound: "adopt" | "update" | "leave" | "compare";
 }
@@ -29,7 +29,7 @@ export interface Wanted {
 export interface Owner {
   readonly instance: string;
   readonly namespace: string;
-  /** For a feature's objects. */
+  /** The tracker that owns the objects, if they belong to a feature. */
   readonly tracker?: Stored<KubeObject> | undefined;
 }
 
@@ -49,7 +49,7 @@ function isMadeBy(object: KubeObject, owner: Owner): boolean {
 }
 
 /** The other KfDef that an object belongs to, if that still exists. */
-export async function rivalOf(cluster: Cluster, live: KubeObject, owner: Owner): Promise<ObjectRef | undefined> {
+export async function otherOwnerOf(cluster: Cluster, live: KubeObject, owner: Owner): Promise<ObjectRef | undefined> {
   const instance = live.metadata.annotations?.[INSTANCE_ANNOTATION] ?? owner.instance;
   const [, name = "", namespace = ""] = /^(.+)\.([^.]+)$/.exec(instance) ?? [];
   if (instance === owner.instance || !isDnsSubdomain(name) || !isDnsLabel(namespace)) return undefined;
@@ -70,12 +70,15 @@ export async function planWrite(
   if (isOwnedBy(live, owner)) return stamp(object, owner, isAdopted(live));
   if (ifFound === "leave") return undefined;
 
-  const rival = await rivalOf(cluster, live, owner);
-  if (!rival && ifFound === "adopt") return stamp(object, owner, true);
+  const otherOwner = await otherOwnerOf(cluster, live, owner);
+  if (!otherOwner && ifFound === "adopt") return stamp(object, owner, true);
   if (containsJson(live, object)) return undefined;
-  if (!rival && ifFound === "update") return object;
+  if (!otherOwner && ifFound === "update") return object;
   // Two writers would undo each other without end.
-  throw new Failure(clash, `it exists, differs, and belongs to ${rival ? `KfDef ${keyOf(rival)}` : "someone else"}`);
+  throw new Failure(
+    clash,
+    `it exists, differs, and belongs to ${otherOwner ? `KfDef ${keyOf(otherOwner)}` : "someone else"}`,
+  );
 }
 
 /** Whether `live` is the owner's to delete, and would take nothing of others' with it. */
@@ -83,7 +86,7 @@ export async function mayDelete(cluster: Cluster, live: Stored<Manifest>, owner:
   if (!isMadeBy(live, owner) || STORAGE_KINDS.includes(live.kind)) return false;
   if (live.kind === "Namespace") {
     const { name } = live.metadata;
-    return name !== owner.namespace && isVacant(cluster.client, name, (object) => isMadeBy(object, owner));
+    return name !== owner.namespace && holdsOnlyOwnObjects(cluster.client, name, (object) => isMadeBy(object, owner));
   }
   if (live.kind !== CustomResourceDefinitions.kind) return true;
 
@@ -95,7 +98,7 @@ export async function mayDelete(cluster: Cluster, live: Stored<Manifest>, owner:
   return instances.every((instance) => isMadeBy(instance, owner));
 }
 
-/** The merge patch that makes an object nobody's, so that it does not go with its tracker either. */
+/** The merge patch that removes our ownership, so that the object is not garbage-collected with its tracker. */
 export function disowning({ metadata }: Stored<Manifest>, { tracker }: Owner): object {
   const { resourceVersion } = metadata;
   const annotations = { [INSTANCE_ANNOTATION]: null, [ADOPTED_ANNOTATION]: null };
@@ -105,13 +108,15 @@ export function disowning({ metadata }: Stored<Manifest>, { tracker }: Owner): o
 
 function stamp(object: Manifest, { instance, tracker }: Owner, adopted = false): Manifest {
   const { apiVersion, kind } = OssmResourceTrackers;
-  // The garbage collector would delete these without asking what they hold, or who made them.
+  // An adopted object or a Namespace gets no owner reference, because the garbage collector would delete it without our
+  // checks.
   const isCollectable = !adopted && object.kind !== "Namespace";
   const ownerReferences =
     tracker && isCollectable
       ? [{ apiVersion, kind, name: tracker.metadata.name, uid: tracker.metadata.uid }]
       : object.metadata.ownerReferences;
-  // The digest tells a dropped field from an unchanged object. It leaves out values that could be guessed from it.
+  // The digest shows when a field has been dropped from the manifest. It leaves out string values, since a secret could
+  // be guessed from it.
   const shape = JSON.parse(JSON.stringify(object, (_key, value) => (typeof value === "string" ? "" : value)));
   const annotations = {
     ...object.metadata.annotations,

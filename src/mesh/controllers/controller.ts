@@ -26,7 +26,7 @@ import type { MeshSettings } from "../settings.js";
 import { parseDefinition } from "../spec.js";
 import { type Renderer, revisionOf } from "./renderer.js";
 import { ControllerState } from "./state.js";
-import { available, conditionsFor, judgeWait, type Verdict } from "./status.js";
+import { available, conditionsFor, type Verdict, verdictOnWait } from "./status.js";
 import { requireReviewed } from "./trust.js";
 
 interface Pass {
@@ -67,7 +67,8 @@ export function kfDefController(
     finalizer: { name: KFDEF_FINALIZER, cleanup: inPass(uninstall) },
     async gone(key, { client }): Promise<void> {
       await state.forget(key);
-      // If someone removed the KfDef's finalizer by hand, the inventory's must not hold the namespace.
+      // If someone removed the KfDef's finalizer by hand, the inventory's finalizer must not block the namespace's
+      // deletion.
       await (await Inventory.of(new Cluster(client, ""), refOf(key))).discard();
     },
     async onError(kfdef, error, context): Promise<void> {
@@ -112,7 +113,7 @@ async function install({ kfdef, owner, context, settings, applier, renderer }: P
   return requeueAt(...renewals);
 }
 
-/** It reads only the inventory and the trackers, so neither a wrong spec nor a lost repository stops it. */
+/** An uninstall reads only the inventory and the trackers, so neither a wrong spec nor a lost repository stops it. */
 async function uninstall({ kfdef, owner, context, applier, renderer }: Pass): Promise<Result> {
   await renderer.close();
   const inventory = await Inventory.of(applier.cluster, kfdef.metadata);
@@ -122,7 +123,7 @@ async function uninstall({ kfdef, owner, context, applier, renderer }: Pass): Pr
   context.events.normal(kfdef, "KfDefDeletionSuccessful", "its objects are deleted");
 }
 
-/** Gives `work` its tools, and turns a wait into a status and a requeue. */
+/** Sets up one pass and runs `work` in it. A `Waiting` that it throws becomes a status and a requeue. */
 async function runPass(
   work: (pass: Pass) => Promise<Result>,
   state: ControllerState,
@@ -141,7 +142,7 @@ async function runPass(
     for (const [key, identity] of applier.settled) own.settled.set(key, identity);
     if (!(error instanceof Waiting)) throw error;
     const now = context.now();
-    const { verdict, until } = judgeWait(kfdef, error, { readyTimeout: settings.readyTimeout, now });
+    const { verdict, until } = verdictOnWait(kfdef, error, { readyTimeout: settings.readyTimeout, now });
     if (verdict) await report(kfdef, verdict, context);
     return requeueAt(until, now + (error.retryMs ?? settings.readyTimeout));
   } finally {

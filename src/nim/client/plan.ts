@@ -25,9 +25,12 @@ export const DEPLOYED_LABEL = "slipway.dev/nim-deployed";
 /** On an InferenceService: what requests call its model. */
 export const SERVED_NAME_ANNOTATION = "slipway.dev/nim-model";
 
-/** The group that NVIDIA's own operator uses. */
+/** The fsGroup that NVIDIA's own operator uses. */
 const FS_GROUP = 2000;
-/** For each GPU. The requests fit the smallest GPU machines of the large clouds, which have 4 CPUs and 16 GiB. */
+/**
+ * The default resources for each GPU. The requests fit the smallest GPU machines of the large clouds, which have 4 CPUs
+ * and 16 GiB.
+ */
 const PER_GPU = { requests: { cpu: 2, gibibytes: 12 }, limits: { cpu: 8, gibibytes: 32 }, sharedGibibytes: 8 };
 const PROBE_SECONDS = 10;
 
@@ -37,8 +40,8 @@ export interface Credentials {
   readonly pullSecret?: string | undefined;
 }
 
-/** What a model's objects depend on, beside the request. */
-export interface Site {
+/** The facts about the cluster and the Account that a model's objects depend on. */
+export interface Platform {
   /** The Account's runtime. */
   readonly base: ServingRuntime;
   readonly credentials: Credentials;
@@ -49,7 +52,7 @@ export interface Site {
 
 export function validate(
   options: Omit<NimDeployOptions, "profile">,
-  { authenticates }: Pick<Site, "authenticates">,
+  { authenticates }: Pick<Platform, "authenticates">,
 ): void {
   const { gpus = 1, replicas = 1, machineTypes, expose, allowUnauthenticated } = options;
   if (!Number.isInteger(gpus) || gpus < 0)
@@ -72,7 +75,7 @@ export function validate(
 }
 
 /** A new volume belongs to root, and a NIM does not run as root. OpenShift sets a group itself, and refuses any other. */
-export function podSecurity({ openShift }: Pick<Site, "openShift">): PodSpec["securityContext"] {
+export function podSecurity({ openShift }: Pick<Platform, "openShift">): PodSpec["securityContext"] {
   return openShift ? undefined : { fsGroup: FS_GROUP, fsGroupChangePolicy: "OnRootMismatch" };
 }
 
@@ -111,7 +114,7 @@ function cacheVolume({ claim }: Target): Volume {
 /** The Account's runtime with this model's image, key and cache filled in. */
 export function podFor(
   target: Target,
-  { base, credentials }: Site,
+  { base, credentials }: Platform,
 ): Pick<PodSpec, "containers" | "volumes" | "imagePullSecrets"> {
   const fill = (container: Container): Container => ({
     ...container,
@@ -131,8 +134,8 @@ export function podFor(
   };
 }
 
-export function runtimeFor(target: Target, site: Site, options: NimDeployOptions): ServingRuntime & Manifest {
-  const { metadata, spec } = site.base;
+export function runtimeFor(target: Target, platform: Platform, options: NimDeployOptions): ServingRuntime & Manifest {
+  const { metadata, spec } = platform.base;
   const probe = { httpGet: { path: "/v1/health/ready", port: SERVING_PORT }, periodSeconds: PROBE_SECONDS };
   const startupSeconds = (options.startupTimeoutMs ?? 30 * 60_000) / 1000;
   const probes = {
@@ -140,7 +143,7 @@ export function runtimeFor(target: Target, site: Site, options: NimDeployOptions
     readinessProbe: probe,
   };
   const sizeLimit = options.sharedMemory ?? `${PER_GPU.sharedGibibytes * (options.gpus || 1)}Gi`;
-  const { containers, volumes, imagePullSecrets } = podFor(target, site);
+  const { containers, volumes, imagePullSecrets } = podFor(target, platform);
   return manifest(ServingRuntimes, {
     metadata: deployedMetadata(target.name, target.namespace, metadata.labels, metadata.annotations),
     spec: {
@@ -156,7 +159,7 @@ export function runtimeFor(target: Target, site: Site, options: NimDeployOptions
 }
 
 /** `options.profile` is a whole ID here. */
-export function serviceFor(target: Target, site: Site, options: NimDeployOptions): InferenceService & Manifest {
+export function serviceFor(target: Target, platform: Platform, options: NimDeployOptions): InferenceService & Manifest {
   const { gpus = 1, replicas = 1, cpu, memory, env, profile, nodeSelector, tolerations, expose } = options;
   const sized = (side: "requests" | "limits"): StringMap => ({
     cpu: cpu ?? String(PER_GPU[side].cpu * (gpus || 1)),
@@ -178,8 +181,9 @@ export function serviceFor(target: Target, site: Site, options: NimDeployOptions
         maxReplicas: replicas,
         nodeSelector,
         tolerations: tolerations && [...tolerations],
-        securityContext: podSecurity(site),
-        // The runtime has this volume too. Here it tells the capacity part in which zone to buy.
+        securityContext: podSecurity(platform),
+        // The runtime has this volume too. It is repeated here so that the capacity part buys machines in the volume's
+        // zone.
         volumes: options.machineTypes && [cacheVolume(target)],
         model: {
           modelFormat: { name: target.model },

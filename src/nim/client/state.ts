@@ -1,4 +1,5 @@
-// Pure: how a deployed model stands. `deploy --wait`, `list` and `explain` all say the same.
+// Derives the status of a deployed model, for `deploy --wait`, `list` and `explain` alike. Pure.
+
 import { type AppWrapper, hasFinished } from "../../api/appwrapper.js";
 import { grantSummary } from "../../api/grant-summary.js";
 import {
@@ -9,6 +10,7 @@ import {
   VISIBILITY_LABEL,
 } from "../../api/kserve.js";
 import { hasEnded, type Pod } from "../../api/pod.js";
+import { STARTING_REASONS } from "../../api/pod-trouble.js";
 import { causeOf } from "../../api/reasons.js";
 import { findCondition, isConditionTrue } from "../../kube/conditions.js";
 import { isDeleting } from "../../kube/objects.js";
@@ -18,7 +20,6 @@ import { SERVED_NAME_ANNOTATION, wasDeployed } from "./plan.js";
 import type { NimStatus } from "./types.js";
 
 const LOGIN_PROXIES = ["oauth-proxy", "kube-rbac-proxy"];
-const STARTING = ["ContainerCreating", "PodInitializing"];
 
 type Finding = Pick<NimStatus, "state" | "stage" | "reason" | "message">;
 type PodCause = Pick<Finding, "reason" | "message">;
@@ -110,7 +111,7 @@ function inKServe(service: InferenceService, pods: readonly Pod[]): Finding {
     : { state: "Waiting", stage: "kserve", reason: "AwaitingController", message: said };
 }
 
-/** What holds up one of these pods. One in trouble speaks before one that is only starting. */
+/** What holds up one of these pods. A pod in trouble takes precedence over one that is only starting. */
 export function podCause(pods: readonly Pod[]): PodCause | undefined {
   const live = pods.filter((pod) => !isDeleting(pod) && !hasEnded(pod));
   const causes = (live.length > 0 ? live : pods.filter((pod) => !isDeleting(pod))).map((pod) => {
@@ -132,7 +133,7 @@ function causeIn({ status = {} }: Pod): PodCause {
         reason: reason ?? "Error",
         message: `ended with ${end.reason ?? "an error"}, exit code ${end.exitCode}`,
       };
-    if (reason && !end && !STARTING.includes(reason)) return { reason, message: `is in ${reason}: ${message}` };
+    if (reason && !end && !STARTING_REASONS.includes(reason)) return { reason, message: `is in ${reason}: ${message}` };
   }
   if (status.phase !== "Running")
     return {
@@ -152,7 +153,7 @@ function exampleCall(service: InferenceService, url: string | undefined): string
   const base = access === "cluster" || !url ? `http://localhost:${SERVING_PORT}` : url;
   const curl = access === "login" ? 'curl -H "Authorization: Bearer $(oc whoami -t)"' : "curl";
   const body = JSON.stringify({ model, messages: [{ role: "user", content: "Hello" }], max_tokens: 64 });
-  // Only language models take a chat. Every NIM answers on its health path.
+  // Only language models have the chat endpoint. Every NIM answers on its health path.
   const call = /instruct|chat/.test(model)
     ? `${curl} ${shellQuote(`${base}/v1/chat/completions`)} -H 'Content-Type: application/json' -d ${shellQuote(body)}`
     : `${curl} ${shellQuote(`${base}/v1/health/ready`)}`;

@@ -13,7 +13,7 @@ import { SlipwayError, TimeoutError } from "../../support/errors.js";
 import { modelStatuses } from "./state.js";
 import type { NimStatus, NimWaitOptions } from "./types.js";
 
-/** Enough to buy a machine, pull the image and pass the default startup probe. */
+/** The default wait is long enough to buy a machine, pull the image and pass the default startup probe. */
 const DEFAULT_TIMEOUT_MS = 3_600_000;
 
 export function waitUntilReady(client: KubeClient, name: string, options: NimWaitOptions): Promise<NimStatus> {
@@ -36,8 +36,9 @@ export function waitUntilReady(client: KubeClient, name: string, options: NimWai
 }
 
 /**
- * Watches several collections until `check` returns an object. A string from it is the reason to wait on. The first
- * collection is required; another that is not served, or that the caller may not read, counts as empty.
+ * Watches several collections until `check` returns an object. If it returns a string, that is the reason for waiting
+ * longer. The first collection is required; another that is not served, or that the caller may not read, counts as
+ * empty.
  */
 export async function waitForAll<T extends Record<string, KubeObject>, R extends object>(
   parent: KubeClient,

@@ -43,7 +43,8 @@ export function accountController({ namespace, settings }: PartEnvironment<NimSe
     getOrCreate(pacings, keyOf(account), () => new AccountPacing());
   const platform = [...AirGapSwitches, ...ApplicationNamespaces];
 
-  // Accounts can share a Secret, and the first to finish removes the annotation. So it is noted for all of them.
+  // Several Accounts can share a Secret, and the first to finish removes the annotation, so the request is noted for
+  // all of them at once.
   function noteRequestForCheck(secret: Stored<Secret>, cache: CacheReader): void {
     const revision = secret.metadata.resourceVersion;
     for (const pacing of cache.lookup(accountsByKeySecret, keyOf(secret)).map(pacingOf)) {
@@ -66,8 +67,8 @@ export function accountController({ namespace, settings }: PartEnvironment<NimSe
     const ref = resolveReference(account, account.spec?.apiKeySecret);
     const secret = ref && (await client.find(Secrets, ref));
     const key = secretValue(secret, API_KEY_FIELD)?.trim();
-    if (settings().airGapped || sole(cache, AirGapSwitches)?.airGapped) {
-      return reconcileAirGapped(pass, key, sole(cache, ApplicationNamespaces)?.applicationsNamespace || namespace);
+    if (settings().airGapped || singleton(cache, AirGapSwitches)?.airGapped) {
+      return reconcileAirGapped(pass, key, singleton(cache, ApplicationNamespaces)?.applicationsNamespace || namespace);
     }
     if (!secret || !key) {
       const problem = secret ? `has no ${API_KEY_FIELD}` : "does not exist";
@@ -85,7 +86,7 @@ export function accountController({ namespace, settings }: PartEnvironment<NimSe
 
   return defineController(Accounts, {
     name: "nim-account",
-    // A refresh asks about every model, at a pace that all Accounts share.
+    // The deadline is long, because a refresh asks about every model, at a rate that all Accounts share.
     timeoutMs: 15 * 60_000,
     owns: [SecretChanges, ConfigMapChanges, TemplateChanges],
     optional: [TemplateChanges, ...platform],
@@ -135,13 +136,16 @@ function oldest(accounts: readonly Stored<Account>[]): Stored<Account> | undefin
 }
 
 /** The only object of a kind, in the newest version that the cluster serves. */
-function sole<T extends KubeObject>(cache: CacheReader, versions: readonly View<T>[]): Stored<T> | undefined {
+function singleton<T extends KubeObject>(cache: CacheReader, versions: readonly View<T>[]): Stored<T> | undefined {
   const served = versions.find((version) => cache.serves(version));
   const objects = served ? cache.list(served) : [];
   return objects.length === 1 ? objects[0] : undefined;
 }
 
-/** An air-gapped catalog, or a stranger in the way of ours, has no owner to say which Account it concerns. */
+/**
+ * Finds Accounts by a ConfigMap's name. An air-gapped catalog, or someone else's ConfigMap with our name, has no owner
+ * reference to go by.
+ */
 function accountsWithCatalogName({ metadata }: KubeObject, cache: CacheReader): Stored<Account>[] {
   const isUnowned = metadata.ownerReferences === undefined;
   return isUnowned && metadata.name.endsWith("-cm") ? cache.lookup(accountsByName, metadata.name.slice(0, -3)) : [];

@@ -24,19 +24,19 @@ import { KEY_RECORD_ANNOTATION, type KeyState, keyRecord } from "./schedule.js";
 /** How soon a step that was refused, by a quota for instance, is tried again if no event says that it can be. */
 const REFUSAL_RETRY_MS = 60_000;
 
-/** An Account on a cluster that reaches NVIDIA. */
+/** Reconciles an Account on a cluster that can reach NVIDIA. */
 export async function reconcileConnected(pass: Pass, key: string): Promise<void> {
   let outcome: KeyOutcome = await checkKey(pass, key);
   let steps: Partial<Record<Step, Verdict>> = {};
   if (outcome.state === "valid") {
     try {
       steps = {
-        ConfigMapUpdate: await blameOnly(pass, () => refreshCatalog(pass, key)),
+        ConfigMapUpdate: await isolateFailure(pass, () => refreshCatalog(pass, key)),
         TemplateUpdate: await storeRuntime(pass, false),
         SecretUpdate: await storeKey(pass, key),
       };
     } catch (error) {
-      // A legacy key meets another of NVIDIA's servers during the refresh.
+      // The refresh sends a legacy key to another of NVIDIA's servers, which may reject it although the check passed.
       if (!(error instanceof KeyRejectedError)) throw error;
       outcome = rejection(pass, error);
     }
@@ -47,7 +47,7 @@ export async function reconcileConnected(pass: Pass, key: string): Promise<void>
   await recordKey(pass, key, outcome.state);
 }
 
-/** An Account on a cluster that does not. Its key is optional, and taken on trust. */
+/** Reconciles an Account on a cluster that cannot reach NVIDIA. Its key is optional, and is not checked. */
 export async function reconcileAirGapped(
   pass: Pass,
   key: string | undefined,
@@ -81,7 +81,7 @@ async function storeRuntime(pass: Pass, airGapped: boolean): Promise<Verdict> {
 }
 
 function storeKey(pass: Pass, key: string): Promise<Verdict> {
-  return blameOnly(pass, async () => {
+  return isolateFailure(pass, async () => {
     const verdict = await store(pass, PULL_SECRET, ensurePullSecret(pass.account, key));
     await refreshCopies(pass, key);
     return verdict;
@@ -89,7 +89,7 @@ function storeKey(pass: Pass, key: string): Promise<Verdict> {
 }
 
 function store(pass: Pass, output: Output, change: Change): Promise<Verdict> {
-  return blameOnly(pass, async () => {
+  return isolateFailure(pass, async () => {
     await pass.apply([change]);
     const reference = referenceTo(pass.account, output);
     pass.status[output.field] = reference;
@@ -97,8 +97,11 @@ function store(pass: Pass, output: Output, change: Change): Promise<Verdict> {
   });
 }
 
-/** A refusal fails this step alone. A passing fault of the API server fails the pass, which leaves the status as it is. */
-async function blameOnly(pass: Pass, step: () => Promise<Verdict>): Promise<Verdict> {
+/**
+ * Runs one step. A refusal fails only this step. A transient error of the API server fails the whole pass, which leaves
+ * the status as it is.
+ */
+async function isolateFailure(pass: Pass, step: () => Promise<Verdict>): Promise<Verdict> {
   try {
     return await step();
   } catch (error) {

@@ -6,7 +6,7 @@ import { backoffDelay } from "../../support/backoff.js";
 import { SlipwayError } from "../../support/errors.js";
 import { MiB } from "../../support/streams.js";
 
-interface Placed {
+interface WithTopology {
   /** Absent, empty or -1 means no affinity. */
   readonly topology?: { readonly nodes: ReadonlyArray<{ readonly id: number }> } | null;
 }
@@ -14,8 +14,10 @@ interface Placed {
 /** What a container holds, or what the node has to give. */
 export interface Holdings {
   readonly cpuIds: readonly number[];
-  readonly devices: ReadonlyArray<Placed & { readonly resourceName: string; readonly deviceIds: readonly string[] }>;
-  readonly memory: ReadonlyArray<Placed & { readonly memoryType: string; readonly size: number }>;
+  readonly devices: ReadonlyArray<
+    WithTopology & { readonly resourceName: string; readonly deviceIds: readonly string[] }
+  >;
+  readonly memory: ReadonlyArray<WithTopology & { readonly memoryType: string; readonly size: number }>;
 }
 
 export interface PodHoldings {
@@ -24,7 +26,7 @@ export interface PodHoldings {
   readonly containers: readonly Holdings[];
 }
 
-export function zoneIdsOf({ topology }: Placed): number[] {
+export function zoneIdsOf({ topology }: WithTopology): number[] {
   return [...new Set(topology?.nodes.map(({ id }) => id))].filter((id) => id >= 0);
 }
 
@@ -50,7 +52,9 @@ const DEADLINE_MS = 10_000;
 const MAX_REPLY_BYTES = 16 * MiB;
 const RATE_LIMIT_RETRIES = 4;
 
-/** Asks afresh each time, since a device plugin can register at any moment and a restarted kubelet has a new socket. */
+/**
+ * Connects anew each time, since a device plugin can register at any moment and a restarted kubelet has a new socket.
+ */
 export async function askKubelet(
   socket: string,
   signal: AbortSignal,
@@ -75,7 +79,7 @@ export async function askKubelet(
 
 async function call<T>(client: grpc.Client, method: string, signal: AbortSignal): Promise<T> {
   const type = MESSAGES.lookupType(method);
-  // An empty node message is zone 0, so defaults must be filled in.
+  // Protobuf omits a zero, so NUMA node 0 arrives as an empty message unless defaults are filled in.
   const decode = (bytes: Buffer): T => type.toObject(type.decode(bytes), { longs: Number, defaults: true }) as T;
   for (let attempt = 1; ; attempt++) {
     let unsubscribe = (): void => undefined;

@@ -1,4 +1,5 @@
-// charts/slipway/templates/workload.yaml says the same for Helm, and a test holds the two together.
+// The operator's Deployment. charts/slipway/templates/workload.yaml is the same for Helm, and a test checks that they
+// agree.
 import { ConfigMaps, Services } from "../../api/core.js";
 import type { EnvVar, PodSpec } from "../../api/pod.js";
 import { ResourceQuotas } from "../../api/quota.js";
@@ -20,7 +21,10 @@ export const PART_OF = { "app.kubernetes.io/part-of": "slipway" } as const;
 
 export const SETTINGS_NAME = "slipway-settings";
 export const SETTINGS_FILE = "settings.yaml";
-/** The operator reads these only as it starts. The pod template holds their values, so that a change rolls the pods. */
+/**
+ * The operator reads these settings only when it starts. Their values go in the pod template, so that a change restarts
+ * the pods.
+ */
 export const RESTART_SETTINGS = [
   "capacity.autoscaler",
   "capacity.karpenter",
@@ -71,7 +75,7 @@ export function workloadObjects(instance: Instance, values: Values): Manifest[] 
     { name: "metrics", port: 8080, targetPort: "metrics" },
   ];
   const budget = { maxUnavailable: 1, unhealthyPodEvictionPolicy: "AlwaysAllow", selector: { matchLabels } };
-  // With the node's ports, a new pod may have to wait for an old one to go.
+  // With hostNetwork, a new pod may need the ports of an old one, so the old one may stop first.
   const rollingUpdate = { maxSurge: 1, maxUnavailable: values.hostNetwork ? 1 : 0 };
   return [
     manifest(Services, { metadata, spec: { selector: matchLabels, ports } }),
@@ -135,7 +139,8 @@ function podSpec({ name, parts }: Instance, values: Values, matchLabels: object)
         startupProbe: { httpGet: { path: "/healthz", port: "probes" }, periodSeconds: 1, failureThreshold: 120 },
         livenessProbe: { httpGet: { path: "/healthz", port: "probes" }, periodSeconds: 20, timeoutSeconds: 5 },
         readinessProbe: { httpGet: { path: "/readyz", port: "probes" }, periodSeconds: 5, timeoutSeconds: 5 },
-        // Webhook calls keep coming until the API servers hear that the pod has left the Service.
+        // The pod waits before it stops, because webhook calls keep coming until the API servers see that it has left
+        // the Service.
         lifecycle: { preStop: { sleep: { seconds: 5 } } },
         resources: values.resources,
         securityContext: {

@@ -1,4 +1,5 @@
-// The loop's state around `schedule`: it keeps the room up to date, and hands the outcome on. See pending-decisions.ts.
+// Keeps the state that `schedule` needs between passes: it tracks free room, and passes each decision on to be written.
+// See pending-decisions.ts.
 import { hasFinished } from "../../api/appwrapper.js";
 import { QueueReports } from "../../api/queue-report.js";
 import { ResourceQuotas } from "../../api/quota.js";
@@ -20,14 +21,14 @@ import { dispatchedAt, queuedAt } from "../status.js";
 import { mayRun, type WrapperSignatures } from "../trust.js";
 import { AssumedGangs } from "./assumed-gangs.js";
 import { autoscalerTurnAt, eligibility, lastFailure } from "./eligibility.js";
-import { endOf, type Gang, gangOf, vet } from "./gangs.js";
+import { endOf, type Gang, gangOf, validateWrapper } from "./gangs.js";
 import { type PendingDecisions, subjectOf, type Verdict } from "./pending-decisions.js";
 import type { QueueReporter } from "./queue-reports.js";
 import { RoomTracker } from "./room-tracker.js";
 import { UseTracker } from "./use-tracker.js";
 import { NodeView, podsByNode, Topologies, type Wrapper, Wrappers } from "./views.js";
 
-/** The most reasons that one pass works out again merely because they are old. */
+/** The most wait reasons that one pass recomputes only because they are old. */
 const MAX_REFRESHES = 20;
 
 interface Entry {
@@ -38,10 +39,10 @@ interface Entry {
   rank: Rank;
   /** Whether a webhook has checked its author. */
   reviewed?: boolean;
-  /** The allow-list that it passed. */
-  vetted?: readonly string[];
-  /** The last failure to place it, which stands until a node gains room for one of its pods. */
-  misfit?: { readonly cause: Cause; readonly at: number; readonly grant: string | undefined } | undefined;
+  /** The allow-list that it last passed, so that it is validated again only when the setting changes. */
+  passedAllowList?: readonly string[];
+  /** Why it last did not fit. This is reused until a node gains room for one of its pods. */
+  lastShortfall?: { readonly cause: Cause; readonly at: number; readonly grant: string | undefined } | undefined;
 }
 
 /** What the queue's controllers have in common. */
@@ -63,7 +64,7 @@ interface Pass {
 }
 
 export class Dispatcher {
-  /** What has changed since the last pass. `nodeFacts` says that a Node itself has, and not only its pods. */
+  /** What has changed since the last pass. `nodeFacts` is true if a Node itself has changed, and not only its pods. */
   readonly dirty = { nodes: new Set<string>(), wrappers: new Set<string>(), nodeFacts: false };
   readonly #cache: CacheReader;
   readonly #shared: Shared;
@@ -94,8 +95,8 @@ export class Dispatcher {
     const pass: Pass = { context, settings, now, refreshes: 0, dueAt: this.#assumed.noteAssignments(now) };
     const candidates: Candidate[] = [];
     for (const entry of this.#waiting) {
-      const unvetted = entry.vetted === settings.allowedKinds ? undefined : await this.#vet(entry, pass);
-      const outcome = unvetted ?? this.#candidate(entry, pass);
+      const invalid = entry.passedAllowList === settings.allowedKinds ? undefined : await this.#validate(entry, pass);
+      const outcome = invalid ?? this.#candidate(entry, pass);
       if ("action" in outcome) this.#record(entry, outcome);
       else candidates.push(outcome);
       await yieldIfDue();
@@ -133,7 +134,8 @@ export class Dispatcher {
   async #catchUp(now: number, yieldIfDue: () => Promise<void> | undefined): Promise<void> {
     const { dirty } = this;
     for (const key of this.#assumed.expired(now)) dirty.wrappers.add(key);
-    // A pod that is bound meanwhile must reach its node before it leaves its assumption, or it would count nowhere.
+    // Wrappers are updated before nodes. A pod that is bound meanwhile must be counted on its node before it is dropped
+    // from its gang's assumption, or for a moment it would be counted nowhere.
     for (const key of [...dirty.wrappers]) {
       dirty.wrappers.delete(key);
       this.#track(key, now);
@@ -200,30 +202,34 @@ export class Dispatcher {
     this.#scaling.delete(key);
   }
 
-  async #vet(entry: Entry, pass: Pass): Promise<Verdict | undefined> {
+  async #validate(entry: Entry, pass: Pass): Promise<Verdict | undefined> {
     const { allowedKinds, backoffTime } = pass.settings;
-    const cause = await vet(entry.wrapper, entry.gang, { ...pass.context, kinds: this.#shared.kinds, allowedKinds });
+    const cause = await validateWrapper(entry.wrapper, entry.gang, {
+      ...pass.context,
+      kinds: this.#shared.kinds,
+      allowedKinds,
+    });
     if (cause?.reason === "InvalidWrapper") return { action: "fail", cause };
     if (cause) pass.dueAt = Math.min(pass.dueAt, pass.now + backoffTime);
-    else entry.vetted = allowedKinds;
+    else entry.passedAllowList = allowedKinds;
     return cause && { action: "wait", cause };
   }
 
   /** The entry as `schedule` sees it, or why it cannot start whatever room there is. */
   #candidate(entry: Entry, pass: Pass): Candidate | Verdict {
-    const { wrapper, gang, misfit } = entry;
+    const { wrapper, gang, lastShortfall } = entry;
     const { settings, now } = pass;
     if (settings.dynamicPriority) entry.rank = rankOf(wrapper, now);
     pass.dueAt = Math.min(pass.dueAt, deadlineOf(wrapper));
     const eligible = eligibility(this.#cache, entry, now);
-    // Room may grow unseen during a wait for something else, so an earlier misfit no longer stands.
-    entry.misfit = undefined;
+    // Room may come free unnoticed while it waits for something else, so an earlier failure to fit is forgotten.
+    entry.lastShortfall = undefined;
     if ("action" in eligible) return eligible;
 
     const { grant } = eligible;
     const grantVersion = grant?.metadata.resourceVersion;
-    const refresh = misfit && misfit.at + settings.backoffTime <= now && pass.refreshes++ < MAX_REFRESHES;
-    if (!refresh && misfit?.grant === grantVersion) entry.misfit = misfit;
+    const refresh = lastShortfall && lastShortfall.at + settings.backoffTime <= now && pass.refreshes++ < MAX_REFRESHES;
+    if (!refresh && lastShortfall?.grant === grantVersion) entry.lastShortfall = lastShortfall;
     const uid = identityOf(wrapper);
     const endsAt = endOf(wrapper, gang, now);
     return {
@@ -238,7 +244,7 @@ export class Dispatcher {
       limitMs: endsAt && endsAt - now,
       preemptsBelow: gang.preemptsBelow,
       hasMachines: grant !== undefined,
-      misfit: entry.misfit?.cause,
+      lastShortfall: entry.lastShortfall?.cause,
     };
   }
 
@@ -250,17 +256,17 @@ export class Dispatcher {
       this.#waiting.delete(entry);
       this.#use.set(entry.rank.namespace, entry.key, entry.gang.weight);
       this.#assumed.add(entry, groups, "assignments" in turn ? turn.assignments : [], now);
-      entry.misfit = undefined;
+      entry.lastShortfall = undefined;
     };
     if ("assignments" in turn) {
       start({ action: "dispatch", placement: hasMachines ? "Machines" : "Cluster", avoid: turn.avoid });
       return;
     }
     const { cause } = turn;
-    // A reservation or a quota can go without any node gaining room.
-    if (cause.reason === "BehindReservation" || !lacksRoom(cause.reason)) entry.misfit = undefined;
-    else if (cause !== entry.misfit?.cause) entry.misfit = { cause, at: now, grant: grantVersion };
-    if (entry.misfit) pass.dueAt = Math.min(pass.dueAt, entry.misfit.at + settings.backoffTime);
+    // These causes are not remembered, because a reservation or a quota can go away without any node gaining room.
+    if (cause.reason === "BehindReservation" || !lacksRoom(cause.reason)) entry.lastShortfall = undefined;
+    else if (cause !== entry.lastShortfall?.cause) entry.lastShortfall = { cause, at: now, grant: grantVersion };
+    if (entry.lastShortfall) pass.dueAt = Math.min(pass.dueAt, entry.lastShortfall.at + settings.backoffTime);
 
     const failure = lacksRoom(cause.reason) ? lastFailure(this.#cache, entry.wrapper) : undefined;
     const mayScale = settings.externalAutoscaler && lacksRoom(cause.reason) && !hasMachines && !failure;

@@ -23,11 +23,11 @@ const TERMINATION_MS = 30_000;
 export interface Gang {
   readonly groups: readonly PodGroup[];
   readonly total: Amounts;
-  /** Equal for gangs that fit in the same places. */
+  /** A digest that is equal for gangs that fit in the same places. */
   readonly shape: string;
-  /** The use that it adds to its namespace. */
+  /** How much it adds to its namespace's use for fair sharing. */
   readonly weight: number;
-  /** The scheduler preempts pods of a lower priority than this for all of its pods. */
+  /** The scheduler may preempt pods with a priority below this for any pod of the gang. */
   readonly preemptsBelow: number;
   /** The longest `activeDeadlineSeconds` of its items, if each that makes pods has one. */
   readonly activeMs?: number | undefined;
@@ -81,8 +81,11 @@ export function demandOf(wrapper: Wrapper): string {
   return demands.get(wrapper) as string;
 }
 
-/** Why the wrapper may never be dispatched, or why that cannot be told now. */
-export async function vet(
+/**
+ * Checks the wrapper's name and the kinds of its items. Returns why it can never be dispatched, or why the check
+ * failed.
+ */
+export async function validateWrapper(
   wrapper: Wrapper,
   gang: Gang,
   { client, kinds, allowedKinds }: { client: KubeClient; kinds: KindResolver; allowedKinds: readonly string[] },

@@ -10,7 +10,7 @@ interface Entry extends RoomNode {
   node: NodeFacts;
   readonly free: Record<string, number>;
   lowestPriority: number;
-  /** Allocatable less what bound pods use. `free` is this less the assumptions. */
+  /** Allocatable less what bound pods request. `free` also subtracts the assumed pods. */
   unused: Amounts;
   /** Owners that have assignments here. */
   readonly assumedOwners: Set<string>;
@@ -79,7 +79,7 @@ export class RoomTracker {
     addTo(entry.free, unused);
     Object.assign(entry, { unused, lowestPriority });
 
-    // The scheduler knows nothing of assignments, so it may have given these to other pods.
+    // The scheduler knows nothing of our assignments, so it may have given their room to other pods.
     const overbooked = Object.values(entry.free).some((amount) => amount < 0);
     if (replaced || overbooked)
       for (const owner of [...entry.assumedOwners]) this.assume(owner, this.#assumptions.get(owner));
@@ -114,11 +114,11 @@ export class RoomTracker {
 
   /** Finds nodes for the assumed pods that have none, and returns the nodes that may have gained room since the last call. */
   settle(): RoomNode[] {
-    const look = { occupantsOf: this.#podsOn };
+    const occupancy = { occupantsOf: this.#podsOn };
     for (const owner of [...this.#unassigned]) {
       const pods = this.#assumptions.get(owner) as Unbound;
       this.assume(owner, undefined);
-      const rooms = this.nodes.map((room) => afterPreemption(room, pods.preemptsBelow, look));
+      const rooms = this.nodes.map((room) => afterPreemption(room, pods.preemptsBelow, occupancy));
       const assignments = placeWhatFits(pods.groups, rooms, owner);
       vacate(assignments);
       this.assume(owner, pods, assignments.map(assignmentOf));

@@ -6,25 +6,25 @@ import type { PodGroup } from "../../placement/demand.js";
 import type { NodeFacts } from "../../placement/node-fit.js";
 import type { Rank, Standing } from "../../placement/order.js";
 
-/** A gang that nothing but room, or a quota, keeps from starting. */
+/** A waiting gang that lacks only room or quota. */
 export interface Waiter {
   readonly uid: string;
   readonly rank: Rank;
   readonly groups: readonly PodGroup[];
-  /** Equal for gangs that fit in the same places. */
+  /** A digest that is equal for gangs that fit in the same places. */
   readonly shape: string;
-  /** The use that it adds to its namespace. */
+  /** How much it adds to its namespace's use for fair sharing. */
   readonly weight: number;
   /** When it joined the queue, in epoch milliseconds like every time here. */
   readonly since: number;
   /** The longest that its pods can stay, by its own stated limits. */
   readonly limitMs?: number | undefined;
-  /** The scheduler preempts pods of a lower priority than this for it. */
+  /** The scheduler may preempt pods with a priority below this to make room for it. */
   readonly preemptsBelow: number;
-  /** It has machines of its own, so it gets no reservation. */
+  /** True if it has machines of its own, and so gets no reservation. */
   readonly hasMachines?: boolean;
-  /** Why it last did not fit, if that is recent enough to be trusted while no node has gained room for it. */
-  readonly misfit?: Cause | undefined;
+  /** Why it last did not fit. This is reused, without a new search, unless a node has gained room for it. */
+  readonly lastShortfall?: Cause | undefined;
 }
 
 /** A pod on a node, or one that is dispatched and expected there. */
@@ -56,17 +56,17 @@ export interface Reservation {
   readonly uid: string;
   readonly assignments: readonly Assignment[];
   readonly since: number;
-  /** How much of its room was still taken when that last shrank, and when that was. */
+  /** The least share of its room that has been missing so far. `progressAt` is when that last fell. */
   readonly lacking: number;
   readonly progressAt: number;
 }
 
-/** What one pass hands to the next. Losing it delays a reservation, and does no other harm. */
+/** The state that one pass hands to the next. Losing it only delays a reservation. */
 export interface Memo {
   readonly reservations: readonly Reservation[];
   /** For each gang whose reservation has lapsed: how often, and when last. */
   readonly lapses: ReadonlyMap<string, { readonly count: number; readonly at: number }>;
-  /** Shapes that the cluster could not hold even if it were empty. Empty it when a Node changes. */
+  /** Gang shapes that would not fit even in an empty cluster. The caller must clear this when a Node changes. */
   readonly tooLarge: ReadonlySet<string>;
   /** When gangs were last looked at for a new reservation. */
   readonly searchedAt: number;
@@ -95,9 +95,9 @@ export type Turn =
   | { readonly cause: Cause };
 
 export interface Schedule {
-  /** In the order in which they were decided. */
+  /** The decision for each gang, in the order in which they were made. */
   readonly turns: ReadonlyMap<Waiter, Turn>;
   readonly memo: Memo;
-  /** When time alone could change the outcome. */
+  /** The next time at which the outcome could change even if the cluster does not. */
   readonly dueAt: number;
 }

@@ -1,6 +1,6 @@
 // Pure: why a RayCluster or RayJob has not been let through its queue.
 import type { AppWrapper, AppWrapperV1beta2 } from "../../api/appwrapper.js";
-import { grantSummary } from "../../api/grant-summary.js";
+import { grantSummary, unmetGrant } from "../../api/grant-summary.js";
 import { QUEUE_NAME_LABEL, type Workload } from "../../api/kueue.js";
 import { causeOf } from "../../api/reasons.js";
 import { findCondition, isConditionTrue } from "../../kube/conditions.js";
@@ -41,14 +41,14 @@ function dispatchVerdict(wrapper: AppWrapper): Verdict | undefined {
   } as const;
   if (!state) return { state: "Queueing", ...cause };
   if (state !== "Pending") return { state: "Failed", ...cause };
-  // Machines that have just joined may not take pods yet.
+  // Machines that have just joined may not accept pods yet, so that wait is shown at the stage `machines`.
   const stage = grantSummary(wrapper)?.phase === "Ready" ? "machines" : "queue";
   return machinesVerdict(wrapper) ?? { state: "Queued", ...cause, stage };
 }
 
 function machinesVerdict(owner: KubeObject): Verdict | undefined {
-  const grant = grantSummary(owner);
-  if (!grant || grant.phase === "Ready" || grant.phase === "Released") return undefined;
+  const grant = unmetGrant(owner);
+  if (!grant) return undefined;
   const { phase, reason, message } = grant;
   return { state: phase === "Failed" ? "Failed" : "Queued", stage: "machines", reason, message };
 }

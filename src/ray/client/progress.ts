@@ -14,7 +14,7 @@ import type { RayClusterStatus, RayWaitOptions } from "./types.js";
 
 const PROBE_INTERVAL_MS = 500;
 const TOKEN_CHECK_PROBES = 40;
-/** A login page or a demand for a token shows that the dashboard is there. */
+/** The statuses which show that the dashboard is up. A login page or a demand for a token counts. */
 const ANSWERS = [200, 302, 401, 403];
 
 /** Yields the status whenever its stage or reason changes. The last one is ready. */
@@ -50,7 +50,8 @@ export async function* clusterProgress(
       const cluster = findCluster(observed, ref);
       if (status.stage === "ready" && dashboardCheck && cluster) {
         status = await checkDashboard(client, cluster, observed, status, options);
-        // The operator asks the dashboard too, and then makes the URL. If it cannot reach the head, we go on without.
+        // The operator checks the dashboard's token before it exposes it. We wait a while for that, and then go on
+        // without the URL.
         if (status.reason === "TokenCheckPending" && ++answers < TOKEN_CHECK_PROBES)
           status = { ...status, stage: "route" };
         clearTimeout(retry);
@@ -86,7 +87,7 @@ async function checkDashboard(
   } catch (error) {
     const isPodGone = error instanceof ApiError && error.status === 404;
     if (!isOutage(error) && !isTransient(error) && !isPodGone) throw error;
-    // A port-forward has another port each time, which is no news.
+    // The port of a port-forward differs each time. It is removed, so that the message does not look new.
     return waiting(messageOf(error).replace(/ at http:\/\/127\.0\.0\.1:\d+/, ""));
   }
   if (answer === 200 && dashboardAuthOf(cluster) === "token") {

@@ -1,4 +1,5 @@
 import { Secrets } from "../../api/core.js";
+import { createFilesSecret } from "../../api/files-secret.js";
 import { RAY_CLUSTER_LABEL, type RayClusterSpec, RayClusters, type RayJob, RayJobs } from "../../api/ray.js";
 import type { KubeClient } from "../../kube/client.js";
 import { requireKind } from "../../kube/discovery.js";
@@ -13,9 +14,9 @@ import { hasOwnToken } from "../conventions.js";
 import { packageOf } from "../jobs/packages.js";
 import { isRemote, resolveRuntimeEnv } from "../jobs/runtime-env.js";
 import { clusterMarks } from "./cluster-spec.js";
-import { checkHeld } from "./launch.js";
+import { dryRunWrapped } from "./launch.js";
 import { type Plan, placedSpec, planWorkload } from "./manifests.js";
-import { findHeld } from "./observe.js";
+import { findWithWrapper } from "./observe.js";
 import { readOptions } from "./options.js";
 import { preview } from "./own-token.js";
 import { discoverQueueing } from "./queueing.js";
@@ -23,7 +24,7 @@ import { checkName, type Sizes } from "./shape.js";
 import { ARCHIVE_KEY, FILES_DIRECTORY, submitterTemplate } from "./submitter.js";
 import type { RayJobOptions, RayLaunch } from "./types.js";
 
-/** KubeRay adds six characters to name the job's cluster. */
+/** The longest name of a RayJob. KubeRay adds six characters to it to name the job's cluster. */
 const MAX_JOB_NAME = 47;
 /** The most that a Secret holds. */
 const MAX_FILES_BYTES = MiB;
@@ -36,7 +37,7 @@ export async function launchRayJob(client: KubeClient, options: RayJobOptions, d
   const { spec, runtimeEnv, files } = await commandOf(options);
   const secret = { name: `${name}-files`, namespace };
   await requireKind(client, RayJobs);
-  const { live, wrapper } = await findHeld(client, RayJobs, { name, namespace });
+  const { live, wrapper } = await findWithWrapper(client, RayJobs, { name, namespace });
   const taken =
     (live ?? wrapper) ? `RayJob "${name}"` : files && (await client.find(Secrets, secret)) && `Secret "${secret.name}"`;
   if (taken) throw new ApiError(409, "AlreadyExists", `${taken} already exists in namespace ${namespace}`);
@@ -48,20 +49,15 @@ export async function launchRayJob(client: KubeClient, options: RayJobOptions, d
     { ...options, namespace },
     specFor,
   );
-  await checkHeld(client, plan);
+  await dryRunWrapped(client, plan);
   const created = await client.create(plan.kind, plan.object, { dryRun });
   if (!files || dryRun) return plan.launch;
 
-  // Its owner must exist first. The submitter's pod waits for the Secret.
-  const ownerReferences = [{ apiVersion: created.apiVersion, kind: created.kind, name, uid: created.metadata.uid }];
-  const data = { [ARCHIVE_KEY]: Buffer.from(files).toString("base64") };
-  try {
-    await client.create(Secrets, { metadata: { ...secret, ownerReferences }, data });
-  } catch (error) {
-    // Also after an abort: a job without its files would hold its cluster and never run.
-    await client.with({ signal: new AbortController().signal }).delete(plan.kind, created);
-    throw error;
-  }
+  await createFilesSecret(
+    client,
+    { kind: plan.kind, object: created },
+    { name: secret.name, key: ARCHIVE_KEY, archive: files },
+  );
   return plan.launch;
 }
 
@@ -113,10 +109,10 @@ async function commandOf(
   return { spec, runtimeEnv: env, files };
 }
 
-type Placed = RayJobOptions & { readonly namespace: string };
+type NamespacedOptions = RayJobOptions & { readonly namespace: string };
 type SpecFor = (cluster: RayClusterSpec) => RayJob["spec"];
 
-async function onExistingCluster(client: KubeClient, options: Placed, specFor: SpecFor): Promise<Plan> {
+async function onExistingCluster(client: KubeClient, options: NamespacedOptions, specFor: SpecFor): Promise<Plan> {
   const { name, namespace, clusterName = "" } = options;
   const cluster = await client.get(RayClusters, { name: clusterName, namespace });
   if (hasOwnToken(cluster.spec) && !cluster.spec.authOptions) throw tooOldForTokens();
@@ -125,11 +121,11 @@ async function onExistingCluster(client: KubeClient, options: Placed, specFor: S
   return { kind: RayJobs, object, launch: { name, namespace, via: "plain", manifest: object } };
 }
 
-async function onOwnCluster(client: KubeClient, options: Placed, specFor: SpecFor): Promise<Plan> {
+async function onOwnCluster(client: KubeClient, options: NamespacedOptions, specFor: SpecFor): Promise<Plan> {
   const { name, namespace, ttlSecondsAfterFinished = 0 } = options;
   const asked = readOptions(options.cluster, "cluster options");
   const cluster = { ...asked, name, labels: { ...asked.labels, ...options.labels }, idleTimeout: undefined };
-  const namesake = await findHeld(client, RayClusters, { name, namespace });
+  const namesake = await findWithWrapper(client, RayClusters, { name, namespace });
   if (namesake.live ?? namesake.wrapper) {
     const message = `Ray cluster "${name}" exists, and a RayJob of the same name would take its Service`;
     throw new ApiError(409, "AlreadyExists", message, `Choose another name, or run on it with --cluster ${name}.`);
@@ -149,7 +145,7 @@ async function onOwnCluster(client: KubeClient, options: Placed, specFor: SpecFo
   return plan;
 }
 
-/** Without the token that it cannot send, KubeRay would never learn that the job has ended. */
+/** An old KubeRay cannot send the token, so it would never learn that the job has ended. */
 function tooOldForTokens(): InvalidInputError {
   return new InvalidInputError(
     "this cluster's KubeRay is older than 1.5.1, so it cannot run a RayJob with token auth",

@@ -1,6 +1,7 @@
 import { hasStarted, JOB_LABEL, jobLog } from "../../api/job-log.js";
 import { QUEUE_NAME_LABEL } from "../../api/kueue.js";
 import type { Pod } from "../../api/pod.js";
+import { troubleOf } from "../../api/pod-trouble.js";
 import { type RayJob, RayJobs as RayJobKind } from "../../api/ray.js";
 import type { KubeClient } from "../../kube/client.js";
 import { ApiError } from "../../kube/errors.js";
@@ -12,20 +13,31 @@ import { wrappedObjects } from "../wrapped.js";
 import { admissionVerdict } from "./admission.js";
 import { commandFor } from "./errors.js";
 import { follow, type Observed, observe, type Ref, rayJobSources, selectedKeys, wrapperOf } from "./observe.js";
-import { troubleOf } from "./status.js";
 import { takeDown } from "./teardown.js";
 import type { RayCallOptions, RayJobOptions, RayJobStatus, RayLaunch } from "./types.js";
 
-/** KubeRay's RayJobs: the cluster runs them by itself, so nothing has to stay connected. */
+/**
+ * Submits and follows KubeRay's RayJobs. The cluster runs them by itself, so no client has to stay connected.
+ *
+ * @example
+ * await slipway.ray.rayJobs.submit({ name: "train", entrypoint: "python train.py", workingDir: ".", cluster: {} });
+ * for await (const { state } of slipway.ray.rayJobs.progress("train")) console.log(state);
+ */
 export interface RayJobs {
+  /** Creates a RayJob and returns at once. With `dryRun` the API server checks it, but stores nothing. */
   submit(job: RayJobOptions, options?: CallOptions & { readonly dryRun?: boolean | undefined }): Promise<RayLaunch>;
-  /** It fails with `ApiError` 404 if there is no such job. */
+  /** Returns the state of a job. It fails with `ApiError` 404 if there is no such job. */
   status(name: string, options?: RayCallOptions): Promise<RayJobStatus>;
-  /** `selector` is a label selector, such as `sweep=lr`. */
+  /**
+   * Lists the jobs of a namespace, including those that are queued. `selector` is a label selector, such as `sweep=lr`.
+   */
   list(options?: RayCallOptions & { readonly selector?: string | undefined }): Promise<RayJobStatus[]>;
-  /** The job's log, also after its cluster has gone. With `follow` it waits for the job to start, and then to end. */
+  /**
+   * Yields the job's log, also after its cluster has gone. With `follow` it waits for the job to start, and goes on
+   * until it ends.
+   */
   logs(name: string, options?: RayCallOptions & { readonly follow?: boolean | undefined }): AsyncIterable<string>;
-  /** Yields the status at each change, and ends after the job has, however it ended. */
+  /** Yields the status at each change, until the job has ended. A job that fails does not make it throw. */
   progress(name: string, options?: RayCallOptions): AsyncIterable<RayJobStatus>;
   /** Suspends a job that has a cluster of its own, which takes that cluster down and returns its machines. */
   stop(name: string, options?: RayCallOptions): Promise<void>;
@@ -67,7 +79,7 @@ export function describeRayJob(observed: Observed, ref: Ref): RayJobStatus | und
   };
 }
 
-/** Under Kueue a job that waits is suspended too, so there only our own mark counts. */
+/** Kueue suspends a job that merely waits, so under Kueue only our own annotation shows that it was stopped. */
 function isStopped(job: RayJob | undefined): boolean {
   const pausable = job && pausableJob(job);
   return pausable?.byKueue ? pauseOf(pausable) !== undefined : job?.spec.suspend === true;
@@ -165,7 +177,7 @@ async function setSuspended(client: KubeClient, ref: Ref, suspend: boolean): Pro
     refuse("runs on a shared cluster, and cannot be suspended", jobId && clusterName ? stopIt : deleteIt);
   }
   if (job) return setPaused(client, pausableJob(job), suspend ? "Requested" : undefined);
-  // A wrapper has no way to wait in the queue without starting.
+  // A job that is still inside its wrapper cannot be suspended: the wrapper would start it when its turn came.
   if (suspend)
     refuse("has not started, so it cannot be stopped", `To withdraw it: ${commandFor("rayjob delete", ref)}`);
 }

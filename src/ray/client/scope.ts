@@ -19,7 +19,7 @@ const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 /** For each open scope: how to end it, and when its cluster has been taken down. */
 const open = new Map<AbortController, Promise<unknown>>();
-/** Set from a signal until every scope has closed. */
+/** Set from the moment of a Ctrl-C or SIGTERM until every scope has closed. */
 let stopping: Promise<void> | undefined;
 
 export async function runInScope<T>(
@@ -40,7 +40,8 @@ export async function runInScope<T>(
   } finally {
     open.delete(ending);
     if (open.size === 0) stopListening();
-    // The first rejection would end a script that awaits several scopes, and leave the others' clusters behind.
+    // Wait until every scope has closed. The first rejection would end a script that awaits several, and leave the
+    // other clusters behind.
     await stopping;
   }
 }
@@ -51,7 +52,7 @@ async function live<T>(
   work: (scope: RayScope) => Promise<T>,
   { leaseMs, ending, parent }: { leaseMs: number; ending: AbortController; parent: AbortSignal | undefined },
 ): Promise<T> {
-  // This is not aborted, because a write that is cut off may still have happened.
+  // This call gets no abort signal, because a write that is cut off may still have created the cluster.
   const launch = await cluster.up(leaseMs);
   const { signal, close } = openScope(ending.signal);
   const stopFollowing = onAbort(parent, () => ending.abort(parent?.reason));
@@ -67,7 +68,7 @@ async function live<T>(
   }
 }
 
-/** A renewal may fail, since several come before the lease lapses. */
+/** Renews the lease. A failure is ignored, since several renewals are tried before it lapses. */
 async function renew(client: KubeClient, { manifest, name, namespace }: RayLaunch, leaseMs: number): Promise<void> {
   const kind = defineKind(manifest.apiVersion, manifest.kind, `${manifest.kind.toLowerCase()}s`);
   const metadata = { annotations: { [ANNOTATIONS.lease]: leaseValue(leaseMs) } };

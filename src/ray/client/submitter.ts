@@ -1,5 +1,5 @@
-// The pod that hands a RayJob to Ray. KubeRay's own pastes the entrypoint and the environment into a shell command,
-// where quotes, `&&` and `$` change or run. Ours reads them as data.
+// The pod that submits a RayJob to Ray. KubeRay's default pod pastes the entrypoint and the environment into a shell
+// command, which interprets quotes, `&&` and `$`. Ours passes them as data.
 import { KEEP_LOG_LABEL } from "../../api/job-log.js";
 import { OWNER_LABEL } from "../../api/machine-grant.js";
 import type { Container, PodTemplate } from "../../api/pod.js";
@@ -67,7 +67,9 @@ export interface Submission {
   readonly filesSecret: string | undefined;
 }
 
-/** It runs the head's image wherever the head may run, and asks for so little that it fits beside it. */
+/**
+ * The submitter runs the head's image wherever the head may run, and asks for so little that it fits beside the head.
+ */
 export function submitterTemplate({ headGroupSpec }: RayClusterSpec, submission: Submission): PodTemplate {
   const { entrypoint, runtimeEnv, filesSecret } = submission;
   const { containers, imagePullSecrets, tolerations, securityContext, nodeSelector } = headGroupSpec.template.spec;

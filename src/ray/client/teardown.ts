@@ -5,17 +5,17 @@ import { controllerOf, type KubeObject } from "../../kube/objects.js";
 import { SlipwayError } from "../../support/errors.js";
 import { companionsOf, isV1beta2, kindOfWrapper, type Wrapper } from "../wrapped.js";
 import { commandFor } from "./errors.js";
-import { findHeld, follow, type Observed, type Ref, type Sources } from "./observe.js";
+import { findWithWrapper, follow, type Observed, type Ref, type Sources } from "./observe.js";
 
 /** Deletes a cluster or job, and a wrapper that holds nothing else. False if there was none. */
 export async function takeDown(client: KubeClient, kind: Kind, ref: Ref, waitOn?: Sources): Promise<boolean> {
-  const { live, wrapper } = await findHeld(client, kind, ref);
+  const { live, wrapper } = await findWithWrapper(client, kind, ref);
   refuseIfRayOwns(live);
   if (wrapper) {
     refuseIfShared(wrapper, kind, ref);
     await client.delete(kindOfWrapper(wrapper), wrapper);
   }
-  // The garbage collector would follow, but it notices a new CRD only after half a minute.
+  // Delete it ourselves, because the garbage collector notices a new CRD only after half a minute.
   if (live) await client.delete(kind, live);
 
   const uids = [live, wrapper].flatMap((object) => object?.metadata.uid ?? []);
@@ -27,7 +27,7 @@ export async function takeDown(client: KubeClient, kind: Kind, ref: Ref, waitOn?
   return uids.length > 0;
 }
 
-/** A RayJob or RayService decides for itself how long its cluster lives. */
+/** Refuses a cluster that a RayJob or RayService owns, since that decides how long the cluster lives. */
 export function refuseIfRayOwns(live: KubeObject | undefined): void {
   const owner = live && controllerOf(live);
   if (!live || !owner?.apiVersion.startsWith("ray.io/")) return;
@@ -36,7 +36,10 @@ export function refuseIfRayOwns(live: KubeObject | undefined): void {
   });
 }
 
-/** Deleting the one item is no way out: a wrapper makes it again, or fails and deletes the rest. */
+/**
+ * Refuses if the wrapper holds other work. Deleting only this item would not do: the wrapper would make it again, or
+ * fail and delete the rest.
+ */
 function refuseIfShared(wrapper: Wrapper, kind: Kind, ref: Ref): void {
   const others = companionsOf(wrapper, kind, ref.name);
   if (others.length === 0) return;

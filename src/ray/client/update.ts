@@ -8,7 +8,7 @@ import { companionsOf, wrappedObjects } from "../wrapped.js";
 import { DEFAULT_RAY_VERSION } from "./cluster-spec.js";
 import { commandFor } from "./errors.js";
 import { placedSpec } from "./manifests.js";
-import type { Held, Ref } from "./observe.js";
+import type { LiveAndWrapper, Ref } from "./observe.js";
 import { overlay, readOptions } from "./options.js";
 import { CLUSTER_SIZES } from "./shape.js";
 import { optionsOf } from "./stored-options.js";
@@ -17,7 +17,7 @@ import type { RayClusterOptions } from "./types.js";
 const SIZE_CHANGE = /^(worker_groups\.[^.]+\.)?(num|min|max)_workers:/;
 
 /** The cluster as its owner wrote it, without the pins that a queue adds, at the size that it has now. */
-export function declaredIn({ live, wrapper }: Held<RayCluster>, name: string): RayCluster | undefined {
+export function declaredIn({ live, wrapper }: LiveAndWrapper<RayCluster>, name: string): RayCluster | undefined {
   const cluster = wrapper ? wrappedObjects(wrapper, RayClusters).find((it) => it.metadata.name === name) : live;
   if (!cluster || !hasTemplates(cluster)) return undefined;
   const workerGroupSpecs = cluster.spec.workerGroupSpecs?.map((group) => {
@@ -49,8 +49,8 @@ export function keptOptions(cluster: RayCluster, holder: KubeObject, changes: Ra
   return { ...overlay(kept, changes), name };
 }
 
-/** An apply would put one RayCluster in place of all that the wrapper holds. */
-export function refuseForeignWrapper({ wrapper }: Held, { name, namespace }: Ref): void {
+/** Refuses a wrapper that holds other objects, which an apply would replace with one RayCluster. */
+export function refuseForeignWrapper({ wrapper }: LiveAndWrapper, { name, namespace }: Ref): void {
   if (!wrapper || (wrapper.metadata.name === name && companionsOf(wrapper, RayClusters, name).length === 0)) return;
   throw new InvalidInputError(`"${name}" is part of AppWrapper "${wrapper.metadata.name}", which was written by hand`, {
     hint: `Change that instead: kubectl edit appwrapper ${wrapper.metadata.name} -n ${namespace}`,
@@ -69,7 +69,9 @@ export function refuseUnlessScaling(changes: readonly string[], ref: Ref): void 
   );
 }
 
-/** The running head would go on without the protection that the spec then promises. */
+/**
+ * Refuses a change of `auth`, because the running head would keep its old protection while the spec promised the new.
+ */
 export function refuseAuthChange(live: RayCluster, options: RayClusterOptions, ref: Ref): void {
   const [was, is] = [optionsOf(live, live).auth, options.auth ?? "token"];
   if (was === is) return;
@@ -78,7 +80,7 @@ export function refuseAuthChange(live: RayCluster, options: RayClusterOptions, r
   });
 }
 
-/** KubeRay replaces no pod when its template changes. */
+/** Whether running pods still have an old template. KubeRay replaces no pod when its template changes. */
 export function leavesOldPods(live: RayCluster | undefined, stored: RayCluster): boolean {
   if (!live || live.spec.suspend) return false;
   const pods = ({ spec }: RayCluster): unknown => [podTemplatesOf(spec), spec.enableInTreeAutoscaling];

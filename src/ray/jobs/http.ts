@@ -1,4 +1,5 @@
-// Not `fetch`: it always sends Sec-Fetch-Mode, and Ray refuses writes that look like a browser's.
+// An HTTP client for Ray's dashboard. It does not use `fetch`, which always sends Sec-Fetch-Mode, because Ray refuses
+// writes that look like a browser's.
 import { lookup } from "node:dns";
 import type { Agent, OutgoingHttpHeaders } from "node:http";
 import { InvalidInputError, messageOf } from "../../support/errors.js";
@@ -19,7 +20,10 @@ export interface DashboardAddress extends DashboardTrust {
   readonly ca?: string | undefined;
   /** Connect to this address instead of resolving the URL's host. */
   readonly connectTo?: string | undefined;
-  /** It is a pod's address, called from a pod: no proxy is used, and the token may go without TLS, as KubeRay's does. */
+  /**
+   * True for a pod's address that is called from a pod. No proxy is used, and the token may go without TLS, as
+   * KubeRay's does.
+   */
   readonly onPodNetwork?: boolean;
   readonly onClose?: (() => void) | undefined;
 }
@@ -108,7 +112,8 @@ export class DashboardHttp {
       const hint = "With --address, put the token in RAY_AUTH_TOKEN. `slipway ray dashboard NAME` prints it.";
       return new DashboardError(`the Ray dashboard at ${this.url} wants a valid token (${status})`, { status, hint });
     }
-    // Ray answers with a Python traceback, whose last exception is the reason, and a router with a page.
+    // Find the reason in the reply: Ray sends a Python traceback, whose last exception it is, and a router sends an
+    // HTML page.
     const lines = /^\s*</.test(text) ? [] : text.trim().split("\n");
     const reason = (lines.findLast((line) => /^[\w.]*(Error|Exception): /.test(line)) ?? lines[0] ?? "").slice(0, 500);
     return new DashboardError(`the Ray dashboard answered ${status}${reason && `: ${reason}`}`, { status });
@@ -131,7 +136,10 @@ function isLoopback(hostname: string): boolean {
   return /^(127\.[\d.]+|\[::1\]|(.+\.)?localhost)$/.test(hostname);
 }
 
-/** Only on loopback is a missing scheme beyond doubt. The errors quote nothing, since an address can hold a password. */
+/**
+ * The scheme may be left out only for a loopback address. The errors do not quote the address, which can hold a
+ * password.
+ */
 function parseAddress(typed: string): URL {
   const text = typed.trim();
   const hasScheme = /^[a-z][a-z0-9+.-]*:\/\//i.test(text);
@@ -146,7 +154,7 @@ function parseAddress(typed: string): URL {
     throw refuse("starts with ray://, which is for ray.init(); give the dashboard's https:// URL");
   if (!/^https?:$/.test(url.protocol)) throw refuse("must start with https:// or http://");
   if (url.search) throw refuse("has a query; leave out the ? and what follows it");
-  // A browser's address bar ends in the dashboard's page, such as #/jobs.
+  // A URL copied from a browser ends in the dashboard's page, such as #/jobs.
   url.hash = "";
   return url;
 }
@@ -164,7 +172,7 @@ async function agentFor(url: URL, address: DashboardAddress): Promise<Agent> {
   const target = address.connectTo ?? (url.hostname.endsWith(".localhost") ? "127.0.0.1" : undefined);
   return createAgent(url, undefined, {
     ...tls,
-    // Shorter than any router's idle limit, so that a write never meets a connection that is being closed.
+    // This is shorter than any router's idle timeout, so that a write never meets a connection that is being closed.
     timeout: 4000,
     lookup: (host, options, done) => lookup(target ?? host, options, done),
   });

@@ -1,4 +1,5 @@
-// Karpenter, as on EKS and AKS. A NodePool is only the pattern: Slipway creates one NodeClaim for each machine.
+// The backend for Karpenter, as on EKS and AKS. A NodePool serves only as a template: Slipway creates one NodeClaim for
+// each machine.
 import { CoreEvents } from "../../../api/core.js";
 import { NodeClaims, NodePools } from "../../../api/karpenter.js";
 import { CLAIM_LABEL } from "../../../api/machine-claim.js";
@@ -6,7 +7,7 @@ import { OFFER_LABEL } from "../../../api/offers.js";
 import { allow, MANAGE, READ } from "../../../api/rbac.js";
 import { isDeleting } from "../../../kube/objects.js";
 import { view, watch } from "../../../runtime/index.js";
-import { ifReadable } from "../../set-aside.js";
+import { ifReadable } from "../../malformed.js";
 import { NodeView } from "../../views.js";
 import type { Backend, BackendDefinition, Source } from "../backend.js";
 import { resizeNodeClaims } from "./node-claims.js";

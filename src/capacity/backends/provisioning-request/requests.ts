@@ -23,7 +23,7 @@ import type { Claim, Fleet, Goal } from "../backend.js";
 import { claimLabels } from "../sets/machines.js";
 import { borrowNodes, keepOrReturnNodes } from "./nodes.js";
 
-/** No event says that a Node of the group has become empty. */
+/** How often to poll, since no event says that a Node of the group has become empty. */
 const POLL_MS = 5000;
 /** GKE names the Nodes of a request in this detail, and labels them with it. */
 const GKE = { detail: "ResizeRequestName", label: "autoscaling.gke.io/provisioning-request" };
@@ -32,7 +32,7 @@ export async function resizeBorrowed(claim: Claim, goal: Goal, { client }: Conte
   const { namespace } = refOf(claim.spec.offer.source);
   const own = { namespace, labelSelector: withLabels(claimLabels(claim)) };
   if (goal.count === 0) {
-    // While its request exists, the autoscaler counts a Node as booked and keeps it.
+    // The request is deleted, because the autoscaler counts its Nodes as booked and keeps them while it exists.
     for (const kind of [ProvisioningRequests, PodTemplates] as Kind[])
       for (const object of await client.list(kind, own)) await client.delete(kind, object);
   }
@@ -42,7 +42,7 @@ export async function resizeBorrowed(claim: Claim, goal: Goal, { client }: Conte
   const missing = goal.count - machines.filter(({ deleting }) => !deleting).length;
   if (missing <= 0) return fleet;
 
-  // A request is answered once, so each loss of a machine needs a new one.
+  // A ProvisioningRequest is answered only once, so each lost machine needs a request with a new name.
   const losses = claim.status?.machines.flatMap(({ lostAt }, index) => (lostAt ? [index, lostAt] : [])) ?? [];
   const name = [claim.metadata.name, ...(losses.length > 0 ? [digest(losses, 5)] : [])].join("-");
   const requests = await client.list(ProvisioningRequests, own);
@@ -50,17 +50,17 @@ export async function resizeBorrowed(claim: Claim, goal: Goal, { client }: Conte
   if (!request) {
     for (const earlier of requests.filter((one) => !isProvisioned(one)))
       await client.delete(ProvisioningRequests, earlier);
-    return { ...fleet, failure: await ask(client, claim, { name, namespace }, missing) };
+    return { ...fleet, failure: await createRequest(client, claim, { name, namespace }, missing) };
   }
   const { conditions, provisioningClassDetails: details } = request.status ?? {};
-  const say = (text: string | undefined): string => `ProvisioningRequest ${name}: ${text}`;
+  const aboutRequest = (text: string | undefined): string => `ProvisioningRequest ${name}: ${text}`;
   const ended = ["Failed", "CapacityRevoked"].find((type) => isConditionTrue(conditions, type));
-  if (ended) return { ...fleet, failure: say(findCondition(conditions, ended)?.message) };
+  if (ended) return { ...fleet, failure: aboutRequest(findCondition(conditions, ended)?.message) };
   if (!isProvisioned(request)) {
     const { reason, message = "no autoscaler has answered it" } = findCondition(conditions, "Provisioned") ?? {};
-    // Cluster Autoscaler would try this group again for days, while another may have machines now.
-    if (reason === "CapacityIsNotFound") return { ...fleet, failure: say(message) };
-    return { ...fleet, note: { reason: "Booting", message: say(message) } };
+    // Cluster Autoscaler would retry this group for days. Failing now lets the allocator try another group.
+    if (reason === "CapacityIsNotFound") return { ...fleet, failure: aboutRequest(message) };
+    return { ...fleet, note: { reason: "Booting", message: aboutRequest(message) } };
   }
 
   const { template } = await client.get(PodTemplates, { name, namespace });
@@ -74,8 +74,13 @@ function isProvisioned({ status }: Stored<ProvisioningRequest>): boolean {
   return isConditionTrue(status?.conditions, "Provisioned");
 }
 
-/** Returns why the request cannot be made. */
-async function ask(client: KubeClient, claim: Claim, ref: ObjectRef, count: number): Promise<string | undefined> {
+/** Creates the ProvisioningRequest and its PodTemplate. Returns the cause if they cannot be made. */
+async function createRequest(
+  client: KubeClient,
+  claim: Claim,
+  ref: ObjectRef,
+  count: number,
+): Promise<string | undefined> {
   const { source } = claim.spec.offer;
   const group = await client.find(PodTemplates, refOf(source));
   if (!group) return `PodTemplate ${source} no longer exists`;
@@ -101,7 +106,10 @@ function withoutOurs({ metadata }: PodTemplateObject): Record<string, string> {
   return Object.fromEntries(Object.entries(metadata.labels ?? {}).filter(([key]) => !key.startsWith("slipway.dev/")));
 }
 
-/** A pod that never runs. The autoscaler adds a Node for each, since they share none and fit on no busy one. */
+/**
+ * A pod template that stands for one whole machine. No pod is ever made from it. The autoscaler adds a Node for each
+ * such pod, since they share no Node and fit on no busy one.
+ */
 function wholeMachinePod({ spec }: PodTemplate, claim: Claim): PodTemplate {
   const labels = claimLabels(claim);
   const allocatable = claim.spec.offer.node?.allocatable ?? {};
@@ -115,7 +123,7 @@ function wholeMachinePod({ spec }: PodTemplate, claim: Claim): PodTemplate {
     metadata: { labels },
     spec: {
       nodeSelector: spec.nodeSelector,
-      // The autoscaler may take a borrowed Node, with its taint, as the pattern of the group.
+      // The autoscaler may use a borrowed Node, with our taint, as its template for the group's new Nodes.
       tolerations: [...(spec.tolerations ?? []), { key: OWNER_LABEL, operator: "Exists" }],
       affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [apart] } },
       containers: [{ name: "machine", image: spec.containers[0]?.image, resources: { requests, limits: devices } }],

@@ -22,7 +22,7 @@ export interface Cluster {
   readonly nodes: ReadonlyArray<{ readonly controlPlane: boolean; readonly worker: boolean }>;
 }
 
-/** The spec with every choice made. */
+/** The scheduler's spec with all defaults filled in. */
 export interface Scheduler extends Spec {
   readonly schedulerName: string;
   readonly replicas: number;
@@ -115,7 +115,7 @@ export function schedulerDeployment(
     spec: {
       replicas,
       selector: { matchLabels: labels },
-      // A lone replica holds no Lease, so two must never run at once.
+      // A single replica holds no Lease, so the old pod must stop before the new one starts.
       strategy: { type: replicas > 1 ? "RollingUpdate" : "Recreate" },
       template: {
         metadata: { labels, annotations: { "configmap.hash": digest(config.data), ...restarts } },
