@@ -211,6 +211,7 @@ async function launch(name: string | undefined, flags: UpFlags, command: Command
     const mode = { dryRun: flags.dryRun === "server", force: flags.force, keep: flags.file === undefined };
     const launched = await (command.name() === "apply" ? sdk.apply(options, mode) : sdk.up(options, mode));
     if (options.machineTypes && launched.via !== "plain") noteQuote(launched.quote);
+    else if (options.machineTypes) note("Machines: none are bought, because no queue runs this cluster.");
     if (mode.dryRun) return printData(launched.manifest, flags.output ?? "yaml");
     if (launched.changes) noteChanges(launched, wordsFor(command, namespace));
     else

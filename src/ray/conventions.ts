@@ -155,7 +155,10 @@ export function idleTimeoutOf(cluster: RayCluster): number | undefined {
   const asked = annotationOf(cluster, "idleTimeout");
   if (asked !== undefined) return Math.max(0, parseDuration(asked) ?? 0) || undefined;
   const onBoughtMachines = podTemplatesOf(cluster.spec).some(({ spec }) => spec.nodeSelector?.[OWNER_LABEL]);
-  return onBoughtMachines && cluster.metadata.labels?.[MANAGED_LABEL] === "true" ? DEFAULT_IDLE_TIMEOUT_MS : undefined;
+  // With `manageAll`, a cluster from another SDK has no label, but our webhook has prepared it.
+  const isOurs =
+    cluster.metadata.labels?.[MANAGED_LABEL] === "true" || annotationOf(cluster, "preparedBy") === PREPARED_BY_SLIPWAY;
+  return onBoughtMachines && isOurs ? DEFAULT_IDLE_TIMEOUT_MS : undefined;
 }
 
 /**

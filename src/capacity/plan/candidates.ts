@@ -2,12 +2,12 @@
 import { ARCH_LABEL, OS_LABEL } from "../../api/core.js";
 import type { GrantReason } from "../../api/reasons.js";
 import { extendedResources, formatAmount, gpusIn, plus } from "../../placement/amounts.js";
-import { formatTaint, obstacleTo, untolerated } from "../../placement/node-fit.js";
+import { formatTaint, untolerated } from "../../placement/node-fit.js";
 import { podsInZones } from "../../placement/zone-room.js";
 import { SlipwayError } from "../../support/errors.js";
 import { valueAt } from "../../support/json.js";
 import { didYouMean } from "../../support/nearest.js";
-import { asHeld, nodeFor, type PoolDemand, podsPerMachine, roomOn, type Tenancy } from "./fit.js";
+import { nodeFor, obstacleOn, type PoolDemand, podsPerMachine, roomOn, type Tenancy } from "./fit.js";
 import { type NeedGroup, type Offer, offerKey } from "./snapshot.js";
 import { exceeds, type LimitRoom } from "./source-limits.js";
 
@@ -127,7 +127,10 @@ export function cheapestFirst<Plan extends readonly Order[]>(
     ];
   };
   const scored = plans.map((plan) => ({ plan, score: score(plan) }));
-  const differ = (a: number[], b: number[]): number => a.map((n, at) => n - (b[at] ?? 0)).find(Boolean) ?? 0;
+  const differ = (a: number[], b: number[]): number => {
+    const at = a.findIndex((value, index) => value !== b[index]);
+    return (a[at] ?? 0) - (b[at] ?? 0);
+  };
   return scored.sort((a, b) => differ(a.score, b.score)).map(({ plan }) => plan);
 }
 
@@ -148,16 +151,16 @@ function offersOfType({ type }: NeedGroup, { offers, allowedTypes }: Choice): Of
 }
 
 function testsFor(demand: PoolDemand, choice: Choice): Test[] {
-  const { groups, requests, spare, pool, spread } = demand;
+  const { groups, requests, spare, spread } = demand;
   const [{ type, market }] = groups;
   const wanted = plus(requests, spare);
   const devices = extendedResources(wanted);
   const noneOf = type === undefined ? "no machine type" : `no offer of ${type}`;
-  const obstacle = (offer: Offer): string | undefined =>
-    groups.map((group) => obstacleTo(group, asHeld(offer.node, pool, choice), choice.uid)).find(Boolean);
+  const obstacle = (offer: Offer): string | undefined => obstacleOn(offer.node, demand, choice);
+  const resources = [...devices, ...Object.keys(wanted)];
   const room = (offer: Offer): Readonly<Record<string, number>> => roomOn(nodeFor(demand, offer), choice.daemonSets);
   const lack = (offer: Offer): string | undefined =>
-    [...devices, ...Object.keys(wanted)].find((name) => (wanted[name] ?? 0) > (room(offer)[name] ?? 0));
+    resources.find((name) => (wanted[name] ?? 0) > (room(offer)[name] ?? 0));
   return [
     {
       passes: (offer) => !["selector", "affinity"].includes(obstacle(offer) ?? ""),

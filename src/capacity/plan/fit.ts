@@ -2,10 +2,10 @@
 import { HOSTNAME_LABEL } from "../../api/core.js";
 import { OWNER_LABEL, POOL_LABEL } from "../../api/machine-grant.js";
 import type { StringMap } from "../../kube/objects.js";
-import { type Amounts, addTo, ceiling, plus, timesWithin } from "../../placement/amounts.js";
+import { type Amounts, addTo, ceiling, timesWithin } from "../../placement/amounts.js";
 import type { DaemonSetFacts } from "../../placement/daemonsets.js";
 import { podCount, totalOf } from "../../placement/demand.js";
-import { type NodeFacts, obstacleTo, selects, untolerated } from "../../placement/node-fit.js";
+import { type NodeFacts, type Obstacle, obstacleTo, selects, untolerated } from "../../placement/node-fit.js";
 import { type Spread, spreadOf } from "../../placement/spread.js";
 import { podsInZones } from "../../placement/zone-room.js";
 import type { NeedGroup, NodeShape, Offer } from "./snapshot.js";
@@ -63,6 +63,15 @@ export function asHeld({ labels, taints, allocatable }: NodeShape, pool: string,
   };
 }
 
+/** What keeps one of the demand's groups off the Node, even when that is empty. */
+export function obstacleOn(node: NodeShape, { groups, pool }: PoolDemand, tenancy: Tenancy): Obstacle | undefined {
+  // Copying the labels is most of the work, and few pods select any.
+  const selectsLabels = groups.some(({ nodeSelector, terms }) => terms || Object.keys(nodeSelector).length > 0);
+  if (!selectsLabels && node.taints.length === 0) return undefined;
+  const held = asHeld(node, pool, tenancy);
+  return groups.map((group) => obstacleTo(group, held, tenancy.uid)).find(Boolean);
+}
+
 const roomCache = new WeakMap<readonly DaemonSetFacts[], WeakMap<NodeShape, Amounts>>();
 
 /** What is allocatable on the Node, less the requests of the DaemonSets that will run there. */
@@ -89,9 +98,8 @@ function willRunOn(daemonSet: DaemonSetFacts, { labels, taints, allocatable }: N
 
 /** How many of the demand's pods go on a Node that has `free` room and already runs `peers` of the pool's pods. */
 export function podsPerNode(demand: PoolDemand, node: NodeShape, free: Amounts, tenancy: Tenancy, peers = 0): number {
-  const { groups, requests, spare, spread, pool } = demand;
-  const held = asHeld(node, pool, tenancy);
-  if (groups.some((group) => obstacleTo(group, held, tenancy.uid))) return 0;
+  const { groups, requests, spare, spread } = demand;
+  if (obstacleOn(node, demand, tenancy)) return 0;
   if (timesWithin(spare, free) === 0) return 0;
   const left = { ...free };
   addTo(left, spare, -1);
@@ -106,7 +114,7 @@ export function podsPerNode(demand: PoolDemand, node: NodeShape, free: Amounts, 
  * pod.
  */
 export function nodeFor({ requests, spare }: PoolDemand, { node, gpus }: Offer): NodeShape {
-  const wanted = plus(requests, spare)[NVIDIA_GPU];
+  const wanted = (requests[NVIDIA_GPU] ?? 0) + (spare[NVIDIA_GPU] ?? 0);
   if (gpus !== undefined || !wanted) return node;
   return { ...node, allocatable: { ...node.allocatable, [NVIDIA_GPU]: wanted } };
 }

@@ -5,7 +5,7 @@ import { type Choice, Refusal } from "./candidates.js";
 import { type GangPlan, planGang } from "./gang.js";
 import type { NeedGroup } from "./snapshot.js";
 
-type Plans = Map<string, { readonly key: string; readonly result: GangPlan | Refusal }>;
+type Plans = Map<string, { readonly text: string; readonly key: string; readonly result: GangPlan | Refusal }>;
 
 const plans = new WeakMap<Choice["offers"], WeakMap<Choice["daemonSets"], Plans>>();
 const texts = new WeakMap<readonly NeedGroup[], string>();
@@ -16,10 +16,12 @@ export function cachedPlan(groups: readonly NeedGroup[], choice: Choice): GangPl
   const byDaemonSets = plans.get(offers) ?? new WeakMap();
   const known: Plans = byDaemonSets.get(daemonSets) ?? new Map();
   plans.set(offers, byDaemonSets.set(daemonSets, known));
-  texts.set(groups, texts.get(groups) ?? JSON.stringify(groups));
-  const key = `${texts.get(groups)} ${JSON.stringify([rest, [...(spares ?? [])]])}`;
-  if (known.get(choice.uid)?.key !== key) known.delete(choice.uid);
-  const { result } = getOrCreate(known, choice.uid, () => ({ key, result: planOrRefusal(groups, choice) }));
+  const text = texts.get(groups) ?? JSON.stringify(groups);
+  texts.set(groups, text);
+  const key = JSON.stringify([rest, [...(spares ?? [])]]);
+  const before = known.get(choice.uid);
+  if (before?.text !== text || before.key !== key) known.delete(choice.uid);
+  const { result } = getOrCreate(known, choice.uid, () => ({ text, key, result: planOrRefusal(groups, choice) }));
   if (result instanceof Refusal) throw result;
   return result;
 }

@@ -107,10 +107,14 @@ export async function finishJob<R>(
   use: (pod: Pod | undefined) => Promise<R>,
 ): Promise<R> {
   const { name } = metadata;
-  const job = await waitForAll<{ jobs: Job; pods: Pod }, Job>(
+  const { namespace } = client;
+  const job = await waitForAll<{ jobs: Job[]; pods: Pod[] }, Job>(
     client,
-    { jobs: [Jobs, { fieldSelector: byName(name) }], pods: [Pods, { labelSelector: `job-name=${name}` }] },
-    ({ jobs: [found], pods: all }) => {
+    {
+      jobs: { kinds: [Jobs], options: { namespace, fieldSelector: byName(name) }, required: true },
+      pods: { kinds: [Pods], options: { namespace, labelSelector: `job-name=${name}` } },
+    },
+    ({ jobs: [found] = [], pods: all = [] }) => {
       if (!found || isDeleting(found)) throw new SlipwayError(`the Job ${name} was deleted`);
       const ended = ["Complete", "Failed"].some((type) => isConditionTrue(found.status?.conditions, type));
       if (ended) return found;

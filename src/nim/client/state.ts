@@ -1,7 +1,7 @@
 // Derives the status of a deployed model, for `deploy --wait`, `list` and `explain` alike. Pure.
 
 import { type AppWrapper, hasFinished } from "../../api/appwrapper.js";
-import { grantSummary } from "../../api/grant-summary.js";
+import { unmetGrant } from "../../api/grant-summary.js";
 import {
   ENABLE_AUTH,
   type InferenceService,
@@ -70,8 +70,7 @@ function statusOf(service: InferenceService, finding: Finding): NimStatus {
 }
 
 function inQueue(wrapper: AppWrapper): Finding {
-  const grant = grantSummary(wrapper);
-  const buying = grant && !hasFinished(wrapper) && grant.phase !== "Ready" ? grant : undefined;
+  const buying = hasFinished(wrapper) ? undefined : unmetGrant(wrapper);
   const { reason = "AwaitingDispatcher", message = "the queue has not looked at it yet" } =
     buying ?? causeOf(wrapper) ?? {};
   return {

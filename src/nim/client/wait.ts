@@ -1,81 +1,58 @@
-import { type AppWrapper, AppWrappers } from "../../api/appwrapper.js";
-import { type InferenceService, InferenceServices, SERVICE_LABEL } from "../../api/kserve.js";
-import { type Pod, Pods } from "../../api/pod.js";
+import { AppWrappers } from "../../api/appwrapper.js";
+import { InferenceServices, SERVICE_LABEL, VISIBILITY_LABEL } from "../../api/kserve.js";
+import { Pods } from "../../api/pod.js";
 import type { KubeClient } from "../../kube/client.js";
-import { isForbidden, isNotFound } from "../../kube/errors.js";
-import type { Kind } from "../../kube/kind.js";
-import type { KubeObject } from "../../kube/objects.js";
-import type { ListOptions } from "../../kube/options.js";
+import { followCollections, type Sources } from "../../kube/collections.js";
 import { byName } from "../../kube/selector.js";
-import { waitForList } from "../../kube/wait.js";
 import { openScope } from "../../support/async.js";
+import { formatDuration } from "../../support/duration.js";
 import { SlipwayError, TimeoutError } from "../../support/errors.js";
-import { modelStatuses } from "./state.js";
+import { modelStatuses, type ServingObjects } from "./state.js";
 import type { NimStatus, NimWaitOptions } from "./types.js";
 
 /** The default wait is long enough to buy a machine, pull the image and pass the default startup probe. */
 const DEFAULT_TIMEOUT_MS = 3_600_000;
 
-export function waitUntilReady(client: KubeClient, name: string, options: NimWaitOptions): Promise<NimStatus> {
-  const named = { fieldSelector: byName(name) };
-  return waitForAll<{ services: InferenceService; wrappers: AppWrapper; pods: Pod }, NimStatus>(
-    client,
-    {
-      services: [InferenceServices, named],
-      wrappers: [AppWrappers, named],
-      pods: [Pods, { labelSelector: `${SERVICE_LABEL}=${name}` }],
-    },
-    (objects) => {
-      const [status] = modelStatuses(objects);
-      if (!status) throw new SlipwayError(`there is no InferenceService ${client.namespace}/${name}`);
-      if (status.state === "Failed") throw new SlipwayError(`${name} failed to start: ${status.message}`);
-      return status.state === "Ready" ? status : status.message;
-    },
-    { ...options, what: `${name} to be ready` },
-  );
+export async function waitUntilReady(client: KubeClient, name: string, options: NimWaitOptions): Promise<NimStatus> {
+  const { namespace } = client;
+  const named = { namespace, fieldSelector: byName(name) };
+  const sources: Sources<ServingObjects> = {
+    services: { kinds: [InferenceServices], options: named, required: true },
+    wrappers: { kinds: [AppWrappers], options: named },
+    pods: { kinds: [Pods], options: { namespace, labelSelector: `${SERVICE_LABEL}=${name}` } },
+  };
+  const check = (objects: ServingObjects): NimStatus | string => {
+    const [status] = modelStatuses(objects);
+    if (!status) throw new SlipwayError(`there is no InferenceService ${namespace}/${name}`);
+    return status.state === "Waiting" ? status.message : status;
+  };
+  const status = await waitForAll(client, sources, check, { ...options, what: `${name} to be ready` });
+  if (status.state === "Ready") return status;
+  if (status.reason !== "LoginMissing") throw new SlipwayError(`${name} failed to start: ${status.message}`);
+  const labels = { [VISIBILITY_LABEL]: "cluster-local" };
+  await client.patch(InferenceServices, { name, namespace }, { metadata: { labels } });
+  throw new SlipwayError(`this KServe ignored the request for a login, so ${name} is now kept inside the cluster`);
 }
 
-/**
- * Watches several collections until `check` returns an object. If it returns a string, that is the reason for waiting
- * longer. The first collection is required; another that is not served, or that the caller may not read, counts as
- * empty.
- */
-export async function waitForAll<T extends Record<string, KubeObject>, R extends object>(
+/** Watches several collections until `check` returns an object. A string is the reason for waiting longer. */
+export async function waitForAll<C, R extends object>(
   parent: KubeClient,
-  sources: { [K in keyof T]: readonly [Kind<T[K]>, ListOptions] },
-  check: (objects: { [K in keyof T]: T[K][] }) => R | string,
+  sources: Sources<C>,
+  check: (objects: Partial<C>) => R | string,
   { what, timeoutMs = DEFAULT_TIMEOUT_MS, onProgress }: NimWaitOptions & { what: string },
 ): Promise<R> {
-  const entries: Array<[string, readonly [Kind, ListOptions]]> = Object.entries(sources);
-  const seen = new Map<string, KubeObject[]>();
   let reason: string | undefined;
-  const take = (key: string, items: KubeObject[]): R | undefined => {
-    if (seen.set(key, items).size < entries.length) return undefined;
-    const result = check(Object.fromEntries(seen) as Parameters<typeof check>[0]);
-    if (typeof result !== "string") return result;
-    if (result !== reason) onProgress?.(result);
-    reason = result;
-    return undefined;
-  };
-  const scope = openScope(parent.signal);
-  const client = parent.with({ signal: scope.signal });
+  const error = (): Error =>
+    new TimeoutError(`gave up waiting for ${what} after ${formatDuration(timeoutMs)}${reason ? `: ${reason}` : ""}`);
+  const scope = openScope(parent.signal, { ms: timeoutMs, error });
   try {
-    return await new Promise<R>((resolve, reject) => {
-      for (const [index, [key, [kind, options]]] of entries.entries()) {
-        waitForList(client, kind, (items) => take(key, items), {
-          ...options,
-          namespace: client.namespace,
-          what,
-          timeoutMs,
-        })
-          .catch((error: unknown) =>
-            index > 0 && (isForbidden(error) || isNotFound(error)) ? take(key, []) : Promise.reject(error),
-          )
-          .then((result) => result && resolve(result), reject);
-      }
-    });
-  } catch (error) {
-    throw error instanceof TimeoutError && reason ? new TimeoutError(`${error.message}: ${reason}`) : error;
+    for await (const objects of followCollections(parent.with({ signal: scope.signal }), sources)) {
+      const result = check(objects);
+      if (typeof result !== "string") return result;
+      if (result !== reason) onProgress?.(result);
+      reason = result;
+    }
+    throw error();
   } finally {
     scope.close();
   }

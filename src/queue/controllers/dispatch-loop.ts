@@ -74,7 +74,7 @@ export function dispatchController(settings: () => QueueSettings, shared: Shared
   };
 }
 
-function sample({ cache, metrics }: Context): void {
+function sample({ cache, metrics, now: clock }: Context): void {
   const waiting = cache.list(Wrappers).filter((one) => !one.status?.canrun && !hasFinished(one) && !isDeleting(one));
   const count = metrics.gauge({
     name: "slipway_queue_waiting",
@@ -85,7 +85,7 @@ function sample({ cache, metrics }: Context): void {
   for (const [reason, wrappers] of groupBy(waiting, reasonOf)) {
     count.set({ reason }, wrappers.length);
   }
-  const now = Date.now();
+  const now = clock();
   const oldest = waiting.reduce((at, { metadata }) => Math.min(at, Date.parse(metadata.creationTimestamp)), now);
   metrics
     .gauge({ name: "slipway_queue_oldest_wait_seconds", help: "Age of the oldest AppWrapper that waits." })

@@ -4,7 +4,7 @@ import { describe, expect, it } from "vitest";
 import { podTemplatesOf, type RayCluster } from "../../api/ray.js";
 import { isDnsLabel } from "../../kube/names.js";
 import { renderCluster } from "../client/launch.js";
-import { childNames, dashboardAuthOf, idleTimeoutOf, usesTls } from "../conventions.js";
+import { ANNOTATIONS, childNames, dashboardAuthOf, idleTimeoutOf, usesTls } from "../conventions.js";
 import { hasJobEnded, type Job } from "../jobs/types.js";
 import { withIdlePause } from "../pause.js";
 import { activityIn } from "./activity.js";
@@ -167,6 +167,13 @@ describe("idleness", () => {
     });
     const before = cluster({ "slipway.dev/paused": `${reason} t`, "slipway.dev/resumed": "before" }, true);
     expect(withIdlePause(cluster(annotations, false), before)?.spec.suspend).toBe(suspend);
+  });
+
+  it("times out another SDK's cluster on bought machines only if our webhook has prepared it", () => {
+    const { spec } = asked({});
+    spec.headGroupSpec.template.spec.nodeSelector = { "slipway.dev/owner": "uid" };
+    const timeoutOf = (annotations) => idleTimeoutOf({ metadata: { name: "a", annotations }, spec });
+    expect([timeoutOf({ [ANNOTATIONS.preparedBy]: "slipway" }), timeoutOf({})]).toEqual([3_600_000, undefined]);
   });
 
   it("times out by default only on bought machines", () => {

@@ -28,6 +28,23 @@ const names = async (kind, { namespace }) =>
     .filter(({ metadata }) => !metadata.deletionTimestamp)
     .map(({ metadata }) => metadata.name);
 
+it("takes a model back inside the cluster if KServe has ignored the request for a login", async (context) => {
+  const t = await withAccount(context);
+  await t.nim.deploy({
+    model: LLAMA,
+    name: "chat",
+    gpus: 0,
+    cpu: "10m",
+    memory: "10Mi",
+    expose: true,
+    allowUnauthenticated: true,
+  });
+  const login = { "security.opendatahub.io/enable-auth": "true" };
+  await sandbox.admin.patch(InferenceServices, t.ref("chat"), { metadata: { labels: login, annotations: login } });
+  await context.expect(t.nim.waitUntilReady("chat")).rejects.toThrow("is now kept inside the cluster");
+  context.expect(await t.nim.list()).toMatchObject([{ access: "cluster" }]);
+});
+
 describe.concurrent("a user with one namespace", () => {
   it("searches, deploys, waits and undeploys from the command line", async (context) => {
     const { expect } = context;
