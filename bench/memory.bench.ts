@@ -27,7 +27,7 @@ const restingMemory = (parts: string[]) =>
   });
 
 const sandboxCrds = (fresh) =>
-  Object.values(createStandIns({ plane: fresh, platform: "openshift" })).flatMap(({ crds = [] }) => crds);
+  Object.values(createStandIns({ plane: fresh, platform: "openshift", without: [], teardown: { add() {} } })).flatMap(({ crds = [] }) => crds);
 
 it("at rest", () => {
   const contenders = {

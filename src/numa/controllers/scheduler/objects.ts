@@ -103,7 +103,7 @@ export function schedulerDeployment(
   imagePullSecrets: PodSpec["imagePullSecrets"],
   newestTopology: string | undefined,
 ): Deployment {
-  const restarts = resyncSeconds > 0 && newestTopology ? { [NEWEST_TOPOLOGY]: newestTopology } : {};
+  const restarts = resyncSeconds > 0 && newestTopology ? { [NEWEST_TOPOLOGY]: newestTopology } : undefined;
   const labels = { app: SCHEDULER };
   const dumps = cacheResyncDebug !== "Disabled";
   const apart = {
