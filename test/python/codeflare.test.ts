@@ -57,7 +57,7 @@ it("runs an unchanged notebook on bought machines, behind a dashboard that is cl
   const [HOME, cwd] = [scratchDirectory(), scratchDirectory()];
   await writeFile(join(cwd, "hello.py"), 'print("hello from Ray")\n');
   await writeFile(join(HOME, "ingress-ca.crt"), box.router.address.ca);
-  const proxy = await proxyTo(box.router.address.port);
+  const proxy = await proxyTo(box.router.address.port, box.port);
   const env = {
     HOME,
     CODEFLARE_TLS_DIR: HOME,

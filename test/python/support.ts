@@ -32,11 +32,13 @@ export async function pythonWithSdk(): Promise<string> {
 }
 
 /** A Route's URL has no port, and only root may listen on 443. This proxy sends every tunnel to the router instead. */
-export async function proxyTo(routerPort: number): Promise<string> {
+export async function proxyTo(routerPort: number, apiPort: number): Promise<string> {
   const server = createServer((_request, response) => response.writeHead(405).end());
-  server.on("connect", (_request, socket) => {
-    const router = connect(routerPort, "127.0.0.1", () => socket.write("HTTP/1.1 200 OK\r\n\r\n"));
-    pipeline(socket, router, socket, () => undefined);
+  server.on("connect", (request, socket) => {
+    // Python's Kubernetes client ignores NO_PROXY, so its calls come here too.
+    const port = request.url === `127.0.0.1:${apiPort}` ? apiPort : routerPort;
+    const target = connect(port, "127.0.0.1", () => socket.write("HTTP/1.1 200 OK\r\n\r\n"));
+    pipeline(socket, target, socket, () => undefined);
   });
   onTestFinished(() => void server.close());
   return `http://127.0.0.1:${await listen(server, { host: "127.0.0.1", port: 0 }, "the proxy to the router")}`;

@@ -41,6 +41,7 @@ it("takes a model back inside the cluster if KServe has ignored the request for 
   });
   const login = { "security.opendatahub.io/enable-auth": "true" };
   await sandbox.admin.patch(InferenceServices, t.ref("chat"), { metadata: { labels: login, annotations: login } });
+  await context.expect.poll(t.nim.list).toMatchObject([{ reason: "LoginMissing" }]);
   await context.expect(t.nim.waitUntilReady("chat")).rejects.toThrow("is now kept inside the cluster");
   context.expect(await t.nim.list()).toMatchObject([{ access: "cluster" }]);
 });
