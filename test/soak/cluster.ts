@@ -57,6 +57,7 @@ export type Tenant = Awaited<ReturnType<SoakCluster["addTenant"]>>;
 
 export async function createCluster(box: TestSandbox) {
   const { admin } = box;
+  await admin.apply(Namespaces, { metadata: { name: "slipway-system" } });
   const stock = await machineSetStock(box, "failed", TYPE);
   await box.cloud.addMachineSet(`${TYPE}-spot`, TYPE, SIZE, { spot: true });
   for (const name of [TYPE, `${TYPE}-spot`]) {
