@@ -27,7 +27,9 @@ const restingMemory = (parts: string[]) =>
   });
 
 const sandboxCrds = (fresh) =>
-  Object.values(createStandIns({ plane: fresh, platform: "openshift", without: [], teardown: { add() {} } })).flatMap(({ crds = [] }) => crds);
+  Object.values(createStandIns({ plane: fresh, platform: "openshift", without: [], teardown: { add() {} } })).flatMap(
+    ({ crds = [] }) => crds,
+  );
 
 it("at rest", () => {
   const contenders = {

@@ -29,7 +29,8 @@ export const part: Part<NimSettings> = {
     ],
     userRules: [
       allow([...MANAGE, "update"], Accounts),
-      ...[ServingRuntimes, InferenceServices].map((kind) => allow([...READ, "create", "delete"], kind)),
+      allow([...READ, "create", "delete"], ServingRuntimes),
+      allow([...READ, "create", "patch", "delete"], InferenceServices),
       allow(["get", "create", "patch", "delete"], Secrets),
       allow(["get", "create", "patch", "delete"], PersistentVolumeClaims),
       // Users who may create a ServingRuntime can already run any pod, so Jobs give them no new power.

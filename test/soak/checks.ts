@@ -111,6 +111,7 @@ export async function expectNothingLeft(cluster: SoakCluster): Promise<void> {
 export async function expectEveryPartToWork(cluster: SoakCluster): Promise<void> {
   const { box, stock, operators } = cluster;
   const { admin } = box;
+  for (const operator of operators) await eventually(`${operator.name} is ready`, () => operator.ready()).toBe(true);
   for (const part of ["capacity", "mesh"])
     await eventually(`${part} has a leader`, () => hasLeader(operators, part)).toBe(true);
   const tenant = await retry(cluster.addTenant);

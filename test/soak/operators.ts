@@ -2,7 +2,9 @@
 import { copyFileSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { expect } from "vitest";
 import { KubeClient } from "../../src/kube/client.js";
+import { answersOk } from "../../src/sandbox/http.js";
 import type { OperatorProcess } from "../../src/sandbox/operator-process.js";
+import { LOOPBACK } from "../../src/sandbox/ports.js";
 import { pause } from "../../src/support/async.js";
 import type { TestSandbox } from "../support/index.js";
 import { startTcpProxy } from "../support/tcp-proxy.js";
@@ -42,6 +44,11 @@ export class SoakedOperator {
 
   get name(): string {
     return this.process.launch.parts.join("+");
+  }
+
+  /** Whether it serves its webhooks. A sandbox has no Service that would route around a replica that starts. */
+  ready(): Promise<boolean> {
+    return answersOk(`http://${LOOPBACK}:${this.process.launch.ports.probes}/readyz`);
   }
 
   /** Whether it leads, with every cache full and every watch open. */

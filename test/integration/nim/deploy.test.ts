@@ -1,6 +1,6 @@
 import { describe, it } from "vitest";
 import { ConfigMaps, PersistentVolumeClaims, Secrets, secretData, secretValue } from "../../../src/api/core.js";
-import { InferenceServices, ServingRuntimes } from "../../../src/api/kserve.js";
+import { InferenceServices, SERVICE_LABEL, ServingRuntimes } from "../../../src/api/kserve.js";
 import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
 import { Accounts } from "../../../src/api/nim.js";
 import { Pods } from "../../../src/api/pod.js";
@@ -41,7 +41,12 @@ it("takes a model back inside the cluster if KServe has ignored the request for 
   });
   const login = { "security.opendatahub.io/enable-auth": "true" };
   await sandbox.admin.patch(InferenceServices, t.ref("chat"), { metadata: { labels: login, annotations: login } });
-  await context.expect.poll(t.nim.list).toMatchObject([{ reason: "LoginMissing" }]);
+  // The pod of a KServe that adds no login proxy.
+  await sandbox.admin.create(Pods, {
+    metadata: { ...t.ref("chat-predictor"), labels: { [SERVICE_LABEL]: "chat" } },
+    spec: { containers: [{ name: "kserve-container", image: "model" }] },
+  });
+  context.expect(await t.nim.list()).toMatchObject([{ reason: "LoginMissing" }]);
   await context.expect(t.nim.waitUntilReady("chat")).rejects.toThrow("is now kept inside the cluster");
   context.expect(await t.nim.list()).toMatchObject([{ access: "cluster" }]);
 });
