@@ -44,7 +44,9 @@ async function removeKeptMachines(cluster: SoakCluster): Promise<void> {
   for (const { machine, kind, set } of (await takeSnapshot(cluster)).kept) {
     const annotations = { "machine.openshift.io/delete-machine": "true", "cluster.x-k8s.io/delete-machine": "true" };
     await admin.patch(kind, machine, { metadata: { annotations } });
-    const ref = { name: cluster.stock.type, namespace: machine.metadata.namespace };
+    const { labels, namespace } = machine.metadata;
+    const name = labels["machine.openshift.io/cluster-api-machineset"] ?? labels["cluster.x-k8s.io/deployment-name"];
+    const ref = { name, namespace };
     await admin.patch(set, ref, { spec: { replicas: (await admin.get(set, ref)).spec.replicas - 1 } });
     cluster.kept.push(machine.metadata.name);
   }
