@@ -23,7 +23,9 @@ export function trustedAuthorities(): string[] {
   );
   // These places mostly hold the same certificates, and parsing one takes a millisecond.
   const certificates = pem.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
-  return [...new Map(certificates.map((one) => [one.replace(/\s/g, ""), one])).values()];
+  const distinct = new Map(certificates.map((one) => [one.replace(/\s/g, ""), one]));
+  // A match is a slice that keeps the whole text in memory, which is over a megabyte. A clone is not.
+  return structuredClone([...distinct.values()]);
 }
 
 /** The same, but only if a variable names more than Node knows. A list costs time at each new connection. */

@@ -3,16 +3,17 @@ import { expect } from "vitest";
 import { readUsage } from "../../src/capacity/client/usage.js";
 import { totalOf } from "../../src/capacity/usage/rows.js";
 import { sum } from "../../src/support/collections.js";
-import { METERED_PRICE, type SoakCluster } from "./cluster.js";
+import { METERED_PRICE, PROVISIONING_TIMEOUT_MS, type SoakCluster } from "./cluster.js";
+import { DEAD_WATCH_MS } from "./faults.js";
 
 /**
  * The record runs from the order until the operator has seen the machine go, in whole seconds. The meter runs from the
- * launch to the removal. Beside an hour that is nothing, but a soak's machines live for seconds.
+ * launch to the removal. A fault can delay the launch until the order times out, and hide the removal behind a dead watch.
  */
-const SECONDS_PER_MACHINE = { less: 1, more: 6 };
+const SECONDS_PER_MACHINE = { less: 1, more: (PROVISIONING_TIMEOUT_MS + DEAD_WATCH_MS) / 1000 };
 
 /** Call both it and the function that it returns while no bought machine exists. */
-export async function startCostCheck({ box, adminsMachine, kept }: SoakCluster) {
+export async function startCostCheck({ box, stock, kept }: SoakCluster) {
   const recorded = async () => {
     const rows = (await readUsage(box.admin, undefined)).filter(({ pricePerHour }) => pricePerHour === METERED_PRICE);
     return sum(rows.map(({ seconds }) => totalOf(seconds)));
@@ -20,9 +21,11 @@ export async function startCostCheck({ box, adminsMachine, kept }: SoakCluster) 
   const [before, earlier] = [await recorded(), box.cloud.meter().length];
   return async (): Promise<string> => {
     const launched = box.cloud.meter().slice(earlier);
-    const bought = launched.filter(({ name }) => name !== adminsMachine && !kept.includes(name));
+    // OCM's pools run in the same cloud, under other names and with no price.
+    const bought = launched.filter(({ name }) => name.startsWith(stock.type) && !kept.includes(name));
     const [record, meter] = [(await recorded()) - before, sum(bought.map(({ seconds }) => seconds))];
     const summary = `the record has ${record} s, and the cloud's meter ${Math.round(meter)} s, for ${bought.length} machines`;
+    expect(bought.length, summary).toBeGreaterThan(0);
     expect(record, summary).toBeGreaterThanOrEqual(0.99 * meter - SECONDS_PER_MACHINE.less * bought.length);
     expect(record, summary).toBeLessThanOrEqual(1.01 * meter + SECONDS_PER_MACHINE.more * bought.length);
     return summary;

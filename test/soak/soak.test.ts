@@ -34,8 +34,8 @@ const TENANTS = 3;
 /** A shorter soak starts on today's version, since building the released one takes a while. */
 const UPGRADES_FROM_MINUTES = 5;
 const RELEASED_MS = 20_000;
-/** What a process may gain between two rests. Code compiled late and a few more idle connections fit in it. */
-const ALLOWED_GROWTH = { heapMiB: 3, sockets: 8 };
+/** What a process may gain between two rests. The first use of each backend and a few more idle connections fit in it. */
+const ALLOWED_GROWTH = { heapMiB: 4, sockets: 8 };
 
 const box = useSandbox({ dedicated: true, parts: [] });
 const say = (line: string) => process.stdout.write(`>> [${process.uptime().toFixed()}s] ${line}\n`);
@@ -159,6 +159,7 @@ it(`keeps its promises for ${MINUTES} minutes, with seed ${SEED}`, { timeout: (M
   say(`${tally.faults} faults with crashes: ${operators.map(({ starts }) => starts - 1).join(", ")} restarts`);
 
   // A leak shows only in a process that lives, so from here on none is killed, and its Lease outlasts any outage.
+  await box.sandbox.operator.writeSettings({ capacity: { backend: "machine-api", strategy: "duplicate" } });
   await Promise.all(operators.map(({ process }) => process.stop()));
   const finishCostCheck = await startCostCheck(cluster);
   await expectEveryPartToWork(cluster);
