@@ -1,5 +1,5 @@
 // numaresources-operator, the Go operator that the numa part replaces.
-import { readdir } from "node:fs/assumptions";
+import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
 import { Namespaces } from "../../src/api/core.js";

@@ -139,6 +139,24 @@ describe("after the start", () => {
     },
   );
 
+  it("does not keep a machine for another namespace's pod", () => {
+    const { cluster, workload, held } = started(1);
+    cluster.strangers = cluster.pods.map(({ pin: _, ...pod }) => ({ ...pod, namespace: "other" }));
+    cluster.pods = [];
+    workload.makesNoPods = true;
+    cluster.run(32);
+    expect(held()).toEqual([]);
+  });
+
+  it("keeps a new machine whose pod runs, although it was cordoned before it counted as ready", () => {
+    const { cluster, workload, held } = started(1);
+    workload.sizes = [2];
+    while (cluster.running("w").length < 2) cluster.step();
+    Object.assign(cluster.machines.get("m1"), { keepsPods: true }).node.cordoned = true;
+    cluster.run(60);
+    expect([held(), cluster.bought]).toEqual([["m0", "m1"], 2]);
+  });
+
   it("rebuilds a deleted grant from its machines", () => {
     const { cluster, held, first } = started(2);
     const { pools } = cluster.grants.get("w").spec;
@@ -157,6 +175,18 @@ describe("after the start", () => {
 });
 
 describe("before the start", () => {
+  it("waits for a ready Node to advertise its GPU", () => {
+    const cluster = new VirtualCluster([offer("g4dn.xlarge")]);
+    const workload = cluster.submit("w", [group(1, oneGpu)]);
+    while (!cluster.machines.get("m0")?.node) cluster.step();
+    const { allocatable } = cluster.machines.get("m0").node;
+    const gpus = allocatable[GPU];
+    allocatable[GPU] = 0;
+    expect([cluster.run(3).pods, workload.stage]).toEqual([[], "wanting"]);
+    allocatable[GPU] = gpus;
+    expect(cluster.run(1).running("w")).toHaveLength(1);
+  });
+
   it("counts a slow pull as work, up to startTimeout", () => {
     const { cluster, workload, held, first } = started(1, { activity: "starting", settings: { idleTimeout: "5m" } });
     cluster.run(28);

@@ -76,6 +76,14 @@ describe("hand-over", () => {
     expect([cluster.run(9).machines.size, cluster.run(4).machines.size]).toEqual([1, 0]);
   });
 
+  it("does not give a warm machine to another namespace", () => {
+    const { cluster, first, submit } = withWork({ keepWarm: "1h" });
+    first.stage = "ended";
+    cluster.run(2);
+    submit("second", { namespace: "other" });
+    expect(cluster.run(6).running("second")).toEqual([expect.objectContaining({ node: "m1" })]);
+  });
+
   it("gives a warm machine up for a namespace that a limit holds back", () => {
     const { cluster, first, submit } = withWork({ keepWarm: "1h", maxMachines: 1 });
     first.stage = "ended";
@@ -150,6 +158,14 @@ it("never starts what it has called failed, until that is edited", () => {
   expect([cluster.run(10).bought, first.summary]).toMatchObject([0, { phase: "Failed", reason: "AboveLimit" }]);
   first.image = "2";
   expect(cluster.run(6).running("first")).toHaveLength(2);
+});
+
+it("counts a machine against the limit until the cloud has stopped it", () => {
+  const { cluster, first, submit } = withWork({ maxMachines: 1, handOver: "off" });
+  cluster.stopMs = 10 * MINUTE;
+  first.stage = "ended";
+  submit("second");
+  expect([cluster.run(9).bought, cluster.run(3).bought]).toEqual([1, 2]);
 });
 
 it("holds a named limit over the namespaces with a label, and over one GPU model", () => {
