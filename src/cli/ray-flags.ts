@@ -61,8 +61,6 @@ export function addClusterFlags(command: Command): Command {
 /** The file's options, with the flags laid over them. */
 export async function clusterOptions(flags: ClusterFlags): Promise<Partial<RayClusterOptions>> {
   const { overlay, readOptions } = await import("../ray/client/options.js");
-  const { readDocument } = await import("../support/documents.js");
-  const { inputName } = await import("../support/files.js");
   const { file, workers, gpus, cpus, memory, queue, image, via, auth, idleTimeout, machineTypes } = flags;
   const sizes = {
     workerCpuRequests: cpus,
@@ -89,8 +87,18 @@ export async function clusterOptions(flags: ClusterFlags): Promise<Partial<RayCl
     enableAutoscaling: (flags.minWorkers ?? flags.maxWorkers) === undefined ? undefined : true,
     ...(flags.volume && volumesOf(flags.volume)),
   };
-  const filed = file === undefined ? {} : readOptions((await readDocument(file)) ?? {}, inputName(file));
+  const filed = file === undefined ? {} : await optionsInFile(file);
   return overlay(filed, readOptions({ ...sizes, ...named }, "flags"));
+}
+
+/** An empty file is what a failed generator leaves. Taken as options, it would reset a cluster to the defaults. */
+async function optionsInFile(file: string): Promise<Partial<RayClusterOptions>> {
+  const { readOptions } = await import("../ray/client/options.js");
+  const { readDocument } = await import("../support/documents.js");
+  const { inputName } = await import("../support/files.js");
+  const document = await readDocument(file);
+  if (document === undefined) throw new UsageError(`${inputName(file)} is empty`);
+  return readOptions(document, inputName(file));
 }
 
 export function claimOf(word: string): { claimName: string; mountPath: string } {

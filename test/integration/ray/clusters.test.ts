@@ -279,6 +279,13 @@ describeWithPeers("on OpenShift", [KUBERAY], (peers) => {
         stderr: expect.stringContaining('no Ray cluster "x"'),
       });
     });
+
+    it("refuses an empty file, which would reset a cluster to the defaults", async ({ expect }) => {
+      expect(await runCli(["ray", "apply", "x", "-f", "-", "--dry-run"], { input: "# nothing\n" })).toMatchObject({
+        code: 2,
+        stderr: expect.stringContaining("standard input is empty"),
+      });
+    });
   });
 
   describe("the example cluster", () => {
