@@ -36,7 +36,7 @@ const CONTENDERS = {
     await plane.admin.apply(Namespaces, { metadata: { name: NAMESPACE } });
     const spec = { holderIdentity: "another", leaseDurationSeconds: 3600 };
     await plane.admin.create(Leases, { metadata: { name: "slipway", namespace: NAMESPACE }, spec });
-    const { replica } = await startOperator(plane, ["queue"]);
+    const { replica } = await startOperator(plane, ["queue"], { standby: true });
     return { ...(await bareClient(plane)), stop: () => replica.kill() };
   },
 

@@ -12,7 +12,7 @@ import { freshControlPlane, NAMESPACE, NEW_CRD_MS, startOperator } from "./suppo
 const POOLS = range(50).map((index) => `p${index}`);
 
 const CONTENDERS = {
-  Slipway: (plane) => startOperator(plane, ["numa"], { numa: { exporterImage: "exporter" } }),
+  Slipway: (plane) => startOperator(plane, ["numa"], { own: { numa: { exporterImage: "exporter" } } }),
   "numaresources-operator": numaPeer && startNumaPeer,
 };
 

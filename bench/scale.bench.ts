@@ -56,7 +56,7 @@ async function coldStart(plane, name: string) {
 
 /** Ends the leader once a standby has its caches, and times the standby's first dispatch from then. */
 async function failOver(plane, leader, signal: "stop" | "kill", name: string) {
-  const standby = await startOperator(plane, Object.keys(PARTS));
+  const standby = await startOperator(plane, Object.keys(PARTS), { standby: true });
   const isWarm = async () => (await standby.metric(/^slipway_watch_up\{resource="(pods|nodes)",selector=""/)) === 2;
   await expect.poll(isWarm, { interval: 500, timeout: 600_000 }).toBe(true);
   const seconds = (await timed(() => leader.replica[signal]().then(() => start(plane.admin, name)))) / 1000;

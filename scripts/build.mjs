@@ -23,6 +23,17 @@ const withoutUnusedCode = {
   },
 };
 
+// Importing one of Node's modules runs the getter of each of its exports, which loads much that is never used.
+const lazyBuiltins = {
+  name: "lazy-builtins",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^node:/ }, ({ path }) => ({ path, namespace: "builtin" }));
+    bundler.onLoad({ filter: /./, namespace: "builtin" }, ({ path }) => ({
+      contents: `module.exports = process.getBuiltinModule("${path}");`,
+    }));
+  },
+};
+
 const forPackage = process.argv.includes("--package");
 rmSync(forPackage ? "dist" : "dist/chunks", { recursive: true, force: true });
 
@@ -44,7 +55,7 @@ const { metafile } = await build({
   banner: {
     js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
   },
-  plugins: [withoutUnusedCode],
+  plugins: [withoutUnusedCode, lazyBuiltins],
   logLevel: "warning",
 });
 

@@ -25,7 +25,7 @@ export async function freshControlPlane(): Promise<ControlPlane> {
 }
 
 /** The built operator beside etcd and the API server alone, with these parts in one process. Resolves once it works. */
-export async function startOperator(plane: ControlPlane, parts: string[], own = {}) {
+export async function startOperator(plane: ControlPlane, parts: string[], { own = {}, standby = false } = {}) {
   const { admin } = plane;
   const ports = await operatorPorts();
   const settings = await parseSettings({ ...own, parts, webhook: { url: `https://127.0.0.1:${ports.webhooks}` } });
@@ -48,7 +48,7 @@ export async function startOperator(plane: ControlPlane, parts: string[], own = 
   await replica.writeSettings({ ...own, namespace: NAMESPACE });
   await replica.start();
   onTestFinished(() => replica.stop());
-  await untilWorking(replica);
+  if (!standby) await untilWorking(replica);
 
   /** The sum of the series whose line matches. */
   const metric = async (pattern: RegExp) =>

@@ -161,13 +161,13 @@ function parseAddress(typed: string): URL {
 
 async function agentFor(url: URL, address: DashboardAddress): Promise<Agent> {
   const caFile = address.caFile ?? (address.ca ? undefined : process.env.CF_SDK_CA_CERT_PATH);
-  const tls = {
+  const tls = url.protocol === "https:" && {
     ca: caFile ? await readText(caFile) : (address.ca ?? authoritiesIfNamed()),
     rejectUnauthorized: !address.insecureSkipTlsVerify,
   };
   const isDirect = address.onPodNetwork || address.connectTo || isLoopback(url.hostname);
   const proxy = isDirect ? undefined : proxyFor(url);
-  if (proxy) return createAgent(url, proxy, tls);
+  if (proxy) return createAgent(url, proxy, { ...tls });
   // Browsers and curl resolve *.localhost by themselves, but the system's resolver may not.
   const target = address.connectTo ?? (url.hostname.endsWith(".localhost") ? "127.0.0.1" : undefined);
   return createAgent(url, undefined, {
