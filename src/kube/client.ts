@@ -86,13 +86,14 @@ export class KubeClient {
 
   /** One consistent snapshot, a page at a time. It fails with 410 if the snapshot expires on the way. */
   async *pages<T extends KubeObject>(kind: Kind<T>, options: ListOptions = {}): AsyncGenerator<Page<T>> {
-    const { namespace, labelSelector, fieldSelector, metadataOnly, pageSize = PAGE_SIZE } = options;
+    const { namespace, labelSelector, fieldSelector, metadataOnly, fromServerCache, pageSize = PAGE_SIZE } = options;
     let next: string | undefined;
     do {
+      const resourceVersion = fromServerCache && !next ? "0" : undefined;
       const page = await this.#call<WireList<T>>(kind, {
         method: "GET",
         path: collectionPath(kind, namespace),
-        query: { labelSelector, fieldSelector, limit: pageSize, continue: next },
+        query: { labelSelector, fieldSelector, resourceVersion, limit: pageSize, continue: next },
         accept: metadataOnly ? metadataAs("PartialObjectMetadataList") : undefined,
       });
       next = page.metadata.continue || undefined;

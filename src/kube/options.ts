@@ -30,6 +30,11 @@ export interface ListOptions {
   readonly metadataOnly?: boolean | undefined;
   /** Default 500. Lower it for kinds whose objects are large. */
   readonly pageSize?: number | undefined;
+  /**
+   * Reads the API server's cache, in one page that may be a moment old. Use it to pick a few pods out of the whole cluster
+   * before a watch. Some servers otherwise read every pod from etcd in one request, which times out on a large cluster.
+   */
+  readonly fromServerCache?: boolean | undefined;
 }
 
 export interface Page<T extends KubeObject> {

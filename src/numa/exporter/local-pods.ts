@@ -23,7 +23,7 @@ export class LocalPods {
     onError: (error: unknown) => void,
   ): Promise<void> {
     const fieldSelector = formatFieldSelector([{ path: "spec.nodeName", is: node }]);
-    for await (const event of localCopy(client, Pods, { fieldSelector, pageSize: 25 }, stateOf)) {
+    for await (const event of localCopy(client, Pods, { fieldSelector, fromServerCache: true }, stateOf)) {
       if (event.type === "FAILED") onError(event.error);
       if (!("items" in event)) continue;
       this.#states = event.items;

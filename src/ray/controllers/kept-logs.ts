@@ -33,6 +33,7 @@ const CUT_NOTICE = "[Only the end of this log was kept.]\n";
  */
 const EndingPods = view(Pods, {
   labels: { matchLabels: { [KEEP_LOG_LABEL]: "true" } },
+  fromServerCache: true,
   keep(pod) {
     const owner = controllerOf(pod);
     const isEnding = hasEnded(pod) || (isDeleting(pod) && hasStarted(pod));

@@ -31,6 +31,7 @@ export function listOptionsOf({ scope = {} }: View): ListOptions {
     fieldSelector: formatFieldSelector(scope.fields ?? []) || undefined,
     metadataOnly: scope.metadataOnly || undefined,
     pageSize: scope.pageSize,
+    fromServerCache: scope.fromServerCache,
   };
 }
 

@@ -11,6 +11,8 @@ export interface ViewScope {
   /** Only `metadata` is sent. Every change still shows, as a new resourceVersion. */
   readonly metadataOnly?: boolean;
   readonly pageSize?: number;
+  /** As in `ListOptions`. Only for readers that come to no harm if the first list is a moment old. */
+  readonly fromServerCache?: boolean;
 }
 
 /** What a view keeps of an object. Name, namespace, uid, versions and timestamps are always added. */
