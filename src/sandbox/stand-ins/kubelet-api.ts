@@ -62,6 +62,8 @@ export class KubeletApi implements StandIn {
     tunnels.on("connection", (tunnel, request) => {
       const answer = async (): Promise<void> => {
         const call = tunnel.protocol ? await callOf(request) : undefined;
+        // The caller may have left during the lookup, and nothing would then close a connection that is made for it.
+        if (tunnel.readyState !== tunnel.OPEN) return tunnel.terminate();
         const port = Number(call?.query.get("port"));
         if (call?.verb === "exec") await serveExec(plane, call.pod, call.query, tunnel);
         else if (call?.verb !== "portForward" || !(port > 0 && port < 65_536)) tunnel.terminate();
