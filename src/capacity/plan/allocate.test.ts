@@ -157,6 +157,23 @@ describe("after the start", () => {
     expect([held(), cluster.bought]).toEqual([["m0", "m1"], 2]);
   });
 
+  it.each([
+    ["restored from a backup", 0, false],
+    ["restored from a backup after its deadline", 60, false],
+    ["just migrated", 0, true],
+    ["just migrated after its deadline", 60, true],
+  ])("keeps the machines of a claim that has no status because it was %s", (_, minutes, migrated) => {
+    const { cluster, held, first } = started(2);
+    const [claim] = cluster.run(minutes).claims.values();
+    claim.status = undefined;
+    if (migrated) {
+      claim.spec.offer.node = undefined;
+      claim.spec.machines = claim.spec.machines.map(({ holder }) => ({ holder }));
+    }
+    cluster.run(10);
+    expect([held(), cluster.bought]).toEqual([first, 2]);
+  });
+
   it("rebuilds a deleted grant from its machines", () => {
     const { cluster, held, first } = started(2);
     const { pools } = cluster.grants.get("w").spec;

@@ -47,6 +47,15 @@ export function isLive({ state }: Machine): boolean {
   return state !== "releasing" && state !== "gone";
 }
 
+/**
+ * Whether the machine may be at work although its claim names no Node. A claim that was migrated, adopted or restored from
+ * a backup has no status until its backend has been read. The first two kinds have no predicted Node.
+ */
+export function isUnobserved({ claim, index, record }: Pick<Machine, "claim" | "index" | "record">): boolean {
+  const existedBefore = record.node !== undefined || claim.spec.offer.node === undefined;
+  return existedBefore && claim.status?.machines[index] === undefined;
+}
+
 export function giveBack(machine: Machine, { reason, message }: Reason, at: string): void {
   const { record } = machine;
   record.release = { reason, message, at };
@@ -96,7 +105,7 @@ function stateOf(claim: MachineClaim, index: number, inputs: MachineInputs): Mac
     Object.assign(record, { node: nodeName, readyAt: now, idleSince: undefined, usedAt: undefined });
   }
   if (record.node === undefined || record.node !== nodeName) {
-    const problem = bootProblem(claim, index, inputs);
+    const problem = isUnobserved(facts) ? undefined : bootProblem(claim, index, inputs);
     if (real?.rejected || real?.interrupted)
       return {
         ...facts,
