@@ -9,7 +9,7 @@ import { emptyRoom, gangDemands, unlessDenied } from "./before-start.js";
 import type { Order } from "./candidates.js";
 import { demandOf, nodeFor, type PoolDemand, roomOn } from "./fit.js";
 import { idleCause, idleFor, isIdle } from "./idle.js";
-import { isLive, isUnobserved, type Machine, type Reason } from "./machines.js";
+import { isLive, type Machine, type Reason } from "./machines.js";
 import { place, provide, type Room } from "./orders.js";
 import type { NeedGroup, PodState } from "./snapshot.js";
 
@@ -42,7 +42,7 @@ export function followPods(allocation: Allocation, grant: GrantSpec): void {
   const known = reserveForMissingPods(allocation, grant, waiting, all);
   const isSurplus = (machine: Machine): boolean => {
     const { placed = 0, pool = "" } = rooms.get(machine) ?? {};
-    return known.has(pool) && placed === 0 && machine.work.length === 0 && !isUnobserved(machine);
+    return known.has(pool) && placed === 0 && machine.work.length === 0 && !machine.unobserved;
   };
   const going = allocation.removable(
     [...rooms.keys()].filter((machine) => isLive(machine) && (isSurplus(machine) || isIdle(machine, allocation))),

@@ -35,6 +35,11 @@ export interface Machine {
   /** Those of the pods that are its holder's work. */
   readonly work: readonly PodState[];
   readonly busy: boolean;
+  /**
+   * True if it may be at work although its claim names no Node. A claim that was migrated, adopted or restored from a
+   * backup has no status until its backend has been read.
+   */
+  readonly unobserved: boolean;
 }
 
 export interface MachineInputs extends Pick<Snapshot, "settings" | "nodes" | "offers"> {
@@ -45,15 +50,6 @@ export interface MachineInputs extends Pick<Snapshot, "settings" | "nodes" | "of
 
 export function isLive({ state }: Machine): boolean {
   return state !== "releasing" && state !== "gone";
-}
-
-/**
- * Whether the machine may be at work although its claim names no Node. A claim that was migrated, adopted or restored from
- * a backup has no status until its backend has been read. The first two kinds have no predicted Node.
- */
-export function isUnobserved({ claim, index, record }: Pick<Machine, "claim" | "index" | "record">): boolean {
-  const existedBefore = record.node !== undefined || claim.spec.offer.node === undefined;
-  return existedBefore && claim.status?.machines[index] === undefined;
 }
 
 export function giveBack(machine: Machine, { reason, message }: Reason, at: string): void {
@@ -96,7 +92,10 @@ function stateOf(claim: MachineClaim, index: number, inputs: MachineInputs): Mac
   );
   // The Node must be ready, because the pods of a kubelet that has stopped reporting still look as if they run.
   const busy = real?.ready === true && work.some((pod) => isWorking(pod, settings.startTimeout, clock));
-  const facts = { claim, index, record, nodeName, pods, work, busy, node: claim.spec.offer.node };
+  // Only a claim that was migrated or adopted has no predicted Node.
+  const existedBefore = record.node !== undefined || claim.spec.offer.node === undefined;
+  const unobserved = existedBefore && claim.status?.machines[index] === undefined;
+  const facts = { claim, index, record, nodeName, pods, work, busy, unobserved, node: claim.spec.offer.node };
   if (isReleased(claim, index)) return { ...facts, state: isGone(claim, index) ? "gone" : "releasing" };
 
   const trouble = troubleWith(real, claim, nodeName);
@@ -105,7 +104,7 @@ function stateOf(claim: MachineClaim, index: number, inputs: MachineInputs): Mac
     Object.assign(record, { node: nodeName, readyAt: now, idleSince: undefined, usedAt: undefined });
   }
   if (record.node === undefined || record.node !== nodeName) {
-    const problem = isUnobserved(facts) ? undefined : bootProblem(claim, index, inputs);
+    const problem = unobserved ? undefined : bootProblem(claim, index, inputs);
     if (real?.rejected || real?.interrupted)
       return {
         ...facts,
