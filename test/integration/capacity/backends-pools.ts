@@ -8,6 +8,7 @@ import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
 import { TYPES_ANNOTATION } from "../../../src/api/offers.js";
 import { PodTemplates, ProvisioningRequests } from "../../../src/api/provisioning-request.js";
 import { DaemonSets, Deployments } from "../../../src/api/workloads.js";
+import { keyOf } from "../../../src/kube/objects.js";
 import { KARPENTER_ZONES } from "../../../src/sandbox/stand-ins/karpenter.js";
 import { DEVICE_PLUGIN } from "../../../src/sandbox/stand-ins/node-agents.js";
 import { readDocument } from "../../../src/support/documents.js";
@@ -114,7 +115,9 @@ export function autoscalerSuite(box: TestSandbox) {
       await box.admin.create(PodTemplates, group);
       const stock = { type, remove: () => box.admin.delete(PodTemplates, group) };
       const { expect, user, gpuPods, start, nodesOf } = await tenantWithStock(box, context, stock);
-      await expect.poll(() => offeredTypes(box)).toContain(type);
+      // A MachineSet of the sandbox offers one of these types too.
+      const fromGroup = ({ source }) => source === keyOf(group);
+      await expect.poll(() => offeredTypes(box, fromGroup)).toEqual([type]);
       expect(await findingsAbout(box, group.metadata.name)).toEqual([expect.stringMatching(`^ok: .* offers ${type}$`)]);
 
       const owner = await start([job("x", gpuPods(2, { tolerations }))], 2);
