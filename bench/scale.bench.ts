@@ -64,7 +64,7 @@ async function failOver(plane, leader, signal: "stop" | "kill", name: string) {
 }
 
 it.for([500, 5000])("%d nodes, with 10 pods each and 2 waiting wrappers to every 5", async (nodes) => {
-  const plane = await freshControlPlane();
+  const plane = await freshControlPlane({ large: true });
   const { admin } = plane;
   await populate(admin, nodes);
   process.env.NODE_OPTIONS = `--import=${new URL("support/stall-probe.mjs", import.meta.url)}`;

@@ -17,9 +17,9 @@ export const NAMESPACE = "slipway-system";
 export const NEW_CRD_MS = 5000;
 
 /** etcd and the API server. Without a controller manager nothing would take the first taint off a Node, so none is put on. */
-export async function freshControlPlane(): Promise<ControlPlane> {
+export async function freshControlPlane({ large = false } = {}): Promise<ControlPlane> {
   const apiServerFlags = { "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition" };
-  const plane = await startControlPlane({ directory: scratchDirectory(), apiServerFlags });
+  const plane = await startControlPlane({ directory: scratchDirectory(), apiServerFlags, large });
   onTestFinished(() => plane.stop());
   return plane;
 }

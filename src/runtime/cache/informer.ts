@@ -138,9 +138,10 @@ export class Informer {
         break;
       case "PAGE":
         for (const object of step.items.map((item) => this.#prepare(item))) {
+          const key = keyOf(object);
           for (const [store, items] of this.#listing) {
             const kept = store.project(object);
-            if (kept || store.isSetAside(keyOf(object))) items.set(keyOf(object), kept);
+            if (kept || store.isSetAside(key)) items.set(key, kept);
           }
         }
         break;

@@ -16,11 +16,9 @@ import { type Etcd, startEtcd } from "./etcd.js";
 import { apiServerFlags, controllerManagerFlags, schedulerFlags } from "./flags.js";
 import { renderKubeconfig } from "./kubeconfig.js";
 import { CREDENTIAL_LIFETIME_MS, createPki } from "./pki.js";
-import { type Flags, startServer } from "./server.js";
+import { type Flags, type ServerOptions, startServer } from "./server.js";
 
-export interface ControlPlaneOptions extends FindOptions {
-  /** Where its data, keys and logs go. */
-  readonly directory: string;
+export interface ControlPlaneOptions extends FindOptions, ServerOptions {
   /** Also run the controller manager and the scheduler. */
   readonly controllers?: boolean | undefined;
   /** Added to the API server's flags, or put in their place: `{ "watch-cache": false }`. */
@@ -71,7 +69,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
   await mkdir(join(directory, "logs"), { recursive: true, mode: 0o700 });
 
   return withTeardown(async (teardown) => {
-    const etcd = await startEtcd(etcdProgram, directory, teardown, signal);
+    const etcd = await startEtcd(etcdProgram, options, teardown, signal);
     const pki = await createPki(directory, "kube-apiserver", options.apiServerHosts);
     const port = await freePort();
     const [server, ca] = [`https://${LOOPBACK}:${port}`, pki.authority.cert];
@@ -87,7 +85,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
       manager?.signal("SIGSTOP");
       await stopApiServer();
       const launch = (): Child => {
-        apiServer = startServer("kube-apiserver", apiServerProgram, flags, directory);
+        apiServer = startServer("kube-apiserver", apiServerProgram, flags, options);
         return apiServer;
       };
       await startPatiently(launch, () => answersOk(`${server}/readyz`, { ca }), signal);
@@ -118,11 +116,11 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
     const startControllers = async (): Promise<void> => {
       const schedulerProgram = await findProgram("kube-scheduler", options);
       const managerProgram = await findProgram("kube-controller-manager", options);
-      const scheduler = startServer("kube-scheduler", schedulerProgram, schedulerFlags(adminKubeconfig), directory);
+      const scheduler = startServer("kube-scheduler", schedulerProgram, schedulerFlags(adminKubeconfig), options);
       teardown.add(() => Promise.all([scheduler.kill(), manager?.kill()]));
       const launch = (): Child => {
         const own = controllerManagerFlags(adminKubeconfig, directory);
-        manager = startServer("kube-controller-manager", managerProgram, own, directory);
+        manager = startServer("kube-controller-manager", managerProgram, own, options);
         return manager;
       };
       await startPatiently(

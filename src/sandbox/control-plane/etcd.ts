@@ -4,7 +4,7 @@ import { answersOk, call } from "../http.js";
 import { freePort, LOOPBACK } from "../ports.js";
 import type { Teardown } from "../teardown.js";
 import { createPki, type Pki } from "./pki.js";
-import { startServer } from "./server.js";
+import { type ServerOptions, startServer } from "./server.js";
 
 export interface Etcd {
   readonly url: string;
@@ -16,10 +16,11 @@ export interface Etcd {
 
 export async function startEtcd(
   command: string,
-  directory: string,
+  options: ServerOptions,
   teardown: Teardown,
   signal: AbortSignal | undefined,
 ): Promise<Etcd> {
+  const { directory } = options;
   const pki = await createPki(directory, "etcd");
   const url = `https://${LOOPBACK}:${await freePort()}`;
   const peerUrl = `https://${LOOPBACK}:${await freePort()}`;
@@ -44,7 +45,7 @@ export async function startEtcd(
     logger: "zap",
     "log-level": "warn",
   };
-  const child = startServer("etcd", command, flags, directory);
+  const child = startServer("etcd", command, flags, options);
   teardown.add(() => child.kill());
   const tls = { ca: pki.authority.cert, ...pki.server };
   await child.until(() => answersOk(`${url}/health`, tls), signal);
