@@ -8,6 +8,15 @@ const onControlPlane = {
   expect: { poll: { timeout: 30_000, interval: 125 } },
 };
 
+// These take minutes between them, and a change rarely breaks only them. CI runs them after `npm test`.
+const SLOW = [
+  "capacity/{model,scheduler}",
+  "install/{helm,uninstall}",
+  "operator/{high-availability,odd-objects}",
+  "runtime/{manager,watch-faults}",
+  "sandbox/{command,control-plane,kuberay,operator}",
+].map((name) => `test/integration/${name}.test.ts`);
+
 // Between them these write each kind of another project, so a conformance run repeats them on its real CRDs.
 const ALSO_ON_REAL_CRDS = [
   "capacity/{backends,main-job}",
@@ -41,9 +50,11 @@ export default defineConfig({
         test: {
           name: "integration",
           include: ["test/integration/**/*.test.ts", "test/contracts/*.test.ts"],
+          exclude: SLOW,
           ...onControlPlane,
         },
       },
+      { test: { name: "slow", include: SLOW, ...onControlPlane } },
       {
         test: {
           name: "e2e",
