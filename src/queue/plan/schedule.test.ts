@@ -79,7 +79,7 @@ describe("reservations", () => {
     const queue = new VirtualQueue([2]);
     queue.submit("running", { minutes: 10 });
     queue.submit("giant", { pods: 3 });
-    queue.submit("buyer", { pods: 2, hasMachines: true });
+    queue.submit("with-machines", { pods: 2, hasMachines: true });
     queue.run(2).submit("small");
     expect(startOf(queue.run(1), "small")).toBe(2);
   });

@@ -26,7 +26,7 @@ export interface ObjectControllerOptions<T extends KubeObject> extends Controlle
   /** Children, whose changes wake the object that controls them. */
   readonly owns?: readonly View[];
   readonly watches?: readonly Trigger[];
-  /** Brings the world in line with one object. It is not called once the object is being deleted. */
+  /** Brings the cluster in line with one object. It is not called once the object is being deleted. */
   readonly reconcile: Step<T>;
   readonly finalizer?: {
     readonly name: string;
