@@ -1,9 +1,8 @@
-// Preloaded into the operator. On SIGUSR2 it logs how much data it holds: its heap after a collection, less compiled code.
-import { getHeapCodeStatistics } from "node:v8";
+// Preloaded into the operator. On SIGUSR2 it writes a snapshot of its heap, and logs where.
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { writeHeapSnapshot } from "node:v8";
 
 process.on("SIGUSR2", () => {
-  globalThis.gc();
-  const code = getHeapCodeStatistics();
-  const bytes = process.memoryUsage().heapUsed - code.code_and_metadata_size - code.bytecode_and_metadata_size;
-  console.error(`heap after collection: ${bytes}`);
+  console.error(`heap snapshot: ${writeHeapSnapshot(join(tmpdir(), `slipway-soak-${process.pid}.heapsnapshot`))}`);
 });

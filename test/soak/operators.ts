@@ -1,5 +1,5 @@
 // The operator's processes, each behind a network that can fail, and restarted as a kubelet would.
-import { copyFileSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
+import { copyFileSync, readdirSync, readFileSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
 import { expect } from "vitest";
 import { KubeClient } from "../../src/kube/client.js";
 import { answersOk } from "../../src/sandbox/http.js";
@@ -10,6 +10,16 @@ import type { TestSandbox } from "../support/index.js";
 import { startTcpProxy } from "../support/tcp-proxy.js";
 
 const HEAP_PROBE = new URL("heap-probe.mjs", import.meta.url);
+/** What V8 keeps about code in order to optimize it. It grows by several MiB as more of the program gets hot. */
+const NOT_DATA = ["code", "hidden", "object shape"];
+
+function dataBytesOf({ snapshot: { meta }, nodes }): number {
+  const [type, size] = ["type", "self_size"].map((field) => meta.node_fields.indexOf(field));
+  let bytes = 0;
+  for (let at = 0; at < nodes.length; at += meta.node_fields.length)
+    if (!NOT_DATA.includes(meta.node_types[type][nodes[at + type]])) bytes += nodes[at + size];
+  return bytes;
+}
 
 export class SoakedOperator {
   readonly process: OperatorProcess;
@@ -26,7 +36,7 @@ export class SoakedOperator {
 
   /** Restarts the main process, that of the mesh and a second main replica, each behind a proxy of its own. */
   static async takeOver(box: TestSandbox): Promise<SoakedOperator[]> {
-    process.env.NODE_OPTIONS = `--expose-gc --import=${HEAP_PROBE}`;
+    process.env.NODE_OPTIONS = `--import=${HEAP_PROBE}`;
     const takeOver = async (replica: OperatorProcess) => {
       const { kubeconfig } = replica.launch;
       const direct = await KubeClient.connect({ kubeconfig });
@@ -58,13 +68,16 @@ export class SoakedOperator {
     return gauges.length > 0 && gauges.every((line) => line.endsWith(" 1"));
   }
 
-  /** MiB in use after a full collection. */
+  /** MiB of data that it holds. */
   async heap(): Promise<number> {
-    const readings = () => [...this.process.log().matchAll(/^heap after collection: (\d+)/gm)];
+    const readings = () => [...this.process.log().matchAll(/^heap snapshot: (.+)\n/gm)];
     const before = readings().length;
     process.kill(this.#pid, "SIGUSR2");
-    await expect.poll(() => readings().length).toBeGreaterThan(before);
-    return Number(readings().at(-1)[1]) / 2 ** 20;
+    await expect.poll(() => readings().length, { timeout: 120_000 }).toBeGreaterThan(before);
+    const file = readings().at(-1)[1];
+    const snapshot = JSON.parse(readFileSync(file, "utf8"));
+    rmSync(file);
+    return dataBytesOf(snapshot) / 2 ** 20;
   }
 
   sockets(): number {

@@ -35,7 +35,7 @@ const TENANTS = 3;
 const UPGRADES_FROM_MINUTES = 5;
 const RELEASED_MS = 20_000;
 /** What a process may gain between two rests. The first use of each backend and a few more idle connections fit in it. */
-const ALLOWED_GROWTH = { heapMiB: 4, sockets: 8 };
+const ALLOWED_GROWTH = { heapMiB: 3, sockets: 8 };
 
 const box = useSandbox({ dedicated: true, parts: [] });
 const say = (line: string) => process.stdout.write(`>> [${process.uptime().toFixed()}s] ${line}\n`);
@@ -182,7 +182,7 @@ it(`keeps its promises for ${MINUTES} minutes, with seed ${SEED}`, { timeout: (M
     say(
       `${operator.name}: heap ${heapMiB.toFixed(1)} to ${after.heapMiB.toFixed(1)} MiB, sockets ${sockets} to ${after.sockets}`,
     );
-    expect(after.heapMiB).toBeLessThan(heapMiB + ALLOWED_GROWTH.heapMiB);
+    expect.soft(after.heapMiB).toBeLessThan(heapMiB + ALLOWED_GROWTH.heapMiB);
   }
 
   say(`${tally.faults} faults, ${tally.actions} actions that got through`);
