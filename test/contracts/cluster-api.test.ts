@@ -117,12 +117,13 @@ describeWithPeers("Cluster API's core controllers", [CLUSTER_API], (peers) => {
   });
 
   it.concurrent("loses the instance before the drain in a foreground deletion", async (context) => {
-    const { expect, ref, machines, run } = await newDeployment(context);
+    const { expect, run } = await newDeployment(context);
     const [machine] = await run(1);
     const pod = await protectedPod(box, context, machine.status.nodeRef.name);
-    await box.admin.delete(MachineDeployments, ref, { propagationPolicy: "Foreground" });
+    // Deleting the deployment does this only if the garbage collector reaches the Machine before Cluster API does.
+    await box.admin.delete(ClusterMachines, machine, { propagationPolicy: "Foreground" });
     await expect.poll(() => nodeOf(machine)).toBeUndefined();
     expect((await box.admin.get(Pods, pod)).metadata.deletionTimestamp).toBeUndefined();
-    await expect.poll(machines).toEqual([]);
+    await expect.poll(() => box.admin.find(ClusterMachines, machine)).toBeUndefined();
   });
 });
