@@ -291,6 +291,9 @@ it("rides out OCM's faults, and deletes only the owner's pool among 150", async 
   outage.times = 0;
   await expect.poll(() => Promise.all(["w", "old"].map(user.exists))).toEqual([false, false]);
   expect([...pools.keys()]).toEqual(foreign);
+  // A claim outlasts its wrapper until the pool is seen to be gone, and after this test nothing could ask OCM.
+  const claimedFrom = async () => (await box.admin.list(MachineClaims)).map(({ spec }) => spec.backend.type);
+  await expect.poll(claimedFrom).not.toContain("OCMMachinePool");
   expect(requests.filter((request) => request === "POST /token").length).toBeGreaterThan(1);
   expect(box.operator.log()).not.toMatch(/sandbox-offline-token|access-[0-9a-f]{8}/);
 });
