@@ -71,12 +71,15 @@ describeWithPeers("Cluster API's core controllers", [CLUSTER_API], (peers) => {
     await expect.poll(seen).toEqual(["always=born", "once=changed"]);
   });
 
-  it.concurrent("takes the annotated Machine first, and passes new template labels to the rest", async (context) => {
+  it.concurrent("takes the annotated Machine first, and passes new template labels to those that exist", async (context) => {
     const { expect, machines, patch, run } = await newDeployment(context);
     const [kept, victim] = await run(2);
     await annotate(victim, "cluster.x-k8s.io/delete-machine");
-    await patch({ spec: { replicas: 1, template: { metadata: { labels: { late: "yes" } } } } });
-    await expect.poll(machines).toMatchObject([{ metadata: { name: kept.metadata.name, labels: { late: "yes" } } }]);
+    // Cluster API chooses from its cache. Having labelled the Machine, it has seen the annotation too.
+    await patch({ spec: { template: { metadata: { labels: { late: "yes" } } } } });
+    await expect.poll(machines).toMatchObject(Array(2).fill({ metadata: { labels: { late: "yes" } } }));
+    await patch({ spec: { replicas: 1 } });
+    await expect.poll(machines).toMatchObject([{ metadata: { name: kept.metadata.name } }]);
     expect(await nodeOf(victim)).toBeUndefined();
   });
 
