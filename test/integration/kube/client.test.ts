@@ -24,19 +24,6 @@ it("sends and returns wire JSON, with no field renamed", async () => {
   ]);
 });
 
-it("lists from the API server's cache if asked to, which has no pages", async () => {
-  const { namespace } = await plane.tenant();
-  for (const name of ["a", "b", "c"]) await plane.admin.create(ConfigMaps, { metadata: { name, namespace } });
-  const pageSizes = async (fromServerCache) => {
-    const sizes = [];
-    for await (const { items } of plane.admin.pages(ConfigMaps, { namespace, pageSize: 2, fromServerCache }))
-      sizes.push(items.length);
-    return sizes;
-  };
-  expect(await pageSizes(false)).toEqual([2, 1]);
-  await expect.poll(() => pageSizes(true)).toEqual([3]);
-});
-
 it("tells a missing object from a missing API", async () => {
   const ref = { name: "a", namespace: "default" };
   expect(await plane.admin.find(ConfigMaps, ref)).toBeUndefined();

@@ -1,5 +1,6 @@
 import { describe, expect, it, onTestFinished } from "vitest";
 import { ConfigMaps } from "../../../src/api/core.js";
+import { listOptionsOf } from "../../../src/runtime/cache/informer.js";
 import { view } from "../../../src/runtime/index.js";
 import { useControlPlane } from "../../support/index.js";
 import { startTcpProxy } from "../../support/tcp-proxy.js";
@@ -41,6 +42,20 @@ describe("a cache behind a faulty network", () => {
         .sort();
     return { ...started, proxy, changes, cached, put, drop, up };
   }
+
+  it("takes a first list from the API server's cache if asked to, which has no pages", async () => {
+    const { namespace } = await plane.tenant();
+    const labels = { wanted: "yes" };
+    for (const name of ["a", "b", "c"]) await plane.admin.create(ConfigMaps, { metadata: { name, namespace, labels } });
+    const pageSizes = async (fromServerCache) => {
+      const source = view(ConfigMaps, { namespace, labels: { matchLabels: labels }, pageSize: 2, fromServerCache });
+      const sizes = [];
+      for await (const { items } of plane.admin.pages(source, listOptionsOf(source))) sizes.push(items.length);
+      return sizes;
+    };
+    expect(await pageSizes(false)).toEqual([2, 1]);
+    await expect.poll(() => pageSizes(true)).toEqual([3]);
+  });
 
   it("lists in pages", async () => {
     expect((await watched(["a", "b", "c", "d", "e"])).cached()).toEqual(["a", "b", "c", "d", "e"]);
