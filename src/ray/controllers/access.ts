@@ -25,15 +25,8 @@ import { createAuthority } from "../../support/certificates.js";
 import { digest } from "../../support/json.js";
 import { isOwnedBy } from "../client/observe.js";
 import { isHeadReady } from "../client/status.js";
-import {
-  ANNOTATIONS,
-  annotationOf,
-  CHILD_LABEL,
-  childNames,
-  hasTemplates,
-  isSecuredByPlatform,
-} from "../conventions.js";
-import { annotate } from "./annotate.js";
+import { ANNOTATIONS, annotationOf, CHILD_LABEL, childNames, hasTemplates } from "../conventions.js";
+import { annotate, type Findings } from "./annotate.js";
 import { CA_LIFETIME_MS } from "./authority.js";
 import { childMetadata, closedBecause, type Exposure, planExposure, routeName } from "./exposure.js";
 import { takenAddress } from "./hosts.js";
@@ -87,14 +80,14 @@ export function accessController({ settings, namespace: operatorNamespace }: Par
       const oauth = needsOAuth(stored);
       await createSecrets(stored, oauth, context);
       if (oauth) await context.apply([ensure(ChildBindings, oauthBinding(stored), { unowned: true })]);
-      const tokenCheck = isSecuredByPlatform(stored) ? "Passed" : await checkToken(stored, context);
+      const { tokenCheck, findings } = await checkToken(stored, context);
 
       const isBlocked = await oneAtATime(async () => {
         const { cluster, exposure } = await claimHosts(stored, settings(), tokenCheck, context);
         const clientRoute = await findClientRoute(cluster, exposure, context);
         const situation = { cluster, exposure, clientRoute, settings: settings(), oauth, operatorNamespace };
         const blocked = await converge(cluster, planChildren(situation), context);
-        if (tokenCheck !== "Awaited") await reportExposure(cluster, exposure, context);
+        if (tokenCheck !== "Awaited") await reportExposure(cluster, exposure, findings, context);
         return blocked || (typeof exposure.dashboard !== "string" && exposure.dashboard.reason === "HostTaken");
       });
       if (tokenCheck === "Pending" && isHeadReady(stored)) return requeueAfter(TOKEN_RECHECK_MS);
@@ -140,7 +133,7 @@ async function claimHosts(
     return { cluster, exposure: closedBecause("HostTaken", `a cluster in another namespace has ${taken}`) };
   }
   const suffix = digest(cluster.metadata.uid, 6);
-  await annotate(client, cluster, "hostSuffix", suffix);
+  await annotate(client, cluster, { hostSuffix: suffix });
   const annotations = { ...cluster.metadata.annotations, [ANNOTATIONS.hostSuffix]: suffix };
   return claimHosts({ ...cluster, metadata: { ...cluster.metadata, annotations } }, settings, tokenCheck, context);
 }
@@ -201,10 +194,19 @@ async function converge(cluster: Cluster, plan: readonly Children[], { cache, ap
   return isBlocked;
 }
 
-/** Records the exposure on the cluster. A waiting client reads it to learn whether a URL is still to come. */
-async function reportExposure(cluster: Cluster, { dashboard }: Exposure, { client, events }: Context): Promise<void> {
+/**
+ * Records the exposure on the cluster. A waiting client reads it to learn whether a URL is still to come. The token
+ * check's result goes in the same write, or the client could see a finished check and no URL, and stop waiting.
+ */
+async function reportExposure(
+  cluster: Cluster,
+  { dashboard }: Exposure,
+  findings: Findings,
+  { client, events }: Context,
+): Promise<void> {
   const outcome = typeof dashboard === "string" ? dashboard : `None: ${dashboard.message}`;
-  if (!(await annotate(client, cluster, "exposure", outcome)) || typeof dashboard === "string") return;
+  const isWritten = await annotate(client, cluster, { ...findings, exposure: outcome });
+  if (!isWritten || outcome === annotationOf(cluster, "exposure") || typeof dashboard === "string") return;
   if (dashboard.reason === "TokenCheckPending" || dashboard.reason === "SecuredByPlatform") return;
   events.warning(cluster, dashboard.reason, `The dashboard is not exposed: ${dashboard.message}`);
 }

@@ -66,7 +66,7 @@ export function idleController({ settings }: PartEnvironment<RaySettings>): Cont
       const remainingMs = since === undefined || !isUp ? Number.POSITIVE_INFINITY : since + timeoutMs - context.now();
       if (remainingMs <= 0) return pauseIdle(cluster, timeoutMs ?? 0, context);
       const record = since === undefined ? undefined : new Date(since).toISOString();
-      await annotate(context.client, cluster, "idleSince", record);
+      await annotate(context.client, cluster, { idleSince: record });
       await reportUnknown(cluster, activity?.state === "Unknown", context);
       return isUp ? requeueAfter(Math.min(Math.max(timeoutMs / 4, 250), 60_000, remainingMs)) : undefined;
     },
@@ -75,7 +75,7 @@ export function idleController({ settings }: PartEnvironment<RaySettings>): Cont
 
 async function reportUnknown(cluster: Cluster, isUnknown: boolean, { client, events }: Context): Promise<void> {
   const since = isUnknown ? (annotationOf(cluster, "idleUnknownSince") ?? new Date().toISOString()) : undefined;
-  if (!(await annotate(client, cluster, "idleUnknownSince", since)) || !isUnknown) return;
+  if (!(await annotate(client, cluster, { idleUnknownSince: since })) || !isUnknown) return;
   events.warning(
     cluster,
     "IdleUnknown",

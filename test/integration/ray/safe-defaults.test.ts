@@ -12,6 +12,7 @@ import { RayClusters, RayJobs } from "../../../src/api/ray.js";
 import { Routes } from "../../../src/api/route.js";
 import { Jobs } from "../../../src/api/workloads.js";
 import { renderCluster } from "../../../src/ray/client/launch.js";
+import { annotationOf } from "../../../src/ray/conventions.js";
 import { describeWithPeers, KUBERAY, scratchDirectory, uniqueName, useSandbox } from "../../support/index.js";
 import { PODS_ONLY, rayUser, serveDashboard, TINY } from "./fixtures.js";
 
@@ -102,8 +103,16 @@ describeWithPeers("by default", [KUBERAY], (peers) => {
       await user.ray.up({ ...TINY, name: "a", image: "team/train:1.4.0" });
       await expect.poll(status).toMatchObject({ state: "Ready", reason: "TokenCheckPending" });
       await expect.poll(() => user.names(Routes)).toEqual(["rayclient-a"]);
+      const { resourceVersion } = (await user.client.get(RayClusters, user.ref("a"))).metadata;
       await serveDashboard(sandbox, context, user, "a");
       expect(await user.ray.waitReady("a")).toMatchObject({ reason: "Ready" });
+      // No version of the cluster has a passed check and no URL, which would end a wait too soon.
+      const since = { namespace: user.namespace, resourceVersion, timeoutSeconds: 120 };
+      for await (const { object } of sandbox.admin.watch(RayClusters, since)) {
+        if (!annotationOf(object, "tokenCheck")?.startsWith("Passed")) continue;
+        expect(annotationOf(object, "exposure")).toBe("Route");
+        break;
+      }
 
       // The same tag holds an old Ray at the next pull.
       await user.ray.pause("a");
