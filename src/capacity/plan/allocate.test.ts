@@ -20,6 +20,19 @@ function started(pods, { settings = {}, source = {}, ...options } = {}) {
   return { cluster, workload, held, setPods, first: held() };
 }
 
+describe("a request for a type that is not on offer", () => {
+  it.for([
+    [2999, "Waiting"],
+    [3000, "Failed"],
+  ])("%d ms after the second in which it was made is %s", ([ms, phase]) => {
+    const cluster = new VirtualCluster([offer("m5.xlarge")]);
+    cluster.submit("w", [group(1, oneGpu, { type: "g4dn.xlarge" })], { editable: true });
+    const [{ summary, grant }] = allocate(cluster.snapshot(), cluster.now + ms).outcomes;
+    expect(summary).toMatchObject({ phase, reason: "UnknownMachineType" });
+    expect(grant?.release.untilEdited).toBe(phase === "Failed" || undefined);
+  });
+});
+
 describe("after the start", () => {
   it("records the price and the time of each step, and then writes nothing", () => {
     const { cluster } = started(1);

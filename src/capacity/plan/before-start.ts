@@ -12,6 +12,12 @@ import { provide, type Room } from "./orders.js";
 import { cachedPlan } from "./plan-cache.js";
 import { type NeedGroup, offerKey } from "./snapshot.js";
 
+/**
+ * How long a new workload waits before a refusal fails it. It is often applied together with what it needs, such as a
+ * RuntimeClass or a MachineSet, and that may reach our caches later than it does.
+ */
+const REFUSAL_GRACE_MS = 2000;
+
 /** Starts an attempt for an owner that waits and holds nothing, if it may have one now. */
 export function openAttempt(allocation: Allocation): void {
   const { need, grant, clock } = allocation;
@@ -44,9 +50,7 @@ export function openAttempt(allocation: Allocation): void {
 function recordRefusal(allocation: Allocation): void {
   const { need, grant, denial, clock } = allocation;
   if (denial?.phase !== "Failed" || !need.editable) return;
-  // A workload is often applied together with what it needs, such as a RuntimeClass, so in its first second it waits
-  // instead of failing.
-  if (!clock.elapsed(need.owner.createdAt, 0)) {
+  if (!clock.elapsed(need.owner.createdAt, REFUSAL_GRACE_MS)) {
     allocation.denial = { ...denial, phase: "Waiting" };
     return;
   }
