@@ -70,12 +70,10 @@ export function candidatesFor(demand: PoolDemand, count: number, choice: Choice)
     const each = podsPerMachine(demand, offer, choice);
     return { demand, offer, podsPerMachine: each, count: Math.ceil(count / each) };
   });
-  const cheapest = cheapestFirst(
-    orders.map((order) => [order]),
-    { avoid: [] },
-  )[0]?.[0] as Order;
-  const similar = orders.filter((order) => isComparable(order, cheapest)).map((order) => [order]);
-  return cheapestFirst(similar, choice).flat();
+  const plans = orders.map((order): [Order] => [order]);
+  const [cheapest] = cheapestPlan(plans, { avoid: [] }) as [Order];
+  const similar = plans.filter(([order]) => isComparable(order, cheapest));
+  return similar.sort(byCost(similar, choice)).map(([order]) => order);
 }
 
 /** A sentence that names a few of the allowed types that would pass every test, or nothing. */
@@ -105,33 +103,42 @@ function isComparable(order: Order, best: Order): boolean {
   );
 }
 
-/** Sorts whole plans: by price if all prices are known, else the fewest GPUs, CPUs, bytes and boots first. */
-export function cheapestFirst<Plan extends readonly Order[]>(
-  plans: readonly Plan[],
-  { avoid, spares, limitRoom }: Pick<Choice, "avoid" | "spares" | "limitRoom">,
-): Plan[] {
+type Plan = readonly Order[];
+type Preferences = Pick<Choice, "avoid" | "spares" | "limitRoom">;
+
+/** The first of the plans that no other beats. */
+export function cheapestPlan<P extends Plan>(plans: readonly P[], preferences: Preferences): P | undefined {
+  const compare = byCost(plans, preferences);
+  return plans.reduce((best, plan) => (best && compare(best, plan) <= 0 ? best : plan), plans[0]);
+}
+
+/** Compares whole plans: by price if all their prices are known, else the fewest GPUs, CPUs, bytes and boots first. */
+function byCost(plans: readonly Plan[], { avoid, spares, limitRoom }: Preferences): (a: Plan, b: Plan) => number {
   const priced = plans.every((plan) => plan.every(({ offer }) => offer.price));
-  const score = (plan: Plan): number[] => {
-    const total = (of: (offer: Offer) => number | undefined): number =>
-      plan.reduce((all, { offer, count }) => all + count * (of(offer) ?? 0), 0);
-    return [
-      Number(exceeds(plan, limitRoom)),
-      Math.max(-1, ...plan.map(({ offer }) => avoid.indexOf(offerKey(offer)))),
-      plan.filter(({ offer, demand }) => demand.groups[0].market === "spot-first" && offer.market !== "spot").length,
-      plan.filter(({ offer }) => offer.gpus === undefined).length,
-      priced ? Math.round(total(({ price }) => price?.perHour) * 1e6) : 0,
-      total(({ gpus }) => gpus),
-      total(({ node }) => node.allocatable.cpu),
-      total(({ node }) => node.allocatable.memory),
-      plan.reduce((boots, { offer, count }) => boots + Math.max(0, count - (spares?.get(offerKey(offer)) ?? 0)), 0),
-    ];
+  // The first measure that differs decides, and the later ones are not worked out.
+  const measures: Array<(plan: Plan) => number> = [
+    (plan) => (limitRoom ? Number(exceeds(plan, limitRoom)) : 0),
+    (plan) => (avoid.length > 0 ? Math.max(-1, ...plan.map(({ offer }) => avoid.indexOf(offerKey(offer)))) : 0),
+    (plan) =>
+      total(plan, ({ offer, demand }) => Number(demand.groups[0].market === "spot-first" && offer.market !== "spot")),
+    (plan) => total(plan, ({ offer }) => Number(offer.gpus === undefined)),
+    (plan) => (priced ? Math.round(total(plan, ({ offer, count }) => count * (offer.price?.perHour ?? 0)) * 1e6) : 0),
+    (plan) => total(plan, ({ offer, count }) => count * (offer.gpus ?? 0)),
+    (plan) => total(plan, ({ offer, count }) => count * (offer.node.allocatable.cpu ?? 0)),
+    (plan) => total(plan, ({ offer, count }) => count * (offer.node.allocatable.memory ?? 0)),
+    (plan) => total(plan, ({ offer, count }) => Math.max(0, count - (spares?.get(offerKey(offer)) ?? 0))),
+  ];
+  return (a, b) => {
+    for (const measure of measures) {
+      const difference = measure(a) - measure(b);
+      if (difference !== 0) return difference;
+    }
+    return 0;
   };
-  const scored = plans.map((plan) => ({ plan, score: score(plan) }));
-  const differ = (a: number[], b: number[]): number => {
-    const at = a.findIndex((value, index) => value !== b[index]);
-    return (a[at] ?? 0) - (b[at] ?? 0);
-  };
-  return scored.sort((a, b) => differ(a.score, b.score)).map(({ plan }) => plan);
+}
+
+function total(plan: Plan, of: (order: Order) => number): number {
+  return plan.reduce((all, order) => all + of(order), 0);
 }
 
 function offersOfType({ type }: NeedGroup, { offers, allowedTypes }: Choice): Offer[] {
@@ -159,8 +166,11 @@ function testsFor(demand: PoolDemand, choice: Choice): Test[] {
   const obstacle = (offer: Offer): string | undefined => obstacleOn(offer.node, demand, choice);
   const resources = [...devices, ...Object.keys(wanted)];
   const room = (offer: Offer): Readonly<Record<string, number>> => roomOn(nodeFor(demand, offer), choice.daemonSets);
-  const lack = (offer: Offer): string | undefined =>
-    resources.find((name) => (wanted[name] ?? 0) > (room(offer)[name] ?? 0));
+  const lack = (offer: Offer): string | undefined => {
+    const left = room(offer);
+    return resources.find((name) => (wanted[name] ?? 0) > (left[name] ?? 0));
+  };
+  const traits = groups.map(unaskedTraitFor);
   return [
     {
       passes: (offer) => !["selector", "affinity"].includes(obstacle(offer) ?? ""),
@@ -177,9 +187,9 @@ function testsFor(demand: PoolDemand, choice: Choice): Test[] {
       ],
     },
     {
-      passes: (offer) => groups.every((group) => !unaskedTrait(offer, group)),
+      passes: (offer) => traits.every((unasked) => !unasked(offer)),
       refusal: ([offer]) => {
-        const trait = groups.map((group) => unaskedTrait(offer, group)).find(Boolean);
+        const trait = traits.map((unasked) => unasked(offer)).find(Boolean);
         return ["NoMatchingMachine", `the only machines that match are ${trait}, and it does not ask for that`];
       },
     },
@@ -250,16 +260,18 @@ function testsFor(demand: PoolDemand, choice: Choice): Test[] {
   ];
 }
 
-/** Names a trait of the offer that a pod must ask for to get, such as spot or another OS, if this group has not. */
-function unaskedTrait({ node: { labels }, market }: Offer, group: NeedGroup): string | undefined {
-  const mentions = (key: string): boolean => selectedKeys(group).includes(key);
-  if (market === "spot" && group.market === "on-demand" && !mentions(SPOT_LABEL)) return "spot machines";
-  if (INFRA_LABEL in labels && !mentions(INFRA_LABEL)) return "infra nodes";
-  const os = valueAt(group.spec, ["os", "name"]) ?? (mentions(OS_LABEL) ? labels[OS_LABEL] : "linux");
-  if (labels[OS_LABEL] !== os) return `${labels[OS_LABEL]} machines`;
-  // Many images are built only for amd64, so another architecture must be asked for.
-  const unusual = labels[ARCH_LABEL] !== "amd64" && group.type === undefined && !mentions(ARCH_LABEL);
-  return unusual ? `${labels[ARCH_LABEL]} machines` : undefined;
+/** Names a trait of an offer that a pod must ask for to get, such as spot or another OS, if this group has not. */
+function unaskedTraitFor(group: NeedGroup): (offer: Offer) => string | undefined {
+  const mentioned = new Set(selectedKeys(group));
+  const os = valueAt(group.spec, ["os", "name"]) ?? (mentioned.has(OS_LABEL) ? undefined : "linux");
+  return ({ node: { labels }, market }) => {
+    if (market === "spot" && group.market === "on-demand" && !mentioned.has(SPOT_LABEL)) return "spot machines";
+    if (INFRA_LABEL in labels && !mentioned.has(INFRA_LABEL)) return "infra nodes";
+    if (os !== undefined && labels[OS_LABEL] !== os) return `${labels[OS_LABEL]} machines`;
+    // Many images are built only for amd64, so another architecture must be asked for.
+    const unusual = labels[ARCH_LABEL] !== "amd64" && group.type === undefined && !mentioned.has(ARCH_LABEL);
+    return unusual ? `${labels[ARCH_LABEL]} machines` : undefined;
+  };
 }
 
 /** The Node labels that the group's selector and affinity speak of. */

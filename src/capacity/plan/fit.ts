@@ -76,13 +76,11 @@ const roomCache = new WeakMap<readonly DaemonSetFacts[], WeakMap<NodeShape, Amou
 
 /** What is allocatable on the Node, less the requests of the DaemonSets that will run there. */
 export function roomOn(node: NodeShape, daemonSets: readonly DaemonSetFacts[]): Amounts {
-  const known = roomCache.get(daemonSets) ?? new WeakMap<NodeShape, Amounts>();
-  roomCache.set(daemonSets, known);
-  const cached = known.get(node);
+  const cached = roomCache.get(daemonSets)?.get(node);
   if (cached) return cached;
   const room = { ...node.allocatable };
   for (const daemonSet of daemonSets) if (willRunOn(daemonSet, node)) addTo(room, daemonSet.requests, -1);
-  known.set(node, room);
+  roomCache.set(daemonSets, (roomCache.get(daemonSets) ?? new WeakMap<NodeShape, Amounts>()).set(node, room));
   return room;
 }
 

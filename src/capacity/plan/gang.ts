@@ -2,7 +2,7 @@
 import type { GrantPool } from "../../api/machine-grant.js";
 import { bySize } from "../../placement/demand.js";
 import { groupBy, sum } from "../../support/collections.js";
-import { type Choice, cheapestFirst, type Order, Refusal } from "./candidates.js";
+import { type Choice, cheapestPlan, type Order, Refusal } from "./candidates.js";
 import { demandOf, type PoolDemand, podsPerMachine } from "./fit.js";
 import { choosesZone, ordersByZone } from "./orders.js";
 import type { NeedGroup } from "./snapshot.js";
@@ -37,7 +37,7 @@ export function planGang(groups: readonly NeedGroup[], choice: Choice): GangPlan
     }
   });
   const together = plans.filter((orders) => zonesOf(orders) <= 1);
-  const best = cheapestFirst(together.length > 0 ? together : plans, choice)[0];
+  const best = cheapestPlan(together.length > 0 ? together : plans, choice);
   // If the user has named types that no single zone offers together, the gang may span zones.
   const mayScatter = demands.every((demand) => demand.groups[0].type !== undefined || choosesZone(demand));
   if (!best && refusals[0] && !mayScatter) throw refusals[0];
