@@ -8,11 +8,18 @@ import { ifVisible } from "../../../kube/errors.js";
 import { controllerOf, isDeleting } from "../../../kube/objects.js";
 import { formatFieldSelector } from "../../../kube/selector.js";
 import { nameLabelKeys } from "../../../placement/pinning.js";
+import { pause } from "../../../support/async.js";
 import { instaScaleCountLabel } from "../../instascale.js";
 import type { Claim, Fleet, Goal } from "../backend.js";
 import type { AnyMachine } from "./dialect.js";
 import { claimLabels, fleetOf, isLive, machinesOf, type SetAccess, setRef, skipDrains, surplusOf } from "./machines.js";
 import { type Hold, SharedSet } from "./shared-set.js";
+
+/**
+ * How long a Machine is marked for deletion before the replicas are lowered. The set's controller learns of the two
+ * through separate watches. If it saw the replicas first, it could delete a Machine that is in use.
+ */
+const MARK_LEAD_MS = 1000;
 
 export async function resizeShare(access: SetAccess, claim: Claim, goal: Goal): Promise<Fleet> {
   const { name } = claim.metadata;
@@ -82,9 +89,9 @@ async function shrink(
   for (const machine of taken) await leaveBehind(access, machine, claim);
   const mine = shared.claimedBy(name).filter(isLive);
   const [annotation] = access.dialect.deleteAnnotations;
-  for (const machine of surplusOf(mine, goal).filter(({ metadata }) => !metadata.annotations?.[annotation])) {
-    await shared.patchMachine(machine, { annotations: { [annotation]: "true" } });
-  }
+  const unmarked = surplusOf(mine, goal).filter(({ metadata }) => !metadata.annotations?.[annotation]);
+  for (const machine of unmarked) await shared.patchMachine(machine, { annotations: { [annotation]: "true" } });
+  if (unmarked.length > 0) await pause(MARK_LEAD_MS, access.client.signal);
   const victims = Math.max(0, Math.min(mine.length, hold.count) - goal.count);
   if (!shared.shrunk) await shared.write({ add: -victims, hold: [name, { count: goal.count }] });
   return undefined;
