@@ -98,8 +98,9 @@ describe("with the operator", () => {
     await user.submit(wrapper("next", [job("next", gpuPods())], { types: "auto" }));
     await expect.poll(() => user.summary("next")).toMatchObject({ phase: "Waiting", reason: "BudgetSpent" });
     expect(await running()).toHaveLength(1);
-    const budget = (await json(user.cli(["limits", "-o", "json"]))).find(({ measure }) => measure === "cost");
-    expect([budget.limit, budget.used >= 4]).toEqual([4, true]);
+    const budget = async () =>
+      (await json(user.cli(["limits", "-o", "json"]))).find(({ measure }) => measure === "cost");
+    await expect.poll(budget).toMatchObject({ limit: 4, used: expect.toSatisfy((used) => used >= 4) });
   });
 
   it("shows a stock-out in the catalog, bills nothing for it, and names a misspelt namespace", async (context) => {

@@ -155,10 +155,13 @@ it.concurrent.for([
   const { expect, user, stock, gpuPods } = await tenantWithStock(box, context);
   const stored = await box.admin.create(kind, object(user, stock));
   context.onTestFinished(async () => void (await box.admin.delete(kind, stored)));
-  await user.submit(wrapper("w", [job("x", gpuPods(1, pod(user)))], { types: stock.type }));
-  await expect
-    .poll(() => user.summary("w"))
-    .toMatchObject({ reason: "MachineTooSmall", message: expect.stringContaining(text) });
+  // The first gang is over the limit, so it buys nothing while the operator has yet to see the object.
+  for (const [name, pods] of Object.entries({ early: settings.capacity.maxMachines + 1, w: 1 })) {
+    await user.submit(wrapper(name, [job(name, gpuPods(pods, pod(user)))], { types: stock.type }));
+    await expect
+      .poll(() => user.summary(name))
+      .toMatchObject({ reason: "MachineTooSmall", message: expect.stringContaining(text) });
+  }
   expect(await stock.ordered()).toBe(0);
 });
 
