@@ -92,6 +92,8 @@ export default defineConfig({
         test: {
           name: "bench",
           include: ["bench/*.bench.ts"],
+          // Where this is set, as behind a company's proxy, Node.js parses all its root certificates at every start.
+          env: { NODE_EXTRA_CA_CERTS: "" },
           ...onControlPlane,
           testTimeout: 3_600_000,
           fileParallelism: false,
