@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { pause } from "../support/async.js";
 import { type BackoffPolicy, backoffDelay, jitter } from "../support/backoff.js";
 import type { KubeClient } from "./client.js";
@@ -76,12 +77,23 @@ async function* listAll<T extends KubeObject>(
 ): AsyncGenerator<Reflection<T>, string> {
   let resourceVersion = "";
   yield { type: "LISTING" };
-  for await (const page of client.pages(kind, options)) {
+  for await (const page of readAhead(client.pages(kind, options))) {
     resourceVersion = page.resourceVersion;
     yield { type: "PAGE", items: page.items };
   }
   yield { type: "LISTED", resourceVersion };
   return resourceVersion;
+}
+
+/** Asks for the next page before it yields one, so that the server works while the reader does. */
+async function* readAhead<T>(pages: AsyncIterator<T>): AsyncGenerator<T> {
+  for (let page = await pages.next(); !page.done; ) {
+    const next = pages.next();
+    // The request goes out only once the event loop has had a turn. If it fails, that is thrown below.
+    await Promise.race([next.catch(() => undefined), setImmediate()]);
+    yield page.value;
+    page = await next;
+  }
 }
 
 // "Too large" is what a server restored from a backup says of a version that it never had.

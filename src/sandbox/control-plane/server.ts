@@ -19,7 +19,7 @@ export interface ServerOptions {
   readonly large?: boolean | undefined;
 }
 
-/** Collecting garbage less often saves much of the CPU that a start takes. A server that outgrows the limit crawls. */
+/** Collecting garbage less often saves much of the CPU that a start takes. The limit is too low for a large cluster. */
 const SMALL_CLUSTER = { GOGC: "300", GOMEMLIMIT: "700MiB" };
 
 /** Starts one of the Go servers. It inherits nothing, such as a proxy or `ETCD_*` settings, from our environment. */
