@@ -129,8 +129,8 @@ it("keeps to the limits, caps the time held, and releases everything for an unin
   await ask("a", { pods: 2 });
   await expect.poll(() => user.state("a")).toBe("Running");
   await ask("b", { pods: 2 });
-  await ask("c");
   await expect.poll(() => user.summary("b")).toMatchObject({ phase: "Waiting", reason: "MachineLimit" });
+  await ask("c");
   await expect.poll(() => user.summary("c")).toMatchObject({ reason: "BehindOthers" });
   expect(await stock.ordered()).toBe(2);
   await user.remove("a");
