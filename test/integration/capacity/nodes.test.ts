@@ -1,5 +1,5 @@
 // A bought Node is the right one, private, usable, and replaced when it fails.
-import { it } from "vitest";
+import { it, vi } from "vitest";
 import { Nodes, PersistentVolumeClaims } from "../../../src/api/core.js";
 import { MACHINE_API_NAMESPACE, MachineSets, Machines } from "../../../src/api/machine-api.js";
 import { OWNER_LABEL } from "../../../src/api/machine-grant.js";
@@ -8,7 +8,7 @@ import { LimitRanges } from "../../../src/api/quota.js";
 import { PersistentVolumes, ResourceClaimTemplates, RuntimeClasses } from "../../../src/api/scheduling.js";
 import { DaemonSets } from "../../../src/api/workloads.js";
 import { useSandbox } from "../../support/index.js";
-import { deployment, job, podTemplate, wrapper } from "../../support/wrappers.js";
+import { deployment, GPU, job, podTemplate, wrapper } from "../../support/wrappers.js";
 import { SIZE } from "./backends.js";
 import { tenantWithStock } from "./tenants.js";
 
@@ -64,11 +64,17 @@ it.concurrent("lets in a DaemonSet that comes late or restarts, and never anothe
   expect(await findings()).toEqual([]);
 });
 
+/** Waits until the Node shows the loss, or the next pod could still be bound to it. */
+async function loseGpus(name: string) {
+  await box.kubelets.setGpus(name, 0);
+  await vi.waitUntil(async () => !Number((await box.admin.get(Nodes, { name })).status.allocatable[GPU]), 30_000);
+}
+
 it.concurrent.for([
   ["is deleted", (name) => box.admin.delete(Nodes, { name })],
   ["stays NotReady", (name) => box.kubelets.setReady(name, "False")],
   ["is drained", (name) => box.admin.patch(Nodes, { name }, { spec: { unschedulable: true } })],
-  ["loses its GPUs", (name) => box.kubelets.setGpus(name, 0)],
+  ["loses its GPUs", loseGpus],
 ])("replaces a Node that %s, while the rest of the gang runs on", async ([, harm], context) => {
   const { expect, user, gpuPods, start, names, running } = await tenantWithStock(box, context);
   await start([deployment("x", gpuPods(2))], 2, { schedulingSpec: { minAvailable: 2 } });
