@@ -88,11 +88,14 @@ it.concurrent.for([
 });
 
 it.concurrent("replaces a lost machine from the source as it is now", async (context) => {
-  const { expect, stock, gpuPods, start, names, running } = await tenantWithStock(box, context);
+  const { expect, user, stock, gpuPods, start, names, running } = await tenantWithStock(box, context);
   await start([deployment("x", gpuPods())]);
   const namespace = MACHINE_API_NAMESPACE;
   const image = { spec: { providerSpec: { value: { ami: { id: "ami-newer" } } } } };
+  const listed = async () => (await user.cli(["machines", "list"])).stdout;
+  expect(await listed()).not.toContain("DRIFTED");
   await box.admin.patch(MachineSets, { name: stock.type, namespace }, { spec: { template: image } });
+  await expect.poll(listed).toContain("DRIFTED");
   await stock.lose((await names())[0]);
   const machineOfPod = async () =>
     Promise.all((await running()).map(({ spec }) => box.admin.find(Machines, { name: spec.nodeName, namespace })));
