@@ -108,11 +108,12 @@ describeWithPeers("by default", [KUBERAY], (peers) => {
       expect(await user.ray.waitReady("a")).toMatchObject({ reason: "Ready" });
       // No version of the cluster has a passed check and no URL, which would end a wait too soon.
       const since = { namespace: user.namespace, resourceVersion, timeoutSeconds: 120 };
-      for await (const { object } of sandbox.admin.watch(RayClusters, since)) {
-        if (!annotationOf(object, "tokenCheck")?.startsWith("Passed")) continue;
-        expect(annotationOf(object, "exposure")).toBe("Route");
-        break;
-      }
+      const exposureOncePassed = async () => {
+        for await (const { object } of sandbox.admin.watch(RayClusters, since)) {
+          if (annotationOf(object, "tokenCheck")?.startsWith("Passed")) return annotationOf(object, "exposure");
+        }
+      };
+      expect(await exposureOncePassed()).toBe("Route");
 
       // The same tag holds an old Ray at the next pull.
       await user.ray.pause("a");
