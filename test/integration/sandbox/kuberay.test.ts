@@ -3,6 +3,7 @@ import { Secrets, secretValue } from "../../../src/api/core.js";
 import { Pods } from "../../../src/api/pod.js";
 import { call } from "../../../src/sandbox/http.js";
 import { RayClusters } from "../../../src/sandbox/stand-ins/kuberay/kinds.js";
+import { codeOf } from "../../../src/support/errors.js";
 import { useSandbox } from "../../support/index.js";
 
 describe("the KubeRay stand-in", () => {
@@ -45,6 +46,7 @@ describe("the KubeRay stand-in", () => {
     await box.admin.patch(RayClusters, cluster, { spec: { suspend: true } });
     await expect.poll(status).toMatchObject({ state: "suspended" });
     expect(await box.admin.list(Pods, { namespace })).toEqual([]);
-    await expect(call(url)).rejects.toMatchObject({ code: "ECONNREFUSED" });
+    // The pod goes when `ray start` has ended, and the kernel may still be killing the dashboard, which is its child.
+    await expect.poll(() => call(url).catch(codeOf)).toBe("ECONNREFUSED");
   });
 });
