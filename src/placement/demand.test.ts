@@ -63,6 +63,12 @@ describe("a wrapper's groups", () => {
       [1, 4],
     ],
     [
+      "kubeflow.org/v2beta1",
+      "MPIJob",
+      { mpiReplicaSpecs: { Worker: { replicas: 2, template: template() }, Launcher: { template: template() } } },
+      [1, 2],
+    ],
+    [
       "jobset.x-k8s.io/v1alpha2",
       "JobSet",
       { replicatedJobs: [{ replicas: 2, template: { spec: { parallelism: 3, template: template() } } }] },

@@ -7,7 +7,7 @@ import { defineKind, type Kind } from "../kube/kind.js";
 import { controllerOf, isDeleting, type KubeObject, type Manifest, type ObjectRef } from "../kube/objects.js";
 import { InvalidInputError } from "../support/errors.js";
 import { isRecord, valueAt } from "../support/json.js";
-import { groupOf, isSuspended, templatesOf } from "./templates.js";
+import { groupOf, isKubeflowJob, isSuspended, templatesOf } from "./templates.js";
 
 export interface ItemState {
   /** Types of its true conditions, in lower case. */
@@ -75,7 +75,7 @@ export function stateOf(item: Manifest): ItemState {
 
 function endingOf(item: Manifest, reached: readonly string[]): ItemState["ending"] {
   const status = (field: string): unknown => valueAt(item, ["status", field]);
-  switch (item.kind) {
+  switch (isKubeflowJob(item) ? "Job" : item.kind) {
     case "Pod":
       return (["Succeeded", "Failed"] as const).find((phase) => phase === status("phase"));
     case "RayJob":
@@ -83,7 +83,6 @@ function endingOf(item: Manifest, reached: readonly string[]): ItemState["ending
       return status("jobDeploymentStatus") === "Complete" && status("jobStatus") !== "FAILED" ? "Succeeded" : "Failed";
     case "Job":
     case "JobSet":
-    case "PyTorchJob":
       if (reached.includes("failed")) return "Failed";
       return reached.some((type) => ["complete", "completed", "succeeded"].includes(type)) ? "Succeeded" : undefined;
     default:

@@ -50,11 +50,15 @@ function rayAutoscaler(spec: JsonObject, field: string): JsonObject {
   return { name: "autoscaler", resources: resources ?? { limits: { cpu: "500m", memory: "512Mi" } } };
 }
 
-const pyTorchJob: Finder = (spec, field) =>
-  ["Master", "Worker"].flatMap((role) => {
-    const at = `${field}.pytorchReplicaSpecs`;
-    return replicated(asObject(asObject(spec.pytorchReplicaSpecs, at)[role], `${at}.${role}`), `${at}.${role}`);
-  });
+/** Kubeflow's jobs have a map of roles under `key`. They are sorted, since a file's order is lost once it is stored. */
+function kubeflowJob(key: string): Finder {
+  return (spec, field) => {
+    const roles = asObject(spec[key], `${field}.${key}`);
+    return Object.keys(roles)
+      .sort()
+      .flatMap((role) => replicated(asObject(roles[role], `${field}.${key}.${role}`), `${field}.${key}.${role}`));
+  };
+}
 
 const jobSet: Finder = (spec, field) =>
   asObjects(spec.replicatedJobs, `${field}.replicatedJobs`).flatMap((entry, index) => {
@@ -98,7 +102,12 @@ const FINDERS = new Map<string, Finder>([
     "ray.io/RayJob",
     (spec, field) => rayCluster(asObject(spec.rayClusterSpec, `${field}.rayClusterSpec`), `${field}.rayClusterSpec`),
   ],
-  ["kubeflow.org/PyTorchJob", pyTorchJob],
+  ["kubeflow.org/PyTorchJob", kubeflowJob("pytorchReplicaSpecs")],
+  ["kubeflow.org/TFJob", kubeflowJob("tfReplicaSpecs")],
+  ["kubeflow.org/MPIJob", kubeflowJob("mpiReplicaSpecs")],
+  ["kubeflow.org/JAXJob", kubeflowJob("jaxReplicaSpecs")],
+  ["kubeflow.org/PaddleJob", kubeflowJob("paddleReplicaSpecs")],
+  ["kubeflow.org/XGBoostJob", kubeflowJob("xgbReplicaSpecs")],
   ["jobset.x-k8s.io/JobSet", jobSet],
   ["serving.kserve.io/InferenceService", inferenceService],
 ]);
@@ -106,6 +115,10 @@ const FINDERS = new Map<string, Finder>([
 /** The API group of a manifest; empty for the core group. */
 export function groupOf({ apiVersion }: { apiVersion: string }): string {
   return apiVersion.slice(0, Math.max(0, apiVersion.indexOf("/")));
+}
+
+export function isKubeflowJob(object: Manifest): boolean {
+  return groupOf(object) === "kubeflow.org" && FINDERS.has(`kubeflow.org/${object.kind}`);
 }
 
 export function templatesOf(object: Manifest): TemplateLocation[] {

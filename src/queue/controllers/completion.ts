@@ -13,7 +13,7 @@ import {
   watchedState,
 } from "../../placement/item-state.js";
 import { itemsOf } from "../../placement/items.js";
-import { templatesOf } from "../../placement/templates.js";
+import { isKubeflowJob, templatesOf } from "../../placement/templates.js";
 import type { CacheReader } from "../../runtime/index.js";
 import { sum } from "../../support/collections.js";
 import { InvalidInputError } from "../../support/errors.js";
@@ -53,7 +53,7 @@ export async function observeWork(
     const cached = watchedState(cache, wrapper, object);
     // The watch selects by a label, so an item that has only lost the label looks deleted. That is confirmed by a live
     // read.
-    if (watched ? cached !== DELETED : !isDecisive(item)) return cached;
+    if (watched ? cached !== DELETED : !isDecisive(item) && !isKubeflowJob(object)) return cached;
     const kind = await kinds.find(client, object);
     const target = { name: object.metadata.name, namespace: wrapper.metadata.namespace };
     const live = kind?.namespaced ? await ifVisible(client.get(kind, target)) : undefined;

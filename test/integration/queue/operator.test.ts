@@ -6,11 +6,13 @@ import { Secrets } from "../../../src/api/core.js";
 import { allow, RoleBindings, Roles } from "../../../src/api/rbac.js";
 import { placementOf } from "../../../src/api/reasons.js";
 import { Jobs } from "../../../src/api/workloads.js";
+import { defineKind } from "../../../src/kube/kind.js";
 import { controllerReference } from "../../../src/kube/objects.js";
 import { dispatched, withCause } from "../../../src/queue/status.js";
+import { looseCrd } from "../../../src/sandbox/crds.js";
 import { useSandbox } from "../../support/index.js";
 import { runPredecessor } from "../../support/predecessors.js";
-import { job, privateNodes, wrapper, wrapperUser } from "../../support/wrappers.js";
+import { job, podTemplate, privateNodes, wrapper, wrapperUser } from "../../support/wrappers.js";
 
 const box = useSandbox({ parts: ["queue"] });
 
@@ -163,6 +165,27 @@ it("holds wrappers that its webhook has not seen, but accepts the last release's
     stdout: expect.stringContaining("/mcads released"),
   });
   await expect.poll(() => reasons(...held)).toEqual(held.map(() => "ItemsCreated"));
+});
+
+it("counts the pods of a Kubeflow job that the admin has allowed, and sees it fail", async (context) => {
+  const TfJobs = defineKind("kubeflow.org/v1", "TFJob", "tfjobs");
+  await box.installCrds([looseCrd(TfJobs, { status: false })]);
+  const allowedKinds = ["jobs.batch", "tfjobs.kubeflow.org"];
+  await box.deploy({ parts: ["queue"], settings: { queue: { allowedKinds, backoffTime: "1s" } } });
+  const user = await wrapperUser(box, context);
+  const nodes = privateNodes(box, context);
+  await nodes.add();
+  const role = { template: podTemplate({ cpu: 3 }, nodes.pod) };
+  const spec = { tfReplicaSpecs: { Worker: role, PS: role } };
+  const item = { apiVersion: TfJobs.apiVersion, kind: TfJobs.kind, metadata: { name: "tf" }, spec };
+  await expect
+    .poll(() => box.admin.create(AppWrappers, { ...wrapper("w", [item]), metadata: user.ref("w") }))
+    .toBeDefined();
+  await expect.poll(() => user.cause("w")).toMatchObject({ reason: "InsufficientResources" });
+  await nodes.add();
+  await expect.poll(() => user.cause("w")).toMatchObject({ reason: "ItemsCreated" });
+  await box.admin.patch(TfJobs, user.ref("tf"), { status: { conditions: [{ type: "Failed", status: "True" }] } });
+  await expect.poll(() => user.cause("w")).toMatchObject({ reason: "ItemFailed" });
 });
 
 it("dispatches nothing without its access check", async (context) => {
