@@ -66,6 +66,10 @@ const observedMachine = z.object({
   launched: z.boolean().optional().describe("The backend has had a machine here that did not fail at once."),
   lostAt: timeSchema.optional().describe("When the machine that was here before disappeared."),
   goneAt: timeSchema.optional(),
+  gaps: z
+    .array(z.object({ from: timeSchema, to: timeSchema.optional() }))
+    .optional()
+    .describe("When no instance existed, which is not charged. Absent if the backend cannot tell."),
 });
 
 export const machineClaimSchema = z.object({

@@ -42,6 +42,8 @@ export interface BackendEnvironment<Settings> extends PartEnvironment<Settings> 
  * memory that it could not read again, so it may be repeated, or cut short after any write.
  */
 export interface Backend {
+  /** Whether it sets `launchedAt`. If it cannot, a machine is charged from its order. */
+  readonly reportsLaunches?: boolean;
   /**
    * Lists the sources of machines. Undefined if the cluster does not have this backend. `required` is true if the
    * settings name it.
@@ -104,6 +106,8 @@ export interface FleetMachine {
   /** Set if the machine will never run: the cause. */
   readonly failure?: string | undefined;
   readonly deleting?: boolean;
+  /** When its instance was launched. Unset while it has none, and always if the backend does not report launches. */
+  readonly launchedAt?: string | undefined;
 }
 
 /** The machines that a claim has at a backend. */

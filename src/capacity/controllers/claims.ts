@@ -19,6 +19,7 @@ import type { Claim } from "../backends/backend.js";
 import type { Backends } from "../backends/backends.js";
 import { bind, goalOf } from "../plan/binding.js";
 import type { CapacitySettings } from "../settings.js";
+import { withGaps } from "../usage/gaps.js";
 import { type Ledger, PageView } from "../usage/ledger.js";
 
 export function claimController(
@@ -33,8 +34,10 @@ export function claimController(
     const goal = goalOf(claim);
     const overdueAt = goingSince(claim, goal.count) + releaseTimeout;
     const overdue = now >= overdueAt;
-    const fleet = await backends.of(claim).resize(claim, { ...goal, force: overdue }, context);
-    const machines = bind(claim, fleet, timestamp(now));
+    const backend = backends.of(claim);
+    const fleet = await backend.resize(claim, { ...goal, force: overdue }, context);
+    const bound = bind(claim, fleet, timestamp(now));
+    const machines = backend.reportsLaunches ? withGaps(claim, bound, fleet.machines, timestamp(now)) : bound;
     const going = machines.filter(({ goneAt }, index) => isReleased(claim, index) && !goneAt);
     const names = going.flatMap(({ name }) => name ?? []).join(", ") || claim.spec.set;
     const late = overdue && going.length > 0;

@@ -12,6 +12,7 @@ import { BUDGET_MEASURES } from "../plan/budget.js";
 import { Limits, rulesFor } from "../plan/limits.js";
 import type { CapacitySettings } from "../settings.js";
 import { spendingOf } from "../usage/cost.js";
+import { isInGap } from "../usage/gaps.js";
 import { PageView, recordedTotals, unrecordedUsage } from "../usage/ledger.js";
 import { NamespaceView, NodeView } from "../views.js";
 
@@ -76,7 +77,7 @@ export function metricsController(settings: () => CapacitySettings): Controller 
 function countTime(claim: MachineClaim, seconds: number, { metrics }: Context): void {
   const { type, price } = claim.spec.offer;
   for (const [index, machine] of claim.spec.machines.entries()) {
-    if (isGone(claim, index)) continue;
+    if (isGone(claim, index) || isInGap(claim.status?.machines[index])) continue;
     const labels = { namespace: payerOf(machine)?.namespace ?? "", type };
     const { state = USAGE_STATES[0] } = machine.meter ?? {};
     metrics.counter(SECONDS).inc(labels, seconds);

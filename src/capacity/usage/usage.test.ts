@@ -4,6 +4,7 @@ import { timestamp } from "../../kube/time.js";
 import { usageIn } from "../client/usage.js";
 import { costOf, costRows, spendingOf } from "./cost.js";
 import { costAsCsv } from "./csv.js";
+import { withGaps } from "./gaps.js";
 import { changePayer, startMeter, switchMeter } from "./meter.js";
 import { dayOf, monthOf, rollUp, usageOf } from "./rows.js";
 
@@ -13,7 +14,7 @@ const at = (hours) => timestamp(START + hours * HOUR);
 const owner = (name, namespace = "a") => ({ kind: "AppWrapper", name, namespace });
 
 /** Boots for an hour, works two for `one`, idles one, and then works for `two` in another namespace. */
-function claim({ price = { perHour: 3 }, goneAt = undefined, count = 1 } = {}) {
+function claim({ price = { perHour: 3 }, goneAt = undefined, count = 1, gaps = undefined } = {}) {
   let meter = startMeter(owner("one"), "booting", at(0));
   meter = switchMeter(switchMeter(meter, "used", at(1)), "idle", at(3));
   meter = switchMeter(changePayer(meter, owner("two", "b"), at(4)), "used", at(4));
@@ -22,7 +23,7 @@ function claim({ price = { perHour: 3 }, goneAt = undefined, count = 1 } = {}) {
   return {
     metadata: { name: "c" },
     spec: { orderedAt: at(0), offer, machines },
-    status: { machines: machines.map(() => ({ goneAt })) },
+    status: { machines: machines.map(() => ({ goneAt, gaps })) },
   };
 }
 const upTo = (hours, from = 0) => ({ from: START + from * HOUR, to: START + hours * HOUR });
@@ -38,10 +39,32 @@ it.for([
   ["a machine that still runs, up to now", claim(), upTo(6), 18],
   ["a machine that has gone, up to its end", claim({ goneAt: at(5) }), upTo(6), 15],
   ["only the period that was asked for", claim(), upTo(6, 5), 3],
+  ["from the launch", claim({ gaps: [{ from: at(0), to: at(0.5) }] }), upTo(6), 16.5],
+  ["nothing until a lost instance is replaced", claim({ gaps: [{ from: at(4.5), to: at(5.5) }] }), upTo(6), 15],
+  ["nothing while there is no instance", claim({ gaps: [{ from: at(5) }] }), upTo(9), 15],
+  ["a gap across two holders once", claim({ gaps: [{ from: at(3), to: at(5) }] }), upTo(6), 12],
   ["an unknown price as unknown", claim({ price: null }), upTo(6), null],
   ["a price of zero as zero", claim({ price: { perHour: 0 } }), upTo(6), 0],
 ])("counts %s", ([, given, period, cost]) => {
   expect(costRows(usageOf(given), "type", period)).toMatchObject([{ type: "t", cost }]);
+});
+
+it.for([
+  ["opens at the order", undefined, [{ name: "m" }], [{ from: at(4) }]],
+  [
+    "closes at the launch, however late that is seen",
+    [{ from: at(4) }],
+    [{ name: "m", launchedAt: at(5) }],
+    [{ from: at(4), to: at(5) }],
+  ],
+  ["opens when the instance is lost", [], [{ name: "m" }], [{ from: at(9) }]],
+  ["stays open", [{ from: at(5) }], [], [{ from: at(5) }]],
+  ["does not open while a deleted machine drains", [], [{ name: "m" }, { name: "old", launchedAt: at(0) }], undefined],
+  ["is dropped if the instance was there all along", [{ from: at(5) }], [{ name: "m", launchedAt: at(0) }], undefined],
+  ["takes nothing from a claim that was restored", undefined, [{ name: "m", launchedAt: at(3) }], undefined],
+])("a gap %s", ([, before, fleet, gaps]) => {
+  const given = { ...claim(), status: before && { machines: [{ gaps: before }] } };
+  expect(withGaps(given, [{ name: "m" }], fleet, at(9))).toEqual([{ name: "m", gaps }]);
 });
 
 it("starts a budget afresh with each month, and says how fast it goes", () => {

@@ -47,6 +47,7 @@ export interface CloudBehaviour {
 type MachineStatus = NonNullable<Machine["status"]>;
 
 const SPOT_LABELS = { "machine.openshift.io/interruptible-instance": "" };
+const INSTANCE_EXISTS = "InstanceExists";
 const SKIP_DRAIN = "machine.openshift.io/exclude-node-draining";
 
 /** Stands in for OpenShift's Machine API and the cloud behind it. Only `--platform openshift` has it. */
@@ -113,7 +114,8 @@ export class MachineCloud implements StandIn {
   async loseInstance(name: string): Promise<void> {
     await this.#kubelets.setReady(name, "Unknown");
     const ref = { name, namespace: MACHINE_API_NAMESPACE };
-    await this.#environment.plane.admin.patch(Machines, ref, { status: instanceMissing() }, { subresource: "status" });
+    const { admin } = this.#environment.plane;
+    this.#stopMeter(await admin.patch(Machines, ref, { status: instanceMissing() }, { subresource: "status" }));
   }
 
   async start(): Promise<void> {
@@ -168,6 +170,9 @@ export class MachineCloud implements StandIn {
     });
     const refuse = (message: string, final: boolean): Promise<void> =>
       setStatus({
+        conditions: mergeConditions(machine.status?.conditions, [
+          { type: INSTANCE_EXISTS, status: "False", reason: "InstanceNotCreated" },
+        ]),
         providerStatus: created("False", "MachineCreationFailed", message),
         ...(final
           ? { phase: "Failed", errorReason: "InvalidConfiguration", errorMessage: message }
@@ -187,10 +192,14 @@ export class MachineCloud implements StandIn {
     }
     if (stockOut) return setStatus({ ...instanceMissing(), providerStatus });
     const providerID = provider.providerID(launch, machine.metadata.uid.replaceAll("-", "").slice(0, 17));
-    getOrCreate(this.#instances, machine.metadata.uid, () => ({ name: machine.metadata.name, from: Date.now() }));
+    const { from } = getOrCreate(this.#instances, machine.metadata.uid, () => ({
+      name: machine.metadata.name,
+      from: Date.now(),
+    }));
     const market = launch.spot ? { metadata: { labels: SPOT_LABELS } } : {};
     await client.patch(Machines, machine, { ...market, spec: { ...market, providerID } });
-    return setStatus({ phase: "Provisioned", providerStatus });
+    const conditions = mergeConditions([], [{ type: INSTANCE_EXISTS, status: "True", reason: "" }], { now: from });
+    return setStatus({ phase: "Provisioned", conditions, providerStatus });
   }
 
   async #boot(machine: Stored<Machine>, { client }: ObjectContext<Machine>): Promise<Result> {
@@ -227,7 +236,11 @@ export class MachineCloud implements StandIn {
       if (!done) return requeueAfter(DRAIN_RETRY_MS);
     }
     await client.delete(Nodes, { name });
-    const instance = this.#instances.get(machine.metadata.uid);
+    this.#stopMeter(machine);
+  }
+
+  #stopMeter({ metadata }: Stored<Machine>): void {
+    const instance = this.#instances.get(metadata.uid);
     if (instance) instance.to ??= Date.now();
   }
 }
@@ -252,7 +265,7 @@ async function linkNode(client: KubeClient, machine: Stored<Machine>, node: Stor
 }
 
 function instanceMissing(): MachineStatus {
-  const missing = { type: "InstanceExists", status: "False", reason: "InstanceMissing" } as const;
+  const missing = { type: INSTANCE_EXISTS, status: "False", reason: "InstanceMissing" } as const;
   const conditions = mergeConditions([], [{ ...missing, message: "Instance not found on provider" }]);
   return { phase: "Failed", errorMessage: "can't find created instance", conditions };
 }

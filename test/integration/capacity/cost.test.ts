@@ -52,9 +52,11 @@ describe("with the operator", () => {
     expect(bought.sort()).toEqual(quote.machines.map(({ type, zone, count }) => [type, zone, count]).sort());
 
     await setCapacity({ prices: { "g4dn.xlarge": 1 } });
+    const asAdmin = () => machinesClient(box.admin).cost({ namespace: user.namespace, by: "type" });
+    // The record counts whole seconds.
+    await expect.poll(async () => (await asAdmin())[0]?.usedCost).toBeGreaterThan(4);
     await user.remove("c");
     await expect.poll(() => ownClaims(user)).toEqual([]);
-    const asAdmin = () => machinesClient(box.admin).cost({ namespace: user.namespace, by: "type" });
     const [gpus] = await asAdmin();
     expect(gpus).toMatchObject({ type: "g4dn.xlarge", cost: expect.closeTo(gpus.machineHours * 3600, 1) });
     expect(gpus.cost).toBeGreaterThan(1);
@@ -113,6 +115,24 @@ describe("with the operator", () => {
     await expect.poll(() => ownClaims(user)).toEqual([]);
     expect(await machinesClient(box.admin).cost({ namespace: user.namespace })).toEqual([]);
     expect((await box.cli(["doctor"])).stdout).toContain("rules for no-such-team, which does not exist");
+  });
+
+  it("bills from the launch, and not for the time in which the cloud had no instance to give", async (context) => {
+    const { user, stock, gpuPods, running } = await tenantWithStock(box, context);
+    box.cloud.set(stock.type, { stockOut: "provisioning" });
+    await user.submit(wrapper("w", [job("w", gpuPods())], { types: "auto" }));
+    const waited = async () => Date.now() - Date.parse((await ownClaims(user))[0]?.spec.orderedAt);
+    await expect.poll(waited).toBeGreaterThan(3000);
+    const billed = () => machinesClient(box.admin).cost({ namespace: user.namespace });
+    await expect.poll(billed).toEqual([]);
+
+    const inStockAt = Date.now();
+    box.cloud.set(stock.type, {});
+    await expect.poll(running).toHaveLength(1);
+    await expect.poll(async () => (await billed())[0]?.machineHours * 3600).toBeGreaterThan(1);
+    const [{ machineHours }] = await billed();
+    // The launch is recorded in whole seconds, and the hours are rounded.
+    expect(machineHours * 3600).toBeLessThan((Date.now() - inStockAt) / 1000 + 1.5);
   });
 
   it("puts back the finalizer that kubectl replace has dropped", async (context) => {

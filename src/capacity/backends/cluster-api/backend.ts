@@ -91,6 +91,7 @@ class ClusterApi implements Backend {
   readonly #settings: () => Settings;
   readonly #sourcesChanged: () => void;
   readonly #replies = new ReplyCache();
+  readonly reportsLaunches = true;
   readonly #resize = setResizer(dialect);
   readonly #followed = new Set<string>();
   #listener: Context | undefined;

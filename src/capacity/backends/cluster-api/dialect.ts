@@ -21,11 +21,14 @@ export const dialect: Dialect = {
   companions,
   typeOf: ({ metadata }) => metadata.labels?.[INSTANCE_TYPE_LABEL],
   setOf: ({ metadata }) => metadata.labels?.[DEPLOYMENT_LABEL],
-  progressOf({ status }: ClusterMachine): MachineProgress {
+  progressOf({ metadata, spec, status }: ClusterMachine): MachineProgress {
     const infrastructure = findCondition(status?.conditions, "InfrastructureReady");
     const delay = infrastructure?.status === "False" ? infrastructure.message || infrastructure.reason : undefined;
+    // The provider's id stays when the infrastructure is no longer ready, as while it is being deleted.
+    const readyAt = infrastructure?.status === "True" ? infrastructure.lastTransitionTime : undefined;
+    const launchedAt = readyAt ?? (spec?.providerID || status?.nodeRef ? metadata.creationTimestamp : undefined);
     // v1beta2 never declares a Machine failed, so only the timeout ends a wait.
-    return { node: status?.nodeRef?.name, failure: undefined, delay };
+    return { node: status?.nodeRef?.name, failure: undefined, delay, launchedAt };
   },
   marked: (spec) => spec,
   isRollingOut(set, machines): boolean {

@@ -30,6 +30,7 @@ export const karpenter: BackendDefinition = {
       const nodes = cache.list(NodeView);
       return pools.flatMap((pool) => ifReadable(pool, { events }, () => sourcesOf(pool, nodes)));
     },
+    reportsLaunches: true,
     resize: resizeNodeClaims,
   }),
 };

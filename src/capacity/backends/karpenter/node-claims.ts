@@ -118,7 +118,9 @@ function machineOf(nodeClaim: NodeClaim, claim: Claim): FleetMachine {
   if (launched && launched.status !== "True" && launched.reason !== UNSEEN)
     return { name, failure: `NodeClaim ${name}: ${launched.message || launched.reason}` };
   const joined = claim.status?.machines.some((one) => one.name === name && one.node);
-  return { name, node: joined || !hasStartupTaints(nodeClaim) ? status?.nodeName : undefined };
+  const launchedAt =
+    launched?.status === "True" ? (launched.lastTransitionTime ?? metadata.creationTimestamp) : undefined;
+  return { name, launchedAt, node: joined || !hasStartupTaints(nodeClaim) ? status?.nodeName : undefined };
 }
 
 /** A Ready Node that still has its startup taints is not reported yet, or it would seem not to fit its pods. */

@@ -39,6 +39,7 @@ export const machineApi: BackendDefinition = {
       cache.serves(SetView)
         ? cache.list(SetView).flatMap((set) => ifReadable(set, { events }, () => [sourceOf(set, cache) ?? []].flat()))
         : undefined,
+    reportsLaunches: true,
     resize: setResizer(dialect),
     leftovers: async (owner, _labels, { cache }) =>
       cache.list(SetView).flatMap((set) => {

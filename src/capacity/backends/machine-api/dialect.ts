@@ -16,7 +16,8 @@ export const dialect: Dialect = {
     return metadata.labels?.[INSTANCE_TYPE_LABEL] ?? (typeof type === "string" ? type : undefined);
   },
   setOf: (machine) => controllerOf(machine)?.name,
-  progressOf({ status }: Machine): MachineProgress {
+  progressOf(machine: Machine): MachineProgress {
+    const { status } = machine;
     const { conditions, vmState } = status?.providerStatus ?? {};
     // AWS and vSphere use the first name, Azure and GCP the second.
     const creation = findCondition(conditions, "MachineCreation") ?? findCondition(conditions, "MachineCreated");
@@ -26,6 +27,7 @@ export const dialect: Dialect = {
       node: status?.nodeRef?.name,
       failure: status?.errorMessage ?? status?.errorReason ?? (failed ? (delay ?? "it failed") : undefined),
       delay,
+      launchedAt: launchOf(machine),
     };
   },
   marked(spec: MachineSpec | undefined, labels, taints): MachineSpec {
@@ -33,3 +35,10 @@ export const dialect: Dialect = {
     return { ...spec, metadata, taints: [...(spec?.taints ?? []), ...taints] };
   },
 };
+
+function launchOf({ metadata, spec, status }: Machine): string | undefined {
+  const exists = findCondition(status?.conditions, "InstanceExists");
+  if (exists?.status === "True") return exists.lastTransitionTime ?? metadata.creationTimestamp;
+  // The condition is Unknown while the cloud does not answer, and the instance is then taken to run on.
+  return exists?.status !== "False" && (spec?.providerID || status?.nodeRef) ? metadata.creationTimestamp : undefined;
+}

@@ -25,6 +25,8 @@ export interface MachineProgress {
    */
   readonly failure: string | undefined;
   readonly delay: string | undefined;
+  /** Unset while the Machine has no instance. */
+  readonly launchedAt: string | undefined;
 }
 
 export interface Dialect {
