@@ -1,7 +1,7 @@
 import { KfDefs } from "../api/kfdef.js";
 import { OAUTH_DISCOVERY_PATH } from "../api/openshift-login.js";
 import { allow, READ } from "../api/rbac.js";
-import { type Controller, type Part, Signatures, signingWebhook } from "../runtime/index.js";
+import { type Controller, type Part, Signatures, signingWebhooks } from "../runtime/index.js";
 import { kfDefController } from "./controllers/controller.js";
 import { wasActedOn } from "./controllers/trust.js";
 import { meshCrds } from "./crds.js";
@@ -26,8 +26,5 @@ export const part: Part<MeshSettings> = {
     const signatures = new Signatures(KfDefs, environment.namespace);
     return [kfDefController(environment, signatures), signatures.acceptor(wasActedOn)];
   },
-  webhooks: ({ namespace }) => [
-    kfDefWebhook,
-    signingWebhook(new Signatures(KfDefs, namespace), kfDefWebhook, ({ spec }) => spec),
-  ],
+  webhooks: ({ namespace }) => signingWebhooks(new Signatures(KfDefs, namespace), kfDefWebhook, ({ spec }) => spec),
 };

@@ -7,10 +7,11 @@ export const kfDefWebhook: Webhook = defineWebhook(KfDefs, {
   type: "validating",
   name: "kfdefs.mesh.slipway.dev",
   path: "/validate-kfdef-apps-kubeflow-org-v1-kfdef",
-  operations: ["CREATE", "UPDATE"],
+  // `signingWebhooks` runs this review for a new KfDef.
+  operations: ["UPDATE"],
   coversOwnNamespace: true,
   // Only changes to the spec call the webhook, so finalizers and labels can be edited while the operator is down.
-  matchConditions: [{ name: "spec-changes", expression: "oldObject == null || object.?spec != oldObject.?spec" }],
+  matchConditions: [{ name: "spec-changes", expression: "object.?spec != oldObject.?spec" }],
   async review({ userInfo }, { client }): Promise<Verdict> {
     if (await userMay(client, userInfo, { verb: "*", group: "*", resource: "*" })) return admit();
     return deny(`a KfDef can apply any object, so it takes cluster-admin rights, which ${userInfo.username} lacks`);

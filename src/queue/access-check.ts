@@ -39,7 +39,8 @@ export function accessCheck(settings: () => QueueSettings): Webhook {
     type: "validating",
     name: ACCESS_CHECK_NAME,
     path: "/validate/appwrappers",
-    operations: ["CREATE", "UPDATE"],
+    // `signingWebhooks` runs this review for a new wrapper.
+    operations: ["UPDATE"],
     coversOwnNamespace: true,
     // Only these updates call the webhook. Others, such as the removal of a finalizer, must work while the operator is
     // down.
@@ -47,7 +48,6 @@ export function accessCheck(settings: () => QueueSettings): Webhook {
       {
         name: "items-change",
         expression: [
-          "request.operation == 'CREATE'",
           "object.spec.resources != oldObject.spec.resources",
           ...MACHINE_CHOICES.map(
             ([map, key]) => `object.metadata.?${map}[?"${key}"] != oldObject.metadata.?${map}[?"${key}"]`,

@@ -13,7 +13,7 @@ import {
   type Installation,
   type Part,
   Signatures,
-  signingWebhook,
+  signingWebhooks,
   type Webhook,
 } from "../runtime/index.js";
 import { accessCheck } from "./access-check.js";
@@ -68,7 +68,10 @@ export const part: Part<QueueSettings> = {
     ];
   },
   webhooks({ settings, namespace }): Webhook[] {
-    const check = accessCheck(settings);
-    return [check, signingWebhook(new Signatures(AppWrappers, namespace), check, ({ spec }) => spec?.resources)];
+    return signingWebhooks(
+      new Signatures(AppWrappers, namespace),
+      accessCheck(settings),
+      ({ spec }) => spec?.resources,
+    );
   },
 };

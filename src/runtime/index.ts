@@ -12,7 +12,7 @@ export type { Logger } from "./log.js";
 export type { Metrics } from "./metrics.js";
 export type { Installation, Part, PartEnvironment } from "./part.js";
 export { Signatures } from "./signatures/signatures.js";
-export { signingWebhook } from "./signatures/webhook.js";
+export { signingWebhooks } from "./signatures/webhook.js";
 export {
   type AdmissionRequest,
   admit,

@@ -243,6 +243,7 @@ describe.concurrent("the dispatcher", () => {
 
   it.for([
     [{ Items: [{ template: job("j") }] }, /Items is not supported|holds nothing/],
+    [{ GenericItems: "a job" }, /spec.resources.GenericItems/],
     [{ GenericItems: Array(501).fill({ generictemplate: job("j") }) }, /501 items/],
     [{ GenericItems: [{ generictemplate: job("j"), custompodresources: Array(1001).fill(GROUP) }] }, /1001 pod groups/],
   ])(
