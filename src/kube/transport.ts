@@ -113,12 +113,9 @@ export class Transport {
     const target = await unlessAborted(this.locate(request), request.signal);
     const ms = request.timeoutMs ?? DEFAULT_TIMEOUT_MS;
     const scope = openScope(request.signal, { ms, error: () => new Error(`no answer in ${formatDuration(ms)}`) });
-    // Closing the scope must not end a reply that is still being streamed.
-    const attempt = new AbortController();
-    const disarm = onAbort(scope.signal, () => attempt.abort(scope.signal.reason));
     let status: number | undefined;
     try {
-      const response = await send(target, request, attempt.signal);
+      const response = await send(target, request, scope.signal);
       status = response.statusCode ?? 0;
       for (const warning of response.headersDistinct.warning ?? []) {
         this.#hooks.onWarning?.(warning.replace(/^\d+ \S+ "(.*)"$/, "$1").replaceAll('\\"', '"'));
@@ -138,8 +135,8 @@ export class Transport {
       const error = connectionErrorFrom(this.connection.server, scope.signal.reason ?? cause);
       return { error, retryInMs: resend ? 100 : undefined };
     } finally {
-      disarm();
-      scope.close();
+      // Closing the scope would end a reply that is still being streamed.
+      scope.detach();
       this.#hooks.onResponse?.(request.method, status);
     }
   }

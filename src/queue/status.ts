@@ -112,23 +112,30 @@ function stamped(
   };
 }
 
-/** Fills in what MCAD writes when it first considers a wrapper: its first conditions, its priority and its totals. */
+/** Fills in what MCAD writes when it first considers a wrapper: its priority and its totals. */
 export function considered(
   { status = {}, metadata }: AppWrapper,
   { priority, total }: { priority: number; total: Amounts },
   now: number,
 ): AppWrapperStatus {
-  const steps = status.conditions?.length ? [] : [STEPS.init, STEPS.queueing, STEPS.headOfLine];
-  const history = steps.reduce((past: AppWrapperStatus, step) => withStep(past, step, now), status);
   const int32 = (amount: number): number => Math.min(MAX_INT32, Math.ceil(amount));
   return {
-    ...withIdentity(history, metadata.uid, now),
+    ...withIdentity(status, metadata.uid, now),
     controllerfirsttimestamp: status.controllerfirsttimestamp ?? microTimestamp(now),
     systempriority: priority,
     totalcpu: int32(total.cpu ?? 0),
     totalmemory: int32((total.memory ?? 0) / UNIT),
     totalgpu: int32(gpusIn(total)),
   };
+}
+
+/**
+ * Begins the history of a new wrapper that does not start at once. One that does start goes without these steps, since
+ * the API server's time for each write grows with the status.
+ */
+export function queued(status: AppWrapperStatus, now: number): AppWrapperStatus {
+  const steps = status.queuejobstate ? [] : [STEPS.init, STEPS.queueing, STEPS.headOfLine];
+  return steps.reduce((past: AppWrapperStatus, step) => withStep(past, step, now), status);
 }
 
 export function dispatched(status: AppWrapperStatus, placement: Placement, now: number): AppWrapperStatus {

@@ -24,6 +24,8 @@ export interface Scope {
   readonly signal: AbortSignal;
   /** Aborts the scope and lets go of its parent and timer. */
   close(): void;
+  /** Lets go of its parent and timer, so that it never aborts. */
+  detach(): void;
 }
 
 /**
@@ -34,11 +36,15 @@ export function openScope(parent?: AbortSignal, deadline?: { ms: number; error: 
   const controller = new AbortController();
   const unsubscribe = onAbort(parent, () => controller.abort(parent?.reason));
   const timer = deadline && setTimeout(() => controller.abort(deadline.error()), Math.min(deadline.ms, MAX_TIMER_MS));
+  const detach = (): void => {
+    unsubscribe();
+    clearTimeout(timer);
+  };
   return {
     signal: controller.signal,
+    detach,
     close(): void {
-      unsubscribe();
-      clearTimeout(timer);
+      detach();
       controller.abort(CLOSED);
     },
   };

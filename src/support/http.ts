@@ -103,7 +103,7 @@ export class HttpClient {
       signal?.throwIfAborted();
       throw new HttpFailure(`${url.host}: ${messageOf(scope.signal.reason ?? cause)}`);
     } finally {
-      setImmediate(scope.close);
+      scope.detach();
     }
   }
 

@@ -41,6 +41,9 @@ export interface Dispatched {
 export class AssumedGangs {
   readonly #room: RoomTracker;
   readonly #byKey = new Map<string, AssumedGang>();
+  // In a burst there are thousands of assumptions and a pass for each dispatch. These two spare a pass from reading all.
+  readonly #refused = new Map<string, AssumedGang>();
+  #noExpiryBefore = Number.POSITIVE_INFINITY;
 
   constructor(room: RoomTracker) {
     this.#room = room;
@@ -52,7 +55,14 @@ export class AssumedGangs {
 
   /** Keys of the wrappers whose assumption must be worked out again. */
   expired(now: number): string[] {
-    return [...this.#byKey].flatMap(([key, { expiresAt }]) => (expiresAt <= now ? key : []));
+    if (now < this.#noExpiryBefore) return [];
+    const keys: string[] = [];
+    this.#noExpiryBefore = Number.POSITIVE_INFINITY;
+    for (const [key, { expiresAt }] of this.#byKey) {
+      if (expiresAt <= now) keys.push(key);
+      else this.#noExpiryBefore = Math.min(this.#noExpiryBefore, expiresAt);
+    }
+    return keys;
   }
 
   uncreatedIn(namespace: string): PodGroup[] {
@@ -67,7 +77,7 @@ export class AssumedGangs {
   ): void {
     const [uid, { namespace }] = [identityOf(wrapper), wrapper.metadata];
     this.#room.assume(uid, { ...gang, groups, endsAt: endOf(wrapper, gang, now) }, assignments);
-    this.#byKey.set(key, { uid, namespace, uncreated: groups, expiresAt: now + ASSUMED_MS, refused: false });
+    this.#set(key, { uid, namespace, uncreated: groups, expiresAt: now + ASSUMED_MS, refused: false });
   }
 
   renew(cache: CacheReader, { key, wrapper, gang }: Dispatched, placement: Placement, now: number): void {
@@ -84,10 +94,10 @@ export class AssumedGangs {
     const unbound = now < startedAt + ASSUMED_MS || bound.length < pods.length ? remaining(bound) : [];
     const uid = identityOf(wrapper);
     this.#room.assume(uid, { ...gang, groups: unbound, endsAt: endOf(wrapper, gang, startedAt) });
-    if (unbound.length === 0) return void this.#byKey.delete(key);
+    if (unbound.length === 0) return void this.forget(key);
     const refused =
       pods.length > bound.length && pods.every((pod) => pod.node || pod.ended || pod.member?.unschedulable);
-    this.#byKey.set(key, {
+    this.#set(key, {
       uid,
       namespace: wrapper.metadata.namespace,
       uncreated: remaining(pods),
@@ -101,21 +111,29 @@ export class AssumedGangs {
     const assumed = this.#byKey.get(key);
     if (assumed) this.#room.assume(assumed.uid, undefined);
     this.#byKey.delete(key);
+    this.#refused.delete(key);
   }
 
   /** Stops keeping room for pods that the scheduler refuses to bind although the room is there. */
   dropRefused(now: number): void {
-    for (const [key, { refusedSince = now }] of this.#byKey) if (now >= refusedSince + BINDING_MS) this.forget(key);
+    for (const [key, { refusedSince = now }] of this.#refused) if (now >= refusedSince + BINDING_MS) this.forget(key);
   }
 
   /** Call it after the room tracker has assigned nodes. Returns when the next assumption expires. */
   noteAssignments(now: number): number {
-    let dueAt = Number.POSITIVE_INFINITY;
-    for (const assumed of this.#byKey.values()) {
-      const { refused, uid, refusedSince = now, expiresAt } = assumed;
-      assumed.refusedSince = refused && this.#room.isAssigned(uid) ? refusedSince : undefined;
-      dueAt = Math.min(dueAt, expiresAt, (assumed.refusedSince ?? Number.POSITIVE_INFINITY) + BINDING_MS);
+    let dueAt = this.#noExpiryBefore;
+    for (const assumed of this.#refused.values()) {
+      const { uid, refusedSince = now } = assumed;
+      assumed.refusedSince = this.#room.isAssigned(uid) ? refusedSince : undefined;
+      dueAt = Math.min(dueAt, (assumed.refusedSince ?? Number.POSITIVE_INFINITY) + BINDING_MS);
     }
     return dueAt;
+  }
+
+  #set(key: string, assumed: AssumedGang): void {
+    this.#byKey.set(key, assumed);
+    if (assumed.refused) this.#refused.set(key, assumed);
+    else this.#refused.delete(key);
+    this.#noExpiryBefore = Math.min(this.#noExpiryBefore, assumed.expiresAt);
   }
 }

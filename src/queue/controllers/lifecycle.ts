@@ -65,7 +65,9 @@ export function lifecycleController(
       if (decision?.action !== "dispatch") return;
       // The decision is stored before it is acted on, so a crash cannot give the same room away twice.
       const now = context.now();
-      const status = withHealth(dispatched(considered(wrapper, decision, now), decision.placement, now), now);
+      const decided = dispatched(considered(wrapper, decision, now), decision.placement, now);
+      // A new wrapper has no conditions that would go stale, so its health can wait for the write that follows.
+      const status = wrapper.status ? withHealth(decided, now) : decided;
       await context.setStatus(status);
       context.metrics.counter({ name: "slipway_queue_dispatches_total", help: "AppWrappers dispatched." }).inc();
       return follow({ ...wrapper, status }, run);

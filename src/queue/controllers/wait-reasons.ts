@@ -2,7 +2,7 @@ import { hasFinished } from "../../api/appwrapper.js";
 import { CAUSE_CONDITION, wrapperCondition } from "../../api/reasons.js";
 import { type Controller, defineController, requeueAt } from "../../runtime/index.js";
 import type { QueueSettings } from "../settings.js";
-import { considered, STEPS, stopped, withHealth } from "../status.js";
+import { considered, queued, STEPS, stopped, withHealth } from "../status.js";
 import type { PendingDecisions } from "./pending-decisions.js";
 import { Wrappers } from "./views.js";
 
@@ -18,7 +18,7 @@ export function waitReasonController(settings: () => QueueSettings, decisions: P
       if (!decision || decision.action === "dispatch" || wrapper.status?.canrun || hasFinished(wrapper)) return;
       const { action, cause } = decision;
       const now = context.now();
-      const status = considered(wrapper, decision, now);
+      const status = queued(considered(wrapper, decision, now), now);
       if (action === "fail") {
         const step = cause.reason === "DeadlineExceeded" ? STEPS.pastDeadline : STEPS.failed;
         await setStatus(withHealth(stopped(status, { state: "Failed", step, cause }, now), now));

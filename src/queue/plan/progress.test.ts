@@ -3,7 +3,7 @@ import { causeOf } from "../../api/reasons.js";
 import { DELETED, stateOf } from "../../placement/item-state.js";
 import { workOf } from "../controllers/completion.js";
 import { renderItems } from "../controllers/items.js";
-import { considered, dispatched, tearingDown, withCause } from "../status.js";
+import { considered, dispatched, queued, tearingDown, withCause } from "../status.js";
 import { allowanceSeconds, CREATED, planProgress } from "./progress.js";
 
 const pod = (phase, node = "n") => ({
@@ -124,7 +124,7 @@ it("has nothing to write when nothing has changed", () => {
 
 it("writes a status that MCAD's readers accept", () => {
   const wrapper = { metadata: { name: "w" }, spec: { resources: {} } };
-  const status = dispatched(considered(wrapper, { priority: 1, total: { memory: 8e12 } }, 0), "Cluster", 0);
+  const status = dispatched(queued(considered(wrapper, { priority: 1, total: { memory: 8e12 } }, 0), 0), "Cluster", 0);
   expect(status).toMatchObject({
     totalmemory: 2 ** 31 - 1,
     queuejobstate: "Dispatched",
