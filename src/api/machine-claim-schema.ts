@@ -59,6 +59,8 @@ const claimedMachine = z.object({
     .describe("Once set, the machine goes back."),
 });
 
+const spans = z.array(z.object({ from: timeSchema, to: timeSchema.optional() }));
+
 const observedMachine = z.object({
   name: z.string().optional().describe("The backend's name for it."),
   node: z.string().optional(),
@@ -66,10 +68,10 @@ const observedMachine = z.object({
   launched: z.boolean().optional().describe("The backend has had a machine here that did not fail at once."),
   lostAt: timeSchema.optional().describe("When the machine that was here before disappeared."),
   goneAt: timeSchema.optional(),
-  gaps: z
-    .array(z.object({ from: timeSchema, to: timeSchema.optional() }))
+  gaps: spans.optional().describe("When no instance existed, which is not charged. Absent if the backend cannot tell."),
+  overlaps: spans
     .optional()
-    .describe("When no instance existed, which is not charged. Absent if the backend cannot tell."),
+    .describe("When an earlier instance still ran beside its replacement, which is charged too."),
 });
 
 export const machineClaimSchema = z.object({

@@ -23,7 +23,8 @@ export type ClaimStatus = NonNullable<MachineClaim["status"]>;
 export type ClaimedMachine = ClaimSpec["machines"][number];
 /** What the backend reports of the machine at the same index. */
 export type ObservedMachine = ClaimStatus["machines"][number];
-export type Gap = NonNullable<ObservedMachine["gaps"]>[number];
+/** It has no `to` while it lasts. */
+export type Span = NonNullable<ObservedMachine["gaps"]>[number];
 export type Holder = NonNullable<ClaimedMachine["holder"]>;
 export type Meter = NonNullable<ClaimedMachine["meter"]>;
 export type Price = NonNullable<ClaimSpec["offer"]["price"]>;

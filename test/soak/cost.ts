@@ -3,14 +3,13 @@ import { expect } from "vitest";
 import { readUsage } from "../../src/capacity/client/usage.js";
 import { totalOf } from "../../src/capacity/usage/rows.js";
 import { sum } from "../../src/support/collections.js";
-import { METERED_PRICE, PROVISIONING_TIMEOUT_MS, type SoakCluster } from "./cluster.js";
+import { METERED_PRICE, type SoakCluster } from "./cluster.js";
 import { DEAD_WATCH_MS } from "./faults.js";
 
-/**
- * The record runs from the order until the operator has seen the machine go, in whole seconds. The meter runs from the
- * launch to the removal. A fault can delay the launch until the order times out, and hide the removal behind a dead watch.
- */
-const SECONDS_PER_MACHINE = { less: 1, more: (PROVISIONING_TIMEOUT_MS + DEAD_WATCH_MS) / 1000 };
+/** The record is in whole seconds, which evens out to less than 1% only over this much machine time. */
+const LONG_RUN_SECONDS = 1200;
+/** What a short run allows besides: the rounding, and a dead watch that hides a machine's removal. */
+const SECONDS_PER_MACHINE = { less: 1, more: 1 + DEAD_WATCH_MS / 1000 };
 
 /** Call both it and the function that it returns while no bought machine exists. */
 export async function startCostCheck({ box, stock, kept }: SoakCluster) {
@@ -26,8 +25,9 @@ export async function startCostCheck({ box, stock, kept }: SoakCluster) {
     const [record, meter] = [(await recorded()) - before, sum(bought.map(({ seconds }) => seconds))];
     const summary = `the record has ${record} s, and the cloud's meter ${Math.round(meter)} s, for ${bought.length} machines`;
     expect(bought.length, summary).toBeGreaterThan(0);
-    expect(record, summary).toBeGreaterThanOrEqual(0.99 * meter - SECONDS_PER_MACHINE.less * bought.length);
-    expect(record, summary).toBeLessThanOrEqual(1.01 * meter + SECONDS_PER_MACHINE.more * bought.length);
+    const excused = meter < LONG_RUN_SECONDS ? bought.length : 0;
+    expect.soft(record, summary).toBeGreaterThanOrEqual(0.99 * meter - SECONDS_PER_MACHINE.less * excused);
+    expect.soft(record, summary).toBeLessThanOrEqual(1.01 * meter + SECONDS_PER_MACHINE.more * excused);
     return summary;
   };
 }

@@ -19,7 +19,7 @@ import type { Claim } from "../backends/backend.js";
 import type { Backends } from "../backends/backends.js";
 import { bind, goalOf } from "../plan/binding.js";
 import type { CapacitySettings } from "../settings.js";
-import { withGaps } from "../usage/gaps.js";
+import { trackInstances } from "../usage/instances.js";
 import { type Ledger, PageView } from "../usage/ledger.js";
 
 export function claimController(
@@ -37,7 +37,7 @@ export function claimController(
     const backend = backends.of(claim);
     const fleet = await backend.resize(claim, { ...goal, force: overdue }, context);
     const bound = bind(claim, fleet, timestamp(now));
-    const machines = backend.reportsLaunches ? withGaps(claim, bound, fleet.machines, timestamp(now)) : bound;
+    const machines = backend.reportsLaunches ? trackInstances(claim, bound, fleet.machines, timestamp(now)) : bound;
     const going = machines.filter(({ goneAt }, index) => isReleased(claim, index) && !goneAt);
     const names = going.flatMap(({ name }) => name ?? []).join(", ") || claim.spec.set;
     const late = overdue && going.length > 0;

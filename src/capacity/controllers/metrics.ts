@@ -1,7 +1,7 @@
 // The fleet's metrics. Time and money are read from the same meters as the cost record.
 import { MachineDeployments } from "../../api/cluster-api.js";
 import { MACHINE_API_NAMESPACE, MachineSets } from "../../api/machine-api.js";
-import { claimNameOf, isGone, type MachineClaim, MachineClaims, payerOf } from "../../api/machine-claim.js";
+import { claimNameOf, type MachineClaim, MachineClaims, payerOf } from "../../api/machine-claim.js";
 import { USAGE_STATES } from "../../api/machine-usage.js";
 import { isDeleting, type KubeObject } from "../../kube/objects.js";
 import { type CacheReader, type Context, type Controller, defineLoop, view } from "../../runtime/index.js";
@@ -12,7 +12,7 @@ import { BUDGET_MEASURES } from "../plan/budget.js";
 import { Limits, rulesFor } from "../plan/limits.js";
 import type { CapacitySettings } from "../settings.js";
 import { spendingOf } from "../usage/cost.js";
-import { isInGap } from "../usage/gaps.js";
+import { chargedNow } from "../usage/instances.js";
 import { PageView, recordedTotals, unrecordedUsage } from "../usage/ledger.js";
 import { NamespaceView, NodeView } from "../views.js";
 
@@ -77,12 +77,13 @@ export function metricsController(settings: () => CapacitySettings): Controller 
 function countTime(claim: MachineClaim, seconds: number, { metrics }: Context): void {
   const { type, price } = claim.spec.offer;
   for (const [index, machine] of claim.spec.machines.entries()) {
-    if (isGone(claim, index) || isInGap(claim.status?.machines[index])) continue;
     const labels = { namespace: payerOf(machine)?.namespace ?? "", type };
-    const { state = USAGE_STATES[0] } = machine.meter ?? {};
-    metrics.counter(SECONDS).inc(labels, seconds);
-    metrics.counter(STATE_SECONDS).inc({ ...labels, state }, seconds);
-    if (price) metrics.counter(COST).inc({ ...labels, state }, (seconds * price.perHour) / 3600);
+    const charged = chargedNow(machine.meter?.state ?? USAGE_STATES[0], claim.status?.machines[index]) ?? {};
+    for (const [state, instances = 0] of Object.entries(charged)) {
+      metrics.counter(SECONDS).inc(labels, instances * seconds);
+      metrics.counter(STATE_SECONDS).inc({ ...labels, state }, instances * seconds);
+      if (price) metrics.counter(COST).inc({ ...labels, state }, (instances * seconds * price.perHour) / 3600);
+    }
   }
 }
 

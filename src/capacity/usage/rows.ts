@@ -3,7 +3,7 @@ import type { MachineClaim } from "../../api/machine-claim.js";
 import { type ByState, type MachineUsage, USAGE_STATES, type UsageRow } from "../../api/machine-usage.js";
 import { timestamp } from "../../kube/time.js";
 import { groupBy, sum } from "../../support/collections.js";
-import { isInGap, withoutGaps } from "./gaps.js";
+import { chargedNow, chargedSeconds, lastChangeOf } from "./instances.js";
 import { readMeter } from "./meter.js";
 
 export type Usage = UsageRow & { readonly namespace: string };
@@ -26,18 +26,18 @@ export function usageOf(claim: MachineClaim): Usage[] {
   const { type, market, gpus, price } = claim.spec.offer;
   const facts = { claim: claimId(claim), type, market, gpus, pricePerHour: price?.perHour };
   const rows = claim.spec.machines.flatMap(({ meter: stored, node }, index): Usage[] => {
-    const { goneAt, launched, gaps = [] } = claim.status?.machines[index] ?? {};
+    const observed = claim.status?.machines[index] ?? {};
+    const { goneAt, launched } = observed;
     // A cloud charges nothing for a machine that it refused.
     if (!stored || (goneAt && !launched && node === undefined)) return [];
-    // The meter is read past the last gap, so that the row can go on accruing from there.
-    const readAt = goneAt ?? gaps.at(-1)?.to ?? gaps.at(-1)?.from;
+    // The meter is read up to the last change in its instances, so that the row can go on accruing from there.
+    const readAt = goneAt ?? lastChangeOf(observed);
     const { state, since, terms } = readAt ? readMeter(stored, readAt) : stored;
-    const stopped = goneAt !== undefined || isInGap({ gaps });
     return terms.map((term, at) => {
       const next = terms[at + 1];
-      const span = { ...term, to: next?.from ?? since };
-      const accruing = next || stopped ? undefined : { [state]: 1 };
-      return { ...facts, ...span, seconds: withoutGaps(span, gaps), accruing };
+      const period = { ...term, to: next?.from ?? since };
+      const accruing = next ? undefined : chargedNow(state, observed);
+      return { ...facts, ...period, seconds: chargedSeconds(period, observed), accruing };
     });
   });
   const hourOf = (time: string): string => time.slice(0, 13);

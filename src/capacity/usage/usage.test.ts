@@ -4,7 +4,7 @@ import { timestamp } from "../../kube/time.js";
 import { usageIn } from "../client/usage.js";
 import { costOf, costRows, spendingOf } from "./cost.js";
 import { costAsCsv } from "./csv.js";
-import { withGaps } from "./gaps.js";
+import { trackInstances } from "./instances.js";
 import { changePayer, startMeter, switchMeter } from "./meter.js";
 import { dayOf, monthOf, rollUp, usageOf } from "./rows.js";
 
@@ -14,7 +14,7 @@ const at = (hours) => timestamp(START + hours * HOUR);
 const owner = (name, namespace = "a") => ({ kind: "AppWrapper", name, namespace });
 
 /** Boots for an hour, works two for `one`, idles one, and then works for `two` in another namespace. */
-function claim({ price = { perHour: 3 }, goneAt = undefined, count = 1, gaps = undefined } = {}) {
+function claim({ price = { perHour: 3 }, goneAt = undefined, count = 1, ...spans } = {}) {
   let meter = startMeter(owner("one"), "booting", at(0));
   meter = switchMeter(switchMeter(meter, "used", at(1)), "idle", at(3));
   meter = switchMeter(changePayer(meter, owner("two", "b"), at(4)), "used", at(4));
@@ -23,7 +23,7 @@ function claim({ price = { perHour: 3 }, goneAt = undefined, count = 1, gaps = u
   return {
     metadata: { name: "c" },
     spec: { orderedAt: at(0), offer, machines },
-    status: { machines: machines.map(() => ({ goneAt, gaps })) },
+    status: { machines: machines.map(() => ({ goneAt, ...spans })) },
   };
 }
 const upTo = (hours, from = 0) => ({ from: START + from * HOUR, to: START + hours * HOUR });
@@ -43,6 +43,8 @@ it.for([
   ["nothing until a lost instance is replaced", claim({ gaps: [{ from: at(4.5), to: at(5.5) }] }), upTo(6), 15],
   ["nothing while there is no instance", claim({ gaps: [{ from: at(5) }] }), upTo(9), 15],
   ["a gap across two holders once", claim({ gaps: [{ from: at(3), to: at(5) }] }), upTo(6), 12],
+  ["two instances while the old one drained", claim({ overlaps: [{ from: at(2), to: at(5) }] }), upTo(6), 27],
+  ["two instances while the old one drains", claim({ overlaps: [{ from: at(5) }] }), upTo(7), 27],
   ["an unknown price as unknown", claim({ price: null }), upTo(6), null],
   ["a price of zero as zero", claim({ price: { perHour: 0 } }), upTo(6), 0],
 ])("counts %s", ([, given, period, cost]) => {
@@ -64,7 +66,17 @@ it.for([
   ["takes nothing from a claim that was restored", undefined, [{ name: "m", launchedAt: at(3) }], undefined],
 ])("a gap %s", ([, before, fleet, gaps]) => {
   const given = { ...claim(), status: before && { machines: [{ gaps: before }] } };
-  expect(withGaps(given, [{ name: "m" }], fleet, at(9))).toEqual([{ name: "m", gaps }]);
+  expect(trackInstances(given, [{ name: "m" }], fleet, at(9))).toEqual([{ name: "m", gaps }]);
+});
+
+it("records an overlap for as long as a deleted machine runs beside its replacement", () => {
+  const entries = [{ name: "steady" }, { name: "new", lostAt: at(5) }];
+  const fleet = ["steady", "new", "old"].map((name) => ({ name, launchedAt: at(0) }));
+  const track = (machines, seen, now) =>
+    trackInstances({ ...claim({ count: 2 }), status: { machines } }, entries, seen, now);
+  const during = track(track([{}, {}], fleet, at(6)), fleet, at(7));
+  expect(during.map(({ overlaps }) => overlaps)).toEqual([undefined, [{ from: at(6) }]]);
+  expect(track(during, fleet.slice(0, 2), at(8))[1].overlaps).toEqual([{ from: at(6), to: at(8) }]);
 });
 
 it("starts a budget afresh with each month, and says how fast it goes", () => {
