@@ -102,7 +102,14 @@ describe.concurrent("explain names", () => {
       attributes: [{ name: "topologyManagerPolicy", value: "single-numa-node" }],
       zones: [{ name: "node-0", type: "Node", resources }],
     });
-    await ask(1);
+    // The topology and the wrapper come on different watches, so a wrapper that has overtaken it is submitted again.
+    const causeOfFresh = async () => {
+      if (!(await user.exists("a"))) await ask(1);
+      const cause = await user.cause("a");
+      if (cause?.reason === "ItemsCreated") await user.remove("a");
+      return cause;
+    };
+    await context.expect.poll(causeOfFresh).toMatchObject({ reason: "NoNumaZone" });
     await blocks(context, user, "aw/a", "numa", "NoNumaZone", /node-0/);
   });
 
