@@ -166,9 +166,15 @@ describe.concurrent("the kubelet and Machine API stand-ins", () => {
     await expect.poll(ready).toBe("True");
     await protectedPod(box, context, name);
     await empty();
-    await expect
-      .poll(machine)
-      .toMatchObject({ status: { phase: "Deleting", conditions: [{ type: "Drained", status: "False" }] } });
+    await expect.poll(machine).toMatchObject({
+      status: {
+        phase: "Deleting",
+        conditions: [
+          { type: "InstanceExists", status: "True" },
+          { type: "Drained", status: "False" },
+        ],
+      },
+    });
     expect((await node()).spec.unschedulable).toBe(true);
     const annotations = { "machine.openshift.io/exclude-node-draining": "" };
     await box.admin.patch(Machines, ref, { metadata: { annotations } });
