@@ -26,6 +26,7 @@ const ATOMIC = "best-effort-atomic-scale-up.autoscaling.x-k8s.io";
 const QUEUED = "queued-provisioning.gke.io";
 /** On a Node: the uid of the request that has booked it. */
 const BOOKED = "sandbox.slipway.dev/booked";
+const TO_BE_DELETED = { key: "ToBeDeletedByClusterAutoscaler", effect: "NoSchedule" };
 const SCAN_MS = 300;
 
 export interface NodeGroup {
@@ -118,9 +119,10 @@ async function scaleDown(node: Stored<Node>, { cache, client }: Context): Promis
   const request = cache.list(ProvisioningRequests).find(({ metadata }) => metadata.uid === annotations[BOOKED]);
   const booked = request && !isConditionTrue(request.status?.conditions, "BookingExpired");
   if (booked || (await isInUse(client, name))) return requeueAfter(SCAN_MS);
+  // An earlier try may have left the taint, and the API server refuses a second one.
+  const others = (node.spec?.taints ?? []).filter(({ key }) => key !== TO_BE_DELETED.key);
   // The write fails if someone has protected the Node since it was read.
-  const taints = [...(node.spec?.taints ?? []), { key: "ToBeDeletedByClusterAutoscaler", effect: "NoSchedule" }];
-  await client.patch(Nodes, node, { metadata: { resourceVersion }, spec: { taints } });
+  await client.patch(Nodes, node, { metadata: { resourceVersion }, spec: { taints: [...others, TO_BE_DELETED] } });
   await client.delete(Nodes, node);
 }
 

@@ -199,3 +199,11 @@ describe.concurrent("the kubelet and Machine API stand-ins", () => {
       .toContain(ending);
   });
 });
+
+it("has the autoscaler remove a Node that an earlier try left tainted", async ({ expect }) => {
+  const node = await box.admin.create(Nodes, {
+    metadata: { name: uniqueName("left"), annotations: { "sandbox.slipway.dev/booked": "a-deleted-request" } },
+    spec: { taints: [{ key: "ToBeDeletedByClusterAutoscaler", effect: "NoSchedule" }] },
+  });
+  await expect.poll(() => box.admin.find(Nodes, node)).toBeUndefined();
+});
