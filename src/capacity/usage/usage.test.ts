@@ -52,6 +52,16 @@ it.for([
 });
 
 it.for([
+  ["nothing if the backend cannot tell when instances ran", undefined, 0],
+  ["nothing if no instance was launched", [{ from: at(0) }], 0],
+  ["an instance that ran before its replacement was refused", [{ from: at(0), to: at(1) }, { from: at(2) }], 1],
+])("counts, for a refused machine that never joined, %s", ([, gaps, hours]) => {
+  const given = claim({ goneAt: at(10), launched: false, gaps });
+  given.spec.machines = [{ meter: startMeter(owner("one"), "booting", at(0)) }];
+  expect(usageOf(given).map(({ seconds }) => seconds.booting / 3600)).toEqual(hours ? [hours] : []);
+});
+
+it.for([
   ["opens at the order", undefined, [{ name: "m" }], [{ from: at(4) }]],
   [
     "closes at the launch, however late that is seen",
