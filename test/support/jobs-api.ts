@@ -4,6 +4,8 @@ import { buffer } from "node:stream/consumers";
 import { type WebSocket, WebSocketServer } from "ws";
 import { listen } from "../../src/support/server.js";
 
+const MONITORED_MS = 2000;
+
 export interface FakeJob {
   type: string;
   submission_id: string;
@@ -50,6 +52,13 @@ export async function startJobsApi(token?: string) {
     const [, , , id = "", action] = path.split("/");
     const job = jobs.get(decodeURIComponent(id));
     if (!job) return [404, `Job ${id} does not exist`];
+    if (method === "DELETE") {
+      if (!hasEnded(job)) return [500, `RuntimeError: Job ${id} is in a non-terminal state`];
+      // Ray still monitors a job that has just ended, and takes a missing record for a crash.
+      if (Date.now() - Number(job.end_time) < MONITORED_MS) job.status = "FAILED";
+      else jobs.delete(job.submission_id);
+      return [200, { deleted: true }];
+    }
     return [200, action === "logs" ? { logs: job.log } : job];
   };
 

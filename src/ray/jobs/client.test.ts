@@ -127,6 +127,16 @@ describe("submitting", () => {
   });
 });
 
+describe("deleting", () => {
+  it("removes for good a job that has only just ended, and refuses one that runs", async () => {
+    const id = await jobs.submit({ entrypoint: "x" });
+    await expect(jobs.delete(id)).rejects.toThrow("non-terminal");
+    api.end(id, "SUCCEEDED", { end_time: Date.now() - 1500 });
+    await jobs.delete(id);
+    expect(await jobs.list()).toEqual([]);
+  });
+});
+
 describe("an address", () => {
   it.each([
     ["127.0.0.1:8265", "http://127.0.0.1:8265"],

@@ -23,6 +23,11 @@ interface WireJob {
 }
 
 const POLL_MS = 500;
+/**
+ * Ray monitors a job for about two seconds after its end, and nothing shows when that is over. If the record is deleted
+ * meanwhile, Ray writes a new one, which says that the job has failed.
+ */
+const MONITORED_MS = 5000;
 
 /**
  * A Jobs client for a dashboard whose URL you know. It needs no Kubernetes.
@@ -45,8 +50,15 @@ export function createJobs(http: DashboardHttp, lifetime?: AbortSignal): Jobs {
     list: (options) => listJobs(http, { signal: options?.signal ?? lifetime }),
     get: async (id, options) => fromWire(await call<WireJob>("GET", jobPath(id), options)),
     stop: async (id, options) => (await call<{ stopped: boolean }>("POST", `${jobPath(id)}/stop`, options)).stopped,
-    delete: async (id, options) => void (await call("DELETE", jobPath(id), options)),
     close: () => http.close(),
+
+    async delete(id, { signal = lifetime } = {}): Promise<void> {
+      const { endedAt } = await jobs.get(id, { signal });
+      const left = endedAt ? Date.parse(endedAt) + MONITORED_MS - Date.now() : 0;
+      // The end is by the cluster's clock, which may be ahead of ours.
+      if (left > 0) await pause(Math.min(left, MONITORED_MS), signal);
+      await call("DELETE", jobPath(id), { signal });
+    },
 
     async logs(id, options): Promise<string> {
       try {

@@ -89,7 +89,7 @@ export interface Jobs {
   wait(id: string, options?: CallOptions & { readonly timeoutMs?: number | undefined }): Promise<Job>;
   /** Asks the job to stop. False if it had ended already. */
   stop(id: string, options?: CallOptions): Promise<boolean>;
-  /** Deletes Ray's record of a job that has ended. */
+  /** Deletes Ray's record of a job that has ended. It waits until 5 s after the end, or Ray would bring the job back. */
   delete(id: string, options?: CallOptions): Promise<void>;
   /** Closes the connections and any port-forward. Idle ones never keep a process alive. */
   close(): void;
