@@ -59,7 +59,11 @@ const claimedMachine = z.object({
     .describe("Once set, the machine goes back."),
 });
 
-const spans = z.array(z.object({ from: timeSchema, to: timeSchema.optional() }));
+const instance = z.object({
+  name: z.string().optional().describe("Absent if this stands for earlier time, whose instances are not listed."),
+  from: timeSchema,
+  to: timeSchema.optional().describe("Absent while it runs."),
+});
 
 const observedMachine = z.object({
   name: z.string().optional().describe("The backend's name for it."),
@@ -68,10 +72,10 @@ const observedMachine = z.object({
   launched: z.boolean().optional().describe("The backend has had a machine here that did not fail at once."),
   lostAt: timeSchema.optional().describe("When the machine that was here before disappeared."),
   goneAt: timeSchema.optional(),
-  gaps: spans.optional().describe("When no instance existed, which is not charged. Absent if the backend cannot tell."),
-  overlaps: spans
+  instances: z
+    .array(instance)
     .optional()
-    .describe("When an earlier instance still ran beside its replacement, which is charged too."),
+    .describe("The instances that have run here, whose time is what is charged. Absent if the backend cannot tell."),
 });
 
 export const machineClaimSchema = z.object({

@@ -23,8 +23,7 @@ export type ClaimStatus = NonNullable<MachineClaim["status"]>;
 export type ClaimedMachine = ClaimSpec["machines"][number];
 /** What the backend reports of the machine at the same index. */
 export type ObservedMachine = ClaimStatus["machines"][number];
-/** It has no `to` while it lasts. */
-export type Span = NonNullable<ObservedMachine["gaps"]>[number];
+export type Instance = NonNullable<ObservedMachine["instances"]>[number];
 export type Holder = NonNullable<ClaimedMachine["holder"]>;
 export type Meter = NonNullable<ClaimedMachine["meter"]>;
 export type Price = NonNullable<ClaimSpec["offer"]["price"]>;

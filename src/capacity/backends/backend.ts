@@ -5,7 +5,7 @@ import type { ClaimSpec, MachineClaim } from "../../api/machine-claim.js";
 import type { OwnerRef } from "../../api/machine-grant.js";
 import type { PolicyRule } from "../../api/rbac.js";
 import type { GrantReason } from "../../api/reasons.js";
-import type { Stored, StringMap } from "../../kube/objects.js";
+import type { KubeObject, Stored, StringMap } from "../../kube/objects.js";
 import type { Context, PartEnvironment, Trigger, View } from "../../runtime/index.js";
 import type { Offer, SourceLimit } from "../plan/snapshot.js";
 import type { Switch } from "../switches.js";
@@ -29,7 +29,14 @@ export interface BackendDefinition<Settings = unknown> {
   readonly sourceViews: readonly View[];
   /** Which claims to reconcile again when an object changes. The backend may read these views from the cache too. */
   readonly claimTriggers: readonly Trigger[];
+  /** Its machines, if it knows when their instances are launched. If it does not, they are charged from the order. */
+  readonly instanceView?: View<WatchedInstance>;
   create(environment: BackendEnvironment<Settings>): Backend;
+}
+
+export interface WatchedInstance extends KubeObject, Pick<FleetMachine, "launchedAt"> {
+  /** The name of the claim that it belongs to. */
+  readonly claim?: string | undefined;
 }
 
 export interface BackendEnvironment<Settings> extends PartEnvironment<Settings> {
@@ -42,8 +49,6 @@ export interface BackendEnvironment<Settings> extends PartEnvironment<Settings> 
  * memory that it could not read again, so it may be repeated, or cut short after any write.
  */
 export interface Backend {
-  /** Whether it sets `launchedAt`. If it cannot, a machine is charged from its order. */
-  readonly reportsLaunches?: boolean;
   /**
    * Lists the sources of machines. Undefined if the cluster does not have this backend. `required` is true if the
    * settings name it.
@@ -106,7 +111,7 @@ export interface FleetMachine {
   /** Set if the machine will never run: the cause. */
   readonly failure?: string | undefined;
   readonly deleting?: boolean;
-  /** When its instance was launched. Unset while it has none, and always if the backend does not report launches. */
+  /** When its instance was launched. Unset while it has none, and always if the backend has no `instanceView`. */
   readonly launchedAt?: string | undefined;
 }
 

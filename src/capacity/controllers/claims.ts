@@ -21,23 +21,29 @@ import { bind, goalOf } from "../plan/binding.js";
 import type { CapacitySettings } from "../settings.js";
 import { trackInstances } from "../usage/instances.js";
 import { type Ledger, PageView } from "../usage/ledger.js";
+import { EndedInstances } from "./ended-instances.js";
 
 export function claimController(
   settings: () => CapacitySettings,
   { backends, ledger }: { backends: Backends; ledger: Ledger },
 ): Controller {
-  const triggers: Trigger[] = backends.definitions.flatMap(({ claimTriggers }) => claimTriggers);
+  const endedInstances = new EndedInstances();
+  const triggers: Trigger[] = backends.definitions.flatMap(({ instanceView, claimTriggers }) =>
+    instanceView ? [endedInstances.triggerFor(instanceView), ...claimTriggers] : claimTriggers,
+  );
+  const tracked = backends.definitions.flatMap(({ instanceView, types }) => (instanceView ? types : []));
 
   const reconcileClaim = async (claim: Claim, context: ObjectContext<MachineClaim>): Promise<Result> => {
     const { releaseTimeout } = settings();
-    const now = context.now();
+    const { name: claimName } = claim.metadata;
     const goal = goalOf(claim);
     const overdueAt = goingSince(claim, goal.count) + releaseTimeout;
-    const overdue = now >= overdueAt;
-    const backend = backends.of(claim);
-    const fleet = await backend.resize(claim, { ...goal, force: overdue }, context);
+    const overdue = context.now() >= overdueAt;
+    const fleet = await backends.of(claim).resize(claim, { ...goal, force: overdue }, context);
+    const now = context.now();
     const bound = bind(claim, fleet, timestamp(now));
-    const machines = backend.reportsLaunches ? trackInstances(claim, bound, fleet.machines, timestamp(now)) : bound;
+    const sighting = { machines: fleet.machines, ended: endedInstances.of(claimName, now), now: timestamp(now) };
+    const machines = tracked.includes(claim.spec.backend.type) ? trackInstances(claim, bound, sighting) : bound;
     const going = machines.filter(({ goneAt }, index) => isReleased(claim, index) && !goneAt);
     const names = going.flatMap(({ name }) => name ?? []).join(", ") || claim.spec.set;
     const late = overdue && going.length > 0;
@@ -51,6 +57,10 @@ export function claimController(
     const releaseAccepted = (goal.count === 0 && fleet.progress !== "blocked") || undefined;
     const status = { reason, message, failure: goal.count > 0 ? fleet.failure : undefined, releaseAccepted, machines };
     await context.setStatus(status);
+    endedInstances.recorded(
+      claimName,
+      machines.flatMap(({ instances = [] }) => instances),
+    );
 
     if (fleet.progress === "gone") {
       await ledger.record({ ...claim, status }, context);
@@ -71,6 +81,7 @@ export function claimController(
     background: (context) => backends.listen(context),
     finalizer: { name: MACHINES_FINALIZER, cleanup: reconcileClaim },
     reconcile: reconcileClaim,
+    gone: async (name) => void endedInstances.forget(name),
     async onError(claim, error, { setStatus }) {
       const status: ClaimStatus = { machines: [], ...claim.status, reason: "BackendError", message: messageOf(error) };
       await setStatus(status).catch((second: unknown) => {

@@ -1,87 +1,105 @@
 // A machine's meter assumes one instance from the order to the end, and the cloud charges for the instances that exist.
-// This records the differences. In a gap there is none: before the launch, as during a stock-out, between a lost instance
-// and its replacement, and after the last has gone. In an overlap there are two, because the old one still drains. Pure.
-import type { MachineClaim, ObservedMachine, Span } from "../../api/machine-claim.js";
+// There is none before the launch, as during a stock-out, or between a lost instance and its replacement. There are two
+// while the old one still drains. This keeps the list of a machine's instances, and corrects the meter by it. Pure.
+import type { Instance, MachineClaim, ObservedMachine } from "../../api/machine-claim.js";
 import type { ByState } from "../../api/machine-usage.js";
+import { timestamp } from "../../kube/time.js";
 import { sum } from "../../support/collections.js";
 import type { FleetMachine } from "../backends/backend.js";
 
-/** Keeps a claim small when its machines are replaced again and again. From then on, one instance is assumed. */
-const MAX_SPANS = 20;
+/** Keeps a claim small when its machines are replaced again and again. */
+const MAX_INSTANCES = 20;
 
-/** Brings the gaps and overlaps of a claim's entries up to date, for a backend that reports `launchedAt`. */
+export interface Sighting {
+  /** What the backend has now. */
+  readonly machines: readonly FleetMachine[];
+  /** The instances that a watch has seen end. The backend may never have reported them. */
+  readonly ended: readonly Required<Instance>[];
+  readonly now: string;
+}
+
+/** Brings the instances of a claim's entries up to date, for a backend that reports `launchedAt`. */
 export function trackInstances(
-  { spec, status }: MachineClaim,
+  claim: MachineClaim,
   entries: readonly ObservedMachine[],
-  fleet: readonly FleetMachine[],
-  now: string,
+  { machines, ended, now }: Sighting,
 ): ObservedMachine[] {
-  const launches = new Map(fleet.map(({ name, launchedAt }) => [name, launchedAt]));
-  // A machine that someone else has deleted leaves its entry at once. It stands in for a replacement that has not been
-  // launched yet, or else it runs beside one.
-  const bound = new Set(entries.map(({ name }) => name));
-  const draining = fleet.flatMap(({ name, launchedAt }) => (bound.has(name) ? [] : (launchedAt ?? [])));
-  const launchTimes = entries.map(
-    ({ name = "", goneAt }) => launches.get(name) ?? (goneAt ? undefined : draining.pop()),
+  const running = machines.flatMap(({ name, launchedAt }) => (launchedAt ? { name, from: launchedAt } : []));
+  const lists = entries.map((_, index) =>
+    knownInstances(claim, index).map((instance) => {
+      if (instance.to || running.some(({ name }) => name === instance.name)) return instance;
+      return { ...instance, to: ended.find(({ name }) => name === instance.name)?.to ?? now };
+    }),
   );
-  const replaced = entries.filter(({ lostAt, name = "" }) => lostAt && launches.get(name));
-  const doubled = replaced.sort((a, b) => String(b.lostAt).localeCompare(String(a.lostAt))).slice(0, draining.length);
-
-  return entries.map((entry, index) => {
-    const [before, launchedAt] = [status?.machines[index], launchTimes[index]];
-    // A claim that is restored from a backup has no status, and what its meter has counted stays.
-    const gaps = before ? before.gaps : [{ from: spec.machines[index]?.meter?.since ?? spec.orderedAt }];
-    return {
-      ...entry,
-      gaps: launchedAt ? closed(gaps, launchedAt) : opened(gaps, entry.goneAt ?? now),
-      overlaps: doubled.includes(entry) ? opened(before?.overlaps, now) : closed(before?.overlaps, now),
-    };
-  });
+  const add = (instance: Instance): void => {
+    // One that someone else has deleted has left its entry. It goes where it was, or else where none is running.
+    const index = [
+      entries.findIndex(({ name }) => name === instance.name),
+      claim.status?.machines.findIndex(({ name }) => name === instance.name) ?? -1,
+      entries.findIndex(({ goneAt }, at) => !goneAt && lists[at]?.every(({ to }) => to)),
+      0,
+    ].find((found) => found >= 0) as number;
+    const list = lists[index] ?? [];
+    // No time is counted twice, whether under the same name or before a restore.
+    const restored = !claim.status?.machines[index];
+    const counted = list.flatMap(({ name, to }) => (name === instance.name || (restored && !name) ? (to ?? []) : []));
+    list.push({ ...instance, from: [instance.from, ...counted].sort().at(-1) as string });
+  };
+  const named = (name: string | undefined): Instance[] => lists.flat().filter((one) => one.name === name);
+  for (const instance of running) if (named(instance.name).every(({ to }) => to)) add(instance);
+  for (const instance of ended) if (named(instance.name).length === 0) add(instance);
+  return entries.map((entry, index) => ({ ...entry, instances: shortened(lists[index] ?? []) }));
 }
 
-function opened(spans: Span[] = [], from: string): Span[] {
-  return isOpen(spans) || spans.length >= MAX_SPANS ? spans : [...spans, { from }];
+/** A claim that is restored from a backup has no status, and what its meter has counted stays. */
+function knownInstances({ spec, status }: MachineClaim, index: number): Instance[] {
+  const before = status?.machines[index];
+  if (before) return before.instances ?? [];
+  const since = spec.machines[index]?.meter?.since ?? spec.orderedAt;
+  return since > spec.orderedAt ? [{ from: spec.orderedAt, to: since }] : [];
 }
 
-function closed(spans: Span[] = [], at: string): Span[] | undefined {
-  const left = spans.map(({ from, to = at }) => ({ from, to })).filter(({ from, to }) => from < to);
-  return left.length > 0 ? left : undefined;
+/** Joins the oldest ended instances into one that is as long as they were together. */
+function shortened(instances: Instance[]): Instance[] {
+  if (instances.length <= MAX_INSTANCES) return instances;
+  const oldest = instances.filter(({ to }) => to).slice(0, instances.length - MAX_INSTANCES + 1);
+  const from = oldest.map((one) => one.from).sort()[0];
+  if (!from) return instances;
+  const ms = sum(oldest.map((one) => Math.max(0, Date.parse(one.to as string) - Date.parse(one.from))));
+  return [{ from, to: timestamp(Date.parse(from) + ms) }, ...instances.filter((one) => !oldest.includes(one))];
 }
 
-function isOpen(spans: readonly Span[] = []): boolean {
-  return spans.some(({ to }) => to === undefined);
-}
-
-/** When the number of instances last changed. */
-export function lastChangeOf({ gaps = [], overlaps = [] }: ObservedMachine): string | undefined {
-  const times = [...gaps, ...overlaps].map(({ from, to }) => to ?? from);
-  return times.sort().at(-1);
+/** When the number of instances last changed, or the machine was gone. */
+export function lastChangeOf({ goneAt, instances = [] }: ObservedMachine): string | undefined {
+  return [...instances.map(({ from, to }) => to ?? from), ...(goneAt ? [goneAt] : [])].sort().at(-1);
 }
 
 /** How many instances are charged now, in each state. Undefined if there is none. */
-export function chargedNow(
-  state: keyof ByState,
-  { goneAt, gaps, overlaps }: ObservedMachine = {},
-): ByState | undefined {
-  if (goneAt || isOpen(gaps)) return undefined;
-  return isOpen(overlaps) ? { idle: 1, [state]: state === "idle" ? 2 : 1 } : { [state]: 1 };
+export function chargedNow(state: keyof ByState, { goneAt, instances }: ObservedMachine = {}): ByState | undefined {
+  const count = instances?.filter(({ to }) => !to).length ?? Number(!goneAt);
+  if (count === 0) return undefined;
+  return state === "idle" || count === 1 ? { [state]: count } : { [state]: 1, idle: count - 1 };
 }
 
 /** The meter's seconds for a period, corrected to those that instances have run. */
 export function chargedSeconds(
   period: { from: string; to: string; seconds: ByState },
-  { gaps = [], overlaps = [] }: ObservedMachine,
+  { instances }: ObservedMachine,
 ): ByState {
-  const [start, end] = [Date.parse(period.from), Date.parse(period.to)];
-  const secondsIn = (spans: readonly Span[]): number =>
-    sum(
-      spans.map(({ from, to = period.to }) =>
-        Math.max(0, Math.min(end, Date.parse(to)) - Math.max(start, Date.parse(from))),
-      ),
-    ) / 1000;
-  const seconds = { ...period.seconds, idle: (period.seconds.idle ?? 0) + secondsIn(overlaps) };
-  let uncharged = secondsIn(gaps);
-  // The meter has counted a gap as booting or, at the end, as idle. It counts one as work only until it hears of a loss.
+  if (!instances) return period.seconds;
+  const secondOf = (time: string): number => Date.parse(time) / 1000;
+  const [start, end] = [secondOf(period.from), secondOf(period.to)];
+  let [total, covered, reached] = [0, 0, start];
+  for (const instance of instances.toSorted((a, b) => a.from.localeCompare(b.from))) {
+    const [from, to] = [Math.max(start, secondOf(instance.from)), Math.min(end, secondOf(instance.to ?? period.to))];
+    if (to <= from) continue;
+    total += to - from;
+    covered += Math.max(0, to - Math.max(from, reached));
+    reached = Math.max(reached, to);
+  }
+  const seconds = { ...period.seconds, idle: (period.seconds.idle ?? 0) + total - covered };
+  let uncharged = Math.max(0, end - start - covered);
+  // The meter has counted time with no instance as booting or idle. It counts it as work only until it hears of a loss.
   for (const state of ["booting", "idle", "gpusIdle", "used"] as const) {
     const taken = Math.min(uncharged, seconds[state] ?? 0);
     seconds[state] = (seconds[state] ?? 0) - taken;

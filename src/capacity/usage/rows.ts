@@ -27,11 +27,11 @@ export function usageOf(claim: MachineClaim): Usage[] {
   const facts = { claim: claimId(claim), type, market, gpus, pricePerHour: price?.perHour };
   const rows = claim.spec.machines.flatMap(({ meter: stored, node }, index): Usage[] => {
     const observed = claim.status?.machines[index] ?? {};
-    const { goneAt, launched, gaps } = observed;
-    // A cloud charges nothing for a machine that it refused. Gaps are more exact, since an earlier instance may have run.
-    if (!stored || (goneAt && !gaps && !launched && node === undefined)) return [];
+    const { goneAt, launched, instances } = observed;
+    // A cloud charges nothing for a machine that it refused. A list of instances is more exact, if there is one.
+    if (!stored || (goneAt && !instances && !launched && node === undefined)) return [];
     // The meter is read up to the last change in its instances, so that the row can go on accruing from there.
-    const readAt = goneAt ?? lastChangeOf(observed);
+    const readAt = lastChangeOf(observed);
     const { state, since, terms } = readAt ? readMeter(stored, readAt) : stored;
     return terms.map((term, at) => {
       const next = terms[at + 1];

@@ -14,7 +14,7 @@ const at = (hours) => timestamp(START + hours * HOUR);
 const owner = (name, namespace = "a") => ({ kind: "AppWrapper", name, namespace });
 
 /** Boots for an hour, works two for `one`, idles one, and then works for `two` in another namespace. */
-function claim({ price = { perHour: 3 }, goneAt = undefined, count = 1, ...spans } = {}) {
+function claim({ price = { perHour: 3 }, goneAt = undefined, count = 1, ...observed } = {}) {
   let meter = startMeter(owner("one"), "booting", at(0));
   meter = switchMeter(switchMeter(meter, "used", at(1)), "idle", at(3));
   meter = switchMeter(changePayer(meter, owner("two", "b"), at(4)), "used", at(4));
@@ -23,9 +23,11 @@ function claim({ price = { perHour: 3 }, goneAt = undefined, count = 1, ...spans
   return {
     metadata: { name: "c" },
     spec: { orderedAt: at(0), offer, machines },
-    status: { machines: machines.map(() => ({ goneAt, ...spans })) },
+    status: { machines: machines.map(() => ({ goneAt, ...observed })) },
   };
 }
+const instance = (name, from, to = undefined) => ({ name, from: at(from), ...(to !== undefined && { to: at(to) }) });
+const ran = (...spans) => claim({ instances: spans.map(([from, to]) => instance("m", from, to)) });
 const upTo = (hours, from = 0) => ({ from: START + from * HOUR, to: START + hours * HOUR });
 
 it("splits a machine's life among those who held it, by what it did", () => {
@@ -39,12 +41,15 @@ it.for([
   ["a machine that still runs, up to now", claim(), upTo(6), 18],
   ["a machine that has gone, up to its end", claim({ goneAt: at(5) }), upTo(6), 15],
   ["only the period that was asked for", claim(), upTo(6, 5), 3],
-  ["from the launch", claim({ gaps: [{ from: at(0), to: at(0.5) }] }), upTo(6), 16.5],
-  ["nothing until a lost instance is replaced", claim({ gaps: [{ from: at(4.5), to: at(5.5) }] }), upTo(6), 15],
-  ["nothing while there is no instance", claim({ gaps: [{ from: at(5) }] }), upTo(9), 15],
-  ["a gap across two holders once", claim({ gaps: [{ from: at(3), to: at(5) }] }), upTo(6), 12],
-  ["two instances while the old one drained", claim({ overlaps: [{ from: at(2), to: at(5) }] }), upTo(6), 27],
-  ["two instances while the old one drains", claim({ overlaps: [{ from: at(5) }] }), upTo(7), 27],
+  ["from the launch", ran([0.5]), upTo(6), 16.5],
+  ["from the order, if the instance is older", ran([-3]), upTo(6), 18],
+  ["nothing until a lost instance is replaced", ran([0, 4.5], [5.5]), upTo(6), 15],
+  ["nothing while there is no instance", ran([0, 5]), upTo(9), 15],
+  ["a gap across two holders once", ran([0, 3], [5]), upTo(6), 12],
+  ["two instances while the old one drained", ran([0, 5], [2]), upTo(6), 27],
+  ["two instances while the old one drains", ran([0], [5]), upTo(7), 27],
+  ["three instances at once", ran([0], [5], [6]), upTo(7), 30],
+  ["one that outlives its entry", claim({ goneAt: at(5), instances: [instance("m", 0)] }), upTo(6), 18],
   ["an unknown price as unknown", claim({ price: null }), upTo(6), null],
   ["a price of zero as zero", claim({ price: { perHour: 0 } }), upTo(6), 0],
 ])("counts %s", ([, given, period, cost]) => {
@@ -53,40 +58,79 @@ it.for([
 
 it.for([
   ["nothing if the backend cannot tell when instances ran", undefined, 0],
-  ["nothing if no instance was launched", [{ from: at(0) }], 0],
-  ["an instance that ran before its replacement was refused", [{ from: at(0), to: at(1) }, { from: at(2) }], 1],
-])("counts, for a refused machine that never joined, %s", ([, gaps, hours]) => {
-  const given = claim({ goneAt: at(10), launched: false, gaps });
+  ["nothing if no instance was launched", [], 0],
+  ["an instance that ran before its replacement was refused", [instance("m", 1, 2)], 1],
+])("counts, for a refused machine that never joined, %s", ([, instances, hours]) => {
+  const given = claim({ goneAt: at(10), launched: false, instances });
   given.spec.machines = [{ meter: startMeter(owner("one"), "booting", at(0)) }];
   expect(usageOf(given).map(({ seconds }) => seconds.booting / 3600)).toEqual(hours ? [hours] : []);
 });
 
+const launched = (name, hours) => ({ name, launchedAt: at(hours) });
+const track = (before, entries, machines, ended = []) =>
+  trackInstances({ ...claim({ count: entries.length }), status: before && { machines: before } }, entries, {
+    machines,
+    ended,
+    now: at(9),
+  }).map(({ instances }) => instances);
+
 it.for([
-  ["opens at the order", undefined, [{ name: "m" }], [{ from: at(4) }]],
+  ["nothing before the launch", [], [{ name: "m" }], [], []],
+  ["a launch at its time, however late it is seen", [], [launched("m", 5)], [], [instance("m", 5)]],
+  ["an end now, if no watch saw it", [instance("m", 5)], [{ name: "m" }], [], [instance("m", 5, 9)]],
+  ["an end when the watch saw it", [instance("m", 5)], [], [instance("m", 5, 7)], [instance("m", 5, 7)]],
+  ["an end once", [instance("m", 5, 6)], [], [instance("m", 5, 7)], [instance("m", 5, 6)]],
+  ["one that came and went unseen", [], [], [instance("x", 5, 7)], [instance("x", 5, 7)]],
+  ["no end while the backend has it", [], [launched("m", 5)], [instance("m", 5, 7)], [instance("m", 5)]],
   [
-    "closes at the launch, however late that is seen",
-    [{ from: at(4) }],
-    [{ name: "m", launchedAt: at(5) }],
-    [{ from: at(4), to: at(5) }],
+    "a loss and its replacement that are seen together",
+    [instance("old", 1)],
+    [launched("m", 8)],
+    [instance("old", 1, 6)],
+    [instance("old", 1, 6), instance("m", 8)],
   ],
-  ["opens when the instance is lost", [], [{ name: "m" }], [{ from: at(9) }]],
-  ["stays open", [{ from: at(5) }], [], [{ from: at(5) }]],
-  ["does not open while a deleted machine drains", [], [{ name: "m" }, { name: "old", launchedAt: at(0) }], undefined],
-  ["is dropped if the instance was there all along", [{ from: at(5) }], [{ name: "m", launchedAt: at(0) }], undefined],
-  ["takes nothing from a claim that was restored", undefined, [{ name: "m", launchedAt: at(3) }], undefined],
-])("a gap %s", ([, before, fleet, gaps]) => {
-  const given = { ...claim(), status: before && { machines: [{ gaps: before }] } };
-  expect(trackInstances(given, [{ name: "m" }], fleet, at(9))).toEqual([{ name: "m", gaps }]);
+  [
+    "no hour twice for one that is back",
+    [instance("m", 1, 6)],
+    [launched("m", 1)],
+    [],
+    [instance("m", 1, 6), instance("m", 6)],
+  ],
+])("records %s", ([, instances, machines, ended, expected]) => {
+  expect(track([{ instances }], [{ name: "m" }], machines, ended)).toEqual([expected]);
 });
 
-it("records an overlap for as long as a deleted machine runs beside its replacement", () => {
-  const entries = [{ name: "steady" }, { name: "new", lostAt: at(5) }];
-  const fleet = ["steady", "new", "old"].map((name) => ({ name, launchedAt: at(0) }));
-  const track = (machines, seen, now) =>
-    trackInstances({ ...claim({ count: 2 }), status: { machines } }, entries, seen, now);
-  const during = track(track([{}, {}], fleet, at(6)), fleet, at(7));
-  expect(during.map(({ overlaps }) => overlaps)).toEqual([undefined, [{ from: at(6) }]]);
-  expect(track(during, fleet.slice(0, 2), at(8))[1].overlaps).toEqual([{ from: at(6), to: at(8) }]);
+it("keeps what the meter of a restored claim has counted", () => {
+  expect(track(undefined, [{ name: "m" }], [launched("m", 3)])).toEqual([
+    [instance(undefined, 0, 4), instance("m", 4)],
+  ]);
+});
+
+it("keeps a deleted machine that still drains where it was, beside its replacement", () => {
+  const machines = [launched("steady", 0), launched("new", 5), launched("old", 0)];
+  expect(track([{ name: "steady" }, { name: "old" }], [{ name: "steady" }, { name: "new" }], machines)).toEqual([
+    [instance("steady", 0)],
+    [instance("new", 5), instance("old", 0)],
+  ]);
+});
+
+it("charges what the instances ran, however seldom it looks and however many there are", () => {
+  const life = fc.record({ from: fc.integer({ min: 4, max: 90 }), hours: fc.integer({ min: 1, max: 9 }) });
+  const looks = fc.uniqueArray(fc.integer({ min: 4, max: 99 }));
+  const property = fc.property(fc.array(life, { maxLength: 60, size: "max" }), looks, (lives, times) => {
+    const all = lives.map(({ from, hours }, index) => instance(`m${index}`, from, from + hours));
+    const given = claim({ instances: [] });
+    let last = at(0);
+    for (const now of [...times, 100].map(at).sort()) {
+      const machines = all.flatMap(({ name, from, to }) => (from <= now && now < to ? { name, launchedAt: from } : []));
+      const ended = all.filter(({ to }) => last < to && to <= now);
+      given.status.machines = trackInstances(given, [{ name: machines[0]?.name }], { machines, ended, now });
+      last = now;
+    }
+    expect(costOf(usageOf(given)).machineHours).toBe(lives.reduce((total, { hours }) => total + hours, 0));
+    expect(given.status.machines[0].instances.length).toBeLessThanOrEqual(20);
+  });
+  fc.assert(property, { seed: 21, numRuns: 100 });
 });
 
 it("starts a budget afresh with each month, and says how fast it goes", () => {

@@ -6,7 +6,6 @@ import { Nodes } from "../../../src/api/core.js";
 import { MACHINE_API_NAMESPACE, MachineSets } from "../../../src/api/machine-api.js";
 import { CLAIM_LABEL } from "../../../src/api/machine-claim.js";
 import { Pods } from "../../../src/api/pod.js";
-import { defineKind } from "../../../src/kube/kind.js";
 import { CLUSTER_API_NAMESPACE, CLUSTER_NAME } from "../../../src/sandbox/stand-ins/cluster-api.js";
 import {
   AwsMachines,
@@ -15,15 +14,11 @@ import {
   KubeadmConfigTemplates,
 } from "../../../src/sandbox/stand-ins/cluster-api-kinds.js";
 import { protectedPod } from "../../contracts/support.js";
+import { forbid } from "../../support/admission-policy.js";
 import type { TestSandbox } from "../../support/index.js";
 import { job, wrapper } from "../../support/wrappers.js";
 import { deploymentStock, ocmStock } from "./backends.js";
 import { offeredTypes, tenantWithStock } from "./tenants.js";
-
-const [Policies, Bindings] = [
-  ["ValidatingAdmissionPolicy", "validatingadmissionpolicies"],
-  ["ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings"],
-].map(([kind, plural]) => defineKind("admissionregistration.k8s.io/v1", kind, plural, "Cluster"));
 
 const setOf = ({ type }) => ({ name: type, namespace: MACHINE_API_NAMESPACE });
 const copiesOf = async (box: TestSandbox, kind, { type }) =>
@@ -45,19 +40,11 @@ export function machineSetCopySuite(box: TestSandbox) {
 
   it.concurrent("spends an attempt on a copy that admission forbids, and quotes the refusal", async (context) => {
     const { expect, user, stock, gpuPods } = await tenantWithStock(box, context);
-    const metadata = { name: stock.type };
-    const rule = { apiGroups: [MachineSets.group], apiVersions: ["*"], resources: [MachineSets.plural] };
-    const expression = `!object.metadata.name.startsWith("${stock.type}-")`;
-    await box.admin.create(Policies, {
-      metadata,
-      spec: {
-        matchConstraints: { resourceRules: [{ ...rule, operations: ["CREATE"] }] },
-        validations: [{ expression, reason: "Forbidden", message: "no new sets here" }],
-      },
-    });
-    await box.admin.create(Bindings, { metadata, spec: { policyName: stock.type, validationActions: ["Deny"] } });
-    context.onTestFinished(async () => {
-      for (const kind of [Bindings, Policies]) await box.admin.delete(kind, metadata);
+    await forbid(box, context, {
+      name: stock.type,
+      rule: { apiGroups: [MachineSets.group], resources: [MachineSets.plural], operations: ["CREATE"] },
+      expression: `!object.metadata.name.startsWith("${stock.type}-")`,
+      message: "no new sets here",
     });
     const { spec } = await box.admin.get(MachineSets, setOf(stock));
     const probe = { metadata: setOf({ type: `${stock.type}-probe` }), spec };

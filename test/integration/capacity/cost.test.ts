@@ -1,7 +1,8 @@
 // The price before, hand-over during, and the record after, as a tenant and an admin see them.
 import { beforeAll, describe, expect, it } from "vitest";
 import { AppWrappers } from "../../../src/api/appwrapper.js";
-import { Namespaces } from "../../../src/api/core.js";
+import { Namespaces, Nodes } from "../../../src/api/core.js";
+import { MACHINE_API_NAMESPACE, Machines } from "../../../src/api/machine-api.js";
 import { MachineReports } from "../../../src/api/machine-catalog.js";
 import { MachineClaims } from "../../../src/api/machine-claim.js";
 import { MachineUsages } from "../../../src/api/machine-usage.js";
@@ -10,6 +11,7 @@ import { Ledger, PageView } from "../../../src/capacity/usage/ledger.js";
 import { startMeter } from "../../../src/capacity/usage/meter.js";
 import { timestamp } from "../../../src/kube/time.js";
 import { defineLoop } from "../../../src/runtime/index.js";
+import { forbid } from "../../support/admission-policy.js";
 import { startEngine } from "../../support/engine.js";
 import { uniqueName, useSandbox } from "../../support/index.js";
 import { job, wrapper } from "../../support/wrappers.js";
@@ -133,6 +135,33 @@ describe("with the operator", () => {
     const [{ machineHours }] = await billed();
     // The launch is recorded in whole seconds, and the hours are rounded.
     expect(machineHours * 3600).toBeLessThan((Date.now() - inStockAt) / 1000 + 1.5);
+  });
+
+  it("records an instance that came and went while its claim could not be written", async (context) => {
+    const { user, stock, start, gpuPods, names } = await tenantWithStock(box, context);
+    await start([job("work", gpuPods())]);
+    const [claim] = await ownClaims(user);
+    const allow = await forbid(box, context, {
+      name: stock.type,
+      rule: { apiGroups: [MachineClaims.group], resources: ["machineclaims/status"], operations: ["UPDATE"] },
+      expression: `object.metadata.name != "${claim.metadata.name}"`,
+      message: "not now",
+    });
+    const probe = () =>
+      box.admin.patch(MachineClaims, claim, { status: { message: "probe" } }, { subresource: "status", dryRun: true });
+    await expect.poll(() => probe().catch(({ status }) => status)).toBe(403);
+
+    const launched = () => box.cloud.meter().flatMap(({ name }) => (name.startsWith(stock.type) ? name : []));
+    for (const count of [2, 3]) {
+      const name = launched().at(-1);
+      await expect.poll(() => box.admin.find(Nodes, { name })).toBeDefined();
+      await box.admin.delete(Machines, { name, namespace: MACHINE_API_NAMESPACE });
+      await expect.poll(names).not.toContain(name);
+      await expect.poll(launched).toHaveLength(count);
+    }
+    await allow();
+    const recorded = async () => (await ownClaims(user))[0].status.machines[0].instances.map(({ name }) => name).sort();
+    await expect.poll(recorded, { timeout: 60_000 }).toEqual(launched().sort());
   });
 
   it("puts back the finalizer that kubectl replace has dropped", async (context) => {

@@ -7,7 +7,7 @@ import {
   MachineHealthChecks,
 } from "../../../api/cluster-api.js";
 import { ARCH_LABEL, OS_LABEL, type Taint } from "../../../api/core.js";
-import { MachineClaims } from "../../../api/machine-claim.js";
+import { claimNameOf, MachineClaims } from "../../../api/machine-claim.js";
 import { allow, MANAGE, READ } from "../../../api/rbac.js";
 import { KubeClient } from "../../../kube/client.js";
 import { type KubeObject, refOf, type Stored } from "../../../kube/objects.js";
@@ -62,7 +62,11 @@ type Settings = z.output<typeof schema>;
 
 const SetView = view(MachineDeployments, {});
 const MachineView = view(ClusterMachines, {
-  keep: (machine) => ({ set: dialect.setOf(machine), ...dialect.progressOf(machine) }),
+  keep: (machine) => ({
+    set: dialect.setOf(machine),
+    claim: claimNameOf(machine.metadata.labels),
+    ...dialect.progressOf(machine),
+  }),
 });
 const machinesBySet = index(MachineView, ({ metadata, set }) => [`${metadata.namespace}/${set}`]);
 
@@ -84,6 +88,7 @@ export const clusterApi: BackendDefinition<Settings> = {
     watch(SetView, ({ metadata }, cache) => cache.lookup(claimsBySet, metadata.name)),
     watch(MachineView, ({ set = "" }, cache) => cache.lookup(claimsBySet, set)),
   ],
+  instanceView: MachineView,
   create: (environment) => new ClusterApi(environment),
 };
 
@@ -91,7 +96,6 @@ class ClusterApi implements Backend {
   readonly #settings: () => Settings;
   readonly #sourcesChanged: () => void;
   readonly #replies = new ReplyCache();
-  readonly reportsLaunches = true;
   readonly #resize = setResizer(dialect);
   readonly #followed = new Set<string>();
   #listener: Context | undefined;

@@ -10,11 +10,15 @@ import { view, watch } from "../../../runtime/index.js";
 import { ifReadable } from "../../malformed.js";
 import { NodeView } from "../../views.js";
 import type { Backend, BackendDefinition, Source } from "../backend.js";
-import { resizeNodeClaims } from "./node-claims.js";
+import { launchOf, resizeNodeClaims } from "./node-claims.js";
 import { KARPENTER, sourcesOf } from "./sources.js";
 
 const OfferedPools = view(NodePools, { labels: { matchLabels: { [OFFER_LABEL]: "true" } } });
 const OwnNodeClaims = view(NodeClaims, { labels: { matchExpressions: [{ key: CLAIM_LABEL, operator: "Exists" }] } });
+const Instances = view(NodeClaims, {
+  ...OwnNodeClaims.scope,
+  keep: (nodeClaim) => ({ claim: nodeClaim.metadata.labels?.[CLAIM_LABEL], launchedAt: launchOf(nodeClaim) }),
+});
 
 export const karpenter: BackendDefinition = {
   name: "karpenter",
@@ -23,6 +27,7 @@ export const karpenter: BackendDefinition = {
   rules: [allow(READ, NodePools), allow(MANAGE, NodeClaims), allow(["list"], CoreEvents)],
   sourceViews: [OfferedPools],
   claimTriggers: [watch(OwnNodeClaims, ({ metadata }) => [metadata.labels?.[CLAIM_LABEL]])],
+  instanceView: Instances,
   create: (): Backend => ({
     async sources({ cache, events }, { required }): Promise<Source[] | undefined> {
       const pools = cache.list(OfferedPools).filter((pool) => !isDeleting(pool));
@@ -30,7 +35,6 @@ export const karpenter: BackendDefinition = {
       const nodes = cache.list(NodeView);
       return pools.flatMap((pool) => ifReadable(pool, { events }, () => sourcesOf(pool, nodes)));
     },
-    reportsLaunches: true,
     resize: resizeNodeClaims,
   }),
 };

@@ -118,9 +118,13 @@ function machineOf(nodeClaim: NodeClaim, claim: Claim): FleetMachine {
   if (launched && launched.status !== "True" && launched.reason !== UNSEEN)
     return { name, failure: `NodeClaim ${name}: ${launched.message || launched.reason}` };
   const joined = claim.status?.machines.some((one) => one.name === name && one.node);
-  const launchedAt =
-    launched?.status === "True" ? (launched.lastTransitionTime ?? metadata.creationTimestamp) : undefined;
-  return { name, launchedAt, node: joined || !hasStartupTaints(nodeClaim) ? status?.nodeName : undefined };
+  const node = joined || !hasStartupTaints(nodeClaim) ? status?.nodeName : undefined;
+  return { name, launchedAt: launchOf(nodeClaim), node };
+}
+
+export function launchOf({ metadata, status }: NodeClaim): string | undefined {
+  const launched = findCondition(status?.conditions, "Launched");
+  return launched?.status === "True" ? (launched.lastTransitionTime ?? metadata.creationTimestamp) : undefined;
 }
 
 /** A Ready Node that still has its startup taints is not reported yet, or it would seem not to fit its pods. */

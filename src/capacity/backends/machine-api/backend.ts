@@ -1,6 +1,7 @@
 // OpenShift's MachineSets.
 import { OS_LABEL, REGION_LABEL } from "../../../api/core.js";
 import { MACHINE_API_NAMESPACE, type MachineSet, MachineSets, Machines } from "../../../api/machine-api.js";
+import { claimNameOf } from "../../../api/machine-claim.js";
 import { allow, MANAGE, READ } from "../../../api/rbac.js";
 import { type CacheReader, index, view, watch } from "../../../runtime/index.js";
 import { ifReadable } from "../../malformed.js";
@@ -20,6 +21,7 @@ const MachineView = view(Machines, {
   // An orphaned Machine has lost its owner reference, so its set is then read from its label.
   keep: (machine) => ({
     set: dialect.setOf(machine) ?? machine.metadata.labels?.[dialect.memberLabel],
+    claim: claimNameOf(machine.metadata.labels),
     ...dialect.progressOf(machine),
   }),
 });
@@ -34,12 +36,12 @@ export const machineApi: BackendDefinition = {
     watch(SetView, ({ metadata }, cache) => cache.lookup(claimsBySet, metadata.name)),
     watch(MachineView, ({ set = "" }, cache) => cache.lookup(claimsBySet, set)),
   ],
+  instanceView: MachineView,
   create: (): Backend => ({
     sources: async ({ cache, events }) =>
       cache.serves(SetView)
         ? cache.list(SetView).flatMap((set) => ifReadable(set, { events }, () => [sourceOf(set, cache) ?? []].flat()))
         : undefined,
-    reportsLaunches: true,
     resize: setResizer(dialect),
     leftovers: async (owner, _labels, { cache }) =>
       cache.list(SetView).flatMap((set) => {
