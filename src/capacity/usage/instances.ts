@@ -51,12 +51,12 @@ export function trackInstances(
   return entries.map((entry, index) => ({ ...entry, instances: shortened(lists[index] ?? []) }));
 }
 
-/** A claim that is restored from a backup has no status, and what its meter has counted stays. */
+/** A claim that is restored from a backup has no status, and what a machine that ran has on its meter stays. */
 function knownInstances({ spec, status }: MachineClaim, index: number): Instance[] {
   const before = status?.machines[index];
   if (before) return before.instances ?? [];
-  const since = spec.machines[index]?.meter?.since ?? spec.orderedAt;
-  return since > spec.orderedAt ? [{ from: spec.orderedAt, to: since }] : [];
+  const { meter: { since = spec.orderedAt } = {}, readyAt } = spec.machines[index] ?? {};
+  return readyAt && since > spec.orderedAt ? [{ from: spec.orderedAt, to: since }] : [];
 }
 
 /** Joins the oldest ended instances into one that is as long as they were together. */

@@ -19,7 +19,7 @@ function claim({ price = { perHour: 3 }, goneAt = undefined, count = 1, ...obser
   meter = switchMeter(switchMeter(meter, "used", at(1)), "idle", at(3));
   meter = switchMeter(changePayer(meter, owner("two", "b"), at(4)), "used", at(4));
   const offer = { type: "t", market: "on-demand", gpus: 4, price: price ?? undefined };
-  const machines = Array.from({ length: count }, () => ({ meter, node: "n" }));
+  const machines = Array.from({ length: count }, () => ({ meter, node: "n", readyAt: at(1) }));
   return {
     metadata: { name: "c" },
     spec: { orderedAt: at(0), offer, machines },
@@ -104,6 +104,12 @@ it("keeps what the meter of a restored claim has counted", () => {
   expect(track(undefined, [{ name: "m" }], [launched("m", 3)])).toEqual([
     [instance(undefined, 0, 4), instance("m", 4)],
   ]);
+});
+
+it("assumes no instance for a claim that was released before its first status", () => {
+  const given = { ...claim(), status: undefined };
+  given.spec.machines = [{ meter: switchMeter(startMeter(owner("one"), "booting", at(0)), "idle", at(1)) }];
+  expect(trackInstances(given, [{}], { machines: [], ended: [], now: at(2) })).toEqual([{ instances: [] }]);
 });
 
 it("keeps a deleted machine that still drains where it was, beside its replacement", () => {
