@@ -62,18 +62,17 @@ export async function runManager(options: ManagerOptions, stop: AbortSignal): Pr
     if (admission.webhooks.length > 0) servers.push({ name: "webhooks", server, address: admission.address });
   }
 
-  let led = false;
   try {
     const ports: Record<string, number> = {};
     for (const { name, server, address } of servers) ports[name] = await listen(server, address, name);
     log.info({ ports, identity }, "listening");
     const engine = new Engine({ ...options, controllers, identity });
     options.onStarted?.({ ports, engine });
-    led = await work(engine, elector, options, stop);
+    // The Lease goes first, because a standby need not wait for connections to this replica's servers to close.
+    if (await work(engine, elector, options, stop)) await elector?.release();
   } finally {
     await Promise.all(servers.map(({ server }) => shutDown(server, SERVER_GRACE_MS)));
   }
-  if (led) await elector?.release();
   log.info("stopped");
 }
 
