@@ -1,18 +1,20 @@
 // etcd and the API server only: pods are bound already, and nothing sends heartbeats.
 import { expect, it, onTestFinished } from "vitest";
 import { AppWrappers } from "../src/api/appwrapper.js";
-import { Nodes } from "../src/api/core.js";
+import { Namespaces, Nodes } from "../src/api/core.js";
+import { REVIEWED_ANNOTATION } from "../src/api/labels.js";
 import { Pods } from "../src/api/pod.js";
 import { Jobs } from "../src/api/workloads.js";
 import { waitForObject } from "../src/kube/wait.js";
 import { PARTS } from "../src/operator/parts.js";
 import { appWrapperCrd } from "../src/queue/crd.js";
+import { Signatures, signatureOf } from "../src/runtime/signatures/signatures.js";
 import { installCrds } from "../src/sandbox/crds.js";
 import { mapConcurrently, pause } from "../src/support/async.js";
 import { GPU, job, wrapper } from "../test/support/wrappers.js";
 import { boundPod, readyNode } from "./support/fleet.js";
 import { median, ROUNDS, range, repeat, report, residentMiB, timed } from "./support/measure.js";
-import { freshControlPlane, startOperator } from "./support/operator.js";
+import { freshControlPlane, NAMESPACE, startOperator } from "./support/operator.js";
 
 const namespace = "default";
 const placed = (object) => ({ ...object, metadata: { ...object.metadata, namespace } });
@@ -24,9 +26,14 @@ async function populate(admin, nodes: number) {
   );
   await mapConcurrently(range(nodes * 10), 16, (i) => admin.create(Pods, boundPod(i, `node-${i % nodes}`)));
   // No node has 8 GPUs. No two wrappers have the same shape, so none can be dismissed for being like another.
+  // They are signed as the webhook would, or the queue would set them aside without trying to place them.
+  await admin.apply(Namespaces, { metadata: { name: NAMESPACE } });
+  const key = await new Signatures(AppWrappers, NAMESPACE).key(admin);
   await mapConcurrently(range(nodes * 0.4), 16, (i) => {
     const items = [job(`big-${i}`, { pods: 1 + (i % 8), requests: { cpu: `${1000 + i}m`, [GPU]: 8 } })];
-    return admin.create(AppWrappers, placed(wrapper(`big-${i}`, items)));
+    const big = placed(wrapper(`big-${i}`, items));
+    big.metadata.annotations = { [REVIEWED_ANNOTATION]: signatureOf(key, big) };
+    return admin.create(AppWrappers, big);
   });
 }
 
@@ -51,6 +58,7 @@ async function coldStart(plane, name: string) {
   const startup = (performance.now() - startedAt) / 1000;
   const unexplained = () => operator.metric(/^slipway_queue_waiting\{reason="New"/);
   await expect.poll(unexplained, { interval: 1000, timeout: 600_000 }).toBe(0);
+  expect(await operator.metric(/^slipway_queue_waiting\{reason="Unreviewed"/)).toBe(0);
   return { ...operator, startup };
 }
 

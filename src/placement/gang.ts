@@ -4,7 +4,7 @@ import type { Cause } from "../api/reasons.js";
 import { type Amounts, addTo } from "./amounts.js";
 import { bySize, type PodGroup } from "./demand.js";
 import { type NodeRoom, podsThatFit } from "./node-fit.js";
-import { explainShortfall } from "./shortfall.js";
+import { explainShortfall, surveyOf } from "./shortfall.js";
 import { alignedRequests } from "./zone-room.js";
 
 /** Room taken on one node. */
@@ -21,7 +21,7 @@ export function placeGang(groups: readonly PodGroup[], rooms: readonly NodeRoom[
   const largestFirst = [...groups].sort((a, b) => bySize(b, a));
   const first = placeInOrder(largestFirst, rooms, owner);
   if (!first.stuck) return { assignments: first.assignments };
-  const shortfall = explainShortfall(first.stuck.group, first.stuck.missing, rooms, owner);
+  const shortfall = explainShortfall(first.stuck.group, first.stuck.missing, surveyOf(first.stuck.group, rooms, owner));
   vacate(first.assignments);
 
   // A larger group may have taken the only nodes that the stuck group can use, so we try again with that one first.

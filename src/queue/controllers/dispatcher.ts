@@ -14,7 +14,7 @@ import { getOrCreate } from "../../support/collections.js";
 import { sameJson } from "../../support/json.js";
 import type { KindResolver } from "../allow-list.js";
 import { deadlineOf } from "../plan/progress.js";
-import { schedule } from "../plan/schedule.js";
+import { scheduleInSteps } from "../plan/schedule.js";
 import { type Memo, NO_MEMO, type Occupant, type Room, type Turn, type Waiter } from "../plan/types.js";
 import type { QueueSettings } from "../settings.js";
 import { dispatchedAt, queuedAt } from "../status.js";
@@ -117,7 +117,10 @@ export class Dispatcher {
       reservationTimeout: settings.reservationTimeout,
       memo: this.#memo,
     };
-    const { turns, memo, dueAt } = schedule(candidates, room, now);
+    const steps = scheduleInSteps(candidates, room, now);
+    let step = steps.next();
+    for (; !step.done; step = steps.next()) await yieldIfDue();
+    const { turns, memo, dueAt } = step.value;
     this.#memo = memo;
     for (const [candidate, turn] of turns) this.#carryOut(candidate as Candidate, turn, pass);
     this.#use.settle(now);

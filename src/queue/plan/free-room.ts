@@ -1,16 +1,26 @@
 // A working copy of the cluster's free room, for one pass to change.
+
+import { OWNER_LABEL } from "../../api/machine-grant.js";
 import type { Cause } from "../../api/reasons.js";
-import { addTo } from "../../placement/amounts.js";
+import { addTo, timesWithin } from "../../placement/amounts.js";
+import { bySize, type Constraints } from "../../placement/demand.js";
 import { placeGang, type Assignment as Taken, vacate } from "../../placement/gang.js";
 import type { NodeRoom } from "../../placement/node-fit.js";
+import { explainShortfall, type Survey, surveyOf } from "../../placement/shortfall.js";
 import type { Assignment, Occupant, Room, RoomNode, Waiter } from "./types.js";
 
 export type Fit = { readonly assignments: readonly Assignment[] } | { readonly shortfall: Cause };
+
+/** Each may list every node, so a queue in which no two gangs have the same constraints must not get one for each. */
+const MAX_SURVEYS = 100;
 
 export class FreeRoom {
   readonly #room: Pick<Room, "nodes" | "occupantsOf">;
   #byName: Map<string, NodeRoom & RoomNode> | undefined;
   #list: Array<NodeRoom & RoomNode> | undefined;
+  /** By the constraints of a gang that did not fit. They hold until room is taken. */
+  readonly #surveys = new Map<string, Survey>();
+  #owners: ReadonlySet<string | undefined> | undefined;
 
   constructor(room: Pick<Room, "nodes" | "occupantsOf">) {
     this.#room = room;
@@ -31,18 +41,37 @@ export class FreeRoom {
 
   /** Takes the assignments' room, or with `times` -1 gives it back. */
   take(assignments: readonly Assignment[], times = 1): void {
+    if (assignments.length > 0) this.#surveys.clear();
     for (const { node, requests, count } of assignments) addTo(this.get(node)?.free ?? {}, requests, -count * times);
   }
 
   /** Where the whole gang could go, preempting only if it must. Nothing is taken. */
   fit(waiter: Waiter): Fit {
-    const plain = fitOn(waiter, this.nodes);
+    const plain = this.#fitAsItIs(waiter);
     if ("assignments" in plain || !this.nodes.some(({ lowestPriority }) => lowestPriority < waiter.preemptsBelow))
       return plain;
     return fitOn(
       waiter,
       this.nodes.map((room) => afterPreemption(room, waiter.preemptsBelow, this.#room)),
     );
+  }
+
+  /** In a full cluster most gangs lack the same resource. One survey shows that for all, where each would try every node. */
+  #fitAsItIs(waiter: Waiter): Fit {
+    const [largest] = waiter.groups.toSorted((a, b) => bySize(b, a));
+    if (!largest?.count) return fitOn(waiter, this.nodes);
+    const survey = this.#surveys.size > 0 ? this.#surveys.get(this.#surveyKey(largest, waiter)) : undefined;
+    if (survey && timesWithin(largest.requests, survey.most) === 0)
+      return { shortfall: explainShortfall(largest, largest.count, survey) };
+    const fit = fitOn(waiter, this.nodes);
+    if ("shortfall" in fit && !survey && this.#surveys.size < MAX_SURVEYS)
+      this.#surveys.set(this.#surveyKey(largest, waiter), surveyOf(largest, this.nodes, waiter.uid));
+    return fit;
+  }
+
+  #surveyKey({ nodeSelector, terms, tolerations }: Constraints, { uid }: Waiter): string {
+    this.#owners ??= new Set(this.nodes.map(({ node }) => node.metadata.labels?.[OWNER_LABEL]));
+    return JSON.stringify([nodeSelector, terms, tolerations, this.#owners.has(uid) && uid]);
   }
 }
 

@@ -21,6 +21,12 @@ const BEHIND_RESERVATION: Cause = {
 };
 
 export function schedule(waiting: readonly Waiter[], room: Room, now: number): Schedule {
+  const steps = scheduleInSteps(waiting, room, now);
+  for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
+}
+
+/** Like `schedule`, but yields after each gang, so that the operator can renew its Lease and answer webhooks. */
+export function scheduleInSteps(waiting: readonly Waiter[], room: Room, now: number): Generator<void, Schedule> {
   return new Pass(waiting, room, now).run();
 }
 
@@ -32,7 +38,7 @@ class Pass {
   readonly #turns = new Map<Waiter, Turn>();
   readonly #held = new Map<Waiter, ActiveReservation>();
   readonly #lapses: Map<string, { count: number; at: number }>;
-  #tooLarge: Memo["tooLarge"];
+  readonly #tooLarge: Set<string>;
   /** Room only shrinks during a pass, so a shape that did not fit need not be tried again. */
   readonly #shapesThatFailed = new Map<string, Waiter>();
   /** What this pass has dispatched, by namespace and by node. */
@@ -53,10 +59,10 @@ class Pass {
     this.#free = new FreeRoom(this.#room);
     const uids = new Set(room.memo.lapses.size > 0 ? waiting.map(({ uid }) => uid) : []);
     this.#lapses = new Map([...room.memo.lapses].filter(([uid]) => uids.has(uid)));
-    this.#tooLarge = room.memo.tooLarge;
+    this.#tooLarge = new Set(waiting.map(({ shape }) => shape).filter((shape) => room.memo.tooLarge.has(shape)));
   }
 
-  run(): Schedule {
+  *run(): Generator<void, Schedule> {
     const { memo, standingOf } = this.#room;
     this.#refreshReservations();
     // A gang whose room has come free goes first, whoever's turn it is, or that room would be lost again.
@@ -83,6 +89,7 @@ class Pass {
       this.#turns.set(waiter, turn);
       if ("assignments" in turn) next.added = waiter.weight;
       else if (turn.cause.reason !== "QuotaExceeded" && !waiter.hasMachines) this.#reserveFor(waiter);
+      yield;
     }
     const reservations = [...this.#held.values()].map(({ uid, assignments, since, lacking, progressAt }) => {
       return { uid, assignments, since, lacking, progressAt };
@@ -190,14 +197,14 @@ class Pass {
     if (lapsedAt !== undefined && !this.#passed(lapsedAt + reservationTimeout)) return;
     const due = this.#passed(since + RESERVE_AFTER_MS);
     if (!this.#unclaimed) return void (due && this.#passed(memo.searchedAt + SEARCH_EVERY_MS));
-    if (this.#claimedShapes.has(shape) || !this.#unclaimed.some((node) => couldUse(waiter, node))) return;
+    if (this.#claimedShapes.has(shape)) return;
+    if (!this.#free.nodes.some((node) => couldUse(waiter, node))) return void this.#tooLarge.add(shape);
+    if (!this.#unclaimed.some((node) => couldUse(waiter, node))) return;
 
     this.#claimedShapes.add(shape);
     const assignments = chooseRoomToReserve(waiter, this.#unclaimed, this.#room);
-    if (!assignments && !chooseRoomToReserve(waiter, this.#free.nodes, this.#room)) {
-      this.#tooLarge = new Set(this.#tooLarge).add(shape);
-      return;
-    }
+    if (!assignments && !chooseRoomToReserve(waiter, this.#free.nodes, this.#room))
+      return void this.#tooLarge.add(shape);
     this.#unclaimed = this.#unclaimed.filter((node) => !couldUse(waiter, node));
     if (!assignments || !due) return;
     const fresh = { uid, assignments, since: this.#now, progressAt: this.#now, lacking: Number.POSITIVE_INFINITY };
