@@ -13,7 +13,7 @@ export type Listener = (before: Item | undefined, after: Item | undefined) => vo
 export class Store {
   readonly #view: View;
   readonly #onError: (error: unknown, setAside?: Item) => void;
-  readonly #items = new Map<string, Item>();
+  #items = new Map<string, Item>();
   readonly #indexes = new Map<Indexer, Map<string, Set<string>>>();
   readonly #listeners = new Set<Listener>();
   readonly #setAside = new Set<string>();
@@ -89,9 +89,16 @@ export class Store {
     for (const [before, after] of this.#put(key, item)) this.#notify(before, after);
   }
 
-  /** Swaps in a fresh list. Listeners hear only of differences, and only once all of it is in. */
-  replace(items: ReadonlyMap<string, Item | undefined>): void {
+  /** Takes over a fresh list. Listeners hear only of differences, and only once all of it is in. */
+  replace(items: Map<string, Item | undefined>): void {
     this.forgetSetAside((key) => !items.has(key));
+    if (this.#listeners.size === 0) {
+      // At a start or a stop nobody listens, and comparing 50,000 pods would hold the event loop for 100 ms.
+      for (const [key, item] of items) if (!item) items.delete(key);
+      this.#items = items as Map<string, Item>;
+      this.#indexes.clear();
+      return;
+    }
     const changes = this.keys().flatMap((key) => (items.has(key) ? [] : this.#put(key, undefined)));
     for (const [key, item] of items) changes.push(...this.#put(key, item));
     for (const [before, after] of changes) this.#notify(before, after);
