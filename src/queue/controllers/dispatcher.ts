@@ -3,7 +3,7 @@
 import { hasFinished } from "../../api/appwrapper.js";
 import { QueueReports } from "../../api/queue-report.js";
 import { ResourceQuotas } from "../../api/quota.js";
-import { type Cause, identityOf, lacksRoom, placementOf } from "../../api/reasons.js";
+import { type Cause, lacksRoom, placementOf } from "../../api/reasons.js";
 import { isDeleting } from "../../kube/objects.js";
 import { type Rank, rankOf } from "../../placement/order.js";
 import { pinGroups } from "../../placement/pinning.js";
@@ -13,14 +13,13 @@ import { timeSlicer } from "../../support/async.js";
 import { getOrCreate } from "../../support/collections.js";
 import { sameJson } from "../../support/json.js";
 import type { KindResolver } from "../allow-list.js";
-import { deadlineOf } from "../plan/progress.js";
 import { scheduleInSteps } from "../plan/schedule.js";
 import { type Memo, NO_MEMO, type Occupant, type Room, type Turn, type Waiter } from "../plan/types.js";
 import type { QueueSettings } from "../settings.js";
-import { dispatchedAt, queuedAt } from "../status.js";
+import { dispatchedAt } from "../status.js";
 import { mayRun, type WrapperSignatures } from "../trust.js";
 import { AssumedGangs } from "./assumed-gangs.js";
-import { autoscalerTurnAt, eligibility, lastFailure } from "./eligibility.js";
+import { autoscalerTurnAt, eligibility, factsOf, lastFailure, type WrapperFacts } from "./eligibility.js";
 import { endOf, type Gang, gangOf, validateWrapper } from "./gangs.js";
 import { type PendingDecisions, subjectOf, type Verdict } from "./pending-decisions.js";
 import type { QueueReporter } from "./queue-reports.js";
@@ -36,6 +35,9 @@ interface Entry {
   readonly subject: string;
   readonly gang: Gang;
   wrapper: Wrapper;
+  facts: WrapperFacts;
+  /** Whether it has a time limit. */
+  limited: boolean;
   rank: Rank;
   /** Whether a webhook has checked its author. */
   reviewed?: boolean;
@@ -126,8 +128,8 @@ export class Dispatcher {
     this.#use.settle(now);
 
     const waiting = (): Array<Pick<Waiter, "uid" | "rank" | "weight"> & { name: string }> =>
-      [...this.#waiting].map(({ wrapper, rank, gang }) => {
-        return { uid: identityOf(wrapper), name: wrapper.metadata.name, rank, weight: gang.weight };
+      [...this.#waiting].map(({ wrapper, facts, rank, gang }) => {
+        return { uid: facts.uid, name: wrapper.metadata.name, rank, weight: gang.weight };
       });
     const placeable = candidates.filter(({ entry }) => this.#waiting.has(entry));
     const next = this.#shared.reporter.update({ waiting, placeable, room: { ...room, memo }, use: this.#use.all }, now);
@@ -177,10 +179,12 @@ export class Dispatcher {
     if (!live) return void decisions.forget(key);
 
     const isNew = !this.#entries.has(key);
+    const facts = factsOf(live);
     const entry = getOrCreate(this.#entries, key, () => {
-      return { key, subject: subjectOf(live), gang: gangOf(cache, live), wrapper: live, rank: rankOf(live) };
+      const gang = gangOf(cache, live);
+      return { key, subject: subjectOf(live), gang, wrapper: live, facts, limited: false, rank: rankOf(live) };
     });
-    entry.wrapper = live;
+    Object.assign(entry, { wrapper: live, facts, limited: endOf(live, entry.gang, now) !== undefined });
     entry.reviewed ||= mayRun(signatures, cache, live);
     const decision = decisions.get(live);
     const decided = decision?.action === "dispatch" ? decision.placement : undefined;
@@ -220,10 +224,10 @@ export class Dispatcher {
 
   /** The entry as `schedule` sees it, or why it cannot start whatever room there is. */
   #candidate(entry: Entry, pass: Pass): Candidate | Verdict {
-    const { wrapper, gang, lastShortfall } = entry;
+    const { wrapper, facts, gang, lastShortfall } = entry;
     const { settings, now } = pass;
     if (settings.dynamicPriority) entry.rank = rankOf(wrapper, now);
-    pass.dueAt = Math.min(pass.dueAt, deadlineOf(wrapper));
+    pass.dueAt = Math.min(pass.dueAt, facts.deadline);
     const eligible = eligibility(this.#cache, entry, now);
     // Room may come free unnoticed while it waits for something else, so an earlier failure to fit is forgotten.
     entry.lastShortfall = undefined;
@@ -233,8 +237,8 @@ export class Dispatcher {
     const grantVersion = grant?.metadata.resourceVersion;
     const refresh = lastShortfall && lastShortfall.at + settings.backoffTime <= now && pass.refreshes++ < MAX_REFRESHES;
     if (!refresh && lastShortfall?.grant === grantVersion) entry.lastShortfall = lastShortfall;
-    const uid = identityOf(wrapper);
-    const endsAt = endOf(wrapper, gang, now);
+    const { uid } = facts;
+    const endsAt = entry.limited ? endOf(wrapper, gang, now) : undefined;
     return {
       entry,
       grantVersion,
@@ -243,7 +247,7 @@ export class Dispatcher {
       groups: grant ? pinGroups(gang.groups, grant.spec) : gang.groups,
       shape: grant ? uid : gang.shape,
       weight: gang.weight,
-      since: queuedAt(wrapper),
+      since: facts.queuedAt,
       limitMs: endsAt && endsAt - now,
       preemptsBelow: gang.preemptsBelow,
       hasMachines: grant !== undefined,
@@ -271,7 +275,7 @@ export class Dispatcher {
     else if (cause !== entry.lastShortfall?.cause) entry.lastShortfall = { cause, at: now, grant: grantVersion };
     if (entry.lastShortfall) pass.dueAt = Math.min(pass.dueAt, entry.lastShortfall.at + settings.backoffTime);
 
-    const failure = lacksRoom(cause.reason) ? lastFailure(this.#cache, entry.wrapper) : undefined;
+    const failure = lacksRoom(cause.reason) ? lastFailure(this.#cache, entry.facts) : undefined;
     const mayScale = settings.externalAutoscaler && lacksRoom(cause.reason) && !hasMachines && !failure;
     const turnAt = mayScale && this.#scaling.size === 0 ? autoscalerTurnAt(entry.wrapper, settings) : Infinity;
     if (turnAt <= now) {
@@ -283,9 +287,9 @@ export class Dispatcher {
     }
   }
 
-  #record({ key, subject, wrapper, gang, rank }: Entry, verdict: Verdict): void {
+  #record({ key, subject, gang, rank }: Entry, verdict: Verdict): void {
     const { decisions } = this.#shared;
-    const before = decisions.get(wrapper);
+    const before = decisions.about(key, subject);
     const repeats = before && "cause" in before && "cause" in verdict && sameJson(before.cause, verdict.cause);
     if (!repeats) decisions.set(key, { ...verdict, subject, priority: rank.priority, total: gang.total });
   }

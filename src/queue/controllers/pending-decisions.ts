@@ -40,8 +40,12 @@ export class PendingDecisions {
   }
 
   get(wrapper: Wrapper): Decision | undefined {
-    const decision = this.#byKey.get(keyOf(wrapper));
-    return decision?.subject === subjectOf(wrapper) ? decision : undefined;
+    return this.about(keyOf(wrapper), subjectOf(wrapper));
+  }
+
+  about(key: string, subject: string): Decision | undefined {
+    const decision = this.#byKey.get(key);
+    return decision?.subject === subject ? decision : undefined;
   }
 
   set(key: string, decision: Decision): void {

@@ -2,7 +2,7 @@
 
 import { OWNER_LABEL } from "../../api/machine-grant.js";
 import type { Cause } from "../../api/reasons.js";
-import { addTo, timesWithin } from "../../placement/amounts.js";
+import { type Amounts, addTo, ceiling, timesWithin } from "../../placement/amounts.js";
 import { bySize, type Constraints } from "../../placement/demand.js";
 import { placeGang, type Assignment as Taken, vacate } from "../../placement/gang.js";
 import type { NodeRoom } from "../../placement/node-fit.js";
@@ -20,6 +20,7 @@ export class FreeRoom {
   #list: Array<NodeRoom & RoomNode> | undefined;
   /** By the constraints of a gang that did not fit. They hold until room is taken. */
   readonly #surveys = new Map<string, Survey>();
+  #largest: Amounts | undefined;
   #owners: ReadonlySet<string | undefined> | undefined;
 
   constructor(room: Pick<Room, "nodes" | "occupantsOf">) {
@@ -43,6 +44,12 @@ export class FreeRoom {
   take(assignments: readonly Assignment[], times = 1): void {
     if (assignments.length > 0) this.#surveys.clear();
     for (const { node, requests, count } of assignments) addTo(this.get(node)?.free ?? {}, requests, -count * times);
+  }
+
+  /** False if each of the gang's pods wants more of something than any node has, even when it is empty. */
+  couldHoldAny({ groups }: Waiter): boolean {
+    this.#largest ??= this.#room.nodes.reduce((most: Amounts, { node }) => ceiling(most, node.allocatable), {});
+    return groups.some(({ requests }) => timesWithin(requests, this.#largest as Amounts) > 0);
   }
 
   /** Where the whole gang could go, preempting only if it must. Nothing is taken. */

@@ -198,7 +198,7 @@ class Pass {
     const due = this.#passed(since + RESERVE_AFTER_MS);
     if (!this.#unclaimed) return void (due && this.#passed(memo.searchedAt + SEARCH_EVERY_MS));
     if (this.#claimedShapes.has(shape)) return;
-    if (!this.#free.nodes.some((node) => couldUse(waiter, node))) return void this.#tooLarge.add(shape);
+    if (!this.#free.couldHoldAny(waiter)) return void this.#tooLarge.add(shape);
     if (!this.#unclaimed.some((node) => couldUse(waiter, node))) return;
 
     this.#claimedShapes.add(shape);
