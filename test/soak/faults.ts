@@ -65,7 +65,8 @@ function removeCrd({ box }: SoakCluster, pick, kinds) {
     await expect.poll(stored, { timeout: 180_000, interval: 250, message: `${name} must go` }).not.toBe(uid);
     await lasting(pick, 1000);
     const crds = box.sandbox.crds.filter(({ metadata }) => metadata.name === name);
-    await retry(() => installCrds(box.admin, crds));
+    // An API server that is killed while it takes in a CRD can leave that unserved for minutes.
+    await inTurn("API server", () => retry(() => installCrds(box.admin, crds)));
   });
 }
 

@@ -34,6 +34,8 @@ const CONCURRENCY = 8;
 const MAX_SUMMARIES = 32;
 const RETRY_MS = 1000;
 const STALE_RETRY_MS = 50;
+/** Machines must go back even if someone has deleted these CRDs. */
+const RECORDS = [MachineCatalogs, PageView];
 
 /**
  * One allocator controller for each version of Kueue's API. Exactly one is active, whether or not the cluster has
@@ -65,7 +67,7 @@ export function allocatorControllers(
       name,
       concurrency: 1,
       backoff: { firstMs: 5, maxMs: 30_000 },
-      optional: [...optional.filter((kind) => !when.requires?.includes(kind)), ...ItemViews, StandingView],
+      optional: [...optional.filter((kind) => !when.requires?.includes(kind)), ...ItemViews, StandingView, ...RECORDS],
       reads: [PageView, StandingView],
       triggers: [...always.map((view) => ({ view, keys: () => [PASS] })), ...HELD_ONLY],
       allKeys: () => [PASS],

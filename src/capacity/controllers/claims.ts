@@ -63,6 +63,8 @@ export function claimController(
     );
 
     if (fleet.progress === "gone") {
+      // While the record's CRD is missing, the claim stays and keeps its hours, unless someone has deleted it too.
+      if (!context.cache.serves(PageView)) return undefined;
       await ledger.record({ ...claim, status }, context);
       if (!isDeleting(claim)) await context.client.delete(MachineClaims, claim);
       return undefined;
@@ -75,7 +77,7 @@ export function claimController(
   return defineController(MachineClaims, {
     name: "machine-claim",
     backoff: { firstMs: 50, maxMs: 30_000 },
-    optional: triggers.map(({ view }) => view),
+    optional: [PageView, ...triggers.map(({ view }) => view)],
     watches: triggers,
     reads: [PageView],
     background: (context) => backends.listen(context),
