@@ -9,6 +9,7 @@ import { keyOf, type Stored } from "../../kube/objects.js";
 import { ItemViews } from "../../placement/item-state.js";
 import { type Context, type Controller, type Result, requeueAfter, type Trigger, watch } from "../../runtime/index.js";
 import { mapConcurrently, timeSlicer, whenAborted } from "../../support/async.js";
+import { runStepsSliced } from "../../support/steps.js";
 import { REMOTE_CATALOG } from "../backends/backend.js";
 import type { Backends } from "../backends/backends.js";
 import { InstaScaleConfigs } from "../instascale.js";
@@ -109,10 +110,7 @@ const HELD_ONLY: readonly Trigger[] = [
 
 async function pass({ snapshot, owners }: Observation, context: Context): Promise<Result> {
   const yieldIfDue = timeSlicer(context.signal);
-  const steps = allocateInSteps(snapshot, context.now());
-  let step = steps.next();
-  for (; !step.done; step = steps.next()) await yieldIfDue();
-  const plan = step.value;
+  const plan = await runStepsSliced(allocateInSteps(snapshot, context.now()), yieldIfDue);
   const ownerOf = new Map(owners.map((owner) => [owner.need.owner.uid, owner]));
   const grants = new Map(snapshot.grants.map((grant) => [grant.metadata.name, grant as Stored<MachineGrant>]));
   const delays = [plan.dueAt - context.now()];

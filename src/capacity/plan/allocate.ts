@@ -6,6 +6,7 @@ import { type Standing, takeTurns, weightOf } from "../../placement/order.js";
 import { getOrCreate, groupBy } from "../../support/collections.js";
 import { formatDuration } from "../../support/duration.js";
 import { InvalidInputError } from "../../support/errors.js";
+import { runSteps } from "../../support/steps.js";
 import { followPods } from "./after-start.js";
 import { Allocation, type Pass, purchaseBlock } from "./allocation.js";
 import { followGang, hasStarted, openAttempt } from "./before-start.js";
@@ -33,8 +34,7 @@ export interface Plan {
 const AFTER_WORK_MS = 5 * 60_000;
 
 export function allocate(snapshot: Snapshot, now: number): Plan {
-  const steps = allocateInSteps(snapshot, now);
-  for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
+  return runSteps(allocateInSteps(snapshot, now));
 }
 
 /** Like `allocate`, but yields after each holder, so that the operator can renew its Lease and answer webhooks. */

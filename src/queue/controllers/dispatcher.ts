@@ -12,6 +12,7 @@ import { type CacheReader, type Context, type Result, requeueAt } from "../../ru
 import { timeSlicer } from "../../support/async.js";
 import { getOrCreate } from "../../support/collections.js";
 import { sameJson } from "../../support/json.js";
+import { runStepsSliced } from "../../support/steps.js";
 import type { KindResolver } from "../allow-list.js";
 import { scheduleInSteps } from "../plan/schedule.js";
 import { type Memo, NO_MEMO, type Occupant, type Room, type Turn, type Waiter } from "../plan/types.js";
@@ -119,10 +120,7 @@ export class Dispatcher {
       reservationTimeout: settings.reservationTimeout,
       memo: this.#memo,
     };
-    const steps = scheduleInSteps(candidates, room, now);
-    let step = steps.next();
-    for (; !step.done; step = steps.next()) await yieldIfDue();
-    const { turns, memo, dueAt } = step.value;
+    const { turns, memo, dueAt } = await runStepsSliced(scheduleInSteps(candidates, room, now), yieldIfDue);
     this.#memo = memo;
     for (const [candidate, turn] of turns) this.#carryOut(candidate as Candidate, turn, pass);
     this.#use.settle(now);

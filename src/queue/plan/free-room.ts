@@ -1,5 +1,4 @@
 // A working copy of the cluster's free room, for one pass to change.
-
 import { OWNER_LABEL } from "../../api/machine-grant.js";
 import type { Cause } from "../../api/reasons.js";
 import { type Amounts, addTo, ceiling, timesWithin } from "../../placement/amounts.js";

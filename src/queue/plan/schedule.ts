@@ -6,6 +6,7 @@ import { podsThatFit } from "../../placement/node-fit.js";
 import { outranks, takeTurns } from "../../placement/order.js";
 import { quotaShortfall } from "../../placement/quota.js";
 import { getOrCreate } from "../../support/collections.js";
+import { runSteps } from "../../support/steps.js";
 import { afterPreemption, FreeRoom } from "./free-room.js";
 import { type ActiveReservation, chooseRoomToReserve, couldUse, lapsesAt, refreshReservation } from "./reservations.js";
 import type { Assignment, Memo, Occupant, Room, RoomNode, Schedule, Turn, Waiter } from "./types.js";
@@ -21,8 +22,7 @@ const BEHIND_RESERVATION: Cause = {
 };
 
 export function schedule(waiting: readonly Waiter[], room: Room, now: number): Schedule {
-  const steps = scheduleInSteps(waiting, room, now);
-  for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
+  return runSteps(scheduleInSteps(waiting, room, now));
 }
 
 /** Like `schedule`, but yields after each gang, so that the operator can renew its Lease and answer webhooks. */
