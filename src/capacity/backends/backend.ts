@@ -34,7 +34,7 @@ export interface BackendDefinition<Settings = unknown> {
   create(environment: BackendEnvironment<Settings>): Backend;
 }
 
-export interface WatchedInstance extends KubeObject, Pick<FleetMachine, "launchedAt"> {
+export interface WatchedInstance extends KubeObject, Pick<FleetMachine, "launchedAt" | "terminatedAt"> {
   /** The name of the claim that it belongs to. */
   readonly claim?: string | undefined;
 }
@@ -113,6 +113,8 @@ export interface FleetMachine {
   readonly deleting?: boolean;
   /** When its instance was launched. Unset while it has none, and always if the backend has no `instanceView`. */
   readonly launchedAt?: string | undefined;
+  /** When the cloud was told to terminate its instance, if the backend knows. The machine outlasts that by a while. */
+  readonly terminatedAt?: string | undefined;
 }
 
 /** The machines that a claim has at a backend. */

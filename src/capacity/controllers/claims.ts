@@ -10,7 +10,6 @@ import {
   type ObjectContext,
   type Result,
   requeueAfter,
-  type Trigger,
 } from "../../runtime/index.js";
 import { MAX_TIMER_MS } from "../../support/async.js";
 import { formatDuration } from "../../support/duration.js";
@@ -19,18 +18,19 @@ import type { Claim } from "../backends/backend.js";
 import type { Backends } from "../backends/backends.js";
 import { bind, goalOf } from "../plan/binding.js";
 import type { CapacitySettings } from "../settings.js";
-import { trackInstances } from "../usage/instances.js";
+import { shutdownLeft, trackInstances } from "../usage/instances.js";
 import { type Ledger, PageView } from "../usage/ledger.js";
 import { EndedInstances } from "./ended-instances.js";
+
+/** How long an ended claim waits for a watch that is behind. A dead watch is replaced sooner than this. */
+const WATCH_CATCH_UP_MS = 60_000;
 
 export function claimController(
   settings: () => CapacitySettings,
   { backends, ledger }: { backends: Backends; ledger: Ledger },
 ): Controller {
-  const endedInstances = new EndedInstances();
-  const triggers: Trigger[] = backends.definitions.flatMap(({ instanceView, claimTriggers }) =>
-    instanceView ? [endedInstances.triggerFor(instanceView), ...claimTriggers] : claimTriggers,
-  );
+  const endedInstances = new EndedInstances(backends.definitions.flatMap(({ instanceView }) => instanceView ?? []));
+  const triggers = [...endedInstances.triggers, ...backends.definitions.flatMap(({ claimTriggers }) => claimTriggers)];
   const tracked = backends.definitions.flatMap(({ instanceView, types }) => (instanceView ? types : []));
 
   const reconcileClaim = async (claim: Claim, context: ObjectContext<MachineClaim>): Promise<Result> => {
@@ -43,6 +43,7 @@ export function claimController(
     const now = context.now();
     const bound = bind(claim, fleet, timestamp(now));
     const sighting = { machines: fleet.machines, ended: endedInstances.of(claimName, now), now: timestamp(now) };
+    const watchShowsRunning = endedInstances.showsRunning(claimName, context.cache);
     const machines = tracked.includes(claim.spec.backend.type) ? trackInstances(claim, bound, sighting) : bound;
     const going = machines.filter(({ goneAt }, index) => isReleased(claim, index) && !goneAt);
     const names = going.flatMap(({ name }) => name ?? []).join(", ") || claim.spec.set;
@@ -57,20 +58,22 @@ export function claimController(
     const releaseAccepted = (goal.count === 0 && fleet.progress !== "blocked") || undefined;
     const status = { reason, message, failure: goal.count > 0 ? fleet.failure : undefined, releaseAccepted, machines };
     await context.setStatus(status);
-    endedInstances.recorded(
-      claimName,
-      machines.flatMap(({ instances = [] }) => instances),
-    );
+    const inStatus = machines.flatMap(({ instances = [] }) => instances);
+    endedInstances.recorded(claimName, sighting.ended, inStatus);
 
     if (fleet.progress === "gone") {
       // While the record's CRD is missing, the claim stays and keeps its hours, unless someone has deleted it too.
       if (!context.cache.serves(PageView)) return undefined;
+      // Only the watch can still tell when the instances were terminated, and a claim is recorded once.
+      const catchUpMs = Math.max(...machines.map(({ goneAt = "" }) => Date.parse(goneAt))) + WATCH_CATCH_UP_MS - now;
+      if (watchShowsRunning && catchUpMs > 0) return requeueAfter(catchUpMs);
       await ledger.record({ ...claim, status }, context);
       if (!isDeleting(claim)) await context.client.delete(MachineClaims, claim);
       return undefined;
     }
     const waits = [fleet.pollMs, overdue ? undefined : overdueAt - now, isDeleting(claim) ? MAX_TIMER_MS : undefined];
-    const soonest = Math.min(...waits.flatMap((ms) => ms ?? []));
+    const shutdowns = fleet.machines.flatMap((machine) => shutdownLeft(machine, now) || []);
+    const soonest = Math.min(...waits.flatMap((ms) => ms ?? []), ...shutdowns);
     return Number.isFinite(soonest) ? requeueAfter(soonest) : undefined;
   };
 

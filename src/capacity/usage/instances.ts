@@ -9,6 +9,8 @@ import type { FleetMachine } from "../backends/backend.js";
 
 /** Keeps a claim small when its machines are replaced again and again. */
 const MAX_INSTANCES = 20;
+/** A machine that is still there this long after its termination is taken not to have been terminated at all. */
+const MAX_SHUTDOWN_MS = 15 * 60_000;
 
 export interface Sighting {
   /** What the backend has now. */
@@ -18,17 +20,33 @@ export interface Sighting {
   readonly now: string;
 }
 
+/**
+ * How much longer a terminated machine may stay and be taken to be shutting down, which is not charged. It is zero for
+ * any other machine.
+ */
+export function shutdownLeft({ terminatedAt }: Pick<FleetMachine, "terminatedAt">, now: number): number {
+  return terminatedAt ? Math.max(0, Date.parse(terminatedAt) + MAX_SHUTDOWN_MS - now) : 0;
+}
+
 /** Brings the instances of a claim's entries up to date, for a backend that reports `launchedAt`. */
 export function trackInstances(
   claim: MachineClaim,
   entries: readonly ObservedMachine[],
-  { machines, ended, now }: Sighting,
+  sighting: Sighting,
 ): ObservedMachine[] {
-  const running = machines.flatMap(({ name, launchedAt }) => (launchedAt ? { name, from: launchedAt } : []));
+  const { machines, now } = sighting;
+  const present = machines.flatMap(({ name, launchedAt: from, terminatedAt }): Instance[] => {
+    if (!from) return [];
+    return [shutdownLeft({ terminatedAt }, Date.parse(now)) > 0 ? { name, from, to: terminatedAt } : { name, from }];
+  });
+  const running = present.filter(({ to }) => !to);
+  const ended = [...present.filter(({ to }) => to), ...sighting.ended];
   const lists = entries.map((_, index) =>
-    knownInstances(claim, index).map((instance) => {
-      if (instance.to || running.some(({ name }) => name === instance.name)) return instance;
-      return { ...instance, to: ended.find(({ name }) => name === instance.name)?.to ?? now };
+    knownInstances(claim, index).map((instance): Instance => {
+      if (running.some(({ name }) => name === instance.name)) return instance;
+      // The earliest end holds, because a watch that was behind can bring news of one that was noticed too late.
+      const reported = ended.find(({ name }) => name === instance.name)?.to;
+      return { ...instance, to: [instance.to ?? now, reported ?? []].flat().sort()[0] };
     }),
   );
   const add = (instance: Instance): void => {

@@ -67,6 +67,7 @@ it.for([
 });
 
 const launched = (name, hours) => ({ name, launchedAt: at(hours) });
+const terminated = (name, from, to) => ({ ...launched(name, from), terminatedAt: at(to) });
 const track = (before, entries, machines, ended = []) =>
   trackInstances({ ...claim({ count: entries.length }), status: before && { machines: before } }, entries, {
     machines,
@@ -80,6 +81,16 @@ it.for([
   ["an end now, if no watch saw it", [instance("m", 5)], [{ name: "m" }], [], [instance("m", 5, 9)]],
   ["an end when the watch saw it", [instance("m", 5)], [], [instance("m", 5, 7)], [instance("m", 5, 7)]],
   ["an end once", [instance("m", 5, 6)], [], [instance("m", 5, 7)], [instance("m", 5, 6)]],
+  ["an earlier end from a late watch", [instance("m", 5, 8)], [], [instance("m", 5, 7)], [instance("m", 5, 7)]],
+  ["an end at the termination", [instance("m", 5)], [terminated("m", 5, 8.9)], [], [instance("m", 5, 8.9)]],
+  ["one that is first seen as it shuts down", [], [terminated("m", 5, 8.9)], [], [instance("m", 5, 8.9)]],
+  [
+    "every hour of one whose termination has not worked",
+    [instance("m", 5, 6)],
+    [terminated("m", 5, 6)],
+    [],
+    [instance("m", 5, 6), instance("m", 6)],
+  ],
   ["one that came and went unseen", [], [], [instance("x", 5, 7)], [instance("x", 5, 7)]],
   ["no end while the backend has it", [], [launched("m", 5)], [instance("m", 5, 7)], [instance("m", 5)]],
   [

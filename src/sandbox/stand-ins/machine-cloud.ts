@@ -2,7 +2,7 @@ import { Namespaces, type Node, Nodes } from "../../api/core.js";
 import type { CustomResourceDefinition } from "../../api/crd.js";
 import { MACHINE_API_NAMESPACE, type Machine, type MachineSet, MachineSets, Machines } from "../../api/machine-api.js";
 import type { KubeClient } from "../../kube/client.js";
-import { mergeConditions } from "../../kube/conditions.js";
+import { type ConditionUpdate, isConditionTrue, mergeConditions } from "../../kube/conditions.js";
 import { controllerOf, keyOf, type Stored, type StringMap } from "../../kube/objects.js";
 import {
   type Controller,
@@ -40,6 +40,8 @@ export interface CloudBehaviour {
   readonly stalled?: boolean;
   /** The drains of deleted Machines do not end, as behind a disruption budget. */
   readonly blockDrain?: boolean;
+  /** Terminated instances do not finish shutting down, so their Machines and Nodes stay. They are not charged. */
+  readonly slowShutdown?: boolean;
   /** Of new Nodes. Default `openshift`. */
   readonly profile?: KubeletProfile;
 }
@@ -219,24 +221,29 @@ export class MachineCloud implements StandIn {
     });
   }
 
-  /** Drains the Node, and only then removes it. */
+  /** Drains the Node, terminates the instance, and removes the Node once that has shut down. */
   async #retire(machine: Stored<Machine>, { client, report }: ObjectContext<Machine>): Promise<Result> {
     const { name, annotations = {} } = machine.metadata;
+    const { blockDrain, slowShutdown } = this.#behaviourOf(machine);
+    const setDrained = (drained: Omit<ConditionUpdate, "type">): Promise<unknown> => {
+      const conditions = mergeConditions(machine.status?.conditions, [{ type: "Drained", ...drained }]);
+      return client.patch(Machines, machine, { status: { conditions } }, { subresource: "status" });
+    };
     await report({ phase: "Deleting" });
-    if (!(SKIP_DRAIN in annotations)) {
-      if (this.#behaviourOf(machine).blockDrain) return requeueAfter(60_000);
-      const { done, refusal } = await drain(client, name);
-      if (refusal) {
-        const drained = { type: "Drained", status: "False", reason: "DrainError" } as const;
-        const conditions = mergeConditions(machine.status?.conditions, [
-          { ...drained, message: `could not drain machine: ${refusal}` },
-        ]);
-        await client.patch(Machines, machine, { status: { conditions } }, { subresource: "status" });
+    if (!isConditionTrue(machine.status?.conditions, "Drained")) {
+      if (!(SKIP_DRAIN in annotations)) {
+        if (blockDrain) return requeueAfter(60_000);
+        const { done, refusal } = await drain(client, name);
+        if (refusal)
+          await setDrained({ status: "False", reason: "DrainError", message: `could not drain machine: ${refusal}` });
+        if (!done) return requeueAfter(DRAIN_RETRY_MS);
       }
-      if (!done) return requeueAfter(DRAIN_RETRY_MS);
+      await setDrained({ status: "True", reason: "" });
     }
-    await client.delete(Nodes, { name });
+    // As on AWS, the charge ends with the call that terminates the instance.
     this.#stopMeter(machine);
+    if (slowShutdown) return requeueAfter(60_000);
+    await client.delete(Nodes, { name });
   }
 
   #stopMeter({ metadata }: Stored<Machine>): void {

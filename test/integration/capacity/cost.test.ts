@@ -1,5 +1,5 @@
 // The price before, hand-over during, and the record after, as a tenant and an admin see them.
-import { beforeAll, describe, expect, it } from "vitest";
+import { beforeAll, describe, expect, it, vi } from "vitest";
 import { AppWrappers } from "../../../src/api/appwrapper.js";
 import { Namespaces, Nodes } from "../../../src/api/core.js";
 import { MACHINE_API_NAMESPACE, Machines } from "../../../src/api/machine-api.js";
@@ -9,10 +9,13 @@ import { MachineUsages } from "../../../src/api/machine-usage.js";
 import { machinesClient } from "../../../src/capacity/client.js";
 import { Ledger, PageView } from "../../../src/capacity/usage/ledger.js";
 import { startMeter } from "../../../src/capacity/usage/meter.js";
+import { KubeClient } from "../../../src/kube/client.js";
+import { sameKind } from "../../../src/kube/kind.js";
 import { timestamp } from "../../../src/kube/time.js";
 import { defineLoop } from "../../../src/runtime/index.js";
+import { sameJson } from "../../../src/support/json.js";
 import { forbid } from "../../support/admission-policy.js";
-import { startEngine } from "../../support/engine.js";
+import { inVirtualTime, startEngine } from "../../support/engine.js";
 import { uniqueName, useSandbox } from "../../support/index.js";
 import { job, wrapper } from "../../support/wrappers.js";
 import { tenantWithStock } from "./tenants.js";
@@ -173,6 +176,79 @@ describe("with the operator", () => {
     };
     await expect.poll(replace).toBeDefined();
     await expect.poll(async () => (await user.get("w")).metadata.finalizers).toEqual(["slipway.dev/machines"]);
+  });
+});
+
+describe("the end of an instance", () => {
+  beforeAll(() => box.deploy({ parts: ["queue", "capacity"] }));
+
+  const billedSeconds = async ({ namespace }) =>
+    (await machinesClient(box.admin).cost({ namespace }))[0]?.machineHours * 3600;
+  const meteredSeconds = ({ type }) => box.cloud.meter().find(({ name }) => name.startsWith(type)).seconds;
+  const instanceOf = async (user) => (await ownClaims(user))[0].status.machines[0].instances.at(-1);
+  /** Both ends are recorded in whole seconds, and the hours are rounded. */
+  const ROUNDING_SECONDS = 2;
+
+  /** Holds back the events of the operator's watches on Machines between `hold` and `resume`. */
+  function delayMachineEvents(context) {
+    let [held, resume] = [Promise.resolve(), () => {}];
+    const { watch } = KubeClient.prototype;
+    const spy = vi.spyOn(KubeClient.prototype, "watch").mockImplementation(async function* (kind, options) {
+      const isDelayed = sameKind(kind, Machines) && !sameJson(this.connection.user, box.admin.connection.user);
+      for await (const event of watch.call(this, kind, options)) {
+        if (isDelayed) await held;
+        yield event;
+      }
+    });
+    context.onTestFinished(() => {
+      resume();
+      spy.mockRestore();
+    });
+    const hold = () => {
+      held = new Promise((resolve) => {
+        resume = resolve;
+      });
+    };
+    return { hold, resume: () => resume() };
+  }
+
+  it("is its termination, though the watch brings that late and the Machine is long gone", async (context) => {
+    const events = delayMachineEvents(context);
+    const clock = await inVirtualTime(box, context);
+    const { user, stock, start, gpuPods } = await tenantWithStock(box, context);
+    box.cloud.set(stock.type, { blockDrain: true });
+    await start([job("work", gpuPods())]);
+    await user.client.delete(AppWrappers, { name: "w", namespace: user.namespace });
+    const phases = async () =>
+      (await box.admin.list(Machines)).flatMap(({ metadata, status }) =>
+        metadata.name.startsWith(stock.type) ? status.phase : [],
+      );
+    await expect.poll(phases).toEqual(["Deleting"]);
+
+    events.hold();
+    box.cloud.set(stock.type, {});
+    await expect.poll(phases).toEqual([]);
+    clock.skip(30_000);
+    await expect.poll(async () => (await ownClaims(user))[0].status.machines[0].goneAt).toBeDefined();
+    events.resume();
+    await expect.poll(() => ownClaims(user)).toEqual([]);
+    expect(Math.abs((await billedSeconds(user)) - meteredSeconds(stock))).toBeLessThan(ROUNDING_SECONDS);
+  });
+
+  it("comes before its shutdown, unless that never ends", async (context) => {
+    const clock = await inVirtualTime(box, context);
+    const { user, stock, start, gpuPods } = await tenantWithStock(box, context);
+    box.cloud.set(stock.type, { slowShutdown: true });
+    await start([job("work", gpuPods())]);
+    await user.client.delete(AppWrappers, { name: "w", namespace: user.namespace });
+    await expect.poll(() => instanceOf(user)).toHaveProperty("to");
+    const { name, to } = await instanceOf(user);
+    await expect.poll(() => box.admin.find(Nodes, { name })).toBeDefined();
+
+    clock.skip(16 * 60_000);
+    await expect.poll(() => instanceOf(user)).toEqual({ name, from: to });
+    box.cloud.set(stock.type, {});
+    await expect.poll(() => ownClaims(user)).toEqual([]);
   });
 });
 

@@ -10,14 +10,14 @@ import { view, watch } from "../../../runtime/index.js";
 import { ifReadable } from "../../malformed.js";
 import { NodeView } from "../../views.js";
 import type { Backend, BackendDefinition, Source } from "../backend.js";
-import { launchOf, resizeNodeClaims } from "./node-claims.js";
+import { instanceOf, resizeNodeClaims } from "./node-claims.js";
 import { KARPENTER, sourcesOf } from "./sources.js";
 
 const OfferedPools = view(NodePools, { labels: { matchLabels: { [OFFER_LABEL]: "true" } } });
 const OwnNodeClaims = view(NodeClaims, { labels: { matchExpressions: [{ key: CLAIM_LABEL, operator: "Exists" }] } });
 const Instances = view(NodeClaims, {
   ...OwnNodeClaims.scope,
-  keep: (nodeClaim) => ({ claim: nodeClaim.metadata.labels?.[CLAIM_LABEL], launchedAt: launchOf(nodeClaim) }),
+  keep: (nodeClaim) => ({ claim: nodeClaim.metadata.labels?.[CLAIM_LABEL], ...instanceOf(nodeClaim) }),
 });
 
 export const karpenter: BackendDefinition = {

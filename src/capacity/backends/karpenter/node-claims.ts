@@ -119,12 +119,16 @@ function machineOf(nodeClaim: NodeClaim, claim: Claim): FleetMachine {
     return { name, failure: `NodeClaim ${name}: ${launched.message || launched.reason}` };
   const joined = claim.status?.machines.some((one) => one.name === name && one.node);
   const node = joined || !hasStartupTaints(nodeClaim) ? status?.nodeName : undefined;
-  return { name, launchedAt: launchOf(nodeClaim), node };
+  return { name, ...instanceOf(nodeClaim), node };
 }
 
-export function launchOf({ metadata, status }: NodeClaim): string | undefined {
+export function instanceOf({ metadata, status }: NodeClaim): Pick<FleetMachine, "launchedAt" | "terminatedAt"> {
   const launched = findCondition(status?.conditions, "Launched");
-  return launched?.status === "True" ? (launched.lastTransitionTime ?? metadata.creationTimestamp) : undefined;
+  const terminating = findCondition(status?.conditions, "InstanceTerminating");
+  return {
+    launchedAt: launched?.status === "True" ? (launched.lastTransitionTime ?? metadata.creationTimestamp) : undefined,
+    terminatedAt: terminating?.status === "True" ? terminating.lastTransitionTime : undefined,
+  };
 }
 
 /** A Ready Node that still has its startup taints is not reported yet, or it would seem not to fit its pods. */

@@ -28,6 +28,7 @@ export const dialect: Dialect = {
       failure: status?.errorMessage ?? status?.errorReason ?? (failed ? (delay ?? "it failed") : undefined),
       delay,
       launchedAt: launchOf(machine),
+      terminatedAt: terminationOf(machine),
     };
   },
   marked(spec: MachineSpec | undefined, labels, taints): MachineSpec {
@@ -41,4 +42,12 @@ function launchOf({ metadata, spec, status }: Machine): string | undefined {
   if (exists?.status === "True") return exists.lastTransitionTime ?? metadata.creationTimestamp;
   // The condition is Unknown while the cloud does not answer, and the instance is then taken to run on.
   return exists?.status !== "False" && (spec?.providerID || status?.nodeRef) ? metadata.creationTimestamp : undefined;
+}
+
+/** The Machine API terminates an instance as soon as its Machine is drained and no hook holds it back. */
+function terminationOf({ status }: Machine): string | undefined {
+  const drained = findCondition(status?.conditions, "Drained");
+  const terminable = findCondition(status?.conditions, "Terminable");
+  if (drained?.status !== "True" || !drained.lastTransitionTime || terminable?.status === "False") return undefined;
+  return [drained.lastTransitionTime, terminable?.lastTransitionTime ?? ""].sort().at(-1);
 }

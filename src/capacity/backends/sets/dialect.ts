@@ -27,6 +27,8 @@ export interface MachineProgress {
   readonly delay: string | undefined;
   /** Unset while the Machine has no instance. */
   readonly launchedAt: string | undefined;
+  /** When the cloud was told to terminate the instance, if the Machine shows that. */
+  readonly terminatedAt?: string | undefined;
 }
 
 export interface Dialect {

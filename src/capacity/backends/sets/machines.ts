@@ -51,8 +51,8 @@ export function fleetOf(
   const late = all.find(({ delay, deleting }) => delay && !deleting);
   return {
     progress,
-    machines: all.map(({ name, node, deleting, launchedAt, failure }) => {
-      return { name, node, deleting, launchedAt, failure: failure && `Machine ${name}: ${failure}` };
+    machines: all.map(({ name, node, deleting, launchedAt, terminatedAt, failure }) => {
+      return { name, node, deleting, launchedAt, terminatedAt, failure: failure && `Machine ${name}: ${failure}` };
     }),
     note: late && { reason: "Booting", message: `Machine ${late.name}: ${late.delay}` },
   };
