@@ -38,7 +38,13 @@ export interface MachineSet extends KubeObject {
     selector: LabelSelector;
     template: { metadata?: { labels?: StringMap; annotations?: StringMap }; spec?: MachineSpec };
   };
-  status?: { replicas?: number; readyReplicas?: number; availableReplicas?: number; observedGeneration?: number };
+  status?: {
+    replicas?: number;
+    fullyLabeledReplicas?: number;
+    readyReplicas?: number;
+    availableReplicas?: number;
+    observedGeneration?: number;
+  };
 }
 
 export const Machines = defineKind<Machine>("machine.openshift.io/v1beta1", "Machine", "machines");

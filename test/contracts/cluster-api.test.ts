@@ -83,6 +83,16 @@ describeWithPeers("Cluster API's core controllers", [CLUSTER_API], (peers) => {
     expect(await nodeOf(victim)).toBeUndefined();
   });
 
+  it.concurrent("adopts a Machine that has lost its owner, and makes no other", async (context) => {
+    const { expect, machines, run } = await newDeployment(context);
+    const [machine] = await run(1);
+    const { name, ownerReferences } = machine.metadata;
+    for (let times = 0; times < 10; times++) {
+      await box.admin.patch(ClusterMachines, machine, { metadata: { ownerReferences: [] } });
+      await expect.poll(machines).toMatchObject([{ metadata: { name, ownerReferences } }]);
+    }
+  });
+
   it.concurrent("leaves a sold-out Machine in Provisioning, with the provider's words", async (context) => {
     const { expect, name, machines, patch } = await newDeployment(context);
     box.clusterApi.setSoldOut(name, true);

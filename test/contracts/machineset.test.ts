@@ -25,11 +25,15 @@ describeWithPeers("the MachineSet controller", [MACHINESET], (peers) => {
     return { expect, set, create, machines, names, phases, scale };
   }
 
-  it.concurrent("takes the annotated Machine first, and all of them at zero", async (context) => {
-    const { expect, machines, names, scale } = await newSet(context, 3);
+  it.concurrent("counts the fully labelled, takes the annotated Machine first, and all at zero", async (context) => {
+    const { expect, set, machines, names, scale } = await newSet(context, 3);
+    const status = async () => (await box.admin.get(MachineSets, set)).status;
+    await expect.poll(status).toMatchObject({ replicas: 3, fullyLabeledReplicas: 3 });
     const [first, victim, last] = await machines();
     const annotations = { "machine.openshift.io/delete-machine": "true" };
-    await box.admin.patch(Machines, victim, { metadata: { annotations } });
+    const labels = { "machine.openshift.io/cluster-api-machine-role": null };
+    await box.admin.patch(Machines, victim, { metadata: { annotations, labels } });
+    await expect.poll(status).toMatchObject({ replicas: 3, fullyLabeledReplicas: 2 });
     await scale(2);
     await expect.poll(names).toEqual([first.metadata.name, last.metadata.name]);
     await scale(0);

@@ -13,6 +13,8 @@ import { Accounts } from "../../src/api/nim.js";
 import { PodTemplates, ProvisioningRequests } from "../../src/api/provisioning-request.js";
 import { Templates } from "../../src/api/template.js";
 import { DaemonSets } from "../../src/api/workloads.js";
+import { machinesOf } from "../../src/capacity/backends/sets/machines.js";
+import { markVictims } from "../../src/capacity/backends/sets/victims.js";
 import { KubeadmConfigTemplates } from "../../src/sandbox/stand-ins/cluster-api-kinds.js";
 import { OCM_TOKEN } from "../../src/sandbox/stand-ins/ocm/server.js";
 import { groupBy, sum } from "../../src/support/collections.js";
@@ -38,17 +40,24 @@ export async function steadyOutputs({ box }: SoakCluster) {
   return { catalog: catalog?.metadata.uid, models: Object.keys(catalog?.data ?? {}), pull: pullSecret?.metadata.uid };
 }
 
-/** As the docs tell an admin to. */
+/** Scales their sets down, as the docs tell an admin to. */
 async function removeKeptMachines(cluster: SoakCluster): Promise<void> {
-  const { admin } = cluster.box;
-  for (const { machine, kind, set } of (await takeSnapshot(cluster)).kept) {
-    const annotations = { "machine.openshift.io/delete-machine": "true", "cluster.x-k8s.io/delete-machine": "true" };
-    await admin.patch(kind, machine, { metadata: { annotations } });
-    const { labels, namespace } = machine.metadata;
-    const name = labels["machine.openshift.io/cluster-api-machineset"] ?? labels["cluster.x-k8s.io/deployment-name"];
-    const ref = { name, namespace };
-    await admin.patch(set, ref, { spec: { replicas: (await admin.get(set, ref)).spec.replicas - 1 } });
-    cluster.kept.push(machine.metadata.name);
+  const { admin: client } = cluster.box;
+  for (const { machine, dialect } of (await takeSnapshot(cluster)).kept) {
+    const { labels, namespace, name } = machine.metadata;
+    const [access, ref] = [
+      { client, dialect },
+      { name: labels[dialect.memberLabel], namespace },
+    ];
+    const mark = async () => {
+      const [set, machines] = [await client.get(dialect.sets, ref), await machinesOf(access, ref)];
+      return markVictims(access, set, { machines, victims: machines.filter(({ metadata }) => metadata.name === name) });
+    };
+    await eventually("the controller sees the mark", mark).toBeUndefined();
+    await client.patch(dialect.sets, ref, {
+      spec: { replicas: (await client.get(dialect.sets, ref)).spec.replicas - 1 },
+    });
+    cluster.kept.push(name);
   }
 }
 

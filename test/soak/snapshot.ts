@@ -1,11 +1,13 @@
 // One look at the machines: what the providers have been asked for, read from them, beside the operator's own record.
 import { AppWrappers } from "../../src/api/appwrapper.js";
-import { ClusterMachines, MachineDeployments } from "../../src/api/cluster-api.js";
+import { MachineDeployments } from "../../src/api/cluster-api.js";
 import { Nodes } from "../../src/api/core.js";
 import { NodeClaims } from "../../src/api/karpenter.js";
-import { MachineSets, Machines } from "../../src/api/machine-api.js";
+import { MachineSets } from "../../src/api/machine-api.js";
 import { CLAIM_LABEL, MachineClaims } from "../../src/api/machine-claim.js";
 import { Pods } from "../../src/api/pod.js";
+import { dialect as clusterApi } from "../../src/capacity/backends/cluster-api/dialect.js";
+import { dialect as machineApi } from "../../src/capacity/backends/machine-api/dialect.js";
 import { MissingApiError } from "../../src/kube/errors.js";
 import { isDeleting } from "../../src/kube/objects.js";
 import { NODE_GROUP_LABEL } from "../../src/sandbox/stand-ins/autoscaler.js";
@@ -40,11 +42,11 @@ export async function takeSnapshot({ box, stock }: SoakCluster) {
   const marked = nodes
     .filter((node) => claimOf(node) && !node.metadata.labels[OCM_POOL_LABEL])
     .map(({ metadata }) => metadata.name);
-  const keptOf = async (kind, set) =>
-    (await live(kind))
+  const keptOf = async (dialect) =>
+    (await live(dialect.machines))
       .filter((machine) => !claimOf(machine) && marked.includes(machine.status?.nodeRef?.name))
-      .map((machine) => ({ machine, kind, set }));
-  const kept = (await Promise.all([keptOf(Machines, MachineSets), keptOf(ClusterMachines, MachineDeployments)])).flat();
+      .map((machine) => ({ machine, dialect }));
+  const kept = (await Promise.all([machineApi, clusterApi].map(keptOf))).flat();
   const [claims, pods, wrappers] = await Promise.all([list(MachineClaims), live(Pods), live(AppWrappers)]);
   return { orders, kept, nodes, claims, pods, wrappers };
 }

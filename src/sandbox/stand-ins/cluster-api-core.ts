@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 import { type Node, Nodes, type Taint } from "../../api/core.js";
 import type { KubeClient } from "../../kube/client.js";
 import { type ConditionStatus, type ConditionUpdate, findCondition } from "../../kube/conditions.js";
-import { controllerReference, isDeleting, type KubeObject, type Stored } from "../../kube/objects.js";
+import { controllerOf, controllerReference, isDeleting, type KubeObject, type Stored } from "../../kube/objects.js";
 import { matchesSelector } from "../../kube/selector.js";
 import {
   type Controller,
@@ -53,7 +53,10 @@ export function clusterApiCore(workload: KubeClient): Controller[] {
     defineController(CoreDeployments, {
       name: "machine-deployments",
       owns: [CoreMachines],
-      watches: wakeDeployments,
+      watches: [
+        ...wakeDeployments,
+        watch(CoreMachines, (machine, cache) => (controllerOf(machine) ? [] : cache.list(CoreDeployments))),
+      ],
       reconcile: scale,
       finalizer: { name: "cluster.x-k8s.io/machinedeployment", cleanup: deleteMachines },
     }),
@@ -85,6 +88,13 @@ async function scale(deployment: Stored<CoreDeployment>, context: ObjectContext<
   const { replicas = 1, selector, template } = deployment.spec;
   if (!matchesSelector(selector, template.metadata?.labels)) {
     throw new TerminalError("selector must match the template's labels");
+  }
+  for (const machine of cache.list(CoreMachines, deployment.metadata.namespace)) {
+    if (controllerOf(machine) || isDeleting(machine) || !matchesSelector(selector, machine.metadata.labels)) continue;
+    // The cache may not show yet that this deployment is what orphaned it.
+    const current = await client.find(CoreDeployments, deployment);
+    if (current?.metadata.uid !== deployment.metadata.uid || isDeleting(current)) return;
+    await client.patch(CoreMachines, machine, { metadata: { ownerReferences: [controllerReference(deployment)] } });
   }
   const machines = cache.ownedBy(deployment, CoreMachines).filter((machine) => !isDeleting(machine));
   for (let count = machines.length; count < replicas; count++) await createMachine(deployment, context);

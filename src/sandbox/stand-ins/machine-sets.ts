@@ -1,6 +1,6 @@
 // The MachineSet half of the Machine API stand-in.
 import { MACHINE_API_NAMESPACE, type Machine, type MachineSet, MachineSets, Machines } from "../../api/machine-api.js";
-import { controllerOf, controllerReference, isControlledBy, isDeleting } from "../../kube/objects.js";
+import { controllerOf, controllerReference, isDeleting } from "../../kube/objects.js";
 import { matchesSelector } from "../../kube/selector.js";
 import { defineController, TerminalError, watch } from "../../runtime/index.js";
 import { INFRASTRUCTURE_NAME } from "./cluster-config.js";
@@ -112,15 +112,15 @@ export const machineSetController = defineController(MachineSets, {
       const metadata = { ...template.metadata, name: "", generateName: `${name}-`, namespace, ownerReferences };
       await client.create(Machines, { metadata, spec: template.spec });
     }
-    if (machines.length > replicas) {
-      // The real controller chooses from its cache, and so can miss a delete annotation. No client can prevent that.
-      const all = await client.list(Machines, { namespace });
-      const live = all.filter((machine) => isControlledBy(machine, set) && selected(machine));
-      const victims = victimOrder(live, deletePolicy).slice(0, Math.max(0, live.length - replicas));
-      for (const victim of victims) await client.delete(Machines, victim);
-    }
+    // Like the real controller it chooses from its cache, and so can miss a delete annotation.
+    const victims = victimOrder(machines, deletePolicy).slice(0, Math.max(0, machines.length - replicas));
+    for (const victim of victims) await client.delete(Machines, victim);
+    const matchLabels = template.metadata?.labels;
+    const fullyLabeledReplicas = machines.filter(({ metadata }) =>
+      matchesSelector({ matchLabels }, metadata.labels),
+    ).length;
     const ready = machines.filter(({ status }) => status?.nodeRef).length;
-    const counts = { replicas: machines.length, readyReplicas: ready, availableReplicas: ready };
+    const counts = { replicas: machines.length, fullyLabeledReplicas, readyReplicas: ready, availableReplicas: ready };
     await setStatus({ ...counts, observedGeneration: generation });
   },
 });

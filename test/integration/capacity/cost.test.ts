@@ -1,5 +1,5 @@
 // The price before, hand-over during, and the record after, as a tenant and an admin see them.
-import { beforeAll, describe, expect, it, vi } from "vitest";
+import { beforeAll, describe, expect, it } from "vitest";
 import { AppWrappers } from "../../../src/api/appwrapper.js";
 import { Namespaces, Nodes } from "../../../src/api/core.js";
 import { MACHINE_API_NAMESPACE, Machines } from "../../../src/api/machine-api.js";
@@ -9,12 +9,12 @@ import { MachineUsages } from "../../../src/api/machine-usage.js";
 import { machinesClient } from "../../../src/capacity/client.js";
 import { Ledger, PageView } from "../../../src/capacity/usage/ledger.js";
 import { startMeter } from "../../../src/capacity/usage/meter.js";
-import { KubeClient } from "../../../src/kube/client.js";
 import { sameKind } from "../../../src/kube/kind.js";
 import { timestamp } from "../../../src/kube/time.js";
 import { defineLoop } from "../../../src/runtime/index.js";
 import { sameJson } from "../../../src/support/json.js";
 import { forbid } from "../../support/admission-policy.js";
+import { delayWatches } from "../../support/delayed-watch.js";
 import { inVirtualTime, startEngine } from "../../support/engine.js";
 import { uniqueName, useSandbox } from "../../support/index.js";
 import { job, wrapper } from "../../support/wrappers.js";
@@ -189,31 +189,10 @@ describe("the end of an instance", () => {
   /** Both ends are recorded in whole seconds, and the hours are rounded. */
   const ROUNDING_SECONDS = 2;
 
-  /** Holds back the events of the operator's watches on Machines between `hold` and `resume`. */
-  function delayMachineEvents(context) {
-    let [held, resume] = [Promise.resolve(), () => {}];
-    const { watch } = KubeClient.prototype;
-    const spy = vi.spyOn(KubeClient.prototype, "watch").mockImplementation(async function* (kind, options) {
-      const isDelayed = sameKind(kind, Machines) && !sameJson(this.connection.user, box.admin.connection.user);
-      for await (const event of watch.call(this, kind, options)) {
-        if (isDelayed) await held;
-        yield event;
-      }
-    });
-    context.onTestFinished(() => {
-      resume();
-      spy.mockRestore();
-    });
-    const hold = () => {
-      held = new Promise((resolve) => {
-        resume = resolve;
-      });
-    };
-    return { hold, resume: () => resume() };
-  }
-
   it("is its termination, though the watch brings that late and the Machine is long gone", async (context) => {
-    const events = delayMachineEvents(context);
+    const isOperator = ({ connection }) => !sameJson(connection.user, box.admin.connection.user);
+    const events = delayWatches((kind, client) => sameKind(kind, Machines) && isOperator(client));
+    context.onTestFinished(events.restore);
     const clock = await inVirtualTime(box, context);
     const { user, stock, start, gpuPods } = await tenantWithStock(box, context);
     box.cloud.set(stock.type, { blockDrain: true });

@@ -248,11 +248,15 @@ it("adopts what InstaScale bought, and keeps its ConfigMap's meaning", async (co
     }),
   );
   await expect.poll(() => user.status("shared")).toMatchObject({ running: 1 });
-  await box.admin.patch(
-    Machines,
-    { ...older, namespace },
-    { metadata: { annotations: { "machine.openshift.io/delete-machine": "true" } } },
-  );
+  const metadata = {
+    annotations: { "machine.openshift.io/delete-machine": "true" },
+    labels: { "machine.openshift.io/cluster-api-machine-role": null },
+  };
+  await box.admin.patch(Machines, { ...older, namespace }, { metadata });
+  // The lower count shows that the set's controller has seen the annotation.
+  await expect
+    .poll(async () => (await box.admin.get(MachineSets, { name: stock.type, namespace })).status)
+    .toMatchObject({ replicas: 2, fullyLabeledReplicas: 1 });
   await stock.scale(-1);
   await user.remove("shared");
   await expect.poll(() => user.summary("shared")).toMatchObject({ phase: "Releasing", reason: "ReplicasChanged" });

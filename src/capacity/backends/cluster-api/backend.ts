@@ -10,7 +10,7 @@ import { ARCH_LABEL, OS_LABEL, type Taint } from "../../../api/core.js";
 import { claimNameOf, MachineClaims } from "../../../api/machine-claim.js";
 import { allow, MANAGE, READ } from "../../../api/rbac.js";
 import { KubeClient } from "../../../kube/client.js";
-import { type KubeObject, refOf, type Stored } from "../../../kube/objects.js";
+import { controllerOf, type KubeObject, refOf, type Stored } from "../../../kube/objects.js";
 import { tryParseQuantity } from "../../../kube/quantity.js";
 import { reflect } from "../../../kube/reflector.js";
 import { type Context, index, view, watch } from "../../../runtime/index.js";
@@ -64,6 +64,8 @@ const SetView = view(MachineDeployments, {});
 const MachineView = view(ClusterMachines, {
   keep: (machine) => ({
     set: dialect.setOf(machine),
+    // Nothing reads this. It is kept so that the claim is reconciled when a marked Machine is adopted again.
+    isOwned: Boolean(controllerOf(machine)),
     claim: claimNameOf(machine.metadata.labels),
     ...dialect.progressOf(machine),
   }),

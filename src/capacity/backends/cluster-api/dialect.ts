@@ -5,15 +5,24 @@ import {
   MachineDeployments,
 } from "../../../api/cluster-api.js";
 import { type Condition, findCondition, isConditionTrue } from "../../../kube/conditions.js";
+import { controllerOf } from "../../../kube/objects.js";
 import { valueAt } from "../../../support/json.js";
 import type { Dialect, MachineProgress } from "../sets/dialect.js";
 import { companions, DEPLOYMENT_LABEL } from "./templates.js";
+
+const DELETE_ANNOTATION = "cluster.x-k8s.io/delete-machine";
 
 export const dialect: Dialect = {
   sets: MachineDeployments,
   machines: ClusterMachines,
   memberLabel: DEPLOYMENT_LABEL,
-  deleteAnnotations: ["cluster.x-k8s.io/delete-machine"],
+  deleteAnnotations: [DELETE_ANNOTATION],
+  // A Machine loses its owner as it is marked. Its MachineSet adopts it again once the controller has seen that.
+  receipt: {
+    request: (_, { metadata }) => ({ ownerReferences: metadata.ownerReferences?.filter((owner) => !owner.controller) }),
+    isGiven: (_, machines) =>
+      machines.every((one) => controllerOf(one) || !one.metadata.annotations?.[DELETE_ANNOTATION]),
+  },
   forceAnnotations: [
     "machine.cluster.x-k8s.io/exclude-node-draining",
     "machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach",

@@ -3,12 +3,14 @@ import { type Machine, MachineSets, type MachineSpec, Machines } from "../../../
 import { findCondition } from "../../../kube/conditions.js";
 import { controllerOf } from "../../../kube/objects.js";
 import type { Dialect, MachineProgress } from "../sets/dialect.js";
+import { receipt } from "./receipt.js";
 
 export const dialect: Dialect = {
   sets: MachineSets,
   machines: Machines,
   memberLabel: "machine.openshift.io/cluster-api-machineset",
   deleteAnnotations: ["machine.openshift.io/delete-machine", "machine.openshift.io/cluster-api-delete-machine"],
+  receipt,
   forceAnnotations: ["machine.openshift.io/exclude-node-draining"],
   typeOf({ metadata, spec }): string | undefined {
     const value = (spec.template.spec as MachineSpec | undefined)?.providerSpec?.value ?? {};

@@ -31,6 +31,16 @@ export interface MachineProgress {
   readonly terminatedAt?: string | undefined;
 }
 
+/** How a set's controller is made to show that its cache has a Machine's mark for deletion. */
+export interface Receipt {
+  /** Labels that a copy's template needs for it. */
+  readonly templateLabels?: StringMap;
+  /** A patch of the Machine's metadata that is written with the mark, and that the controller answers. */
+  request(set: ScalableSet, machine: AnyMachine): object;
+  /** Whether it has answered every request among these, which are all the live Machines of the set. */
+  isGiven(set: ScalableSet, machines: readonly AnyMachine[]): boolean;
+}
+
 export interface Dialect {
   readonly sets: Kind<ScalableSet>;
   readonly machines: Kind;
@@ -38,6 +48,7 @@ export interface Dialect {
   readonly memberLabel: string;
   /** A scale-down prefers Machines with any of these. We set the first. */
   readonly deleteAnnotations: readonly [string, ...string[]];
+  readonly receipt: Receipt;
   /** With these, a Machine is removed without a drain. */
   readonly forceAnnotations: readonly string[];
   typeOf(set: ScalableSet): string | undefined;

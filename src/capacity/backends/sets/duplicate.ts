@@ -1,12 +1,13 @@
 // Gives a claim a copy of its source set. All Machines of the copy are the claim's, so a release cannot take another's.
 import { claimNameOf, UNASSIGNED_TAINT } from "../../../api/machine-claim.js";
-import { ifVisible, isRefusal } from "../../../kube/errors.js";
+import { isRefusal } from "../../../kube/errors.js";
 import { isDeleting, refOf, type Stored, type StringMap } from "../../../kube/objects.js";
 import { INSTASCALE_CLONE_LABEL } from "../../instascale.js";
 import type { Claim, Fleet, Goal } from "../backend.js";
 import type { AnyMachine, Dialect, ScalableSet } from "./dialect.js";
 import { claimLabels, fleetOf, isLive, machinesOf, type SetAccess, setRef, skipDrains, surplusOf } from "./machines.js";
 import { revisionOf } from "./sources.js";
+import { markVictims } from "./victims.js";
 
 /**
  * Labels and annotations that a copy must not inherit: an autoscaler, a ClusterClass, a GitOps tool or Slipway would
@@ -36,7 +37,7 @@ function copyOf(dialect: Dialect, source: ScalableSet, claim: Claim): ScalableSe
       selector: { matchLabels: { ...inherited(selector.matchLabels), ...member } },
       template: {
         metadata: {
-          labels: { ...inherited(template.metadata?.labels), ...member, ...ours },
+          labels: { ...inherited(template.metadata?.labels), ...dialect.receipt.templateLabels, ...member, ...ours },
           annotations: inherited(template.metadata?.annotations),
         },
         spec: dialect.marked(template.spec, ours, [UNASSIGNED_TAINT]),
@@ -62,7 +63,8 @@ export async function resizeCopy(access: SetAccess, claim: Claim, goal: Goal): P
   }
   try {
     set ??= await createCopy(access, claim);
-    await scale(access, set, claim, goal, { machines, surplus });
+    const note = await scale(access, set, claim, goal, { machines, surplus });
+    if (note) return { ...fleetOf(access, machines, "blocked"), note };
   } catch (error) {
     // A webhook or a quota would refuse again, so a refused purchase fails. A refused release is retried until it
     // works.
@@ -98,29 +100,34 @@ async function createCopy({ client, dialect }: SetAccess, claim: Claim): Promise
   return client.create(dialect.sets, variants.at(-1) ?? copy);
 }
 
+/** Sets the replicas, or says why that must wait. */
 async function scale(
-  { client, dialect }: SetAccess,
+  access: SetAccess,
   set: Stored<ScalableSet>,
   claim: Claim,
   { count }: Goal,
   { machines, surplus }: { machines: readonly AnyMachine[]; surplus: readonly AnyMachine[] },
-): Promise<void> {
-  const [mark] = dialect.deleteAnnotations;
-  for (const machine of surplus.filter(({ metadata }) => count > 0 && !metadata.annotations?.[mark])) {
-    await ifVisible(client.patch(dialect.machines, machine, { metadata: { annotations: { [mark]: "true" } } }));
-  }
+): Promise<Fleet["note"]> {
+  const { client, dialect } = access;
   const { resourceVersion, labels } = set.metadata;
-  if (set.spec.replicas === count && claimNameOf(labels)) {
-    // The set has the right number of Machines, so its controller will not remove these. We delete them ourselves.
-    if (machines.filter(isLive).length <= count)
-      for (const machine of surplus) await client.delete(dialect.machines, machine);
-    return;
+  const { replicas = 1 } = set.spec;
+  const isScaled = replicas === count && claimNameOf(labels);
+  const live = machines.filter(isLive).length;
+  if (count > 0 && Math.max(replicas, live) > count) {
+    const unseen = await markVictims(access, set, { machines, victims: surplus });
+    if (unseen && !isScaled) return unseen;
   }
-  if (set.spec.replicas === 0 && count > 0) await dialect.companions?.create(client, set);
+  if (isScaled) {
+    // The set has the right number of Machines, so its controller will not remove these. We delete them ourselves.
+    if (live <= count) for (const machine of surplus) await client.delete(dialect.machines, machine);
+    return undefined;
+  }
+  if (replicas === 0 && count > 0) await dialect.companions?.create(client, set);
   await client.patch(dialect.sets, set, {
     metadata: { resourceVersion, labels: claimLabels(claim) },
     spec: { replicas: count },
   });
+  return undefined;
 }
 
 class SourceError extends Error {}

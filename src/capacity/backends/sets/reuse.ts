@@ -8,18 +8,12 @@ import { ifVisible } from "../../../kube/errors.js";
 import { controllerOf, isDeleting } from "../../../kube/objects.js";
 import { formatFieldSelector } from "../../../kube/selector.js";
 import { nameLabelKeys } from "../../../placement/pinning.js";
-import { pause } from "../../../support/async.js";
 import { instaScaleCountLabel } from "../../instascale.js";
 import type { Claim, Fleet, Goal } from "../backend.js";
 import type { AnyMachine } from "./dialect.js";
 import { claimLabels, fleetOf, isLive, machinesOf, type SetAccess, setRef, skipDrains, surplusOf } from "./machines.js";
 import { type Hold, SharedSet } from "./shared-set.js";
-
-/**
- * How long a Machine is marked for deletion before the replicas are lowered. The set's controller learns of the two
- * through separate watches. If it saw the replicas first, it could delete a Machine that is in use.
- */
-const MARK_LEAD_MS = 1000;
+import { markVictims } from "./victims.js";
 
 export async function resizeShare(access: SetAccess, claim: Claim, goal: Goal): Promise<Fleet> {
   const { name } = claim.metadata;
@@ -81,17 +75,15 @@ async function shrink(
 ): Promise<Fleet["note"]> {
   const { name } = claim.metadata;
   const hold = shared.ledger.holds[name] as Hold;
-  const obstacle = obstacleToLowering(access, shared, name, hold.count - taken.length);
+  const mine = shared.claimedBy(name).filter(isLive);
+  const obstacle =
+    obstacleToLowering(access, shared, name, hold.count - taken.length) ??
+    (await markVictims(access, shared.set, { machines: shared.machines, victims: surplusOf(mine, goal) }));
   if (obstacle) {
     if (!hold.ending) await shared.write({ hold: [name, { ...hold, ending: true }] });
     return obstacle;
   }
   for (const machine of taken) await leaveBehind(access, machine, claim);
-  const mine = shared.claimedBy(name).filter(isLive);
-  const [annotation] = access.dialect.deleteAnnotations;
-  const unmarked = surplusOf(mine, goal).filter(({ metadata }) => !metadata.annotations?.[annotation]);
-  for (const machine of unmarked) await shared.patchMachine(machine, { annotations: { [annotation]: "true" } });
-  if (unmarked.length > 0) await pause(MARK_LEAD_MS, access.client.signal);
   const victims = Math.max(0, Math.min(mine.length, hold.count) - goal.count);
   if (!shared.shrunk) await shared.write({ add: -victims, hold: [name, { count: goal.count }] });
   return undefined;

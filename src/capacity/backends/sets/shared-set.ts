@@ -120,7 +120,7 @@ export class SharedSet {
 
   async patchMachine(
     machine: AnyMachine,
-    { spec, ...metadata }: { labels?: StringMap; annotations?: StringMap; spec?: object | undefined },
+    { spec, ...metadata }: { labels: StringMap; spec?: object | undefined },
   ): Promise<void> {
     const { client, dialect } = this.#access;
     const { resourceVersion } = machine.metadata;

@@ -1,14 +1,23 @@
-// Orders of events on a shared set that a running operator reaches only by chance.
-import { expect, it } from "vitest";
+// Orders of events on a set that a running operator reaches only by chance.
+import { afterAll, describe, expect, it } from "vitest";
+import { ClusterMachines } from "../../../src/api/cluster-api.js";
 import { Nodes } from "../../../src/api/core.js";
 import { Machines, MACHINE_API_NAMESPACE as namespace } from "../../../src/api/machine-api.js";
 import { CLAIM_LABEL } from "../../../src/api/machine-claim.js";
 import { Pods } from "../../../src/api/pod.js";
+import { dialect as clusterApi } from "../../../src/capacity/backends/cluster-api/dialect.js";
 import { dialect as machineApi } from "../../../src/capacity/backends/machine-api/dialect.js";
+import { resizeCopy } from "../../../src/capacity/backends/sets/duplicate.js";
 import { resizeShare } from "../../../src/capacity/backends/sets/reuse.js";
-import { useSandbox } from "../../support/index.js";
-import { machineSetStock } from "./backends.js";
+import { sameKind } from "../../../src/kube/kind.js";
+import { CLUSTER_API_NAMESPACE } from "../../../src/sandbox/stand-ins/cluster-api.js";
+import { delayWatches } from "../../support/delayed-watch.js";
+import { uniqueName, useSandbox } from "../../support/index.js";
+import { deploymentStock, machineSetStock } from "./backends.js";
 
+// The stand-ins run in this process, and open their watches as the sandbox starts.
+const machineEvents = delayWatches((kind) => sameKind(kind, Machines) || sameKind(kind, ClusterMachines));
+afterAll(machineEvents.restore);
 const box = useSandbox({ parts: ["queue"] });
 
 async function setUp({ onTestFinished }) {
@@ -72,4 +81,40 @@ it("leaves a Machine that another tenant's pod got to first, and marks its Node 
   expect(await stock.machines()).toEqual([{ name, owner: undefined }]);
   expect((await box.admin.get(Nodes, { name })).metadata.labels).toMatchObject({ [CLAIM_LABEL]: "late" });
   expect(warnings).toContain("MachineKept");
+});
+
+describe.for([
+  ["the Machine API", machineApi, machineSetStock, namespace],
+  ["Cluster API", clusterApi, deploymentStock, CLUSTER_API_NAMESPACE],
+])("on %s, when the controller's cache of Machines is behind", ([, dialect, newStock, namespace]) => {
+  it.for([
+    ["a copy", resizeCopy],
+    ["a reused set", resizeShare],
+  ])("%s loses only the Machine that is given back", async ([, resizer], { onTestFinished }) => {
+    const stock = await newStock(box);
+    onTestFinished(async () => void (await stock.remove()));
+    onTestFinished(machineEvents.resume);
+    const name = uniqueName("claim");
+    const set = resizer === resizeCopy ? `${stock.type}-copy` : stock.type;
+    const claim = { metadata: { name }, spec: { set, offer: { source: `${namespace}/${stock.type}` }, machines: [] } };
+    const access = { dialect, client: box.admin, local: box.admin };
+    const resize = (goal) => resizer(access, claim, { keep: [], remove: [], force: false, ...goal });
+    const joined = async () => (await resize({ count: 2 })).machines.flatMap(({ name, node }) => (node ? name : []));
+    await expect.poll(joined).toHaveLength(2);
+    // A controller that has missed the mark takes the first by name.
+    const [busy, idle] = (await joined()).sort();
+    const shrink = () => resize({ count: 1, keep: [busy], remove: [idle] });
+    const counted = async () => (await box.admin.get(dialect.sets, { name: set, namespace })).status.replicas;
+    await expect.poll(counted).toBe(2);
+
+    machineEvents.hold();
+    const waiting = { progress: "blocked", note: { reason: "SetBusy" } };
+    await expect.poll(shrink).toMatchObject(waiting);
+    expect(await shrink()).toMatchObject(waiting);
+    expect(await stock.ordered()).toBe(2);
+
+    machineEvents.resume();
+    await expect.poll(shrink).toMatchObject({ progress: "accepted", machines: [{ name: busy, deleting: false }] });
+    expect(await stock.ordered()).toBe(1);
+  });
 });
