@@ -15,10 +15,10 @@ import { delayWatches } from "../../support/delayed-watch.js";
 import { uniqueName, useSandbox } from "../../support/index.js";
 import { deploymentStock, machineSetStock } from "./backends.js";
 
-// The stand-ins run in this process, and open their watches as the sandbox starts.
+// The stand-ins run in this process and open their watches as the sandbox starts, so this file needs one of its own.
 const machineEvents = delayWatches((kind) => sameKind(kind, Machines) || sameKind(kind, ClusterMachines));
 afterAll(machineEvents.restore);
-const box = useSandbox({ parts: ["queue"] });
+const box = useSandbox({ parts: ["queue"], dedicated: true });
 
 async function setUp({ onTestFinished }) {
   const stock = await machineSetStock(box);
