@@ -6,6 +6,7 @@ import { Nodes } from "../../../src/api/core.js";
 import { MACHINE_API_NAMESPACE, MachineSets } from "../../../src/api/machine-api.js";
 import { CLAIM_LABEL } from "../../../src/api/machine-claim.js";
 import { Pods } from "../../../src/api/pod.js";
+import { Deployments } from "../../../src/api/workloads.js";
 import { CLUSTER_API_NAMESPACE, CLUSTER_NAME } from "../../../src/sandbox/stand-ins/cluster-api.js";
 import {
   AwsMachines,
@@ -16,15 +17,33 @@ import {
 import { protectedPod } from "../../contracts/support.js";
 import { forbid } from "../../support/admission-policy.js";
 import type { TestSandbox } from "../../support/index.js";
-import { job, wrapper } from "../../support/wrappers.js";
-import { deploymentStock, ocmStock } from "./backends.js";
+import { deployment, job, wrapper } from "../../support/wrappers.js";
+import { deploymentStock, machineSetStock, ocmStock } from "./backends.js";
 import { offeredTypes, tenantWithStock } from "./tenants.js";
 
 const setOf = ({ type }) => ({ name: type, namespace: MACHINE_API_NAMESPACE });
 const copiesOf = async (box: TestSandbox, kind, { type }) =>
   (await box.admin.list(kind, { labelSelector: CLAIM_LABEL })).filter(({ metadata }) => metadata.name.startsWith(type));
 
+function itShrinksACopy(box: TestSandbox, newStock) {
+  it.concurrent("gives back only the machine of a copy that its workload has left", async (context) => {
+    const tenant = await tenantWithStock(box, context, await newStock(box));
+    const { expect, user, stock, gpuPods, start, running, names } = tenant;
+    await start([deployment("x", gpuPods(2))], 2);
+    expect(await stock.ordered()).toBe(2);
+    const before = await running();
+    await box.admin.patch(Deployments, { name: "x", namespace: user.namespace }, { spec: { replicas: 1 } });
+    await expect.poll(stock.ordered).toBe(1);
+    await expect.poll(names).toHaveLength(1);
+    const [{ metadata, spec }] = await running();
+    expect(before.map((pod) => pod.metadata.uid)).toContain(metadata.uid);
+    expect(await names()).toEqual([spec.nodeName]);
+  });
+}
+
 export function machineSetCopySuite(box: TestSandbox) {
+  itShrinksACopy(box, machineSetStock);
+
   it.concurrent.for(["labels", "annotations"])(
     "takes nothing from a set that its %s exclude",
     async (field, context) => {
@@ -76,6 +95,7 @@ export function machineSetReuseSuite(box: TestSandbox) {
 
 export function deploymentCopySuite(box: TestSandbox) {
   const namespace = CLUSTER_API_NAMESPACE;
+  itShrinksACopy(box, deploymentStock);
 
   it.concurrent("copies a paused deployment of a ClusterClass, with templates and a health check of its own", async (context) => {
     const { expect, user, stock, gpuPods, start, names, running } = await tenantWithStock(
