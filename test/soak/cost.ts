@@ -4,12 +4,11 @@ import { readUsage } from "../../src/capacity/client/usage.js";
 import { totalOf } from "../../src/capacity/usage/rows.js";
 import { sum } from "../../src/support/collections.js";
 import { METERED_PRICE, type SoakCluster } from "./cluster.js";
-import { DEAD_WATCH_MS } from "./faults.js";
 
 /** The record is in whole seconds, which evens out to less than 1% only over this much machine time. */
 const LONG_RUN_SECONDS = 1200;
-/** What a short run allows besides: the rounding, and a dead watch that hides a machine's removal. */
-const SECONDS_PER_MACHINE = { less: 1, more: 1 + DEAD_WATCH_MS / 1000 };
+/** What a short run allows besides the rounding: a restart of the API server blurs the ends of the machines that it meets. */
+const OUTAGE_SECONDS = 40;
 
 /** Call both it and the function that it returns while no bought machine exists. */
 export async function startCostCheck({ box, stock, kept }: SoakCluster) {
@@ -25,9 +24,8 @@ export async function startCostCheck({ box, stock, kept }: SoakCluster) {
     const [record, meter] = [(await recorded()) - before, sum(bought.map(({ seconds }) => seconds))];
     const summary = `the record has ${record} s, and the cloud's meter ${Math.round(meter)} s, for ${bought.length} machines`;
     expect(bought.length, summary).toBeGreaterThan(0);
-    const excused = meter < LONG_RUN_SECONDS ? bought.length : 0;
-    expect.soft(record, summary).toBeGreaterThanOrEqual(0.99 * meter - SECONDS_PER_MACHINE.less * excused);
-    expect.soft(record, summary).toBeLessThanOrEqual(1.01 * meter + SECONDS_PER_MACHINE.more * excused);
+    const excused = meter < LONG_RUN_SECONDS ? bought.length + OUTAGE_SECONDS : 0;
+    expect.soft(Math.abs(record - meter), summary).toBeLessThanOrEqual(0.01 * meter + excused);
     return summary;
   };
 }

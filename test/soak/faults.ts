@@ -27,7 +27,7 @@ const REMOVABLE = [
 ];
 const COST_RECORD = [MachineClaims, MachineUsages];
 /** A request that times out makes the operator give up all its connections, the dead watches among them. */
-export const DEAD_WATCH_MS = 35_000;
+const DEAD_WATCH_MS = 35_000;
 
 /** Mostly one of the two main replicas, which have five of the six parts. */
 const victim = ({ operators }: SoakCluster, pick) => operators[choose(pick, [1, 0, 2, 0, 2])];
